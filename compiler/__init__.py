@@ -1,0 +1,1 @@
+"""File formats, graphs, ops, the IR and code generation. Internal."""

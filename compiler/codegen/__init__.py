@@ -1,0 +1,1 @@
+"""Core IR to machine code."""

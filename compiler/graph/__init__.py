@@ -1,0 +1,1 @@
+"""The graph that importers and `tflower.v1` fill."""

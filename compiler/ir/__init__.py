@@ -1,0 +1,1 @@
+"""The SSA container that both dialects share."""

@@ -1,0 +1,1 @@
+"""IR in, IR out: a file a pass. Internal."""

@@ -1,0 +1,1 @@
+"""What running compiled code needs. Nothing here imports the compiler or llvmlite."""

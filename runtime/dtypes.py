@@ -1,0 +1,158 @@
+"""Element types, numbered as TensorFlow's DataType."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+REF_OFFSET = 100  # A reference to a variable of type T has the number of T plus this.
+
+_BY_NUMBER: dict[int, DType] = {}
+_BY_NAME: dict[str, DType] = {}
+
+
+class DType:
+    """An element type. There is one object for each.
+
+    `kind` is NumPy's letter: b, i, u, f, c, or O for the types that native code holds as 64-bit handles.
+    `short` is the type's spelling in IR text.
+    """
+
+    def __init__(self, number: int, name: str, short: str, kind: str, scalar: Any) -> None:
+        self.as_datatype_enum = number
+        self.name = name
+        self.short = short
+        self.kind = kind
+        self.numpy: np.dtype[Any] = np.dtype(scalar)
+        self.size: int = self.numpy.itemsize
+        _BY_NUMBER[number] = _BY_NAME[name] = self
+
+    @property
+    def as_numpy_dtype(self) -> Any:
+        return object if self.kind == "O" else self.numpy.type
+
+    @property
+    def base_dtype(self) -> DType:
+        return _BY_NUMBER[self.as_datatype_enum % REF_OFFSET]
+
+    @property
+    def as_ref(self) -> DType:
+        return _BY_NUMBER[self.as_datatype_enum % REF_OFFSET + REF_OFFSET]
+
+    @property
+    def is_ref(self) -> builtins.bool:
+        return self.as_datatype_enum > REF_OFFSET
+
+    @property
+    def real_dtype(self) -> DType:
+        return (float32 if self.size == 8 else float64) if self.kind == "c" else self
+
+    @property
+    def is_bool(self) -> builtins.bool:
+        return self.kind == "b"
+
+    @property
+    def is_integer(self) -> builtins.bool:
+        return self.kind in "iu"
+
+    @property
+    def is_unsigned(self) -> builtins.bool:
+        return self.kind == "u"
+
+    @property
+    def is_floating(self) -> builtins.bool:
+        return self.kind == "f"
+
+    @property
+    def is_complex(self) -> builtins.bool:
+        return self.kind == "c"
+
+    @property
+    def min(self) -> Any:
+        return self._limits().min
+
+    @property
+    def max(self) -> Any:
+        return self._limits().max
+
+    def _limits(self) -> Any:
+        if self.kind not in "iuf":
+            raise TypeError(f"{self.name} has no smallest or largest value")
+        return ml_dtypes.finfo(self.numpy) if self.kind == "f" else np.iinfo(self.numpy)
+
+    def is_compatible_with(self, other: Any) -> builtins.bool:
+        return self is as_dtype(other) or self is as_dtype(other).base_dtype
+
+    def __eq__(self, other: object) -> builtins.bool:
+        if isinstance(other, DType):
+            return self is other
+        try:
+            return self is as_dtype(other)
+        except TypeError:
+            return False
+
+    def __hash__(self) -> int:
+        return self.as_datatype_enum
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.as_datatype_enum,)
+
+    def __repr__(self) -> str:
+        return f"tf.{self.name}"
+
+    def __str__(self) -> str:
+        return f"<dtype: '{self.name}'>"
+
+
+def _define(number: int, name: str, short: str, kind: str, scalar: Any) -> DType:
+    DType(number + REF_OFFSET, f"{name}_ref", f"{short}_ref", kind, scalar)
+    return DType(number, name, short, kind, scalar)
+
+
+float32 = _define(1, "float32", "f32", "f", np.float32)
+float64 = _define(2, "float64", "f64", "f", np.float64)
+int32 = _define(3, "int32", "i32", "i", np.int32)
+uint8 = _define(4, "uint8", "u8", "u", np.uint8)
+int16 = _define(5, "int16", "i16", "i", np.int16)
+int8 = _define(6, "int8", "i8", "i", np.int8)
+string = _define(7, "string", "string", "O", object)
+complex64 = _define(8, "complex64", "c64", "c", np.complex64)
+int64 = _define(9, "int64", "i64", "i", np.int64)
+bool_ = _define(10, "bool", "bool", "b", np.bool_)
+bfloat16 = _define(14, "bfloat16", "bf16", "f", ml_dtypes.bfloat16)
+uint16 = _define(17, "uint16", "u16", "u", np.uint16)
+complex128 = _define(18, "complex128", "c128", "c", np.complex128)
+float16 = _define(19, "float16", "f16", "f", np.float16)
+resource = _define(20, "resource", "resource", "O", object)
+variant = _define(21, "variant", "variant", "O", object)
+uint32 = _define(22, "uint32", "u32", "u", np.uint32)
+uint64 = _define(23, "uint64", "u64", "u", np.uint64)
+
+ALL = tuple(dtype for dtype in _BY_NUMBER.values() if not dtype.is_ref)
+BY_SHORT_NAME = {dtype.short: dtype for dtype in _BY_NUMBER.values()}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype.kind != "O"}
+_BY_NAME.update(half=float16, float=float32, double=float64)
+
+
+def as_dtype(value: Any) -> DType:
+    """The DType that a DType, a DataType number, a name or a NumPy type stands for."""
+    if isinstance(value, DType):
+        return value
+    found = None
+    if isinstance(value, int):
+        found = _BY_NUMBER.get(value)
+    elif isinstance(value, str):
+        found = _BY_NAME.get(value)
+    elif value is float:
+        found = float32
+    elif isinstance(value, np.dtype | type):
+        numpy = np.dtype(value)
+        found = string if numpy.kind in "OSU" else _BY_NUMPY.get(numpy if numpy.isnative else numpy.newbyteorder())
+    if found is None:
+        raise TypeError(f"Cannot convert {value!r} to a dtype that tflower has")
+    return found

@@ -1,0 +1,1 @@
+"""A compiler from TensorFlow graphs to native code."""
