@@ -1,0 +1,147 @@
+"""Tells what a file holds by its contents, since the names of model files mean little."""
+
+import os
+import re
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from tflower.compiler.formats.text import decode_text, parse_text_proto
+from tflower.compiler.formats.wire import Cursor
+from tflower.runtime import protos
+from tflower.runtime.errors import DataLossError, InvalidArgumentError
+from tflower.runtime.files import FilePath, read_bytes
+
+TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")  # Ends a V1 checkpoint and the index of a V2 one.
+
+_EXPECTED = "a GraphDef, a MetaGraph or a SavedModel"
+_EXPORT_FROM_KERAS = "load it in Keras and write a SavedModel with model.export()"
+_GIVE_GRAPH = "give the .meta or GraphDef file as the model, and this as its checkpoint"
+
+_FOREIGN_FILES = (
+    (rb"version https://git-lfs", "a Git LFS pointer and not the file itself; fetch that with 'git lfs pull'"),
+    (rb"....TFL3", "a TensorFlow Lite model; give the model that it was converted from"),
+    (rb"\x89HDF\r\n", f"an HDF5 file, as Keras writes them; {_EXPORT_FROM_KERAS}"),
+    (rb"PK\x03\x04.{0,4000}(metadata|config)\.json", f"a Keras model in a zip archive; {_EXPORT_FROM_KERAS}"),
+    (rb"PK\x03\x04", "a zip archive; if it holds a TensorFlow model, unpack it first"),
+    (rb"\x1f\x8b\x08", "compressed with gzip; unpack it first"),
+    (rb".{257}ustar(\x0000|  \x00)", "a tar archive; unpack it first"),
+    (rb"\x93NUMPY", "a NumPy array"),
+    (rb"\x80[\x02-\x05]", "a Python pickle, as PyTorch and scikit-learn write them"),
+    (rb"(?i)\s*<(!doctype html|html)", "a web page, perhaps saved in place of the download that it links to"),
+    (rb'\s*\{\s*"', "JSON, as Keras and TensorFlow.js write it"),
+    (rb"model_checkpoint_path\s*:", f"a list of checkpoints, which hold no graph; {_GIVE_GRAPH}"),
+)
+
+_MESSAGE_OF_FIELD = {
+    field.name: message
+    for message in (protos.GraphDef, protos.MetaGraphDef, protos.SavedModel)
+    for field in message.DESCRIPTOR.fields
+}
+_COMMENT_STRING_OR_FIELD = re.compile(r"""\#.*|"(?:\\.|[^"\\\n])*+"|\b(\w++)\s*+[:{<]""")
+_IR_START = re.compile(r"(?:\s|//.*)*+(?:tflower|func|global)\b")
+_IR_HEAD_BYTES = 1 << 16
+
+
+def is_ir_text(path: FilePath) -> bool:
+    """Whether `path` is a file in tflower's textual IR."""
+    return os.path.isfile(path) and bool(_IR_START.match(decode_text(read_bytes(path, _IR_HEAD_BYTES)) or ""))
+
+
+def reject_foreign_file(head: bytes, path: str) -> None:
+    """Raises an error that says what the file is, if it starts as something that is easily taken for a model."""
+    for pattern, description in _FOREIGN_FILES:
+        if re.match(pattern, head, re.DOTALL):
+            raise InvalidArgumentError(f"'{path}' is {description}")
+
+
+def parse_model_file(path: str) -> Any:
+    """The GraphDef, MetaGraphDef or SavedModel in a binary or text file."""
+    data = read_bytes(path)
+    if not data.strip():
+        raise InvalidArgumentError(f"'{path}' is empty; expected {_EXPECTED}")
+    text = decode_text(data)
+    if text is None and (message := _parse_binary(data)) is not None:
+        return message
+    reject_foreign_file(data, path)
+    if text is None:
+        raise _diagnose_binary(data, path)
+    # The three messages have no field name in common, so the first known name decides.
+    for match in _COMMENT_STRING_OR_FIELD.finditer(text):
+        if match[1] == "ir_version":
+            raise _onnx_error(path)
+        if match[1] in _MESSAGE_OF_FIELD:
+            message = parse_text_proto(text, _MESSAGE_OF_FIELD[match[1]](), path)
+            if not _holds_graph(message):
+                raise InvalidArgumentError(f"'{path}' reads as a text {message.DESCRIPTOR.name}, but holds no graph")
+            return message
+    raise InvalidArgumentError(f"'{path}' is text, but not {_EXPECTED}")
+
+
+def _parse_binary(data: bytes) -> Any:
+    # The wire format names no types and one message often parses as another, so the result has to make sense too.
+    graph_def = _try_parse(protos.GraphDef, data)
+    if graph_def is not None and _holds_graph(graph_def):
+        return graph_def
+    for message_class in (protos.SavedModel, protos.MetaGraphDef):
+        message = _try_parse(message_class, data)
+        if message is not None and _holds_graph(message):
+            return message
+    return None
+
+
+def _try_parse(message_class: Any, data: bytes) -> Any:
+    try:
+        return message_class.FromString(data)
+    except (DecodeError, UnicodeDecodeError):
+        return None
+
+
+def _holds_graph(message: Any) -> bool:
+    if isinstance(message, protos.SavedModel):
+        return any(map(_holds_graph, message.meta_graphs))
+    if isinstance(message, protos.MetaGraphDef):
+        return _holds_graph(message.graph_def)
+    if message.node:
+        return any(_is_name(node.op) for node in message.node)
+    return any(_is_name(function.signature.name) and function.ret for function in message.library.function)
+
+
+def _is_name(text: str) -> bool:
+    return bool(text) and text.isprintable()
+
+
+def _onnx_error(path: str) -> Exception:
+    return InvalidArgumentError(f"'{path}' is an ONNX model; give the TensorFlow model that it was converted from")
+
+
+def _diagnose_binary(data: bytes, path: str) -> Exception:
+    if data.endswith(TABLE_MAGIC) or re.search(r"\.data-\d{5}-of-\d{5}$", path):  # A data shard is bare numbers.
+        return InvalidArgumentError(f"'{path}' is part of a checkpoint, which holds no graph; {_GIVE_GRAPH}")
+    fields, is_whole = _outer_fields(data)
+    # ONNX starts with a number, as a SavedModel does, but has its graph in field 7.
+    if fields[:1] == [(1, 0)] and (7, 2) in fields:
+        return _onnx_error(path)
+    if re.match(rb"(\x08\x01)?(\x12[\x80-\xff]*+.)?\x0a[\x80-\xff]*+.[\x0a\x12\x22]", data, re.DOTALL):
+        fault = "damaged" if is_whole else f"cut short after {len(data):,} bytes, or damaged"
+        return DataLossError(f"'{path}' starts like a TensorFlow model, but is {fault}")
+    if is_whole and fields and set(fields) <= {(2, 2), (3, 0), (4, 2)}:
+        return InvalidArgumentError(f"'{path}' reads as a GraphDef, but holds no graph")
+    return InvalidArgumentError(f"'{path}' is not {_EXPECTED}")
+
+
+def _outer_fields(data: bytes) -> tuple[list[tuple[int, int]], bool]:
+    """The number and wire type of each field of a protobuf message, and whether they end where `data` does."""
+    fields = []
+    cursor = Cursor(data, "A message")
+    try:
+        while cursor.remaining > 0:
+            number, wire_type = divmod(cursor.varint(), 8)
+            fields.append((number, wire_type))
+            if wire_type not in (0, 2) or number == 0:  # Models have only numbers and counted bytes at the top.
+                return fields, False
+            size = cursor.varint()
+            cursor.position += size if wire_type == 2 else 0
+    except DataLossError:
+        return fields, False
+    return fields, cursor.remaining == 0

@@ -1,0 +1,170 @@
+"""TensorProto to and from NumPy arrays."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tflower.compiler.formats.wire import Cursor
+from tflower.runtime import dtypes, protos
+from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
+
+MAX_CONSTANT_BYTES = 8 << 30
+MAX_RANK = 64  # NumPy's limit.
+
+# For each dtype: the field that lists its values, the NumPy type of an entry, and the type whose bits make up
+# the elements (half-precision numbers are listed as their bits, and complex numbers as pairs).
+_VALUE_LISTS: dict[DType, tuple[str, Any, Any]] = {
+    dtypes.bool_: ("bool_val", np.bool_, np.bool_),
+    dtypes.int8: ("int_val", np.int32, np.int8),
+    dtypes.int16: ("int_val", np.int32, np.int16),
+    dtypes.int32: ("int_val", np.int32, np.int32),
+    dtypes.int64: ("int64_val", np.int64, np.int64),
+    dtypes.uint8: ("int_val", np.int32, np.uint8),
+    dtypes.uint16: ("int_val", np.int32, np.uint16),
+    dtypes.uint32: ("uint32_val", np.uint32, np.uint32),
+    dtypes.uint64: ("uint64_val", np.uint64, np.uint64),
+    dtypes.float16: ("half_val", np.int32, np.uint16),
+    dtypes.bfloat16: ("half_val", np.int32, np.uint16),
+    dtypes.float32: ("float_val", np.float32, np.float32),
+    dtypes.float64: ("double_val", np.float64, np.float64),
+    dtypes.complex64: ("scomplex_val", np.float32, np.float32),
+    dtypes.complex128: ("dcomplex_val", np.float64, np.float64),
+}
+
+
+def decode_dtype(number: int) -> DType:
+    """The DType with a DataType number."""
+    try:
+        return dtypes.as_dtype(number)
+    except TypeError:
+        if number == 0 or number not in protos.DataType.values():
+            raise InvalidArgumentError(f"{number} is not the number of a dtype") from None
+        name = protos.DataType.Name(number).removeprefix("DT_").lower()
+        raise UnimplementedError(f"tflower does not have the dtype {name}") from None
+
+
+def decode_stored_dtype(number: int) -> DType:
+    """As `decode_dtype`, for values held in a file: handles mean nothing outside the process that made them."""
+    dtype = decode_dtype(number).base_dtype
+    if dtype in (dtypes.resource, dtypes.variant):
+        raise UnimplementedError(f"tflower cannot read a stored tensor of dtype {dtype.name}")
+    return dtype
+
+
+def decode_full_shape(proto: protos.TensorShapeProto) -> tuple[int, ...]:
+    """The shape of a stored tensor, in which nothing may be unknown."""
+    shape = tuple(dim.size for dim in proto.dim)
+    if proto.unknown_rank or any(size < 0 for size in shape):
+        found = "an unknown rank" if proto.unknown_rank else f"the shape {list(shape)}"
+        raise InvalidArgumentError(f"A stored tensor needs a fully known shape, but has {found}")
+    if len(shape) > MAX_RANK:
+        raise ResourceExhaustedError(f"A stored tensor has {len(shape)} dimensions, and the limit is {MAX_RANK}")
+    if math.prod(size or 1 for size in shape) >= 1 << 59:  # NumPy counts bytes in 63 bits, even in an empty array.
+        raise ResourceExhaustedError(f"A stored tensor has the shape {list(shape)}, which is too large for any array")
+    return shape
+
+
+def decode_tensor(proto: protos.TensorProto) -> Array:
+    """The value of a TensorProto, which may be read-only. Strings are `bytes` in an array of objects.
+
+    One value repeated comes back as a view with zero strides, which takes no memory.
+    """
+    dtype, shape = decode_stored_dtype(proto.dtype), decode_full_shape(proto.tensor_shape)
+    count = math.prod(shape)
+    if count * dtype.size > MAX_CONSTANT_BYTES:
+        raise ResourceExhaustedError(
+            f"A {dtype.name} constant of shape {list(shape)} takes {count * dtype.size / 2**30:,.1f} GiB, "
+            f"and the limit is {MAX_CONSTANT_BYTES >> 30} GiB"
+        )
+    if count == 0:
+        return np.empty(shape, dtype.numpy)
+    if content := proto.tensor_content:
+        return _decode_content(content, dtype, count).reshape(shape)
+
+    # TensorFlow ignores surplus values, repeats the last one of a short list, and reads no list as zeros.
+    values = listed_values(proto, dtype)[:count]
+    if len(values) == count:
+        return values.reshape(shape)
+    if len(values) == 0:
+        values = string_array([b""]) if dtype is dtypes.string else np.zeros(1, dtype.numpy)
+    if len(values) == 1:
+        return np.broadcast_to(values.reshape(()), shape)
+    try:
+        padded = np.full(count, values[-1:], dtype.numpy)
+    except MemoryError:
+        raise ResourceExhaustedError(f"No memory for a {dtype.name} constant of shape {list(shape)}") from None
+    padded[: len(values)] = values
+    return padded.reshape(shape)
+
+
+def listed_values(proto: protos.TensorProto, dtype: DType) -> Array:
+    """The values in the typed list of a TensorProto, as a vector."""
+    if dtype is dtypes.string:
+        return string_array(proto.string_val)
+    field, entry_type, bits_type = _VALUE_LISTS[dtype]
+    entries = np.array(getattr(proto, field), entry_type)
+    if dtype.is_complex and len(entries) % 2:
+        raise InvalidArgumentError(f"A {dtype.name} tensor lists a real part without its imaginary part")
+    return entries.astype(bits_type, copy=False).view(dtype.numpy)
+
+
+def string_array(strings: Sequence[bytes]) -> Array:
+    """A vector of `bytes` objects. NumPy's own string types would drop trailing zero bytes."""
+    return np.fromiter(strings, object, len(strings))
+
+
+def from_raw_bytes(content: bytes, dtype: DType) -> Array:
+    """A vector over numeric elements as they lie in memory."""
+    if dtype.is_bool:
+        return np.not_equal(np.frombuffer(content, np.uint8), 0)  # Native code relies on a bool being 0 or 1.
+    return np.frombuffer(content, dtype.numpy)
+
+
+def _decode_content(content: bytes, dtype: DType, count: int) -> Array:
+    if dtype is dtypes.string:
+        cursor = Cursor(content, "A string constant")
+        lengths = [cursor.varint() for _ in range(count)]
+        return string_array([cursor.take(length) for length in lengths])
+    if len(content) != count * dtype.size:
+        raise InvalidArgumentError(
+            f"A constant of {count} {dtype.name} values needs {count * dtype.size} bytes, but holds {len(content)}"
+        )
+    return from_raw_bytes(content, dtype)
+
+
+def storable(value: Any) -> tuple[Array, DType]:
+    """`value` as an array in the machine's byte order, and its dtype."""
+    array = np.asarray(value, object if isinstance(value, bytes | str) else None)
+    try:
+        dtype = dtypes.as_dtype(array.dtype)
+    except TypeError:
+        raise InvalidArgumentError(f"An array of {array.dtype} cannot be stored as a tensor") from None
+    return (array if dtype is dtypes.string else array.astype(dtype.numpy, copy=False)), dtype
+
+
+def as_bytes(text: object) -> bytes:
+    """An element of a string tensor, or a string attribute, as it is stored."""
+    if isinstance(text, str):
+        return text.encode("utf-8", "surrogateescape")
+    if isinstance(text, bytes):
+        return bytes(text)
+    raise InvalidArgumentError(f"Expected bytes or str, but found {type(text).__name__}")
+
+
+def encode_tensor(value: Any) -> protos.TensorProto:
+    """The TensorProto of an array. A view that repeats one value is stored as that value alone."""
+    array, dtype = storable(value)
+    proto = protos.TensorProto(dtype=dtype.as_datatype_enum, tensor_shape={"dim": [{"size": n} for n in array.shape]})
+    if all(stride == 0 or size == 1 for stride, size in zip(array.strides, array.shape)):
+        array = array.flat[:1]
+    if dtype is dtypes.string:
+        proto.string_val.extend(map(as_bytes, array.flat))
+    elif array.size == 1:
+        field, _, bits_type = _VALUE_LISTS[dtype]
+        getattr(proto, field).extend(array.view(bits_type).tolist())
+    else:
+        proto.tensor_content = array.tobytes()
+    return proto
