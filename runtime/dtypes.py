@@ -83,7 +83,8 @@ class DType:
     def _limits(self) -> Any:
         if self.kind not in "iuf":
             raise TypeError(f"{self.name} has no smallest or largest value")
-        return ml_dtypes.finfo(self.numpy) if self.kind == "f" else np.iinfo(self.numpy)
+        limits: Any = ml_dtypes.finfo if self.kind == "f" else np.iinfo
+        return limits(self.numpy)
 
     def is_compatible_with(self, other: Any) -> builtins.bool:
         return self is as_dtype(other) or self is as_dtype(other).base_dtype

@@ -1,0 +1,341 @@
+"""The core dialect: each primitive with its traits and its meaning in NumPy.
+
+The result's type is part of an op, so a primitive needs no shape operands: `reshape %x : f32[%n, 4]`.
+No primitive but `check`, `unbox`, `callback` and those on lists can fail. Lowerings check first.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tflower.compiler.ir.nodes import Kind, Trait
+from tflower.runtime import errors
+from tflower.runtime.dtypes import Array, DType
+
+
+class Site(NamedTuple):
+    """An op's result type and indices, with the run-time sizes filled in."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    indices: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Primitive(Kind):
+    """`evaluate(site, *operands, **attrs)` is the definition; the interpreter itself runs those that have none.
+
+    `kinds` are the dtype kinds that it computes on. `cost` is a rough count of instructions for each element.
+    """
+
+    evaluate: Callable[..., Any] | None = None
+    kinds: str = "biufcO"
+    arity: int | None = None
+    cost: int = 1
+
+
+PRIMITIVES: dict[str, Primitive] = {}
+
+
+def _define(name: str, traits: Trait, evaluate: Callable[..., Any] | None = None, **facts: Any) -> Primitive:
+    PRIMITIVES[name] = Primitive(name, traits, evaluate, **facts)
+    return PRIMITIVES[name]
+
+
+def _primitive(traits: Trait = Trait.NONE, **facts: Any) -> Callable[[Callable[..., Any]], Primitive]:
+    return lambda evaluate: _define(evaluate.__name__.lower(), traits, evaluate, **facts)
+
+
+def flush(x: Array) -> Array:
+    """Native code runs with denormals flushed to zero."""
+    if x.dtype.type not in (np.float32, np.float64):
+        return x
+    tiny = np.abs(x) < np.finfo(x.dtype).tiny
+    return np.where(tiny, np.copysign(0, x), x).astype(x.dtype) if tiny.any() else x
+
+
+def _arithmetic(name: str, arity: int, kinds: str, function: Callable[..., Any], cost: int = 1) -> Primitive:
+    """16-bit floats are computed in 32 bits and rounded after each op."""
+
+    def evaluate(site: Site, *operands: Array) -> Array:
+        if operands[0].dtype.itemsize == 2 and operands[0].dtype.kind not in "iu":
+            operands = tuple(x.astype(np.float32) for x in operands)
+        return flush(np.asarray(function(*map(flush, operands)), operands[0].dtype if site.dtype.kind == "f" else None))
+
+    return _define(name, Trait.ELEMENTWISE, evaluate, arity=arity, kinds=kinds, cost=cost)
+
+
+def _exact(name: str, arity: int, kinds: str, function: Callable[..., Any]) -> Primitive:
+    return _define(name, Trait.ELEMENTWISE, lambda _, *operands: function(*operands), arity=arity, kinds=kinds)
+
+
+def _remainder(x: Array, y: Array) -> Any:
+    """Takes the sign of `x`. An integer divisor of 0 counts as 1."""
+    return np.fmod(x, y if x.dtype.kind == "f" else np.where((y == 0) | (y.astype(np.int64) + (y > 0) == -1), 1, y))
+
+
+def _divide(x: Array, y: Array) -> Any:
+    """Integers round towards zero. An integer divisor of 0 counts as 1."""
+    return x / y if x.dtype.kind == "f" else (x - _remainder(x, y)) // np.where(y == 0, 1, y).astype(y.dtype)
+
+
+def _shift(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, by: function(x, np.clip(by, 0, x.dtype.itemsize * 8 - 1).astype(x.dtype))
+
+
+def _scalar_function(function: Callable[[float], float]) -> Callable[[Array], Any]:
+    return np.vectorize(function, otypes=[np.float64])
+
+
+def _log_gamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
+
+
+ADD = _arithmetic("add", 2, "iuf", np.add)
+SUBTRACT = _arithmetic("subtract", 2, "iuf", np.subtract)
+MULTIPLY = _arithmetic("multiply", 2, "iuf", np.multiply)
+DIVIDE = _arithmetic("divide", 2, "iuf", _divide, 8)
+REMAINDER = _arithmetic("remainder", 2, "iuf", _remainder, 40)
+POWER = _arithmetic("power", 2, "f", np.power, 60)
+ATAN2 = _arithmetic("atan2", 2, "f", np.arctan2, 60)
+MINIMUM = _arithmetic("minimum", 2, "biuf", np.minimum)
+MAXIMUM = _arithmetic("maximum", 2, "biuf", np.maximum)
+EQUAL = _arithmetic("equal", 2, "biuf", np.equal)
+NOT_EQUAL = _arithmetic("not_equal", 2, "biuf", np.not_equal)
+LESS = _arithmetic("less", 2, "iuf", np.less)
+LESS_EQUAL = _arithmetic("less_equal", 2, "iuf", np.less_equal)
+FLOOR = _arithmetic("floor", 1, "f", np.floor)
+CEIL = _arithmetic("ceil", 1, "f", np.ceil)
+ROUND = _arithmetic("round", 1, "f", np.rint)
+SQRT = _arithmetic("sqrt", 1, "f", np.sqrt, 8)
+EXP = _arithmetic("exp", 1, "f", np.exp, 16)
+EXPM1 = _arithmetic("expm1", 1, "f", np.expm1, 24)
+LOG = _arithmetic("log", 1, "f", np.log, 24)
+LOG1P = _arithmetic("log1p", 1, "f", np.log1p, 32)
+LOGISTIC = _arithmetic("logistic", 1, "f", lambda x: 1 / (1 + np.exp(-x.astype(np.float64))), 24)
+TANH = _arithmetic("tanh", 1, "f", np.tanh, 24)
+ERF = _arithmetic("erf", 1, "f", _scalar_function(math.erf), 32)
+ERFC = _arithmetic("erfc", 1, "f", _scalar_function(math.erfc), 60)
+LGAMMA = _arithmetic("lgamma", 1, "f", _scalar_function(_log_gamma), 60)
+SIN = _arithmetic("sin", 1, "f", np.sin, 24)
+COS = _arithmetic("cos", 1, "f", np.cos, 24)
+TAN = _arithmetic("tan", 1, "f", np.tan, 60)
+ASIN = _arithmetic("asin", 1, "f", np.arcsin, 60)
+ACOS = _arithmetic("acos", 1, "f", np.arccos, 60)
+ATAN = _arithmetic("atan", 1, "f", np.arctan, 60)
+SINH = _arithmetic("sinh", 1, "f", np.sinh, 60)
+COSH = _arithmetic("cosh", 1, "f", np.cosh, 60)
+ASINH = _arithmetic("asinh", 1, "f", np.arcsinh, 60)
+ACOSH = _arithmetic("acosh", 1, "f", np.arccosh, 60)
+ATANH = _arithmetic("atanh", 1, "f", np.arctanh, 60)
+
+NEGATE = _exact("negate", 1, "iuf", np.negative)
+ABS = _exact("abs", 1, "iuf", np.abs)
+AND = _exact("and", 2, "biu", np.bitwise_and)
+OR = _exact("or", 2, "biu", np.bitwise_or)
+XOR = _exact("xor", 2, "biu", np.bitwise_xor)
+NOT = _exact("not", 1, "biu", np.invert)
+SHIFT_LEFT = _exact("shift_left", 2, "iu", _shift(np.left_shift))
+SHIFT_RIGHT = _exact("shift_right", 2, "iu", _shift(np.right_shift))
+POPCOUNT = _exact("popcount", 1, "iu", lambda x: np.bitwise_count(x.view(f"u{x.dtype.itemsize}")))
+SELECT = _exact("select", 3, "biufcO", np.where)
+REAL = _exact("real", 1, "c", np.real)
+IMAG = _exact("imag", 1, "c", np.imag)
+
+
+@_primitive(Trait.ELEMENTWISE, arity=2, kinds="f")
+def COMPLEX(site: Site, real: Array, imag: Array) -> Array:
+    result = np.empty(site.shape, site.dtype.numpy)
+    result.real, result.imag = real, imag
+    return result
+
+
+@_primitive(Trait.ELEMENTWISE, arity=1, kinds="biuf")
+def CONVERT(site: Site, x: Array) -> Array:
+    """A float that does not fit an integer type gives some value of that type."""
+    if x.dtype.kind not in "biu" and site.dtype.is_integer and site.dtype.name != "uint64":
+        x = x.astype(np.float64).astype(np.int64)
+    return flush(flush(x).astype(site.dtype.numpy))
+
+
+@_primitive(Trait.ELEMENTWISE, arity=1, kinds="iufc")
+def BITCAST(site: Site, x: Array) -> Array:
+    """The same bits as another type of the same size."""
+    return x.view(site.dtype.numpy)
+
+
+@_primitive(arity=0, cost=1)
+def IOTA(site: Site, *, axis: int) -> Array:
+    """Each element's index along `axis`."""
+    steps = np.arange(site.shape[axis]).astype(site.dtype.numpy)
+    return np.broadcast_to(steps.reshape(-1, *[1] * (len(site.shape) - axis - 1)), site.shape)
+
+
+@_primitive(Trait.VIEW, arity=1, cost=0)
+def RESHAPE(site: Site, x: Array) -> Array:
+    return x.reshape(site.shape)
+
+
+@_primitive(Trait.VIEW, arity=1, cost=0)
+def BROADCAST(site: Site, x: Array, *, axes: Sequence[int]) -> Array:
+    """The operand's axes become `axes`, which ascend. One of size 1, even at run time, is stretched."""
+    sizes = dict(zip(axes, x.shape))
+    return np.broadcast_to(x.reshape([sizes.get(axis, 1) for axis in range(len(site.shape))]), site.shape)
+
+
+@_primitive(Trait.VIEW, arity=1, cost=0)
+def TRANSPOSE(site: Site, x: Array, *, order: Sequence[int]) -> Array:
+    return x.transpose(order)
+
+
+@_primitive(Trait.VIEW, arity=1, cost=0)
+def SLICE(site: Site, x: Array) -> Array:
+    """The indices are a start for each axis, then a step for each, which may be negative."""
+    if 0 in site.shape:
+        return np.empty(site.shape, x.dtype)
+    cuts = zip(site.indices, site.indices[x.ndim :])
+    return x[(*(slice(start, None, step) for start, step in cuts), ...)][(*map(slice, site.shape), ...)]
+
+
+@_primitive(Trait.VIEW, arity=1, cost=0)
+def WINDOW(site: Site, x: Array, *, axis: int, strides: Sequence[int], dilations: Sequence[int]) -> Array:
+    """Sliding windows over the axes from `axis` on: [N, H, W, C] becomes [N, rows, columns, height, width, C]."""
+    end = axis + len(strides)
+    steps = [step * by for factors in (strides, dilations) for step, by in zip(x.strides[axis:end], factors)]
+    return np.lib.stride_tricks.as_strided(x, site.shape, (*x.strides[:axis], *steps, *x.strides[end:]), False, False)
+
+
+@_primitive(arity=2, cost=2)
+def PAD(site: Site, x: Array, fill: Array, *, steps: Sequence[int]) -> Array:
+    """Element `i` goes to `start + i * step`, if that is inside. The indices are the starts; they may be negative."""
+    result = np.full(site.shape, fill, x.dtype)
+    places = [start + step * np.arange(size) for start, step, size in zip(site.indices, steps, x.shape)]
+    kept = [(place >= 0) & (place < size) for place, size in zip(places, site.shape)]
+    result[np.ix_(*(place[keep] for place, keep in zip(places, kept)))] = x[np.ix_(*kept)]
+    return result
+
+
+@_primitive(cost=0)
+def CONCAT(site: Site, *parts: Array, axis: int) -> Array:
+    return np.concatenate(parts, axis)
+
+
+@_primitive(cost=4)
+def GATHER(site: Site, x: Array, *positions: Array, axis: int) -> Any:
+    """NumPy's `x[:, ..., i, j]`, where the positions start at `axis` and have one shape. They are clamped."""
+    if x.size == 0:
+        return np.full(site.shape, b"" if x.dtype == object else 0, x.dtype)
+    clamped = (np.clip(p.astype(np.int64), 0, size - 1) for p, size in zip(positions, x.shape[axis:]))
+    return x[(*[slice(None)] * axis, *clamped, ...)]
+
+
+COMBINERS: dict[str, Primitive] = {"sum": ADD, "product": MULTIPLY, "min": MINIMUM, "max": MAXIMUM}
+_UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}
+
+
+def identity(combiner: str, dtype: DType) -> Any:
+    """The value that `combiner` leaves every other unchanged by."""
+    if combiner in ("sum", "product"):
+        return int(combiner == "product")
+    if dtype.is_bool:
+        return combiner == "min"
+    if dtype.is_floating:
+        return math.inf if combiner == "min" else -math.inf
+    return dtype.max if combiner == "min" else dtype.min
+
+
+@_primitive()
+def SCATTER(site: Site, x: Array, updates: Array, *positions: Array, combiner: str) -> Array:
+    """Combines `updates` into `x[i, j]`, in order; "replace" overwrites. A position outside `x` is skipped."""
+    result = np.array(x)
+    inside = np.logical_and.reduce([(p >= 0) & (p < size) for p, size in zip(positions, x.shape)])
+    where = tuple(p[inside] for p in positions)
+    if combiner == "replace":
+        result[where] = updates[inside]
+    else:
+        _UFUNCS[combiner].at(result, where, updates[inside])
+    return result
+
+
+@_primitive(arity=2)
+def UPDATE(site: Site, x: Array, part: Array) -> Array:
+    """`x` with `part` written at the indices."""
+    result = np.array(x)
+    result[(*(slice(start, start + size) for start, size in zip(site.indices, part.shape)), ...)] = part
+    return result
+
+
+@_primitive(arity=1, kinds="biuf")
+def REDUCE(site: Site, x: Array, *, combiner: str, axes: Sequence[int], block: int = 0) -> Any:
+    """Combines along `axes`, which ascend. With `block`, the first stays: an element for each run of that many."""
+    wide = np.float64 if site.dtype.is_floating else x.dtype
+
+    def combine(part: Array) -> Any:
+        return _UFUNCS[combiner].reduce(part, tuple(axes), wide, initial=identity(combiner, site.dtype))
+
+    if not block or 0 in site.shape:
+        return np.empty(site.shape) if block else combine(x)
+    return np.stack([combine(part) for part in np.split(x, range(block, x.shape[axes[0]], block), axes[0])], axes[0])
+
+
+@_primitive(arity=1, kinds="biuf")
+def SCAN(site: Site, x: Array, *, combiner: str, axis: int) -> Array:
+    """Each element combined with all before it along `axis`."""
+    return _UFUNCS[combiner].accumulate(x, axis, x.dtype)
+
+
+@_primitive(arity=1, kinds="i")
+def ARGSORT(site: Site, keys: Array) -> Array:
+    """The positions, as i64, that put each row of i64 keys in ascending order. Equal keys keep theirs."""
+    return np.argsort(keys, -1, kind="stable")
+
+
+@_primitive(arity=2, kinds="iuf")
+def DOT(site: Site, a: Array, b: Array, *, batch: int, depth: int) -> Array:
+    """[batch..., rows..., depth...] times [batch..., depth..., columns...]; the attributes count axes.
+
+    Over a `window`, this is convolution.
+    """
+    batches, size = math.prod(a.shape[:batch]), math.prod(b.shape[batch : batch + depth])
+    rows, columns = math.prod(a.shape[batch : a.ndim - depth]), math.prod(b.shape[batch + depth :])
+    product: Array = a.reshape(batches, rows, size) @ b.reshape(batches, size, columns)
+    return product.reshape(site.shape)
+
+
+@_primitive(Trait.CHECKS, arity=1, kinds="b")
+def CHECK(site: Site, condition: Array, *, message: str, code: int) -> None:
+    """Ends the run unless the condition holds. The indices fill the `{}`s of the message."""
+    if not condition:
+        raise errors.error_class(code)(message.format(*site.indices))
+
+
+BOX = _define("box", Trait.OPAQUE, arity=1)
+"""Forgets a tensor's rank."""
+UNBOX = _define("unbox", Trait.OPAQUE | Trait.CHECKS, arity=1)
+"""Fails unless the box holds a tensor of the result's type."""
+CALLBACK = _define("callback", Trait.OPAQUE | Trait.WRITES)
+"""Calls the function bound to `{token}`. Further attributes are a host op's."""
+PURE_CALLBACK = _define("pure_callback", Trait.OPAQUE)
+ENTROPY = _define("entropy", Trait.READS, arity=0)
+"""64 bits from the operating system."""
+
+# A list is a `variant[]` that refers to a row of slots, each empty or holding a tensor. Ops change it in place.
+VARIABLE = _define("variable", Trait.OPAQUE, arity=0)
+"""The list of one slot that outlives the run under `{name}`."""
+LIST_NEW = _define("list_new", Trait.READS, arity=0)
+"""The index is the number of slots."""
+LIST_COPY = _define("list_copy", Trait.READS, arity=1)
+"""Costs nothing where this is the last use of the only reference."""
+LIST_SIZE = _define("list_size", Trait.READS, arity=1)
+LIST_RESIZE = _define("list_resize", Trait.WRITES, arity=1)
+LIST_HAS = _define("list_has", Trait.READS, arity=1)
+"""Whether the slot at the index exists and holds a tensor."""
+LIST_GET = _define("list_get", Trait.READS, arity=1)
+"""Fails with `{message}` and `{code}` on an empty slot, and if the tensor is not of the result's type."""
+LIST_SET = _define("list_set", Trait.WRITES, arity=2)

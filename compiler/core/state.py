@@ -1,0 +1,170 @@
+"""Boxes, lists, variables and callbacks: the ops whose results' shapes come from outside the IR."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.checks import agree, escape, require
+from tflower.compiler.core.emission import as_dim
+from tflower.compiler.core.movement import reshape
+from tflower.compiler.ir.builder import current
+from tflower.compiler.ir.nodes import INDEX, Dim, Kind, PartialShape, Type, Value
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import DType
+from tflower.runtime.errors import InvalidArgumentError, OpError
+
+LIST = Type(dtypes.variant, ())
+
+
+def join_shapes(a: PartialShape, b: PartialShape) -> PartialShape:
+    """What both shapes have in common."""
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(x if x == y else None for x, y in zip(a, b))
+
+
+def in_scope(shape: PartialShape) -> PartialShape:
+    """`shape` without the run-time sizes that cannot be seen from the builder's place."""
+    return shape and tuple(None if isinstance(dim, Value) and not current().sees(dim) else dim for dim in shape)
+
+
+@dataclass(eq=False)
+class Contents:
+    """What lowering has learnt of the tensors in a list. Every reference to the list shares one.
+
+    `shape` is what all of them have in common. It means nothing until `is_set`.
+    """
+
+    dtype: DType
+    shape: PartialShape = None
+    is_set: bool = False
+    inner: Contents | None = None  # Of the lists in a list of lists.
+    notes: dict[str, Any] = field(default_factory=dict)  # For the op that made the list to tell those that use it.
+    was_read: bool = False
+    revisions: ClassVar[int] = 0  # Counts the changes that came too late for a read: loops lower their bodies again.
+
+    def include(self, shape: PartialShape) -> None:
+        joined = join_shapes(self.shape, shape) if self.is_set else shape
+        if self.was_read and (not self.is_set or joined != self.shape):
+            Contents.revisions += 1
+        self.shape, self.is_set = joined, True
+
+    def absorb(self, other: Contents) -> None:
+        """Allow for this list being `other` at run time."""
+        if other is not self and other.is_set:
+            self.include(other.shape)
+            self.inner = self.inner or other.inner
+
+
+def contents(handle: Value) -> Contents:
+    if not isinstance(handle.contents, Contents):
+        raise InvalidArgumentError(f"Expected a variable, a TensorArray or a list, but got {handle}")
+    return handle.contents
+
+
+def _create(
+    kind: Kind, operands: Iterable[Value], types: Iterable[Type], indices: Iterable[Dim] = (), **attrs: Any
+) -> list[Value]:
+    op = current().create(kind, operands, types, attrs, indices=map(as_dim, indices))
+    return [result.bind_unknown_dims() for result in op.results]
+
+
+def box(x: Value) -> Value:
+    return x if x.is_box else _create(p.BOX, [x], [Type(x.dtype, None)])[0]
+
+
+def refine(x: Value, shape: PartialShape) -> Value:
+    """Require `x`, which may be a box, to fit a partly known shape, and make its type say so."""
+    if shape is None:
+        return x
+    if x.is_box:
+        if not (boxed := x.defined_by(p.BOX)):
+            return _create(p.UNBOX, [x], [Type(x.dtype, shape)])[0]
+        x = boxed.operand
+    require(x.rank == len(shape), "Shape {} must be of rank {}", x.shape, len(shape))
+    expected = [size if wanted is None else wanted for size, wanted in zip(x.shape, shape)]
+    return reshape(x, agree(x.shape, expected, "Shape {} is not compatible with the expected shape {}"))
+
+
+def callback(token: str, operands: Sequence[Value], types: Sequence[Type], stateful: bool, **attrs: Any) -> list[Value]:
+    """Call what is bound to `token`. A result's type may leave dimensions, or its rank, to the callee."""
+    return _create(p.CALLBACK if stateful else p.PURE_CALLBACK, operands, types, token=token, **attrs)
+
+
+def host_call(
+    name: str, operands: Sequence[Value], types: Sequence[Type], /, stateful: bool = False, **attrs: Any
+) -> list[Value]:
+    """Call the host op of this name in `tflower.runtime.host`. Its objects have the dtype `resource`."""
+    return callback(f"host:{name}", operands, types, stateful, **attrs)
+
+
+def entropy() -> Value:
+    return _create(p.ENTROPY, (), [INDEX])[0]
+
+
+def variable(name: str, held: Contents) -> Value:
+    """The list of one slot that outlives the run under `name`."""
+    (handle,) = _create(p.VARIABLE, (), [LIST], name=name)
+    handle.contents = held
+    return handle
+
+
+def list_new(size: Dim, held: Contents) -> Value:
+    require(size >= 0, "The size of a list must not be negative, but is {}", size)
+    (handle,) = _create(p.LIST_NEW, (), [LIST], [size])
+    handle.contents = held
+    return handle
+
+
+def list_copy(handle: Value) -> Value:
+    """A list that can be changed while `handle` keeps its value."""
+    (copy,) = _create(p.LIST_COPY, [handle], [LIST])
+    copy.contents = handle.contents
+    return copy
+
+
+def list_size(handle: Value) -> Value:
+    return _create(p.LIST_SIZE, [handle], [INDEX])[0]
+
+
+def list_resize(handle: Value, size: Dim) -> None:
+    require(size >= 0, "The size of a list must not be negative, but is {}", size)
+    _create(p.LIST_RESIZE, [handle], (), [size])
+
+
+def list_has(handle: Value, position: Dim) -> Value:
+    return _create(p.LIST_HAS, [handle], [Type(dtypes.bool_, ())], [position])[0]
+
+
+def element_shape(handle: Value) -> PartialShape:
+    """What is known here of the shape of every tensor in a list."""
+    held = contents(handle)
+    held.was_read = True
+    return in_scope(held.shape) if held.is_set else None
+
+
+def list_get(
+    handle: Value, position: Dim, if_empty: str = "The element was never written", error: type[OpError] | None = None
+) -> Value:
+    """The tensor in a slot; a box if the list's tensors have no one rank."""
+    held, code = contents(handle), (error or InvalidArgumentError).error_code
+    type = Type(held.dtype, element_shape(handle))
+    (element,) = _create(p.LIST_GET, [handle], [type], [position], message=escape(if_empty), code=code)
+    element.contents = held.inner
+    return element
+
+
+def list_set(handle: Value, position: Dim, element: Value) -> None:
+    """Fails if there is no such slot."""
+    held = contents(handle)
+    if not held.is_set and element.dtype is dtypes.variant:
+        held.dtype = element.dtype  # TensorFlow calls a TensorArray a resource.
+    require(element.dtype is held.dtype, "Cannot store {} where {} is expected", element.dtype.name, held.dtype.name)
+    held.include(element.type.shape)
+    if element.contents:
+        held.inner = held.inner or element.contents
+        held.inner.absorb(element.contents)
+    _create(p.LIST_SET, [handle, element], (), [position])

@@ -1,0 +1,138 @@
+"""Copying and rewriting blocks. Each takes one sweep, so no value needs a list of its users."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from tflower.compiler.ir.builder import building, current
+from tflower.compiler.ir.nodes import CONSTANT, ENTRY, INDEX, Block, Dim, Module, Op, Type, Value, callees
+
+Rule: TypeAlias = Callable[[Op], Value | Sequence[Value] | None]
+"""Builds and returns what replaces an op's results, or returns None to keep the op."""
+
+
+class Substitution:
+    """A mapping of old values to new ones, which reaches into types and indices too."""
+
+    def __init__(self) -> None:
+        self._new: dict[Value, Value] = {}
+
+    def __getitem__(self, value: Value) -> Value:
+        return self._new.get(value, value)
+
+    def replace(self, old: Iterable[Value], new: Iterable[Value]) -> None:
+        """Map values pairwise, and the dimensions that the old ones bind to those of the new."""
+        for before, after in zip(old, new, strict=True):
+            self._new[before] = after
+            for axis, dim in before.bound_dims():
+                size = after.shape[axis]
+                self._new[dim] = size if isinstance(size, Value) else _index_constant(size)
+
+    def dim(self, dim: Dim) -> Dim:
+        if isinstance(dim, int):
+            return dim
+        dim = self[dim]
+        return dim if dim.known is None or dim.known < 0 else int(dim.known)
+
+    def type(self, type: Type) -> Type:
+        if type.shape is None or type.is_static:
+            return type
+        return Type(type.dtype, tuple(None if dim is None else self.dim(dim) for dim in type.shape))
+
+    def apply(self, op: Op) -> None:
+        """Update an op in place, leaving aside its regions."""
+        op.operands = tuple(self[operand] for operand in op.operands)
+        op.indices = tuple(self.dim(index) for index in op.indices)
+        for result in op.results:
+            result.type = self.type(result.type)
+
+    def copy_op(self, op: Op) -> Op:
+        regions = [self.copy_block(region) for region in op.regions]
+        operands, indices = [self[value] for value in op.operands], [self.dim(index) for index in op.indices]
+        copy = Op(op.kind, operands, (r.type for r in op.results), op.attrs, indices=indices, regions=regions)
+        copy.node = op.node
+        self._adopt(op.results, copy.results)
+        return copy
+
+    def copy_block(self, block: Block) -> Block:
+        params = [Value(param.type) for param in block.params]
+        self._adopt(block.params, params)
+        ops = [self.copy_op(op) for op in block.ops]
+        return Block(params, ops, [self[result] for result in block.results])
+
+    def _adopt(self, originals: Sequence[Value], copies: Sequence[Value]) -> None:
+        for original, copy in zip(originals, copies):
+            self._new[original] = copy
+            for _, dim in original.bound_dims():
+                self._new[dim] = Value(INDEX, copy.op, copy)
+            copy.type = self.type(original.type)
+
+
+def _index_constant(size: int) -> Value:
+    value = np.array(size, np.int64)
+    return current().create(CONSTANT, (), [INDEX], {"value": value}).result
+
+
+def rewrite(block: Block, rule: Rule, substitution: Substitution | None = None) -> None:
+    """Offer each op to `rule`, in order and after those of its regions, with the builder at the op's place."""
+    nested, substitution = substitution is not None, substitution or Substitution()
+    ops, block.ops = block.ops, []
+    for param in block.params:
+        param.type = substitution.type(param.type)
+    with building(block, nested=nested) as builder:
+        for op in ops:
+            builder.node = op.node
+            substitution.apply(op)
+            for region in op.regions:
+                rewrite(region, rule, substitution)
+            replacement = rule(op)
+            if replacement is None:
+                builder.append(op)
+            else:
+                substitution.replace(op.results, [replacement] if isinstance(replacement, Value) else replacement)
+    block.results = [substitution[result] for result in block.results]
+
+
+def splice(block: Block, arguments: Sequence[Value]) -> list[Value]:
+    """Copy a block's ops to the builder's place, and return what it yields."""
+    substitution = Substitution()
+    substitution.replace(block.params, arguments)
+    for op in block.ops:
+        current().append(substitution.copy_op(op))
+    return [substitution[result] for result in block.results]
+
+
+def copy_module(module: Module, entry: str = ENTRY) -> Module:
+    """A copy of the function `entry`, as the entry of a new module, and of all that it calls."""
+    functions = {
+        name: replace(module.functions[name], body=Substitution().copy_block(module.functions[name].body))
+        for name in reachable(module, entry)
+    }
+    if entry != ENTRY:
+        functions[ENTRY] = replace(functions[entry], name=ENTRY, body=Substitution().copy_block(functions[entry].body))
+    return Module(functions)
+
+
+def reachable(module: Module, entry: str = ENTRY) -> list[str]:
+    """The names of `entry` and of the functions that it leads to."""
+    found = {entry: None}
+    pending = [entry]
+    while pending:
+        for op in module.functions[pending.pop()].body.walk():
+            for name in callees(op):
+                if name not in found:
+                    found[name] = None
+                    pending.append(name)
+    return list(found)
+
+
+def count_uses(block: Block) -> Counter[Value]:
+    uses = Counter(block.results)
+    for op in block.walk():
+        uses.update(op.uses())
+        for region in op.regions:
+            uses.update(region.results)
+    return uses

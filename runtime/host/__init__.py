@@ -1,0 +1,19 @@
+"""Ops on strings, tables, files and datasets, a module for each family."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+from tflower.runtime.errors import NotFoundError
+from tflower.runtime.host.table import HOST_OPS
+
+
+def find_host_op(name: str) -> Callable[..., Any]:
+    """The families are imported only when a program turns out to need one."""
+    if name not in HOST_OPS:
+        for family in pkgutil.iter_modules(__path__):
+            importlib.import_module(f"{__name__}.{family.name}")
+    if name not in HOST_OPS:
+        raise NotFoundError(f"There is no host op '{name}'")
+    return HOST_OPS[name]

@@ -1,0 +1,80 @@
+"""The table of host ops: Python functions that compiled code calls through the same door as `PyFunc`.
+
+    @host_op("StringLength")
+    def string_length(host: Host, strings: Array, *, unit: str) -> Array: ...
+
+Operands arrive as arrays; strings and the host's own objects (dtype `resource`) as arrays of objects. The result is
+an array, or a tuple of them, of the dtypes that the lowering asked for. Attributes are numbers, strings, DTypes and
+tuples of them.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tflower.runtime.dtypes import Array
+from tflower.runtime.errors import UnimplementedError
+
+Compiled = Callable[..., Sequence[Array]]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Resource = TypeVar("_Resource")
+
+HOST_OPS: dict[str, Callable[..., Any]] = {}
+
+
+@dataclass
+class Host:
+    """What the host ops of one model or session share."""
+
+    compiler: Callable[[str], Compiled] | None = None
+    resources: dict[str, Any] = field(default_factory=dict)
+    _functions: dict[str, Compiled] = field(default_factory=dict)
+    _lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def function(self, text: str) -> Compiled:
+        """The entry of a module in IR text, as native code that shares this host's state."""
+        if text not in self._functions:
+            if self.compiler is None:
+                raise UnimplementedError("This op needs code compiled at run time, which a library cannot do")
+            self._functions[text] = self.compiler(text)
+        return self._functions[text]
+
+    def resource(self, name: str, create: Callable[[], _Resource]) -> _Resource:
+        """The table, iterator or queue of this name, made on first use."""
+        with self._lock:
+            if name not in self.resources:
+                self.resources[name] = create()
+            found: _Resource = self.resources[name]
+            return found
+
+    def close(self) -> None:
+        """Close the resources that have threads or files."""
+        with self._lock:
+            resources, self.resources = list(self.resources.values()), {}
+        for resource in resources:
+            if hasattr(resource, "close"):
+                resource.close()
+
+
+def host_op(name: str) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        HOST_OPS[name] = function
+        return function
+
+    return register
+
+
+def handle(thing: object) -> Array:
+    """An object as a scalar of dtype `resource`. `.item()` gives it back."""
+    array = np.empty((), object)
+    array[()] = thing
+    return array
+
+
+@host_op("Deferred")
+def deferred(host: Host, *operands: Array, function: str) -> Sequence[Array]:
+    """An op that could not be lowered until its operands' ranks or values were known."""
+    return tuple(host.function(function)(*operands))
