@@ -68,7 +68,7 @@ class Callback:
             raise errors.InvalidArgumentError(
                 f"{position}-th value returned by {self.token} is {found.name}, but expects {dtype.name}"
             )
-        return np.require(array, dtype.numpy, "CAE")
+        return np.require(array, dtype.numpy, ["C", "A", "E"])
 
 
 def as_strings(array: Array) -> Array:

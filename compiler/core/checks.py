@@ -11,7 +11,7 @@ from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError, OpError
 
 Condition: TypeAlias = bool | Value
-Detail: TypeAlias = Dim | str | Sequence[Dim]
+Detail: TypeAlias = int | Value | str | Sequence[int | Value]
 
 
 def require(condition: Condition, message: str, *details: Detail, error: type[OpError] = InvalidArgumentError) -> None:

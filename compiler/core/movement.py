@@ -71,7 +71,7 @@ def broadcast_shapes(a: Sequence[Dim], b: Sequence[Dim]) -> Shape:
     if a == b or not a or not b:
         return tuple(a or b)
     rank, shape = max(len(a), len(b)), []
-    for x, y in zip(*([1] * (rank - len(sizes)) + list(sizes) for sizes in (a, b))):
+    for x, y in zip(*((*[1] * (rank - len(sizes)), *sizes) for sizes in (a, b))):
         if x == y or y == 1 or x == 1:
             shape.append(y if x == 1 else x)
             continue

@@ -195,7 +195,7 @@ def TRANSPOSE(site: Site, x: Array, *, order: Sequence[int]) -> Array:
 
 
 @_primitive(Trait.VIEW, arity=1, cost=0)
-def SLICE(site: Site, x: Array) -> Array:
+def SLICE(site: Site, x: Any) -> Any:
     """The indices are a start for each axis, then a step for each, which may be negative."""
     if 0 in site.shape:
         return np.empty(site.shape, x.dtype)
@@ -227,7 +227,7 @@ def CONCAT(site: Site, *parts: Array, axis: int) -> Array:
 
 
 @_primitive(cost=4)
-def GATHER(site: Site, x: Array, *positions: Array, axis: int) -> Any:
+def GATHER(site: Site, x: Any, *positions: Array, axis: int) -> Any:
     """NumPy's `x[:, ..., i, j]`, where the positions start at `axis` and have one shape. They are clamped."""
     if x.size == 0:
         return np.full(site.shape, b"" if x.dtype == object else 0, x.dtype)
@@ -264,9 +264,9 @@ def SCATTER(site: Site, x: Array, updates: Array, *positions: Array, combiner: s
 
 
 @_primitive(arity=2)
-def UPDATE(site: Site, x: Array, part: Array) -> Array:
+def UPDATE(site: Site, x: Array, part: Array) -> Any:
     """`x` with `part` written at the indices."""
-    result = np.array(x)
+    result: Any = np.array(x)
     result[(*(slice(start, start + size) for start, size in zip(site.indices, part.shape)), ...)] = part
     return result
 

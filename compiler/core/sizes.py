@@ -1,6 +1,7 @@
 """Small integer tensors, element by element: how a `Shape` that was sliced and packed becomes a shape again."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -101,7 +102,7 @@ def _elements(x: Value, depth: int) -> Array:
         if depth and x.op and x.binder is None and all(map(_is_tracked, (x, *x.op.operands))):
             found = _derive(x.op, depth - 1)
         if found is None:
-            found = _array([_extract(x, position) for position in range(x.static_size or 0)]).reshape(x.shape)
+            found = _array([_extract(x, position) for position in range(x.static_size or 0)]).reshape(cast(list[int], x.shape))
         current().remember((_elements, x), found)
     return found
 
