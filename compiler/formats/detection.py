@@ -19,7 +19,6 @@ _EXPORT_FROM_KERAS = "load it in Keras and write a SavedModel with model.export(
 _GIVE_GRAPH = "give the .meta or GraphDef file as the model, and this as its checkpoint"
 
 _FOREIGN_FILES = (
-    (rb"version https://git-lfs", "a Git LFS pointer and not the file itself; fetch that with 'git lfs pull'"),
     (rb"....TFL3", "a TensorFlow Lite model; give the model that it was converted from"),
     (rb"\x89HDF\r\n", f"an HDF5 file, as Keras writes them; {_EXPORT_FROM_KERAS}"),
     (rb"PK\x03\x04.{0,4000}(metadata|config)\.json", f"a Keras model in a zip archive; {_EXPORT_FROM_KERAS}"),
@@ -48,8 +47,15 @@ def is_ir_text(path: FilePath) -> bool:
     return os.path.isfile(path) and bool(_IR_START.match(decode_text(read_bytes(path, _IR_HEAD_BYTES)) or ""))
 
 
+def reject_lfs_pointer(head: bytes, path: str) -> None:
+    """Raises an error if the file is the stand-in that a clone made without Git LFS has for a large one."""
+    if head.startswith(b"version https://git-lfs"):
+        raise InvalidArgumentError(f"'{path}' is a Git LFS pointer; fetch the file itself with 'git lfs pull'")
+
+
 def reject_foreign_file(head: bytes, path: str) -> None:
     """Raises an error that says what the file is, if it starts as something that is easily taken for a model."""
+    reject_lfs_pointer(head, path)
     for pattern, description in _FOREIGN_FILES:
         if re.match(pattern, head, re.DOTALL):
             raise InvalidArgumentError(f"'{path}' is {description}")

@@ -81,9 +81,11 @@ def read_model(
         own_prefix = os.path.join(folder, "variables", "variables")
     else:
         format_name, meta_graph = "metagraph", message
-        own_prefix = path.removesuffix(".meta") if path.endswith(".meta") else None
-    if prefix is None and own_prefix and [confine(file, folder) for file in checkpoint_files(own_prefix)]:
-        prefix = own_prefix
+        own_prefix = path.removesuffix(".meta")
+    if prefix is None and own_prefix != path:
+        for file in checkpoint_files(own_prefix):
+            confine(file, folder)
+            prefix = own_prefix
 
     signatures = {
         key: Signature(_tensor_names(definition.inputs), _tensor_names(definition.outputs))
