@@ -22,7 +22,6 @@ from tflower.compiler.ir.nodes import (
     Type,
     UnknownRank,
     Value,
-    owner,
 )
 from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.rewriting import Substitution, copy_module
@@ -131,11 +130,11 @@ class _Lowering:
             if value in seen or value.known is not None:
                 continue
             seen.add(value)
-            if owner(value) in self.inputs and value.binder:
+            if value.binder in self.inputs:
                 shapes.add(self.inputs[value.binder])
             elif value in self.inputs and (value.static_size or 0) <= _LARGEST_FIXED:
                 values.add(self.inputs[value])
-            elif value.op and not value.binder and isinstance(value.op.kind, p.Primitive) and value.op.kind.evaluate:
+            elif value.op and value.binder is None and isinstance(value.op.kind, p.Primitive) and value.op.kind.evaluate:
                 pending += value.op.uses()
             else:
                 return None
