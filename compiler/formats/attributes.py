@@ -60,6 +60,12 @@ def _encode_function(function: FunctionRef | str) -> protos.NameAttrList:
     return protos.NameAttrList(name=function.name, attr={name: encode_attr(value) for name, value in function.attrs})
 
 
+def _encode_bool(value: Any) -> bool:
+    if value not in (False, True):  # bool() would take the string "false" for True.
+        raise TypeError("expected True or False")
+    return bool(value)
+
+
 class _Kind(NamedTuple):
     field: str  # The same in AttrValue and in its ListValue.
     python_types: tuple[type, ...]
@@ -69,7 +75,7 @@ class _Kind(NamedTuple):
 
 # A kind is inferred in this order, since a bool is also an int and a list may mix ints with floats.
 _KINDS = {
-    "bool": _Kind("b", (bool, np.bool_), bool, bool),
+    "bool": _Kind("b", (bool, np.bool_), bool, _encode_bool),
     "int": _Kind("i", (int, np.integer), int, operator.index),
     "float": _Kind("f", (float, np.floating, int, np.integer), float, float),
     "string": _Kind("s", (str, bytes), lambda raw: raw.decode("utf-8", "surrogateescape"), as_bytes),
@@ -102,6 +108,8 @@ def encode_attr(value: Any, kind: str | None = None) -> protos.AttrValue:
     try:
         if element_kind == kind:
             return protos.AttrValue(**{field: encode(value)})
+        if isinstance(value, str | bytes):
+            raise TypeError("expected a list")
         proto = protos.AttrValue(list={field: [encode(item) for item in value]})
     except (TypeError, ValueError, OverflowError) as error:
         raise InvalidArgumentError(f"{value!r} is not an attribute of kind {kind}: {error}") from None

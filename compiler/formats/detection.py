@@ -38,6 +38,8 @@ _MESSAGE_OF_FIELD = {
     for field in message.DESCRIPTOR.fields
 }
 _COMMENT_STRING_OR_FIELD = re.compile(r"""\#.*|"(?:\\.|[^"\\\n])*+"|\b(\w++)\s*+[:{<]""")
+# A SavedModel's version and the tag of its graphs; or the tag and length of a node or a MetaInfoDef, and a tag inside.
+_BINARY_START = re.compile(rb"\x08\x01\x12|\x0a[\x80-\xff]*+.[\x0a\x12\x22]", re.DOTALL)
 _IR_START = re.compile(r"(?:\s|//.*)*+(?:tflower|func|global)\b")
 _IR_HEAD_BYTES = 1 << 16
 
@@ -128,7 +130,7 @@ def _diagnose_binary(data: bytes, path: str) -> Exception:
     # ONNX starts with a number, as a SavedModel does, but has its graph in field 7.
     if fields[:1] == [(1, 0)] and (7, 2) in fields:
         return _onnx_error(path)
-    if re.match(rb"(\x08\x01)?(\x12[\x80-\xff]*+.)?\x0a[\x80-\xff]*+.[\x0a\x12\x22]", data, re.DOTALL):
+    if _BINARY_START.match(data):
         fault = "damaged" if is_whole else f"cut short after {len(data):,} bytes, or damaged"
         return DataLossError(f"'{path}' starts like a TensorFlow model, but is {fault}")
     if is_whole and fields and set(fields) <= {(2, 2), (3, 0), (4, 2)}:
