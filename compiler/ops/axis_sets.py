@@ -1,0 +1,96 @@
+"""Sets of axes that depend on run-time sizes.
+
+A gradient undoes broadcasting with `Reshape(Sum(gradient, BroadcastGradientArgs(...)), shape)`. A run-time size may
+turn out to be 1, so the list of axes has no fixed length and the sum no fixed rank. The three ops therefore leave each
+other notes with the builder: under what condition each axis is listed, and which tensor has the sum's elements.
+The list and the box are still computed correctly for any other consumer, and are dead code when there is none.
+"""
+
+from collections.abc import Sequence
+
+from tflower.compiler import core
+from tflower.compiler.ir.builder import current
+from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ops.table import op
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import DType
+
+Membership = dict[int, core.Condition]
+"""Whether each axis is in a set. One that is left out is not."""
+
+
+def membership(axes: Value, rank: int) -> Membership:
+    """Read the axes operand of a reduction."""
+    noted: Membership | None = current().recall((membership, axes))
+    if noted is not None and all(axis < rank for axis in noted):
+        return noted
+    listed = core.static_ints(axes, "The axes of a reduction")
+    for axis in listed:
+        core.require(-rank <= axis < rank, "Invalid reduction dimension {} for input with {} dimensions", axis, rank)
+    chosen: Membership = {axis % rank: True for axis in listed}
+    core.require(len(chosen) == len(listed), "The axes of a reduction, {}, contain a duplicate dimension", listed)
+    return chosen
+
+
+def without_axes(x: Value, axes: Membership) -> Value:
+    """Drop the axes of the set, which have size 1. The result is a box if the set waits for run time."""
+
+    def decide(shape: Sequence[Dim], axis: int) -> list[Value]:
+        if axis == x.rank:
+            return [core.reshape(x, shape)]
+        kept = (*shape, x.shape[axis])
+        return core.cond(axes.get(axis, False), lambda: decide(shape, axis + 1), lambda: decide(kept, axis + 1))
+
+    if not any(isinstance(is_listed, Value) for is_listed in axes.values()):
+        return core.reshape(x, [size for axis, size in enumerate(x.shape) if not axes.get(axis)])
+    (result,) = decide((), 0)
+    current().remember((elements_of, result), x)
+    return result
+
+
+def elements_of(x: Value) -> Value:
+    """A tensor with the elements of `x` in their order, and with a rank where one is known."""
+    ranked: Value | None = current().recall((elements_of, x))
+    return x if ranked is None else ranked
+
+
+def _axis_list(axes: Membership, dtype: DType) -> Value:
+    axes = {axis: is_listed for axis, is_listed in axes.items() if is_listed is not False}
+    if all(is_listed is True for is_listed in axes.values()):
+        return core.vector(list(axes), dtype)
+    counts = [core.choose(is_listed, 1, 0) for is_listed in axes.values()]
+    result = core.concat([core.full([count], axis, dtype) for axis, count in zip(axes, counts)])
+    current().remember((membership, result), axes)
+    return result
+
+
+def _both(a: core.Condition, b: core.Condition) -> core.Condition:
+    if isinstance(a, Value) and isinstance(b, Value):
+        return a & b
+    return (a and b) if isinstance(a, bool) else (b and a)
+
+
+@op("BroadcastGradientArgs", "s0: T, s1: T -> r0: T, r1: T", ranks=(1, 1), defaults={"T": dtypes.int32})
+def broadcast_gradient_args(first: Value, second: Value) -> list[Value]:
+    """For each shape, the axes of the broadcast result where it has size 1; for equal shapes, none."""
+    a, b = core.dims(first), core.dims(second)
+    rank = len(core.broadcast_shapes(a, b))
+    are_equal: core.Condition = len(a) == len(b)
+    for x, y in zip(a, b):
+        are_equal = _both(are_equal, core.same_size(x, y))
+    differ = ~are_equal if isinstance(are_equal, Value) else not are_equal
+
+    def stretched(shape: list[Dim]) -> Membership:
+        sizes: list[Dim] = [*[1] * (rank - len(shape)), *shape]
+        axes = {axis: _both(core.same_size(size, 1), differ) for axis, size in enumerate(sizes)}
+        for is_listed, size in zip(axes.values(), sizes):
+            if isinstance(is_listed, Value):
+                current().remember((is_idle, is_listed, size), True)
+        return axes
+
+    return [_axis_list(stretched(shape), first.dtype) for shape in (a, b)]
+
+
+def is_idle(is_listed: core.Condition, size: Dim) -> bool:
+    """Whether an axis of this size is only ever in the set when it has a single element."""
+    return size == 1 or is_listed is False or current().recall((is_idle, is_listed, size)) is not None
