@@ -1,0 +1,64 @@
+"""Ops that sort the last axis, or search it."""
+
+from functools import partial
+
+from tflower.compiler import core
+from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ops import extents
+from tflower.compiler.ops.indexing import take_along
+from tflower.compiler.ops.table import op
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import DType
+
+
+def _first(x: Value, count: Dim, descending: bool, index_type: DType = dtypes.int32) -> list[Value]:
+    """The first elements of each sorted row, and where they were. Of equal ones, the earlier comes first."""
+    core.require(x.rank > 0, "The input must be at least a vector")
+    fits = count == x.shape[-1] or (count >= 0) & (count <= x.shape[-1])
+    core.require(fits, "Cannot take {} elements from rows of {}", count, x.shape[-1])
+    positions = core.slice_axis(core.argsort(x, descending), -1, 0, count)
+    return [take_along(x, positions, -1), core.convert(positions, index_type)]
+
+
+@op("TopK", "input: T -> values: T, indices: int32", defaults={"sorted": True})
+def top_k_by_attribute(x: Value, *, k: int) -> list[Value]:
+    return _first(x, k, descending=True)
+
+
+@op(
+    "TopKV2",
+    "input: T, k: Tk -> values: T, indices: index_type",
+    ranks=(None, 0),
+    defaults={"sorted": True, "Tk": dtypes.int32},
+)
+def top_k(x: Value, k: Value, *, index_type: DType = dtypes.int32) -> list[Value]:
+    return _first(x, core.dim(k), True, index_type)
+
+
+@op("NthElement", "input: T, n: int32 -> values: T", ranks=(None, 0))
+def nth_element(x: Value, n: Value, *, reverse: bool = False) -> Value:
+    place = extents.size(n, "n")
+    return core.pick(_first(x, place + 1, reverse)[0], place, -1)
+
+
+def search(rows: Value, values: Value, after_equals: bool) -> Value:
+    """Where each value belongs in its sorted row, by bisection. Both have the same shape but for the last axis."""
+    length = rows.shape[-1]
+
+    def bisect(remaining: Value, low: Value, high: Value) -> list[Value]:
+        middle = (low + high) >> 1
+        found = take_along(rows, middle, -1)
+        is_later = (low < high) & (~(values < found) if after_equals else found < values)
+        return [remaining >> 1, core.select(is_later, middle + 1, low), core.select(is_later, high, middle)]
+
+    start = [core.scalar(length), *(core.broadcast(core.scalar(end), values.shape) for end in (0, length))]
+    return core.while_loop(lambda remaining, *_: remaining > 0, bisect, start)[1]
+
+
+def _bound(after_equals: bool, rows: Value, values: Value, *, out_type: DType = dtypes.int32) -> Value:
+    values = core.conform(values, (rows.shape[0], values.shape[1]), "The values have shape {}, but must have {}")
+    return core.convert(search(rows, values, after_equals), out_type)
+
+
+for _name, _after_equals in (("LowerBound", False), ("UpperBound", True)):
+    op(_name, "sorted_inputs: T, values: T -> output: out_type", ranks=(2, 2))(partial(_bound, _after_equals))
