@@ -24,7 +24,7 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _UNESCAPES = {escape.encode(): character.encode() for character, escape in _ESCAPES.items()}
 _ESCAPE = re.compile(rb"\\(?:x([0-9a-fA-F]{2})|.)")
-_UNUSUAL = re.compile(r'[^ !#-\[\]-~]')
+_UNUSUAL = re.compile(r"[^ !#-\[\]-~]")
 _ACCEPTED = {"b": (bool,), "i": (int,), "u": (int,), "f": (int, float), "c": (int, float, complex), "O": (str, bytes)}
 
 

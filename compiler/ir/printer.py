@@ -84,7 +84,8 @@ class _Printer:
             said = "" if label is None or goes_without_saying else f" {quote(label)}"
             params.append(f"{name}{said}: {self.type(param.type)}")
         outputs = f" -> ({', '.join(map(quote, function.outputs))})" if function.outputs else ""
-        yield Line(f"func @{spell_name(function.name)}({', '.join(params)}){outputs}{' noinline' * function.noinline} {{")
+        noinline = " noinline" if function.noinline else ""
+        yield Line(f"func @{spell_name(function.name)}({', '.join(params)}){outputs}{noinline} {{")
         yield from self.block(function.body, "return", _INDENT)
         yield Line("}")
 

@@ -1,0 +1,409 @@
+"""What each primitive demands of its operands, indices, attributes and result.
+
+A rule on sizes is checked where they are numbers. Where they wait for run time, it is up to a `check` before the op.
+"""
+
+import functools
+import inspect
+import math
+import string
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from tflower.compiler.core import primitives as p
+from tflower.compiler.ir.dialects import Dialect
+from tflower.compiler.ir.nodes import INDEX, Dim, Kind, Op, Shape, Trait, Type, Value
+from tflower.compiler.ir.verifier import expect
+from tflower.runtime import dtypes
+
+_Rule: TypeAlias = Callable[..., None]
+"""Takes the op, its operands, and by keyword the attributes that it must have."""
+
+_TYPE_RULES: dict[Kind, _Rule] = {}
+_BOUNDS_RULES: dict[Kind, _Rule] = {}
+
+_TRUTH, _LIST = Type(dtypes.bool_, ()), Type(dtypes.variant, ())
+_COMPARISONS = (p.EQUAL, p.NOT_EQUAL, p.LESS, p.LESS_EQUAL)
+_FIXED_RESULTS: dict[Kind, Sequence[Type]] = {
+    **dict.fromkeys((p.CHECK, p.LIST_RESIZE, p.LIST_SET), ()),
+    **dict.fromkeys((p.VARIABLE, p.LIST_NEW, p.LIST_COPY), (_LIST,)),
+    **dict.fromkeys((p.ENTROPY, p.LIST_SIZE), (INDEX,)),
+    p.LIST_HAS: (_TRUTH,),
+}
+_INDICES: dict[Kind, Callable[[Op], int]] = {
+    **dict.fromkeys((p.LIST_NEW, p.LIST_RESIZE, p.LIST_HAS, p.LIST_GET, p.LIST_SET), lambda op: 1),
+    **dict.fromkeys((p.PAD, p.UPDATE), lambda op: op.operand.rank),
+    p.SLICE: lambda op: 2 * op.operand.rank,
+    p.CHECK: lambda op: len(op.indices),
+}
+_CALLBACKS = (p.CALLBACK, p.PURE_CALLBACK)
+_FORMS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
+    int: ("an integer", lambda value: isinstance(value, int) and not isinstance(value, bool) and abs(value) < 2**63),
+    str: ("a string", lambda value: isinstance(value, str)),
+    Sequence[int]: ("a list of integers", lambda value: isinstance(value, tuple) and all(map(_FORMS[int][1], value))),
+}
+
+
+def _rule(table: dict[Kind, _Rule], *kinds: Kind) -> Callable[[_Rule], _Rule]:
+    def register(rule: _Rule) -> _Rule:
+        table.update(dict.fromkeys(kinds, rule))
+        return rule
+
+    return register
+
+
+@functools.cache
+def _keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(function).parameters
+    return {name: parameter for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY}
+
+
+def _apply(rule: _Rule | None, op: Op) -> None:
+    if rule:
+        rule(op, *op.operands, **{name: op.attrs[name] for name in _keywords(rule) if name in op.attrs})
+
+
+def _check(op: Op) -> None:
+    kind = op.kind
+    assert isinstance(kind, p.Primitive)
+    expect(kind.arity in (None, len(op.operands)), "{} takes {} operands, not {}", kind, kind.arity, len(op.operands))
+    if kind in _FIXED_RESULTS:
+        found, fixed = tuple(result.type for result in op.results), _FIXED_RESULTS[kind]
+        expect(found == fixed, "{} gives {}", kind, fixed[0] if fixed else "nothing")
+    elif kind not in _CALLBACKS:
+        expect(len(op.results) == 1, "{} has one result, not {}", kind, len(op.results))
+    _check_attributes(op, kind)
+    _check_ranks(op, kind)
+    count = _INDICES[kind](op) if kind in _INDICES else 0
+    expect(len(op.indices) == count, "{} takes {} indices here, not {}", kind, count, len(op.indices))
+    if kind.evaluate and op.operands:
+        computed = op.operands[-1 if kind is p.SELECT else 0].dtype
+        expect(computed.kind in kind.kinds, "{} is not defined for {}", kind, computed.short)
+    _apply(_elementwise if kind.traits & Trait.ELEMENTWISE else _TYPE_RULES.get(kind), op)
+
+
+def _check_attributes(op: Op, kind: p.Primitive) -> None:
+    """They are the keywords of the primitive's definition, or else of its rule."""
+    source = kind.evaluate or _TYPE_RULES.get(kind)
+    keywords = _keywords(source) if source else {}
+    for name, parameter in keywords.items():
+        if name in op.attrs and parameter.annotation in _FORMS:
+            form, has_form = _FORMS[parameter.annotation]
+            expect(has_form(op.attrs[name]), "The attribute '{}' must be {}", name, form)
+        expect(name in op.attrs or parameter.default is not parameter.empty, "{} needs the attribute '{}'", kind, name)
+    for name in () if kind in _CALLBACKS else op.attrs:
+        expect(name in keywords, "{} has no attribute '{}'", kind, name)
+
+
+def _check_ranks(op: Op, kind: p.Primitive) -> None:
+    """Among `tf` ops, an elementwise primitive may leave its shape for lowering to work out."""
+    for result in op.results:
+        expect(not result.dtype.is_ref, "{} cannot give a reference", kind)
+        expect(not kind.evaluate or not result.bound_dims(), "A dimension of the result of {} is not defined", kind)
+    if not kind.traits & Trait.ELEMENTWISE:
+        for value in (*op.operands, *op.results) if kind.evaluate else op.results:
+            expect(not kind.evaluate or not value.is_box, "{} needs to know the rank of {}", kind, value)
+            expect(None not in (value.type.shape or ()), "{} needs a number or a %name for each `?` in {}", kind, value)
+        expect(kind.arity is not None or op.operands or not kind.evaluate, "{} needs an operand", kind)
+
+
+def _is_open(value: Value) -> bool:
+    return value.is_box or None in value.shape
+
+
+def _elementwise_type(kind: Kind, operands: Sequence[Value]) -> Type:
+    """The dtype of a conversion is not implied, and is left as it was."""
+    dtype = operands[-1].dtype
+    if kind in _COMPARISONS:
+        dtype = dtypes.bool_
+    elif kind is p.COMPLEX:
+        dtype = dtypes.complex64 if dtype.size == 4 else dtypes.complex128
+    elif kind in (p.REAL, p.IMAG):
+        dtype = dtype.real_dtype
+    shapes = {operand.type.shape for operand in operands}
+    return Type(dtype, shapes.pop() if len(shapes) == 1 or not any(map(_is_open, operands)) else None)
+
+
+def _elementwise(op: Op, *operands: Value) -> None:
+    x, result = operands[-1], op.result
+    for other in operands[1 if op.kind is p.SELECT else 0 : -1]:
+        expect(other.dtype is x.dtype, "The operands must have one dtype, but are {} and {}", other, x)
+    if op.kind is p.SELECT:
+        expect(op.operand.dtype.is_bool, "The condition must be bool, not {}", op.operand)
+    if op.kind is p.CONVERT:
+        expect(result.dtype.kind in p.CONVERT.kinds, "convert cannot give {}", result)
+    elif op.kind is p.BITCAST:
+        expect(result.dtype.kind in p.BITCAST.kinds and result.dtype.size == x.dtype.size, "{} is no {}", x, result)
+    else:
+        expect(op.kind is not p.COMPLEX or x.dtype.size >= 4, "The parts of a complex number are f32 or f64")
+        dtype = _elementwise_type(op.kind, operands).dtype
+        expect(result.dtype is dtype, "The result must be {}, not {}", dtype.short, result.dtype.short)
+    for operand in () if _is_open(result) else operands:
+        expect(operand.type.shape == result.shape, "{} must have the shape of {}: broadcast it", operand, result)
+
+
+def _gives(op: Op, shape: Iterable[Dim] | None = None, like: Value | None = None) -> None:
+    """The result has the dtype of the first operand, and this shape."""
+    dtype = (op.operand if like is None else like).dtype
+    wanted = Type(dtype, op.result.shape if shape is None else tuple(shape))
+    expect(op.result.type == wanted, "The result must be {}, not {}", wanted, op.result)
+
+
+def _keeps_rank(op: Op, *others: Value) -> None:
+    _gives(op)
+    for value in (op.result, *others):
+        fits = value.rank == op.operand.rank and value.dtype is op.operand.dtype
+        expect(fits, "{} must have the dtype and rank of {}", value, op.operand)
+
+
+def _has_axes(x: Value, *axes: int) -> None:
+    expect(all(0 <= axis < x.rank for axis in axes), "{} does not have the axes {}", x, list(axes))
+    expect(list(axes) == sorted(set(axes)), "The axes {} must ascend", list(axes))
+
+
+def _has_combiner(x: Value, combiner: str) -> None:
+    expect(combiner in p.COMBINERS, "The combiner must be one of {}, not '{}'", ", ".join(p.COMBINERS), combiner)
+    expect(x.dtype.kind in p.COMBINERS[combiner].kinds, "The {} of {} is not defined", combiner, x)
+
+
+def _positions_shape(x: Value, positions: Sequence[Value], axis: int) -> Shape:
+    expect(positions and 0 <= axis <= x.rank - len(positions), "The positions must index some axes of {}", x)
+    for position in positions:
+        fits = position.dtype.is_integer and position.shape == positions[0].shape
+        expect(fits, "The positions must be integers of one shape, but one is {}", position)
+    return (*x.shape[:axis], *positions[0].shape, *x.shape[axis + len(positions) :])
+
+
+def _numbers(*dims: Dim) -> list[int]:
+    """The values of all of these, or nothing if one waits for run time."""
+    known = [dim if isinstance(dim, int) else dim.known for dim in dims]
+    return [] if any(size is None for size in known) else [int(size) for size in known if size is not None]
+
+
+@_rule(_TYPE_RULES, p.IOTA)
+def _iota(op: Op, *, axis: int) -> None:
+    expect(op.result.dtype.is_integer, "iota gives integers, not {}", op.result)
+    _has_axes(op.result, axis)
+
+
+@_rule(_TYPE_RULES, p.RESHAPE)
+def _reshape(op: Op, x: Value) -> None:
+    _gives(op)
+
+
+@_rule(_BOUNDS_RULES, p.RESHAPE)
+def _reshape_keeps_size(op: Op, x: Value) -> None:
+    if sizes := _numbers(*x.shape, *op.result.shape):
+        fits = math.prod(sizes[: x.rank]) == math.prod(sizes[x.rank :])
+        expect(fits, "{} and {} have different numbers of elements", x, op.result)
+
+
+@_rule(_TYPE_RULES, p.BROADCAST)
+def _broadcast(op: Op, x: Value, *, axes: Sequence[int]) -> None:
+    _gives(op)
+    _has_axes(op.result, *axes)
+    expect(len(axes) == x.rank, "Each axis of {} needs a place in 'axes'", x)
+
+
+@_rule(_BOUNDS_RULES, p.BROADCAST)
+def _broadcast_fits(op: Op, x: Value, *, axes: Sequence[int]) -> None:
+    for size, axis in zip(x.shape, axes):
+        sizes = _numbers(size, op.result.shape[axis])
+        expect(not sizes or sizes[0] in (1, sizes[1]), "{} cannot be stretched to {}", x, op.result)
+
+
+@_rule(_TYPE_RULES, p.TRANSPOSE)
+def _transpose(op: Op, x: Value, *, order: Sequence[int]) -> None:
+    expect(sorted(order) == list(range(x.rank)), "{} is not an order of the axes of {}", list(order), x)
+    _gives(op, (x.shape[axis] for axis in order))
+
+
+@_rule(_TYPE_RULES, p.SLICE)
+def _slice(op: Op, x: Value) -> None:
+    _keeps_rank(op)
+
+
+@_rule(_BOUNDS_RULES, p.SLICE)
+def _slice_is_inside(op: Op, x: Value) -> None:
+    cuts = () if 0 in op.result.shape else zip(x.shape, op.result.shape, op.indices, op.indices[x.rank :])
+    for axis, cut in enumerate(cuts):
+        if numbers := _numbers(*cut):
+            size, count, start, step = numbers
+            expect(step != 0, "The step along axis {} is 0", axis)
+            for end in (start, start + (count - 1) * step) if count > 0 else ():
+                expect(0 <= end < size, "Position {} of axis {} is outside {}", end, axis, x)
+
+
+@_rule(_TYPE_RULES, p.WINDOW)
+def _window(op: Op, x: Value, *, axis: int, strides: Sequence[int], dilations: Sequence[int]) -> None:
+    count, shape = len(strides), op.result.shape
+    expect(len(dilations) == count and min((1, *strides, *dilations)) > 0, "Give a positive dilation for each stride")
+    expect(0 <= axis <= x.rank - count, "{} does not have {} axes from axis {} on", x, count, axis)
+    expect(len(shape) == x.rank + count, "The result must have {} axes", x.rank + count)
+    _gives(op, (*x.shape[:axis], *shape[axis : axis + 2 * count], *x.shape[axis + count :]))
+
+
+@_rule(_BOUNDS_RULES, p.WINDOW)
+def _windows_are_inside(op: Op, x: Value, *, axis: int, strides: Sequence[int], dilations: Sequence[int]) -> None:
+    shape = op.result.shape
+    for at, (stride, dilation) in enumerate(() if 0 in shape else zip(strides, dilations), axis):
+        if numbers := _numbers(x.shape[at], shape[at], shape[at + len(strides)]):
+            size, count, extent = numbers
+            end = (count - 1) * stride + (extent - 1) * dilation
+            expect(end < size, "The windows reach position {} of axis {}, which is outside {}", end, at, x)
+
+
+@_rule(_TYPE_RULES, p.PAD)
+def _pad(op: Op, x: Value, fill: Value, *, steps: Sequence[int]) -> None:
+    _keeps_rank(op)
+    expect(fill.type == (x.dtype, ()), "The fill must be a scalar of {}, not {}", x.dtype.short, fill)
+    expect(len(steps) == x.rank and min(steps, default=1) > 0, "Give a positive step for each axis of {}", x)
+
+
+@_rule(_TYPE_RULES, p.CONCAT)
+def _concat(op: Op, *parts: Value, axis: int) -> None:
+    _keeps_rank(op, *parts)
+    _has_axes(op.result, axis)
+    for part in parts:
+        _gives(op, (*part.shape[:axis], op.result.shape[axis], *part.shape[axis + 1 :]))
+
+
+@_rule(_BOUNDS_RULES, p.CONCAT)
+def _parts_add_up(op: Op, *parts: Value, axis: int) -> None:
+    if sizes := _numbers(*(value.shape[axis] for value in (op.result, *parts))):
+        expect(sizes[0] == sum(sizes[1:]), "The parts add up to {} along axis {}", sum(sizes[1:]), axis)
+
+
+@_rule(_TYPE_RULES, p.GATHER)
+def _gather(op: Op, x: Value, *positions: Value, axis: int) -> None:
+    _gives(op, _positions_shape(x, positions, axis))
+
+
+@_rule(_TYPE_RULES, p.SCATTER)
+def _scatter(op: Op, x: Value, *others: Value, combiner: str) -> None:
+    wanted = Type(x.dtype, _positions_shape(x, others[1:], 0))
+    expect(others[0].type == wanted, "The updates must be {}, not {}", wanted, others[0])
+    if combiner != "replace":
+        _has_combiner(x, combiner)
+    _gives(op, x.shape)
+
+
+@_rule(_TYPE_RULES, p.UPDATE)
+def _update(op: Op, x: Value, part: Value) -> None:
+    _keeps_rank(op, part)
+    _gives(op, x.shape)
+
+
+@_rule(_BOUNDS_RULES, p.UPDATE)
+def _update_is_inside(op: Op, x: Value, part: Value) -> None:
+    for axis, place in enumerate(() if 0 in part.shape else zip(op.indices, part.shape, x.shape)):
+        if numbers := _numbers(*place):
+            start, count, size = numbers
+            expect(0 <= start <= size - count, "{} at {} on axis {} is outside {}", part, start, axis, x)
+
+
+@_rule(_TYPE_RULES, p.REDUCE)
+def _reduce(op: Op, x: Value, *, combiner: str, axes: Sequence[int], block: int = 0) -> None:
+    _has_combiner(x, combiner)
+    _has_axes(x, *axes)
+    shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
+    if block:
+        expect(block > 0 and axes and op.result.rank == len(shape) + 1, "With a block, the first of the axes stays")
+        sizes = _numbers(x.shape[axes[0]], op.result.shape[axes[0]])
+        shape.insert(axes[0], op.result.shape[axes[0]])
+        expect(not sizes or sizes[1] == -(-sizes[0] // block), "The result must have an element for each block")
+    _gives(op, shape)
+
+
+@_rule(_TYPE_RULES, p.SCAN)
+def _scan(op: Op, x: Value, *, combiner: str, axis: int) -> None:
+    _has_combiner(x, combiner)
+    _has_axes(x, axis)
+    _gives(op, x.shape)
+
+
+@_rule(_TYPE_RULES, p.ARGSORT)
+def _argsort(op: Op, keys: Value) -> None:
+    expect(keys.dtype is dtypes.int64 and keys.rank, "The keys must be rows of i64, not {}", keys)
+    _gives(op, keys.shape)
+
+
+@_rule(_TYPE_RULES, p.DOT)
+def _dot(op: Op, a: Value, b: Value, *, batch: int, depth: int) -> None:
+    fits = min(batch, depth) >= 0 and batch + depth <= min(a.rank, b.rank) and a.dtype is b.dtype
+    fits = fits and (*a.shape[:batch], *a.shape[a.rank - depth :]) == b.shape[: batch + depth]
+    expect(fits, "{} and {} do not share {} batch and {} depth axes", a, b, batch, depth)
+    _gives(op, (*a.shape[: a.rank - depth], *b.shape[batch + depth :]))
+
+
+def _is_template(message: str, fields: int) -> None:
+    try:
+        found = [parts[1:] for parts in string.Formatter().parse(message) if parts[1] is not None]
+    except ValueError:
+        found = None
+    expect(found == [("", "", None)] * fields, "The message needs a {{}} for each index, and its other braces doubled")
+
+
+@_rule(_TYPE_RULES, p.CHECK)
+def _check_condition(op: Op, condition: Value, *, message: str, code: int) -> None:
+    expect(condition.type == _TRUTH, "The condition must be a bool[], not {}", condition)
+    expect(0 < code < 256, "{} is not the code of an error", code)
+    _is_template(message, len(op.indices))
+
+
+@_rule(_TYPE_RULES, p.BOX, p.UNBOX)
+def _box(op: Op, x: Value) -> None:
+    boxed, plain = (op.result, x) if op.kind is p.BOX else (x, op.result)
+    expect(boxed.is_box and not plain.is_box, "{} cannot turn {} into {}", op.kind, x, op.result)
+    expect(x.dtype is op.result.dtype, "{} keeps the dtype", op.kind)
+
+
+@_rule(_TYPE_RULES, *_CALLBACKS)
+def _callback(op: Op, *operands: Value, token: str) -> None:
+    """Its further attributes, and its types, are the business of the function that is bound."""
+
+
+@_rule(_TYPE_RULES, p.VARIABLE)
+def _variable(op: Op, *, name: str) -> None:
+    """A name is all it takes."""
+
+
+@_rule(_TYPE_RULES, p.LIST_COPY, p.LIST_SIZE, p.LIST_RESIZE, p.LIST_HAS, p.LIST_SET)
+def _list(op: Op, handle: Value, *others: Value) -> None:
+    expect(handle.dtype is dtypes.variant and not handle.type.shape, "A list is a variant[], not {}", handle)
+
+
+@_rule(_TYPE_RULES, p.LIST_GET)
+def _list_get(op: Op, handle: Value, *, message: str, code: int) -> None:
+    _list(op, handle)
+    expect(0 < code < 256, "{} is not the code of an error", code)
+    _is_template(message, 0)
+
+
+@_rule(_BOUNDS_RULES, p.LIST_NEW, p.LIST_RESIZE)
+def _list_size_is_natural(op: Op, *operands: Value) -> None:
+    expect(min(_numbers(*op.indices), default=0) >= 0, "The size of a list must not be negative")
+
+
+def _check_bounds(op: Op) -> None:
+    for result in op.results:
+        for dim in result.free_dims():
+            expect(dim.known is None or dim.known >= 0, "A dimension of {} is negative", result)
+    _apply(_BOUNDS_RULES.get(op.kind), op)
+
+
+def _infer(kind: Kind, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Sequence[Type] | None:
+    if kind in _FIXED_RESULTS or not operands:
+        return _FIXED_RESULTS.get(kind)
+    if kind.traits & Trait.ELEMENTWISE and kind not in (p.CONVERT, p.BITCAST):
+        return [_elementwise_type(kind, operands)]
+    if kind in (p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT):
+        return [operands[0].type]
+    return [Type(operands[0].dtype, None)] if kind is p.BOX else None
+
+
+def _ends_run(op: Op) -> bool:
+    return op.kind is p.CHECK and op.operand.known is not None and not op.operand.known
+
+
+DIALECT = Dialect(p.PRIMITIVES, _infer, _check, _check_bounds, _ends_run)
