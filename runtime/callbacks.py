@@ -91,7 +91,8 @@ def bind(
     if token.startswith(HOST_PREFIX):
         return Callback(token, partial(find_host_op(token.removeprefix(HOST_PREFIX)), host, **attrs), results)
     require_bound(py_funcs, [token])
-    return Callback(token, py_funcs[token], results)
+    function = py_funcs[token]
+    return Callback(token, lambda *arrays: function(*(x if x.ndim else x[()] for x in arrays)), results)
 
 
 def require_bound(py_funcs: Mapping[str, Callable[..., Any]], tokens: Sequence[str]) -> None:

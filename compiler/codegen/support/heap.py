@@ -1,0 +1,127 @@
+"""Counted blocks of memory. A freed block waits in a list for its size, so steady calls touch no fresh page."""
+
+import ctypes
+
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.llvm import BOOL, I32, I64, NULL, PTR, U64, VOID, Reg, const
+from tflower.compiler.codegen.records import Record
+from tflower.compiler.codegen.support.routine import locked, return_if, routine
+from tflower.runtime.abi import Header, Slot
+
+HEADER = ctypes.sizeof(Header)
+LARGEST = 1 << 46
+"""No block is larger, so sums of sizes cannot overflow."""
+_MOST_KEPT = 1 << 29
+_CLASSES = 192
+_HUGE_PAGE = 1 << 21
+_MADV_HUGEPAGE = 14
+
+
+class _Heap(ctypes.Structure):
+    _fields_ = (("lock", ctypes.c_int64), ("kept", ctypes.c_int64), ("waiting", ctypes.c_void_p * _CLASSES))
+
+
+def _heap() -> Record:
+    return Record(_Heap, llvm.current().unit.zeroed("tflower.heap", ctypes.sizeof(_Heap)))
+
+
+def data_of(owner: Reg) -> Reg:
+    return owner.at(HEADER)
+
+
+@routine(PTR, I64)
+def allocate(size: Reg) -> Reg:
+    """The header of a new block with one reference, or null. Sizes go in four steps to the doubling."""
+    return_if(size.to(U64) > LARGEST, NULL)
+    last_line = llvm.maximum(size - 1, 0) >> 6
+    shift = llvm.maximum(61 - llvm.pure_call("llvm.ctlz.i64", I64, last_line, const(False, BOOL)), 0)
+    steps = (last_line >> shift) + 1
+    size_class, capacity, heap = 4 * shift + steps, (steps << shift) * 64, _heap()
+    waiting = heap.waiting.at(size_class, PTR)
+    with locked(heap.field("lock")):
+        found = llvm.Variable(waiting.load(PTR))
+        with llvm.when(found.get().ne(NULL)):
+            waiting.store(Record(Header, found.get()).next)
+            heap.kept = heap.kept - capacity
+    with llvm.when(found.get().eq(NULL), rarely=True):
+        found.set(_fresh(capacity + HEADER))
+        return_if(found.get().eq(NULL), NULL)
+    block = Record(Header, found.get())
+    block.refs, block.size_class, block.capacity, block.is_list = 1, size_class, capacity, 0
+    return block.address
+
+
+def _fresh(size: Reg) -> Reg:
+    is_huge, address = size >= _HUGE_PAGE, llvm.stack(8, 8)
+    status = llvm.call("posix_memalign", I32, address, llvm.select(is_huge, _HUGE_PAGE, 64), size)
+    memory = llvm.select(status.eq(0), address.load(PTR), NULL)
+    with llvm.when(is_huge & status.eq(0)):
+        llvm.call("madvise", I32, memory, size & -_HUGE_PAGE, const(_MADV_HUGEPAGE, I32))
+    return memory
+
+
+@routine(VOID, PTR)
+def retain(owner: Reg) -> None:
+    with llvm.when(owner.ne(NULL)):
+        Record(Header, owner).field("refs").atomic("add", 1)
+
+
+def is_unshared(owner: Reg) -> Reg:
+    """Whether there is a block, and the caller's is the only reference to it."""
+    answer = llvm.Variable(const(False, BOOL))
+    with llvm.when(owner.ne(NULL)):
+        answer.set(Record(Header, owner).field("refs").observe().eq(1))
+    return answer.get()
+
+
+@routine(VOID, PTR)
+def release(owner: Reg) -> None:
+    return_if(owner.eq(NULL))
+    block, heap = Record(Header, owner), _heap()
+    with llvm.when(block.field("refs").observe().ne(1)):
+        return_if(block.field("refs").atomic("sub", 1).ne(1))
+    with llvm.when(block.is_list.ne(0)):
+        with llvm.loop(0, block.size) as position:
+            release(Record(Slot, data_of(block.slots))[position].owner)
+        release(block.slots)
+    with llvm.when(heap.kept + block.capacity > _MOST_KEPT, rarely=True):
+        llvm.call("free", VOID, owner)
+        llvm.return_()
+    waiting = heap.waiting.at(block.size_class, PTR)
+    with locked(heap.field("lock")):
+        block.next = waiting.load(PTR)
+        waiting.store(owner)
+        heap.kept = heap.kept + block.capacity
+
+
+@routine(VOID, PTR, I64)
+def release_all(owners: Reg, count: Reg) -> None:
+    with llvm.loop(0, count) as position:
+        release(owners.at(position, PTR).load(PTR))
+
+
+@routine(PTR, PTR, I64)
+def duplicate(data: Reg, size: Reg) -> Reg:
+    """A new block with a copy of these bytes, or null."""
+    owner = allocate(size)
+    with llvm.when(owner.ne(NULL)):
+        llvm.copy_bytes(data_of(owner), data, size)
+    return owner
+
+
+@routine(VOID)
+def trim() -> None:
+    """Give the waiting blocks back to the C library."""
+    heap = _heap()
+    with locked(heap.field("lock")):
+        with llvm.loop(0, _CLASSES) as size_class, llvm.forever() as emptied:
+            waiting = heap.waiting.at(size_class, PTR)
+            block = Record(Header, waiting.load(PTR))
+            llvm.jump_if(block.address.eq(NULL), emptied)
+            waiting.store(block.next)
+            llvm.call("free", VOID, block.address)
+        heap.kept = 0
+
+
+def unlock_after_fork() -> None:
+    _heap().lock = 0

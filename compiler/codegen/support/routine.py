@@ -1,0 +1,58 @@
+"""A support function: a Python function that emits its body, and that emitted code can call."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.llvm import I32, PTR, VOID, Number, Reg, Ty, Unit
+
+ROUTINES: dict[str, "Routine"] = {}
+
+
+@dataclass(frozen=True)
+class Routine:
+    name: str
+    result: Ty
+    params: tuple[Ty, ...]
+    body: Callable[..., Reg | None]
+
+    def __call__(self, *arguments: Number) -> Reg:
+        typed = (a if isinstance(a, Reg) else llvm.const(a, ty) for a, ty in zip(arguments, self.params, strict=True))
+        return llvm.call(self.name, self.result, *typed)
+
+    @property
+    def address(self) -> Reg:
+        declaration = f"declare {self.result} @{self.name}({', '.join(map(str, self.params))})"
+        llvm.current().unit.declarations.setdefault(self.name, declaration)
+        return Reg(PTR, f"@{self.name}")
+
+    def define(self, unit: Unit, linkage: str) -> None:
+        with unit.function(self.name, self.result, self.params, linkage) as function:
+            result = self.body(*function.params)
+            if self.result != VOID:
+                llvm.return_(result)
+
+
+def routine(result: Ty, *params: Ty) -> Callable[[Callable[..., Reg | None]], Routine]:
+    def register(body: Callable[..., Reg | None]) -> Routine:
+        name = f"tflower_{body.__name__.lstrip('_')}"
+        ROUTINES[name] = Routine(name, result, params, body)
+        return ROUTINES[name]
+
+    return register
+
+
+def return_if(condition: Reg, value: Reg | None = None) -> None:
+    with llvm.when(condition):
+        llvm.return_(value)
+
+
+@contextmanager
+def locked(lock: Reg) -> Iterator[None]:
+    """Hold the spin lock at this address, which is only ever held for a few instructions."""
+    with llvm.forever() as acquired:
+        llvm.jump_if(lock.atomic("xchg", 1).eq(0), acquired)
+        llvm.call("sched_yield", I32)
+    yield
+    lock.publish(0)

@@ -1,0 +1,92 @@
+"""The start and end of a call: the floating-point mode, failures, and the chance to interrupt a loop."""
+
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Reg, const
+from tflower.compiler.codegen.records import Record
+from tflower.compiler.codegen.support.routine import return_if, routine
+from tflower.runtime import errors
+from tflower.runtime.abi import MESSAGE_SIZE, Run
+
+STACK_BYTES = 1 << 20
+"""How far recursion may take the stack below the entry."""
+POLL_BUDGET = 1 << 22
+"""Roughly the instructions between two looks at the clock."""
+_POLL_NANOSECONDS = 50_000_000
+_FLUSH_X86, _FLUSH_ARM = 0x8040, 1 << 24
+_CLOCK_MONOTONIC = 1
+
+
+def float_mode() -> Reg:
+    if not llvm.current().unit.target.is_x86:
+        return llvm.call("llvm.aarch64.get.fpcr", I64)
+    word = llvm.stack(4, 4)
+    llvm.call("llvm.x86.sse.stmxcsr", VOID, word)
+    return word.load(I32).to(I64)
+
+
+def set_float_mode(mode: Reg) -> None:
+    if not llvm.current().unit.target.is_x86:
+        llvm.call("llvm.aarch64.set.fpcr", VOID, mode)
+        return
+    word = llvm.stack(4, 4)
+    word.store(mode.to(I32))
+    llvm.call("llvm.x86.sse.ldmxcsr", VOID, word)
+
+
+def flushing(mode: Reg) -> Reg:
+    """The mode with denormals flushed to zero."""
+    return mode | (_FLUSH_X86 if llvm.current().unit.target.is_x86 else _FLUSH_ARM)
+
+
+def new_run(bindings: Reg, pool: Reg, poll: Reg = NULL) -> Record:
+    run = Record.on_stack(Run)
+    run.bindings, run.pool, run.poll, run.budget, run.last_poll = bindings, pool, poll, POLL_BUDGET, 0
+    run.stack_floor, run.held, run.node = run.address.at(-STACK_BYTES), NULL, NULL
+    return run
+
+
+def execute(run: Record, main: Reg, inputs: Record, outputs: Record) -> Reg:
+    """Run a program and give its status. On success the caller owns the outputs."""
+    run.float_mode = mode = float_mode()
+    set_float_mode(flushing(mode))
+    status = llvm.call(main, I32, run.address, inputs.address, outputs.address)
+    set_float_mode(mode)
+    return status
+
+
+def describe(run: Record, node: Reg, template: Reg, *details: Reg) -> None:
+    """Say why the run fails. `template` is for `printf`."""
+    run.node = node
+    llvm.call("snprintf", I32, run.message, MESSAGE_SIZE, template, *details, fixed=3)
+
+
+@routine(VOID, PTR, PTR, PTR, PTR, I64)
+def describe_shape(run: Reg, node: Reg, ending: Reg, dims: Reg, rank: Reg) -> None:
+    """Say that a tensor of this shape came where it does not fit."""
+    record, text = Record(Run, run), llvm.current().unit.string
+    record.node = node
+    length = llvm.Variable(0)
+
+    def append(template: Reg, detail: Reg) -> None:
+        end = record.message.at(length.get())
+        written = llvm.call("snprintf", I32, end, MESSAGE_SIZE - length.get(), template, detail, fixed=3)
+        length.set(llvm.minimum(length.get() + written.to(I64), MESSAGE_SIZE - 1))
+
+    append(text("%s"), text("Got a tensor of shape ["))
+    with llvm.loop(0, rank) as axis:
+        append(llvm.select(axis.eq(0), text("%lld"), text(",%lld")), dims.at(axis, I64).load(I64))
+    append(text("] %s"), ending)
+
+
+@routine(I32, PTR)
+def poll(address: Reg) -> Reg:
+    """A loop calls this when the run's budget is spent, and ends with any status but 0."""
+    run, time = Record(Run, address), llvm.stack(16, 8)
+    run.budget = POLL_BUDGET
+    return_if(run.poll.eq(NULL), const(errors.OK, I32))
+    llvm.call("clock_gettime", I32, const(_CLOCK_MONOTONIC, I32), time)
+    now, before = time.load(I64) * 1_000_000_000 + time.at(1, I64).load(I64), run.last_poll
+    return_if(before.ne(0) & (now - before < _POLL_NANOSECONDS), const(errors.OK, I32))
+    run.last_poll = now
+    return_if(before.eq(0), const(errors.OK, I32))
+    return llvm.call(run.poll, I32, address)

@@ -1,0 +1,116 @@
+"""The records that Python and native code share. The code generator reads its offsets from here."""
+
+from ctypes import Structure, c_char, c_int32, c_int64, c_void_p
+from typing import Any
+
+VERSION = 1
+"""Of these records and of a program's description."""
+MAX_RANK = 13
+"""Of a tensor that enters or leaves a function, a list or a callback."""
+MAX_THREADS = 256
+MESSAGE_SIZE = 1024
+PYTHON_ERROR = -1
+"""The status while a Python exception is pending."""
+
+
+def _words(names: str) -> list[tuple[str, Any]]:
+    """Fields of 64 bits; a star marks a pointer."""
+    return [(name.lstrip("*"), c_void_p if name[0] == "*" else c_int64) for name in names.split()]
+
+
+class Header(Structure):
+    """Stands before the data of each counted block of memory. A list is a header alone."""
+
+    _fields_ = _words("refs size_class capacity *next is_list size *slots lock")
+
+
+class Slot(Structure):
+    """A tensor. `owner` is the header of the block that holds the data; null if the data outlive the run anyway."""
+
+    _fields_ = [*_words("*data *owner rank"), ("dims", c_int64 * MAX_RANK)]
+
+
+class Tensor(Structure):
+    """`tflower_tensor` of the C interface."""
+
+    _fields_ = [*_words("*data *shape"), ("rank", c_int32), ("dtype", c_int32)]
+
+
+class Run(Structure):
+    """One call of a program.
+
+    `bindings` is an array of pointers: the constants, the handles of the constant strings, each variable's list,
+    then a function and its user data for each callback. `poll` is asked now and then whether a loop must stop.
+    """
+
+    _fields_ = [
+        *_words("*bindings *pool *poll budget last_poll *stack_floor float_mode *held *node"),
+        ("message", c_char * MESSAGE_SIZE),
+    ]
+
+
+class Share(Structure):
+    """A thread's part of a job, on a cache line of its own."""
+
+    _fields_ = _words("next end *pool *thread _0 _1 _2 _3")
+
+
+class Pool(Structure):
+    """Zeros, with `threads` set, are a pool that has not started."""
+
+    _fields_ = [
+        *_words("threads started is_busy sleepers _0 _1 _2 _3"),
+        *_words("job is_open inside *function *arguments chunk is_stopping _4"),
+        ("mutex", c_char * 64),
+        ("condition", c_char * 64),
+        ("shares", Share * MAX_THREADS),
+    ]
+
+
+class Port(Structure):
+    """What an input or output looks like to Python. A size of -1 is free."""
+
+    _fields_ = [*_words("*descriptor item_size rank"), ("dims", c_int64 * MAX_RANK)]
+
+
+class Entry(Structure):
+    """All that the Python entry knows of a program. Arguments that do not fit go to `miss`, a failure to `fail`."""
+
+    _fields_ = _words(
+        "*main *bindings *pool is_brief returns_tuple input_count *inputs output_count *outputs *miss *fail"
+    )
+
+
+class Binding(Structure):
+    """The user data of the Python trampoline. `accept` turns any other result into a tuple of dense arrays."""
+
+    _fields_ = _words("*function *accept takes_scalars")
+
+
+class NumpyArray(Structure):
+    """The start of NumPy's `PyArrayObject`."""
+
+    _fields_ = [
+        *_words("refs *type *data"),
+        ("rank", c_int32),
+        *_words("*dims *strides *base *descriptor"),
+        ("flags", c_int32),
+    ]
+
+
+CPYTHON_FUNCTIONS = (
+    "Py_IncRef Py_DecRef PyObject_Vectorcall PyObject_CallFunction PyTuple_New PyTuple_SetItem PyTuple_GetItem "
+    "PyCapsule_New PyCapsule_GetPointer PyEval_SaveThread PyEval_RestoreThread PyGILState_Ensure PyGILState_Release "
+    "PyErr_CheckSignals PyErr_Fetch PyErr_NormalizeException"
+).split()
+NUMPY_FUNCTIONS = {"PyArray_Type": 2, "PyArray_Return": 76, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+"""With their places in NumPy's table."""
+
+
+class Python(Structure):
+    """Native code reaches CPython and NumPy only through this, so that it links without them."""
+
+    _fields_ = [
+        *((name, c_void_p) for name in (*CPYTHON_FUNCTIONS, *NUMPY_FUNCTIONS, "none")),
+        ("descriptors", c_void_p * 32),  # By DataType number.
+    ]
