@@ -128,9 +128,19 @@ def next_after(x: Value, towards: Value) -> Value:
     return core.select(core.is_nan(x) | core.is_nan(towards), math.nan, core.bitcast(stepped, x.dtype))
 
 
-def _chain_rule(formula: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+def _chain_rule(slope: Callable[[Value], Value]) -> Callable[[Value, Value], Value]:
     """The op that takes a function's result and the gradient there to the gradient at its argument."""
-    return lambda y, dy: widened(formula)(core.conjugate(y), core.conform(dy, y.shape))
+    return lambda y, dy: widened(lambda y, dy: dy * slope(y))(y, core.conform(dy, y.shape))
+
+
+def _chain_rule_with_pole(slope: Callable[[Value], Value]) -> Callable[[Value, Value], Value]:
+    """A gradient of zero stays zero where the slope is infinite. These ops, unlike the others, conjugate."""
+
+    def lower(y: Value, dy: Value) -> Value:
+        gradient = _chain_rule(slope)(core.conjugate(y), dy)
+        return core.select(core.equal(core.reshape(dy, y.shape), 0), 0, gradient)
+
+    return lower
 
 
 _UNARY: dict[str, Callable[[Value], Value]] = {
@@ -179,17 +189,17 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "Xlog1py": lambda x, y: core.select(core.equal(x, 0), 0, x * core.log1p(y)),
 }
 _GRADIENTS: dict[str, Callable[[Value, Value], Value]] = {
-    "ReciprocalGrad InvGrad": lambda y, dy: -dy * y * y,
-    "SqrtGrad": lambda y, dy: 0.5 * dy / y,
-    "RsqrtGrad": lambda y, dy: -0.5 * (dy * y) * (y * y),
-    "SigmoidGrad": lambda y, dy: dy * y * (1 - y),
-    "TanhGrad": lambda y, dy: dy * (1 - y * y),
+    "ReciprocalGrad InvGrad": _chain_rule_with_pole(lambda y: -y * y),
+    "SqrtGrad": _chain_rule_with_pole(lambda y: 0.5 / y),
+    "RsqrtGrad": _chain_rule_with_pole(lambda y: -0.5 * y * y * y),
+    "SigmoidGrad": _chain_rule(lambda y: y * (1 - y)),
+    "TanhGrad": _chain_rule(lambda y: 1 - y * y),
 }
 
 for _names, _unary in _UNARY.items():
     op(_names, UNARY)(_unary)
 for _names, _binary in _BINARY.items():
     op(_names, BINARY)(_binary)
-for _names, _formula in _GRADIENTS.items():
-    op(_names, GRADIENT)(_chain_rule(_formula))
+for _names, _gradient in _GRADIENTS.items():
+    op(_names, GRADIENT)(_gradient)
 op("Atan2", "y: T, x: T -> z: T")(core.atan2)

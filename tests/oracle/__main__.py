@@ -1,0 +1,113 @@
+"""Compares every op with real TensorFlow: `python tests/oracle [FAMILY | FAMILY.GENERATOR | Op ...]`.
+
+TFLOWER_ORACLE_PYTHON names an interpreter that has TensorFlow. notation.py says how to write a case.
+"""
+
+import argparse
+import importlib
+import inspect
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import NamedTuple
+
+FOLDER = Path(__file__).parent
+sys.path.append(str(FOLDER.parent / "support"))
+
+import answers  # noqa: E402
+import comparison  # noqa: E402
+import graphs  # noqa: E402
+import notation  # noqa: E402
+import signatures  # noqa: E402
+
+from tflower.compiler.ops import OPS  # noqa: E402
+
+FAMILIES = sorted(path.stem for path in FOLDER.glob("cases/*.py"))
+
+
+class Entry(NamedTuple):
+    name: str
+    case: notation.Case
+    op_types: set
+    question: answers.Question
+
+
+ENTRIES = []  # The workers inherit it, since a case's view cannot be pickled.
+
+
+def entries_of(module):
+    for name, generator in inspect.getmembers(module, inspect.isgeneratorfunction):
+        if generator.__module__ == module.__name__ and not name.startswith("_"):
+            label = f"{module.__name__.removeprefix('cases.')}.{name}"
+            notation.reseed(label)
+            for index, case in enumerate(generator()):
+                case = case if isinstance(case, notation.Case) else notation.case(case)
+                program = graphs.build(case)
+                yield Entry(f"{label}[{index}]", case, program.op_types, answers.about_program(program))
+
+
+def is_chosen(entry, names):
+    return not names or any(
+        entry.name.startswith((f"{n}.", f"{n}[")) or n in (entry.name, *entry.op_types) for n in names
+    )
+
+
+def check(position):
+    return comparison.check(ENTRIES[position].case, ENTRIES[position].question.answer())
+
+
+def faults(jobs):
+    """What is wrong with each entry, in order. Once a worker has crashed, one goes on alone to find the cause."""
+    done = 0
+    while done < len(ENTRIES):
+        try:
+            with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+                for fault in pool.map(check, range(done, len(ENTRIES))):
+                    done += 1
+                    yield fault
+        except BrokenProcessPool:
+            if jobs == 1:
+                done += 1
+                yield "the process crashed"
+            jobs = 1
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="tests/oracle", description=__doc__)
+    parser.add_argument("names", nargs="*", help="families, generators, single cases or ops; by default all")
+    parser.add_argument("-j", "--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--table", action="store_true", help="only check signatures, and that every op has a case")
+    options = parser.parse_args()
+    named = {name.partition(".")[0] for name in options.names}
+    if unknown := named - {*FAMILIES, *OPS}:
+        parser.error(f"neither a family nor an op: {', '.join(sorted(unknown))}")
+    modules = [
+        importlib.import_module(f"cases.{name}") for name in (named if named and named <= {*FAMILIES} else FAMILIES)
+    ]
+    chosen = [entry for module in modules for entry in entries_of(module) if is_chosen(entry, options.names)]
+    if not chosen:
+        parser.error("there is no such case")
+    covered = {type for entry in chosen if not entry.case.must_fail for type in entry.op_types}
+    types = sorted((covered | named) & OPS.keys() if named else OPS)
+    ENTRIES.extend([] if options.table else chosen)
+    answers.ask([*map(answers.about_op, types), *(entry.question for entry in ENTRIES)])
+
+    failures = [
+        f"{t}: {text}" for t in types for text in signatures.disagreements(OPS[t], answers.about_op(t).answer())
+    ]
+    if missing := [type for type in types if type not in covered]:
+        failures.append(f"These ops have no case: {' '.join(missing)}")
+    print(*failures, sep="\n", end="\n" if failures else "", flush=True)
+    for fault, entry in zip(faults(options.jobs), ENTRIES):
+        if fault:
+            failures.append(fault)
+            print(f"{entry.name} {graphs.describe(entry.case)}\n    {fault}", flush=True)
+    print(f"{len(ENTRIES)} cases of {len(types)} ops: {len(failures)} failures")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

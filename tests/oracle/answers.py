@@ -1,0 +1,64 @@
+"""TensorFlow's answers, asked for in one batch and kept under build/."""
+
+import hashlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from tflower.compiler.formats.tensors import encode_tensor
+from tflower.runtime import errors
+
+CACHE = Path(__file__).parents[2] / "build" / "oracle"
+SCRIPT = Path(__file__).with_name("tensorflow_side.py")
+VARIABLE = "TFLOWER_ORACLE_PYTHON"
+_STOPPED = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)  # From outside: not the fault of a case.
+
+
+class Question(NamedTuple):
+    path: str
+    function: str
+    arguments: tuple
+
+    def answer(self):
+        return pickle.loads(Path(self.path).read_bytes())
+
+
+def _interpreter():
+    return os.environ.get(VARIABLE) or sys.exit(f"Set {VARIABLE} to a Python that has TensorFlow")
+
+
+def _path(*parts):
+    return str(CACHE / hashlib.sha256(repr((_interpreter(), parts)).encode()).hexdigest()[:32])
+
+
+def about_op(type):
+    return Question(_path(type), "op_def", (type,))
+
+
+def about_program(program):
+    graph = program.graph.SerializeToString(deterministic=True)
+    feeds = [encode_tensor(x).SerializeToString() for x in program.feeds.values()]
+    path = _path(graph, feeds, program.fetches, program.targets)
+    return Question(path, "run", (graph, program.feeds, program.fetches, program.targets))
+
+
+def ask(questions):
+    """Make sure that each has an answer. If one brings TensorFlow down, that is its answer, and the rest go on."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    while pending := [tuple(question) for question in questions if not Path(question.path).exists()]:
+        with tempfile.NamedTemporaryFile() as batch:
+            pickle.dump(pending, batch)
+            batch.flush()
+            # Isolated mode keeps this folder's modules from shadowing TensorFlow's imports.
+            done = subprocess.run([_interpreter(), "-I", SCRIPT, batch.name], capture_output=True, text=True)
+        if done.returncode > 0 or -done.returncode in _STOPPED:
+            sys.exit(f"TensorFlow's side failed:\n{done.stderr[-3000:]}")
+        if done.returncode:
+            culprit = next((path for path, *_ in pending if not Path(path).exists()), None)
+            if culprit:
+                Path(culprit).write_bytes(pickle.dumps((errors.INTERNAL, f"It crashed: {done.stderr[-300:]}")))

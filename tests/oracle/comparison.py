@@ -1,0 +1,78 @@
+"""tflower's side of a case, held against TensorFlow's answer."""
+
+import traceback
+
+import engines
+import numpy as np
+from graphs import build
+
+from tflower.runtime import dtypes, errors
+
+_TOLERANCES = {"float64": 1e-10, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+
+
+def _run(program, dynamic):
+    from direct import to_module
+
+    run = getattr(engines, "run", engines.interpret)
+    return run(to_module(program), *program.feeds.values(), dynamic=dynamic)
+
+
+def _difference(case, ours, theirs):
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
+        return f"{ours.dtype}{list(ours.shape)} instead of {theirs.dtype}{list(theirs.shape)}"
+    dtype = dtypes.as_dtype(theirs.dtype)
+    if dtype.kind in "fc":
+        usual, wide = _TOLERANCES[dtype.real_dtype.name], np.complex128 if dtype.is_complex else np.float64
+        rtol, atol = (usual if tolerance is None else tolerance for tolerance in (case.rtol, case.atol))
+        agrees = np.isclose(ours.astype(wide), theirs.astype(wide), rtol, atol, equal_nan=True)
+    elif dtype.is_integer and case.atol:
+        agrees = np.abs(ours.astype(np.float64) - theirs) <= case.atol
+    else:
+        agrees = np.asarray(ours == theirs)
+    if agrees.all():
+        return None
+    places = np.argwhere(~agrees)
+    shown = (f"{place.tolist()} is {ours[tuple(place)]!r}, not {theirs[tuple(place)]!r}" for place in places[:3])
+    return f"{len(places)} of {ours.size} elements differ: {'; '.join(shown)}".replace("np.", "")
+
+
+def _fault(case, program, dynamic, answer):
+    try:
+        results = _run(program, dynamic)
+    except errors.OpError as error:
+        if not case.must_fail or isinstance(error, errors.InternalError):
+            return f"raised {error!r}"
+        if case.same_error and error.error_code != answer[0]:
+            return f"raised {error!r} instead of {errors.error_class(answer[0]).__name__}: {answer[1][:200]}"
+        return None
+    if case.must_fail:
+        return f"gave a result, where TensorFlow says: {answer[1][:200]}"
+    if case.view:
+        results, answer = case.view(*results), case.view(*answer)
+        results, answer = (x if isinstance(x, list | tuple) else [x] for x in (results, answer))
+    for index, (ours, theirs) in enumerate(zip(results, answer, strict=True)):
+        if difference := _difference(case, ours, theirs):
+            return f"output {index}: {difference}"
+    return None
+
+
+def check(case, answer):
+    """What is wrong, or None. Sizes are static and dynamic in turn, and settings fed and constant."""
+    if isinstance(answer, tuple) != case.must_fail:
+        return "TensorFlow raised no error" if case.must_fail else f"TensorFlow raised: {answer[1][:400]}"
+    if case.must_fail and answer[1].startswith("No OpKernel"):
+        return "TensorFlow fails only for lack of a kernel"
+    fed, fixed = build(case), build(case, constants=True)
+    if not (fed.fetches or case.must_fail):
+        return "the case has nothing to compare"
+    for program in [fed] if len(fed.feeds) == len(fixed.feeds) else [fed, fixed]:
+        for dynamic in (False, True) if any(x.ndim for x in program.feeds.values()) else (False,):
+            try:
+                fault = _fault(case, program, dynamic, answer)
+            except Exception:
+                fault = traceback.format_exc(limit=-4)
+            if fault:
+                return f"[{'dynamic' if dynamic else 'static'}, {'fed' if program is fed else 'constant'}] {fault}"
+    return None
