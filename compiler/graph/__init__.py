@@ -1,1 +1,30 @@
-"""The graph that importers and `tflower.v1` fill."""
+"""TensorFlow's graphs: building them, reading and writing them, and translating them to IR."""
+
+from tflower.compiler.graph import operators
+from tflower.compiler.graph.building import build, raw
+from tflower.compiler.graph.conversion import constant, convert_to_tensor
+from tflower.compiler.graph.functions import FunctionGraph
+from tflower.compiler.graph.graphs import Graph, get_default_graph, init_scope, name_scope
+from tflower.compiler.graph.inference import constant_value
+from tflower.compiler.graph.operations import Operation
+from tflower.compiler.graph.shapes import Dimension, TensorShape
+from tflower.compiler.graph.tensors import Tensor, TensorLike
+
+__all__ = [
+    "Dimension",
+    "FunctionGraph",
+    "Graph",
+    "Operation",
+    "Tensor",
+    "TensorLike",
+    "TensorShape",
+    "build",
+    "constant",
+    "constant_value",
+    "convert_to_tensor",
+    "get_default_graph",
+    "init_scope",
+    "name_scope",
+    "operators",
+    "raw",
+]
