@@ -171,7 +171,8 @@ class _Lowering:
         is_recursive = name in self._active
         types = [_ranked(value.type) if is_recursive else value.type.erased() for value in arguments]
         fixed = [None if is_recursive else _small_constant(value) for value in arguments]
-        facts = zip(types, (None if a is None else a.tobytes() for a in fixed), (value.contents for value in arguments))
+        lists = (value.contents and value.contents.facts for value in arguments)
+        facts = zip(types, (None if a is None else a.tobytes() for a in fixed), lists)
         key = (name, *facts)
         if key not in self._names:
             self._clone(key, self.module.functions[name], types, fixed, arguments)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.checks import agree, escape, require
-from tflower.compiler.core.emission import as_dim
+from tflower.compiler.core.emission import as_dim, constant
 from tflower.compiler.core.movement import reshape
-from tflower.compiler.ir.builder import current
+from tflower.compiler.ir.builder import Builder, current
 from tflower.compiler.ir.nodes import INDEX, Dim, Kind, PartialShape, Type, Value
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -44,19 +44,48 @@ class Contents:
     inner: Contents | None = None  # Of the lists in a list of lists.
     notes: dict[str, Any] = field(default_factory=dict)  # For the op that made the list to tell those that use it.
     was_read: bool = False
+    size: Dim | None = None  # The number of slots, if that never changes.
+    scope: Builder | None = None  # Where the list was made. A size from further in may differ from write to write.
+    aliases: list[Contents] = field(default_factory=list)  # Of the references that may turn out to be this list.
     revisions: ClassVar[int] = 0  # Counts the changes that came too late for a read: loops lower their bodies again.
 
+    @property
+    def facts(self) -> Hashable:
+        """Equal as long as code lowered for this list stays right."""
+        return self, self.is_set, self.shape, self.size
+
     def include(self, shape: PartialShape) -> None:
+        if shape and self.scope:
+            shape = tuple(None if isinstance(dim, Value) and not self.scope.sees(dim) else dim for dim in shape)
         joined = join_shapes(self.shape, shape) if self.is_set else shape
-        if self.was_read and (not self.is_set or joined != self.shape):
-            Contents.revisions += 1
+        if self.is_set and joined == self.shape:
+            return
+        Contents.revisions += self.was_read
         self.shape, self.is_set = joined, True
+        for alias in self.aliases:
+            alias.absorb(self)
+
+    def forget_size(self) -> None:
+        if self.size is not None:
+            Contents.revisions += 1
+            self.size = None
+            for alias in self.aliases:
+                alias.forget_size()
 
     def absorb(self, other: Contents) -> None:
         """Allow for this list being `other` at run time."""
-        if other is not self and other.is_set:
-            self.include(other.shape)
+        if other is self:
+            return
+        if self not in other.aliases:
+            other.aliases.append(self)
+        if other.size != self.size:
+            self.forget_size()
+        if other.inner:
             self.inner = self.inner or other.inner
+            self.inner.absorb(other.inner)
+        if other.is_set:
+            self.dtype = self.dtype if self.is_set else other.dtype
+            self.include(other.shape)
 
 
 def contents(handle: Value) -> Contents:
@@ -115,7 +144,7 @@ def variable(name: str, held: Contents) -> Value:
 def list_new(size: Dim, held: Contents) -> Value:
     require(size >= 0, "The size of a list must not be negative, but is {}", size)
     (handle,) = _create(p.LIST_NEW, (), [LIST], [size])
-    handle.contents = held
+    handle.contents, held.scope = held, held.scope or current()
     return handle
 
 
@@ -127,11 +156,15 @@ def list_copy(handle: Value) -> Value:
 
 
 def list_size(handle: Value) -> Value:
-    return _create(p.LIST_SIZE, [handle], [INDEX])[0]
+    size = contents(handle).size
+    if isinstance(size, int):
+        return constant(size)
+    return size if size is not None and current().sees(size) else _create(p.LIST_SIZE, [handle], [INDEX])[0]
 
 
 def list_resize(handle: Value, size: Dim) -> None:
     require(size >= 0, "The size of a list must not be negative, but is {}", size)
+    contents(handle).forget_size()
     _create(p.LIST_RESIZE, [handle], (), [size])
 
 
@@ -139,32 +172,36 @@ def list_has(handle: Value, position: Dim) -> Value:
     return _create(p.LIST_HAS, [handle], [Type(dtypes.bool_, ())], [position])[0]
 
 
-def element_shape(handle: Value) -> PartialShape:
+def element_shape(handle: Value, held: Contents | None = None) -> PartialShape:
     """What is known here of the shape of every tensor in a list."""
-    held = contents(handle)
+    held = held or contents(handle)
     held.was_read = True
     return in_scope(held.shape) if held.is_set else None
 
 
 def list_get(
-    handle: Value, position: Dim, if_empty: str = "The element was never written", error: type[OpError] | None = None
+    handle: Value,
+    position: Dim,
+    if_empty: str = "The element was never written",
+    error: type[OpError] | None = None,
+    held: Contents | None = None,
 ) -> Value:
-    """The tensor in a slot; a box if the list's tensors have no one rank."""
-    held, code = contents(handle), (error or InvalidArgumentError).error_code
-    type = Type(held.dtype, element_shape(handle))
+    """The tensor in a slot; a box if the list's tensors have no one rank. `held` is for a slot unlike the others."""
+    held, code = held or contents(handle), (error or InvalidArgumentError).error_code
+    type = Type(held.dtype, () if held.inner else element_shape(handle, held))
     (element,) = _create(p.LIST_GET, [handle], [type], [position], message=escape(if_empty), code=code)
     element.contents = held.inner
     return element
 
 
-def list_set(handle: Value, position: Dim, element: Value) -> None:
-    """Fails if there is no such slot."""
-    held = contents(handle)
+def list_set(handle: Value, position: Dim, element: Value, held: Contents | None = None) -> None:
+    """Fails if there is no such slot. `held` is for a slot unlike the others."""
+    held = held or contents(handle)
     if not held.is_set and element.dtype is dtypes.variant:
         held.dtype = element.dtype  # TensorFlow calls a TensorArray a resource.
     require(element.dtype is held.dtype, "Cannot store {} where {} is expected", element.dtype.name, held.dtype.name)
-    held.include(element.type.shape)
     if element.contents:
         held.inner = held.inner or element.contents
         held.inner.absorb(element.contents)
+    held.include(element.type.shape)
     _create(p.LIST_SET, [handle, element], (), [position])

@@ -7,6 +7,7 @@ from functools import reduce
 from tflower.compiler import core
 from tflower.compiler.formats.attributes import ShapeAttr
 from tflower.compiler.ir.nodes import Type, Value
+from tflower.compiler.ops.list_arithmetic import add_lists
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 
@@ -36,6 +37,8 @@ def add(x: Value, y: Value) -> Value:
 
 @op("AddN", "inputs: N * T -> sum: T")
 def add_n(inputs: list[Value]) -> Value:
+    if inputs[0].contents:
+        return reduce(add_lists, inputs)
     message = "Inputs to AddN must have the same shape, but have {} and {}"
     shape = reduce(lambda shape, x: core.agree(shape, x.shape, message), inputs[1:], inputs[0].shape)
     return reduce(core.add, (core.reshape(x, shape) for x in inputs))

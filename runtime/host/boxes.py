@@ -14,3 +14,8 @@ def box_shape(host: Host, x: Array) -> Array:
 @host_op("BoxElements")
 def box_elements(host: Host, x: Array) -> Array:
     return x.reshape(-1)
+
+
+@host_op("BoxReshape")
+def box_reshape(host: Host, x: Array, shape: Array) -> Array:
+    return x.reshape(shape)

@@ -1,0 +1,46 @@
+"""`AddN` and `ZerosLike` of TensorLists and optionals, which gradients need. A missing element counts as zero."""
+
+from tflower.compiler import core
+from tflower.compiler.ir.nodes import Value
+from tflower.compiler.ops import boxes, shapes
+from tflower.compiler.ops.elements import each
+from tflower.runtime import dtypes
+
+
+def zeros_like_list(handle: Value) -> Value:
+    result = core.list_new(core.list_size(handle), core.contents(handle))
+
+    def zero(i: Value) -> None:
+        x = core.list_get(handle, i)
+        zeros = (
+            [zeros_like_list(x)] if x.contents else boxes.map_elements(lambda x: [core.zeros(x.shape, x.dtype)], [x])
+        )
+        core.list_set(result, i, *zeros)
+
+    if core.element_shape(handle) is not None or core.contents(handle).is_set:
+        each(core.list_size(handle), lambda i: core.when(core.list_has(handle, i), lambda: zero(i)))
+    return result
+
+
+shapes.ZEROS_OF[dtypes.variant] = zeros_like_list
+
+
+def add_lists(a: Value, b: Value) -> Value:
+    size = core.list_size(b)
+    core.agree([core.list_size(a)], [size], "Trying to add two lists of tensors with different lengths: {} vs. {}")
+    if core.element_shape(b) is None and not core.contents(b).is_set:
+        return a
+    total = core.list_copy(a)
+    core.contents(total).absorb(core.contents(b))
+
+    def add(i: Value) -> None:
+        y = core.list_get(b, i)
+
+        def both() -> list[Value]:
+            x = core.list_get(total, i)
+            return [add_lists(x, y)] if x.contents else boxes.map_elements(lambda x, y: [x + y], [x, y])
+
+        core.list_set(total, i, *core.cond(core.list_has(total, i), both, lambda: [y]))
+
+    each(size, lambda i: core.when(core.list_has(b, i), lambda: add(i)))
+    return total

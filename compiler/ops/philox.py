@@ -1,0 +1,79 @@
+"""Philox 4x32 with ten rounds, from integer primitives: TensorFlow's generator, bit for bit.
+
+Words are held in 64 bits, so that one multiplication gives both halves of a product.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tflower.compiler import core
+from tflower.compiler.ir.builder import current
+from tflower.compiler.ir.nodes import Dim, Value
+from tflower.runtime import dtypes
+
+WORDS = 4  # That one value of the counter gives.
+_ROUNDS = 10
+_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+_SCRAMBLING_KEY = 0x02461E29_3EC8F720
+_LOW = 0xFFFFFFFF
+
+
+def unsigned(x: Dim) -> Value:
+    return core.convert(x, dtypes.uint64) if isinstance(x, Value) else core.constant(x, dtypes.uint64)
+
+
+def join_words(low: Value, high: Value) -> Value:
+    return low | (high << 32)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A key and the halves of a 128-bit counter, each a u64 scalar."""
+
+    key: Value
+    low: Value
+    high: Value
+
+    @classmethod
+    def from_seed(cls, seed: Value) -> Stream:
+        """The stream of a stateless op. Scrambling makes it not matter which of the two seeds varies."""
+        core.agree(seed.shape, [2], "The seed must have shape [2], not {}")
+        low, high = (unsigned(core.convert(core.pick(seed, i), dtypes.int64)) for i in range(2))
+        a, b, c, d = cls(unsigned(_SCRAMBLING_KEY), low, high).words(unsigned(0))
+        return cls(join_words(a, b), unsigned(0), join_words(c, d))
+
+    @classmethod
+    def of_node(cls, seed: int, seed2: int, advance: Dim) -> Stream:
+        """The stream of a stateful op, which then moves on by `advance`. Without seeds it starts anywhere."""
+        handle = core.variable(f"{current().node}:random:{seed}:{seed2}", core.Contents(dtypes.uint64, (3,), True))
+
+        def start() -> list[Value]:
+            key, high = (seed, seed2) if seed or seed2 else (core.entropy(), core.entropy())
+            return [core.stack([unsigned(key), unsigned(0), unsigned(high)])]
+
+        (state,) = core.cond(core.list_has(handle, 0), lambda: [core.list_get(handle, 0)], start)
+        stream = cls(*(core.pick(state, i) for i in range(3)))
+        core.list_set(handle, 0, core.stack([stream.key, *stream.counter(unsigned(advance))]))
+        return stream
+
+    def counter(self, offsets: Value) -> list[Value]:
+        """The low and high halves of the counter, this far on."""
+        low = self.low + offsets
+        return [low, self.high + core.convert(low < offsets, dtypes.uint64)]
+
+    def words(self, offsets: Value) -> list[Value]:
+        """The four random words for each offset from the counter."""
+        low, high = self.counter(offsets)
+        a, b, c, d = low & _LOW, low >> 32, high & _LOW, high >> 32
+        keys = [self.key & _LOW, self.key >> 32]
+        for _ in range(_ROUNDS):
+            first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
+            a, b, c, d = (second >> 32) ^ b ^ keys[0], second & _LOW, (first >> 32) ^ d ^ keys[1], first & _LOW
+            keys = [(key + step) & _LOW for key, step in zip(keys, _KEY_STEPS)]
+        return [a, b, c, d]
+
+    def blocks(self, count: Dim) -> list[Value]:
+        """The four random words for each of the next `count` values of the counter."""
+        return self.words(core.iota([count], 0, dtypes.uint64))

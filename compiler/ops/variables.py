@@ -1,0 +1,218 @@
+"""Variables, reference and resource. Either is a handle: a list of one slot that outlives the run."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
+from typing import Any
+
+from tflower.compiler import core
+from tflower.compiler.formats.attributes import ShapeAttr
+from tflower.compiler.ir.builder import current
+from tflower.compiler.ir.nodes import Trait, Value
+from tflower.compiler.ops import boxes, indexing, shapes, slicing
+from tflower.compiler.ops.basic import UNKNOWN_SHAPE
+from tflower.compiler.ops.table import op
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import DType
+from tflower.runtime.errors import FailedPreconditionError, OutOfRangeError
+
+# A handle counts as fresh state, or two variables that differ only in their nodes' names would be merged.
+
+
+@op("VariableV2", "-> ref: ref dtype", traits=Trait.READS)
+@op("VarHandleOp", "-> resource: resource", traits=Trait.READS)
+def variable(*, dtype: DType, shape: ShapeAttr = UNKNOWN_SHAPE, shared_name: str = "") -> Value:
+    name, dtype = shared_name or current().node, dtype.base_dtype
+    key = (variable, name, dtype)
+    held = current().recall(key) or core.Contents(dtype, shape.dims, True, notes={"name": name})
+    current().remember(key, held)
+    return core.variable(name, held)
+
+
+@op("Variable", "-> ref: ref dtype", traits=Trait.READS)
+def first_variable(*, dtype: DType, shape: ShapeAttr = UNKNOWN_SHAPE, shared_name: str = "") -> Value:
+    """This op is older than unknown ranks, and spells one as a scalar."""
+    return variable(dtype=dtype, shape=shape if shape.dims else UNKNOWN_SHAPE, shared_name=shared_name)
+
+
+@op("TemporaryVariable", "-> ref: ref dtype", traits=Trait.READS)
+def temporary_variable(*, dtype: DType, shape: ShapeAttr) -> Value:
+    handle = core.list_new(1, core.Contents(dtype, notes={"name": current().node}))
+    if shape.dims is not None and None not in shape.dims:
+        core.list_set(handle, 0, core.zeros([size or 0 for size in shape.dims], dtype))
+    return handle
+
+
+def _name(handle: Value) -> str:
+    return str(core.contents(handle).notes.get("name", ""))
+
+
+@op("DestroyTemporaryVariable", "ref: ref T -> value: T", traits=Trait.READS)
+def read(handle: Value) -> Value:
+    message = f"Attempting to use uninitialized value {_name(handle)}. Run its initializer, or restore a checkpoint"
+    return core.list_get(handle, 0, message, FailedPreconditionError)
+
+
+def write(handle: Value, value: Value) -> Value:
+    """Store a value of the variable's shape, and return the handle."""
+    core.list_set(handle, 0, core.refine(value, core.element_shape(handle)))
+    return handle
+
+
+@op("ReadVariableOp", "resource: resource -> value: dtype", traits=Trait.READS)
+def read_variable(handle: Value, *, dtype: DType) -> Value:
+    held, message = core.contents(handle).dtype, "Trying to read the {} variable {} as {}"
+    core.require(held is dtype.base_dtype, message, held.name, _name(handle), dtype.name)
+    return read(handle)
+
+
+@op("RefIdentity DebugGradientRefIdentity", "input: ref T -> output: ref T")
+def ref_identity(handle: Value) -> Value:
+    return handle
+
+
+@op("IsVariableInitialized", "ref: ref dtype -> is_initialized: bool", traits=Trait.READS)
+@op("VarIsInitializedOp", "resource: resource -> is_initialized: bool", traits=Trait.READS)
+def is_initialized(handle: Value) -> Value:
+    return core.list_has(handle, 0)
+
+
+@op("VariableShape", "input: resource -> output: out_type", traits=Trait.READS)
+def variable_shape(handle: Value, *, out_type: DType = dtypes.int32) -> Value:
+    return shapes.shape_of(read(handle), out_type)
+
+
+@op("DestroyResourceOp", "resource: resource ->", traits=Trait.WRITES)
+def destroy_resource(handle: Value) -> None:
+    """What the host holds is freed when the model or session closes."""
+    if handle.contents:
+        core.list_resize(handle, 0)
+        core.list_resize(handle, 1)
+
+
+@op("DisableCopyOnRead", "resource: resource ->")
+def disable_copy_on_read(handle: Value) -> None:
+    """A hint for TensorFlow's allocator."""
+
+
+@op("Assign", "ref: ref T, value: T -> output_ref: ref T", traits=Trait.WRITES)
+def assign(handle: Value, value: Value, *, validate_shape: bool = True) -> Value:
+    if not validate_shape:
+        core.list_set(handle, 0, value)
+        return handle
+    message = "Assign requires shapes of both tensors to match, but the value's is {} and the variable's {}"
+    shape = core.element_shape(handle)
+    if shape is not None and None not in shape:
+        return write(handle, boxes.with_shape(value, [size for size in shape if size is not None], message))
+    core.when(core.list_has(handle, 0), lambda: boxes.map_elements(lambda *_: [], [read(handle), value], message))
+    return write(handle, value)
+
+
+@op("AssignVariableOp", "resource: resource, value: dtype ->", traits=Trait.WRITES)
+def assign_variable(handle: Value, value: Value, *, validate_shape: bool = False) -> None:
+    """Validated or not, the value must fit the shape that the handle declares."""
+    (assign if validate_shape else write)(handle, value)
+
+
+def returning_handle(lower: Callable[..., None]) -> Callable[..., Value]:
+    """The reference form of an update, which gives back its first variable."""
+
+    @wraps(lower)
+    def lower_reference(handle: Value, *operands: Value, **attrs: Any) -> Value:
+        lower(handle, *operands, **attrs)
+        return handle
+
+    return lower_reference
+
+
+def _define(name: str, inputs: str, lower: Callable[..., None]) -> None:
+    """Both forms of an update whose inputs, after the variable, are named alike."""
+    op(name, f"ref: ref T, {inputs} -> output_ref: ref T", traits=Trait.WRITES)(returning_handle(lower))
+    op(f"Resource{name}", f"ref: resource, {inputs} ->", traits=Trait.WRITES)(lower)
+
+
+def _accumulate(combine: Callable[[Value, Value], Value], handle: Value, value: Value) -> None:
+    message = "Cannot update a variable with a value of another shape: {} vs. {}"
+    write(handle, *boxes.map_elements(lambda x, y: [combine(x, y)], [read(handle), value], message))
+
+
+for _verb, _combine in (("Add", core.add), ("Sub", core.subtract)):
+    _lower = partial(_accumulate, _combine)
+    op(f"Assign{_verb}VariableOp", "resource: resource, value: dtype ->", traits=Trait.WRITES)(_lower)
+    op(f"Assign{_verb}", "ref: ref T, value: T -> output_ref: ref T", traits=Trait.WRITES)(returning_handle(_lower))
+
+
+@op("CountUpTo", "ref: ref T -> output: T", traits=Trait.WRITES)
+@op("ResourceCountUpTo", "resource: resource -> output: T", traits=Trait.WRITES)
+def count_up_to(handle: Value, *, limit: int) -> Value:
+    count = core.refine(read(handle), ())
+    core.require(count < limit, "Reached limit of {}", limit, error=OutOfRangeError)
+    write(handle, count + 1)
+    return count
+
+
+@op("ResourceGather", "resource: resource, indices: Tindices -> output: dtype", traits=Trait.READS)
+def resource_gather(handle: Value, indices: Value, *, dtype: DType, batch_dims: int = 0) -> Value:
+    axis = batch_dims + indices.rank * (batch_dims < 0)
+    return indexing.gather(read_variable(handle, dtype=dtype), indices, axis, batch_dims)
+
+
+@op("ResourceGatherNd", "resource: resource, indices: Tindices -> output: dtype", traits=Trait.READS)
+def resource_gather_nd(handle: Value, indices: Value, *, dtype: DType) -> Value:
+    return indexing.gather_nd(read_variable(handle, dtype=dtype), indices)
+
+
+def update_rows(
+    tensors: Sequence[Value], indices: Value, rule: Callable[..., Sequence[Value]], updates: Value
+) -> list[Value]:
+    """Replace the tensors' rows at each index in turn with `rule(*rows, update)`."""
+
+    def step(position: Value, *state: Value) -> list[Value]:
+        row = core.convert(core.pick(indices, position), dtypes.int64)
+        changed = rule(*(core.pick(x, row) for x in state), core.pick(updates, position))
+        return [core.update(x, core.expand_dims(new, 0), [row, *[0] * new.rank]) for x, new in zip(state, changed)]
+
+    return core.for_loop(indices.shape[0], step, tensors)
+
+
+def _scatter(verb: str, handle: Value, indices: Value, updates: Value) -> None:
+    x = read(handle)
+    if x.is_box:
+        x = core.refine(x, (None,) * (updates.rank - indices.rank + 1))
+    if verb != "Div" and not (verb == "Mul" and x.dtype.is_complex):
+        write(handle, indexing.scatter_rows(x, indices, -updates if verb == "Sub" else updates, _COMBINERS[verb]))
+        return
+    core.require(x.rank > 0, "params must be at least 1 dimensional")
+    shape = (*indices.shape, *x.shape[1:])
+    updates = core.conform(updates, shape) if updates.rank else core.broadcast(updates, shape)
+    core.require_in_range(indices, x.shape[0])
+    if x.dtype.is_integer:
+        core.require(~core.reduce(core.equal(updates, 0), "max"), "updates must not contain 0")
+    combine, indices = core.divide if verb == "Div" else core.multiply, core.flatten(indices)
+    updates = core.reshape(updates, (*indices.shape, *x.shape[1:]))
+    write(handle, *update_rows([x], indices, lambda row, update: [combine(row, update)], updates))
+
+
+def _scatter_nd(verb: str, handle: Value, indices: Value, updates: Value, *, bad_indices_policy: str = "") -> None:
+    updates, checked = -updates if verb == "Sub" else updates, bad_indices_policy != "IGNORE"
+    write(handle, indexing.scatter_nd(read(handle), indices, updates, _COMBINERS[verb], checked))
+
+
+_COMBINERS = {"Update": "replace", "Add": "sum", "Sub": "sum", "Min": "min", "Max": "max", "Mul": "product"}
+for _verb in (*_COMBINERS, "Div"):
+    _lower = partial(_scatter, _verb)
+    _inputs = "indices: Tindices, updates"
+    op(f"ResourceScatter{_verb}", f"resource: resource, {_inputs}: dtype ->", traits=Trait.WRITES)(_lower)
+    _signature = f"ref: ref T, {_inputs}: T -> output_ref: ref T"
+    op(f"Scatter{_verb}", _signature, traits=Trait.WRITES)(returning_handle(_lower))
+    if _verb not in ("Mul", "Div"):
+        _define(f"ScatterNd{_verb}", f"{_inputs}: T", partial(_scatter_nd, _verb))
+
+
+@wraps(slicing.tensor_strided_slice_update)
+def _strided_slice_assign(handle: Value, *operands: Value, **masks: int) -> None:
+    *bounds, value = operands
+    vectors = [core.refine(bound, (None,)) for bound in bounds]
+    write(handle, slicing.tensor_strided_slice_update(read(handle), *(*vectors, value), **masks))
+
+
+_define("StridedSliceAssign", "begin: Index, end: Index, strides: Index, value: T", _strided_slice_assign)
