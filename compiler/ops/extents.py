@@ -62,7 +62,8 @@ def pairs(x: Value, count: int, what: str) -> list[tuple[Dim, Dim]]:
 
 def _factors(numbers: Iterable[Dim]) -> tuple[int, list[Value]]:
     """A product, as a number and the run-time values that multiply it."""
-    constant, values, pending = 1, [], list(numbers)
+    constant, pending = 1, list(numbers)
+    values: list[Value] = []
     while pending:
         number = core.as_dim(pending.pop())
         if isinstance(number, int):

@@ -38,7 +38,8 @@ def sparse_dense_matmul(
     indices: Value, values: Value, shape: Value, b: Value, *, adjoint_a: bool = False, adjoint_b: bool = False
 ) -> Value:
     a = Sparse.read(indices, values, core.conform(shape, [2], "a_shape has shape {}, but must have {}"))
-    (rows, inner), (height, depth) = (pair[:: -1 if adjoint_a else 1] for pair in (a.positions(), a.shape))
+    order = -1 if adjoint_a else 1
+    (rows, inner), (height, depth) = a.positions()[::order], a.shape[::order]
     b = core.conjugate(core.transpose(b, [1, 0])) if adjoint_b else b
     core.require(core.same_size(depth, b.shape[0]), "The inner dimensions do not match: {} vs. {}", depth, b.shape[0])
     terms = core.expand_dims(core.conjugate(values) if adjoint_a else values, 1) * core.gather(b, [inner])
