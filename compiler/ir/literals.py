@@ -121,7 +121,7 @@ def spell_elements(array: Array, elide: bool = False) -> str:
     if array.size == 0:
         return "[]"
     if array.ndim and _is_uniform(array):
-        array = array[(*[0] * array.ndim, ...)]
+        array = array.flat[:1].reshape(())
     if elide and array.size > LONGEST_LIST:
         return "..."
     if array.dtype.kind in "OSU":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -141,7 +141,8 @@ class _Reader:
 
     def op(self, results: Node, tree: Node) -> Op:
         word, *parts = tree.children
-        op, types, node = getattr(self, tree.data)(self.kind(word), *parts)
+        form: Callable[..., tuple[Op, Node, Node]] = getattr(self, tree.data)  # Named as the grammar's rules.
+        op, types, node = form(self.kind(word), *parts)
         names, types = results.children if results else [], types.children if types else []
         self.at(word)
         if op.kind is CONSTANT:
@@ -194,7 +195,7 @@ class _Reader:
     def implied_types(self, op: Op) -> Sequence[Type] | None:
         if op.kind is CALL:
             callee = self.functions.get(op.attrs["callee"].name)
-            return callee and [result.type.erased() for result in callee.body.results]
+            return None if callee is None else [result.type.erased() for result in callee.body.results]
         if op.kind not in (IF, WHILE, KERNEL):
             return dialect_of(op.kind.name).infer(op.kind, op.operands, op.attrs)
         if not op.regions:
