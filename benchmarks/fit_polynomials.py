@@ -132,7 +132,7 @@ def fit(problem: Problem, bits: int) -> tuple[list[np.floating], float]:
     coefficients = np.full(count, Decimal(0))
 
     def errors() -> NDArray[np.float64]:
-        return np.asarray(exact - powers @ coefficients, np.float64) * weights
+        return np.asarray(weights * (exact - powers @ coefficients).astype(np.float64))
 
     rounded: list[np.floating] = []
     for k in range(count):

@@ -135,7 +135,8 @@ def _expm1(x: Reg) -> Reg:
     r, _, biased = _reduce_by_ln2(x, -_FRACTION_BITS[bits] - 3, _BIAS[bits] - 1)
     half_power = _as_exponent(biased)
     half = multiply_add(half_power, multiply_add(r * r, _horner(r, polynomials.EXPM1[bits]), r), half_power - 0.5)
-    return select(llvm.intrinsic("fabs", x) < 2.0**-60, x, half + half)
+    # Halving would flush the smallest results, and the sum loses the sign of zero.
+    return select(llvm.intrinsic("fabs", x) < 2.0**-60, r, half + half)
 
 
 def _exp_as_ratio(r: Reg, rate: int) -> tuple[Reg, Reg]:
@@ -206,14 +207,19 @@ def _power(x: Reg, y: Reg) -> Reg:
 
 
 def _sinusoid(name: str, x: Reg) -> Reg:
-    """The "sin" or "cos", arranged for latency: what depends on the quadrant is chosen while x is being reduced."""
+    """The "sin" or "cos", arranged for latency: what depends on the quadrant is chosen while x is being reduced.
+
+    Beyond 2^reach the pieces of pi / 2 hold too few digits, and the C library takes over.
+    """
     bits, precision = x.ty.bits, _FRACTION_BITS[x.ty.bits] + 1
     n, quadrant = _nearest_multiple(x, _HALF_PI, 0)
     if llvm.current().unit.target.has_fma:
-        reach, pieces = 2 * precision // 3, _pieces(_HALF_PI, precision, 3)
+        reach = 16 if bits == 32 else 32
+        pieces = _pieces(_HALF_PI, precision, 3)
         rough = _less_multiple(x, n, pieces[:2])  # The last piece matters only where the square does not.
     else:
-        reach, pieces = precision // 2, _pieces(_HALF_PI, precision // 2, 4)
+        reach = 12 if bits == 32 else 20
+        pieces = _pieces(_HALF_PI, precision - reach, 4)
         rough = _less_multiple(x, n, pieces)
     quadrant += name == "cos"
     is_odd = (quadrant & 1).ne(0)
@@ -237,4 +243,7 @@ _EITHER_WIDTH: dict[str, Callable[..., Reg]] = {
     "sin": partial(_sinusoid, "sin"),
     "tanh": _tanh,
 }
-_INLINE = {32: _EITHER_WIDTH | {"erf": _erf, "power": _power}, 64: _EITHER_WIDTH}
+_INLINE: dict[int, dict[str, Callable[..., Reg]]] = {
+    32: {**_EITHER_WIDTH, "erf": _erf, "power": _power},
+    64: _EITHER_WIDTH,
+}
