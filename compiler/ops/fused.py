@@ -1,0 +1,139 @@
+"""The ops that TensorFlow's optimisers leave in a graph. They are taken apart, since tflower fuses for itself."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from tflower.compiler import core
+from tflower.compiler.ir.nodes import Value
+from tflower.compiler.ops import activations
+from tflower.compiler.ops.convolution import convolution, depthwise_convolution
+from tflower.compiler.ops.normalization import normalize
+from tflower.compiler.ops.pads import mirror_pad
+from tflower.compiler.ops.products import matmul
+from tflower.compiler.ops.resizing import resize_bilinear
+from tflower.compiler.ops.table import op
+from tflower.compiler.ops.windows import Ints
+from tflower.runtime.dtypes import int32
+from tflower.runtime.errors import UnimplementedError
+
+_ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "Relu": activations.relu,
+    "Relu6": activations.relu6,
+    "Elu": activations.elu,
+    "Tanh": core.tanh,
+    "Sigmoid": core.logistic,
+    "GeluExact": lambda x: x * 0.5 * (1 + core.erf(x * math.sqrt(0.5))),
+    "GeluApproximate": lambda x: x * 0.5 * (1 + core.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))),
+    "_FusedHardSwish": lambda x: x * activations.relu6(x + 3) / 6,
+    "_MklSwish": lambda x: x * core.logistic(x),
+}
+_OPERANDS = {"BiasAdd": 1, "Add": 1, "FusedBatchNorm": 4}
+
+
+def _followed_by(
+    x: Value, names: Sequence[str], extras: list[Value], epsilon: float, alpha: float, data_format: str = "NHWC"
+) -> Value:
+    needed = sum(_OPERANDS.get(name, 0) for name in names)
+    core.require(len(extras) == needed, "{} need {} operands, not {}", " and ".join(names), needed, len(extras))
+    rest = iter(extras)
+    for name in names:
+        if name == "BiasAdd":
+            x = activations.bias_add(x, next(rest), data_format=data_format)
+        elif name == "Add":
+            x += next(rest)
+        elif name == "FusedBatchNorm":
+            x = normalize(x, next(rest), next(rest), next(rest), next(rest), epsilon, data_format)
+        elif name == "LeakyRelu":
+            x = activations.leaky_relu(x, alpha=alpha)
+        elif name in _ACTIVATIONS:
+            x = _ACTIVATIONS[name](x)
+        else:
+            raise UnimplementedError(f"'{name}' is not known as one of the fused_ops")
+    return x
+
+
+@op("_FusedMatMul", "a: T, b: T, args: num_args * T -> product: T", ranks=(2, 2))
+def fused_matmul(
+    a: Value,
+    b: Value,
+    extras: list[Value],
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    fused_ops: Sequence[str] = (),
+    epsilon: float = 0.0001,
+    leakyrelu_alpha: float = 0.2,
+) -> Value:
+    product = matmul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
+    return _followed_by(product, fused_ops, extras, epsilon, leakyrelu_alpha)
+
+
+def _fused_convolution(name: str, convolve: Callable[..., Value], layout: str) -> None:
+    rank = len(layout)
+    signature = "input: T, filter: T, args: num_args * T -> output: T"
+
+    @op(name, signature, ranks=(rank, rank), defaults={"dilations": (1,) * rank})
+    def lower(
+        x: Value,
+        filter: Value,
+        extras: list[Value],
+        *,
+        strides: Ints,
+        padding: str,
+        dilations: Ints,
+        data_format: str = layout,
+        explicit_paddings: Ints = (),
+        fused_ops: Sequence[str] = (),
+        epsilon: float = 0.0001,
+        leakyrelu_alpha: float = 0.2,
+    ) -> Value:
+        window = {
+            "strides": strides,
+            "padding": padding,
+            "explicit_paddings": explicit_paddings,
+            "dilations": dilations,
+        }
+        y = convolve(x, filter, data_format=data_format, **window)
+        return _followed_by(y, fused_ops, extras, epsilon, leakyrelu_alpha, data_format)
+
+
+_fused_convolution("_FusedConv2D", convolution, "NHWC")
+_fused_convolution("_FusedConv3D", convolution, "NDHWC")
+_fused_convolution("_FusedDepthwiseConv2dNative", depthwise_convolution, "NHWC")
+
+
+@op("FusedPadConv2D", "input: T, paddings: int32, filter: T -> output: T", ranks=(4, 2, 4))
+def pad_and_convolve(x: Value, paddings: Value, filter: Value, *, mode: str, strides: Ints, padding: str) -> Value:
+    return convolution(mirror_pad(x, paddings, mode=mode), filter, strides=strides, padding=padding)
+
+
+@op("FusedResizeAndPadConv2D", "input: T, size: int32, paddings: int32, filter: T -> output: T", ranks=(4, 1, 2, 4))
+def resize_pad_and_convolve(
+    x: Value, size: Value, *rest: Value, mode: str, strides: Ints, padding: str, resize_align_corners: bool = False
+) -> Value:
+    resized = core.convert(resize_bilinear(x, size, align_corners=resize_align_corners), x.dtype)
+    return pad_and_convolve(resized, *rest, mode=mode, strides=strides, padding=padding)
+
+
+def _axis_order(source: str, destination: str) -> list[int]:
+    """Where each axis of `source` is in `destination`."""
+    is_permutation = sorted(source) == sorted(destination) and len(set(source)) == len(source)
+    core.require(is_permutation, "'{}' is not a permutation of '{}'", destination, source)
+    return [destination.index(axis) for axis in source]
+
+
+@op("DataFormatDimMap", "x: T -> y: T")
+def map_axes(axes: Value, *, src_format: str = "NHWC", dst_format: str = "NCHW") -> Value:
+    order = _axis_order(src_format, dst_format)
+    return core.gather(core.constant(order, axes.dtype), [axes % len(order)])
+
+
+@op("DataFormatVecPermute", "x: T -> y: T")
+def permute_sizes(sizes: Value, *, src_format: str = "NHWC", dst_format: str = "NCHW") -> Value:
+    """There is a row for each axis, or only for the spatial ones."""
+    core.require(sizes.rank in (1, 2), "Expected a vector or a matrix, but got the shape {}", sizes.shape)
+    count = core.static_int(core.scalar(sizes.shape[0]), "The number of axes")
+    if count == len(src_format) - 2:
+        src_format, dst_format = (name.replace("N", "").replace("C", "") for name in (src_format, dst_format))
+    core.require(count == len(src_format), "The shape {} does not fit the format {}", sizes.shape, src_format)
+    return core.gather(sizes, [core.constant(_axis_order(dst_format, src_format), int32)])
