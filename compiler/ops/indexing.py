@@ -61,9 +61,7 @@ def gather_rows(x: Value, indices: Value) -> Value:
 
 @op("GatherV2", "params: Tparams, indices: Tindices, axis: Taxis -> output: Tparams")
 def gather_axis(x: Value, indices: Value, axis: Value, *, batch_dims: int = 0) -> Value:
-    along = core.static_int(axis, "The axis")
-    is_unset = along == 0 and batch_dims != 0
-    return gather(x, indices, batch_dims + indices.rank * (batch_dims < 0) if is_unset else along, batch_dims)
+    return gather(x, indices, core.static_int(axis, "The axis"), batch_dims)
 
 
 def columns(indices: Value, shape: Sequence[Dim], checked: bool = True) -> list[Value]:
@@ -106,8 +104,6 @@ def scatter_rows(x: Value, indices: Value, updates: Value, combiner: str = "repl
 
 
 def scatter_nd(x: Value, indices: Value, updates: Value, combiner: str = "replace", checked: bool = True) -> Value:
-    if indices.rank == 1 and updates.rank == x.rank and indices.shape != (0,):
-        indices = core.expand_dims(indices, 1)  # TensorFlow reads a plain vector as a list of rows.
     positions = columns(indices, x.shape, checked)
     expected = (*indices.shape[:-1], *x.shape[len(positions) :])
     updates = core.conform(updates, expected, "updates have shape {}, but must have {}")

@@ -8,6 +8,7 @@ from tflower.compiler.ops.table import Argument
 from tflower.runtime import dtypes, protos
 
 _EFFECTS = Trait.READS | Trait.WRITES | Trait.CHECKS
+_FRESH_BUFFERS = ("Empty", "DeepCopy")  # Stateful only so that TensorFlow's Inplace ops never share their results.
 
 
 def _argument(proto):
@@ -57,7 +58,7 @@ def _effects(definition, proto):
     arguments = (*definition.inputs, *definition.outputs)
     on_state = any(argument.is_ref or argument.type in (dtypes.resource, dtypes.variant) for argument in arguments)
     calls = any("func" in attr.type for attr in proto.attr)
-    if proto.is_stateful and not (definition.traits & _EFFECTS or on_state or calls):
+    if proto.is_stateful and proto.name not in _FRESH_BUFFERS and not (definition.traits & _EFFECTS or on_state or calls):
         yield "it is stateful, but has no effect here"
     if not proto.is_stateful and definition.traits & Trait.WRITES and not (on_state or calls):
         yield "it is stateless, but writes here"
