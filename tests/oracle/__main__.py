@@ -45,8 +45,8 @@ def entries_of(module):
             notation.reseed(label)
             for index, case in enumerate(generator()):
                 case = case if isinstance(case, notation.Case) else notation.case(case)
-                program = graphs.build(case)
-                yield Entry(f"{label}[{index}]", case, program.op_types, answers.about_program(program))
+                question = answers.about_program(graphs.build(case.stand_in or case))
+                yield Entry(f"{label}[{index}]", case, graphs.build(case).op_types, question)
 
 
 def is_chosen(entry, names):
@@ -95,8 +95,11 @@ def main():
     ENTRIES.extend([] if options.table else chosen)
     answers.ask([*map(answers.about_op, types), *(entry.question for entry in ENTRIES)])
 
+    comparable = {type for entry in chosen if not entry.case.stand_in for type in entry.op_types}
     failures = [
-        f"{t}: {text}" for t in types for text in signatures.disagreements(OPS[t], answers.about_op(t).answer())
+        f"{t}: {text}"
+        for t in sorted(comparable & OPS.keys())
+        for text in signatures.disagreements(OPS[t], answers.about_op(t).answer())
     ]
     if missing := [type for type in types if type not in covered]:
         failures.append(f"These ops have no case: {' '.join(missing)}")

@@ -81,7 +81,7 @@ class _Writer:
 
     def _add(self, type, inputs, attrs):
         encoded = {name: encode_attr(self._attribute(value)) for name, value in attrs.items()}
-        return self.body.add(name=f"{type}_{len(self.body)}", op=type, input=inputs, attr=encoded).name
+        return self.body.add(name=f"{type.lstrip('_')}_{len(self.body)}", op=type, input=inputs, attr=encoded).name
 
     def _attribute(self, value):
         if isinstance(value, list | tuple):

@@ -16,7 +16,7 @@ The tensors of a list argument are given one by one. Attributes that the inputs 
 import itertools
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -146,6 +146,7 @@ class Case:
     must_fail: bool = False
     same_error: bool = True
     ordered: bool = True
+    stand_in: "Case | None" = None
 
 
 def case(*steps, rtol=None, atol=None, view=None, ordered=True):
@@ -155,6 +156,12 @@ def case(*steps, rtol=None, atol=None, view=None, ordered=True):
     where TensorFlow leaves something open: a sign, an order, random numbers. Unless `ordered`, only data orders ops.
     """
     return Case(steps, rtol, atol, view, ordered=ordered)
+
+
+def means(ours, theirs):
+    """For an op that TensorFlow cannot run: it runs other ops, which say what this one means."""
+    ours, theirs = (x if isinstance(x, Case) else case(x) for x in (ours, theirs))
+    return replace(ours, stand_in=theirs)
 
 
 def fails(*steps, same_error=True):
