@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops.table import op
@@ -10,6 +12,7 @@ from tflower.compiler.ops.windows import channel_axis
 ACTIVATION = "features: T -> activations: T"
 FROM_FEATURES = "gradients: T, features: T -> backprops: T"
 FROM_OUTPUTS = "gradients: T, outputs: T -> backprops: T"
+LEAK = float(np.float32(0.2))  # An attribute has 32 bits, even for an op that has 64.
 SELU_SCALE = 1.0507009873554804934193349852946
 SELU_SCALED_ALPHA = 1.7580993408473768599402175208123
 
@@ -41,12 +44,12 @@ def masked(gradient: Value, passes: Value) -> Value:
 
 
 @op("LeakyRelu", ACTIVATION)
-def leaky_relu(x: Value, *, alpha: float = 0.2) -> Value:
+def leaky_relu(x: Value, *, alpha: float = LEAK) -> Value:
     return core.select(x > 0, x, x * alpha)
 
 
 @op("LeakyReluGrad", FROM_FEATURES)
-def leaky_relu_grad(gradient: Value, x: Value, *, alpha: float = 0.2) -> Value:
+def leaky_relu_grad(gradient: Value, x: Value, *, alpha: float = LEAK) -> Value:
     return core.select(core.conform(x, gradient.shape) > 0, gradient, gradient * alpha)
 
 

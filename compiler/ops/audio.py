@@ -6,9 +6,10 @@ import numpy as np
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Type, Value
-from tflower.compiler.ops.table import OPS, op
+from tflower.compiler.ops import fourier
+from tflower.compiler.ops.table import op
 from tflower.compiler.ops.windows import truncated
-from tflower.runtime.dtypes import complex128, float32, float64, int32, string
+from tflower.runtime.dtypes import float32, float64, int32, string
 
 
 @op("DecodeWav", "contents: string -> audio: float32, sample_rate: int32", ranks=(0,))
@@ -30,8 +31,9 @@ def spectrogram(audio: Value, *, window_size: int, stride: int, magnitude_square
     count = truncated(core.larger(audio.shape[0] + (stride - window_size), 0), stride)
     frames = core.window(core.transpose(core.convert(audio, float64), [1, 0]), 1, [count], [window_size], [stride], [1])
     frames *= core.constant(np.hanning(window_size + 1)[:-1])
-    length = core.constant([1 << (window_size - 1).bit_length()], int32)
-    spectrum = OPS["RFFT"].lower(frames, length, Tcomplex=complex128)
+    length = 1 << (window_size - 1).bit_length()
+    padded = core.pad(frames, [0, 0, 0], [*frames.shape[:2], length])
+    spectrum = core.slice_axis(fourier.transform(padded), 2, 0, length // 2 + 1)
     power = core.real(spectrum) * core.real(spectrum) + core.imag(spectrum) * core.imag(spectrum)
     return core.convert(power if magnitude_squared else core.sqrt(power), float32)
 

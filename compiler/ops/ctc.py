@@ -10,7 +10,7 @@ from tflower.compiler.ops.recurrent import record
 from tflower.compiler.ops.selection import true_positions
 from tflower.compiler.ops.sequences import as_rows, shifted
 from tflower.compiler.ops.table import op
-from tflower.runtime.dtypes import int32, int64
+from tflower.runtime.dtypes import bool_, int32, int64
 
 _NEVER = -math.inf  # The logarithm of a probability of 0.
 
@@ -68,6 +68,28 @@ def greedy_decoder(
     return [*_as_sparse(labels, keep & _is_new(labels) if merge_repeated else keep), cost]
 
 
+def _without_evicted(grown: Value, kept: Value, parents: Value, last: Value) -> Value:
+    """TensorFlow grows the beams in turn, and one that is pushed out before its parent reaches it is never grown."""
+    width, choices = grown.shape
+    turns = core.iota(grown.shape, 0) * choices + core.iota(grown.shape, 1)
+    matters = (
+        (parents >= 0) & (parents < core.iota([width])) & (core.reduce(grown, "max", [1]) > core.reduce(kept, "min"))
+    )
+
+    def visit(beam: Value, growing: Value) -> list[Value]:
+        parent, score = core.pick(parents, beam), core.pick(kept, beam)
+
+        def decide() -> list[Value]:
+            earlier = core.expand_dims(growing, 1) & (turns < parent * choices + core.pick(last, beam))
+            ahead = [core.reduce(core.convert(x, int64), "sum") for x in (kept > score, earlier & (grown > score))]
+            return [record(growing, beam, ~core.pick(growing, parent) | (ahead[0] + ahead[1] < width))]
+
+        return core.cond(core.pick(matters, beam), decide, lambda: [growing])
+
+    (growing,) = core.for_loop(width, visit, [core.full([width], True, bool_)])
+    return core.select(core.expand_dims(growing, 1), grown, _NEVER)
+
+
 def _extend_beams(frame: Value, labels: Value, sizes: Value, in_blank: Value, in_label: Value) -> list[Value]:
     """One step of the search. A beam is a row of labels, padded with -1, whose last frame was a blank or a label."""
     width, choices = labels.shape[0], frame.shape[0] - 1
@@ -87,7 +109,8 @@ def _extend_beams(frame: Value, labels: Value, sizes: Value, in_blank: Value, in
     grown = core.scatter(grown, [parents, last], core.constant(_NEVER, grown.dtype))
     in_blank, in_label = total + core.pick(frame, choices), _log_add(in_label + core.gather(frame, [last]), inherited)
 
-    candidates = core.concat([_log_add(in_blank, in_label), core.flatten(grown)])
+    kept = _log_add(in_blank, in_label)
+    candidates = core.concat([kept, core.flatten(_without_evicted(grown, kept, parents, last))])
     chosen = core.slice_(core.argsort(candidates, descending=True), [0], [width])
     stays = chosen < width
     sources = core.select(stays, chosen, core.divide(chosen - width, choices))

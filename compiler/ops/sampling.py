@@ -26,7 +26,10 @@ class _Crops(NamedTuple):
     inside: Value  # With an axis for the channels.
 
     @classmethod
-    def of(cls, shape: Shape, boxes: Value, owners: Value, size: Shape, method: str) -> "_Crops":
+    def of(
+        cls, shape: Shape, boxes: Value, owners: Value, size: Shape, method: str, ratio_first: bool = False
+    ) -> "_Crops":
+        """Rounding decides if a box's last pixel is inside, and one of TensorFlow's kernels divides `ratio_first`."""
         core.require(method in ("bilinear", "nearest"), "method must be 'bilinear' or 'nearest', not '{}'", method)
         core.require((shape[1] > 0) & (shape[2] > 0), "Image dimensions must be positive, but are {}", shape)
         boxes = core.conform(boxes, [owners.shape[0], 4], "boxes has the shape {}, but box_index needs {}")
@@ -35,7 +38,8 @@ class _Crops(NamedTuple):
         for axis in (0, 1):
             start, end = (core.expand_dims(core.pick(boxes, side + axis, 1), 1) for side in (0, 2))
             last, steps = core.scalar(shape[1 + axis] - 1, float32), core.scalar(size[axis] - 1, float32)
-            spread = unfused(start * last) + unfused(counting(size[axis]) * ((end - start) * last / steps))
+            step = (end - start) * (last / steps) if ratio_first else (end - start) * last / steps
+            spread = unfused(start * last) + unfused(counting(size[axis]) * step)
             place = core.expand_dims(core.select(steps > 0, spread, 0.5 * (start + end) * last), 2 - axis)
             places.append(place)
             inside = inside & (place >= 0) & (place <= last)
@@ -95,7 +99,7 @@ def crop_and_resize_image_grad(
 
 @op("CropAndResizeGradBoxes", f"grads: float32, image: T, {_BOXES} -> output: float32", ranks=(4, 4, 2, 1))
 def crop_and_resize_boxes_grad(gradient: Value, image: Value, boxes: Value, owners: Value) -> Value:
-    crops = _Crops.of(image.shape, boxes, owners, gradient.shape[1:3], "bilinear")
+    crops = _Crops.of(image.shape, boxes, owners, gradient.shape[1:3], "bilinear", ratio_first=True)
     gradient = crops.gradient(gradient, image.shape[3])
     a, b, c, d = (core.convert(core.gather(image, corner), float32) for corner in crops.corners())
     down, right = crops.fractions()

@@ -38,6 +38,8 @@ def _own_channels(image: Any) -> int:
 
 def _pixels(image: Any, channels: int) -> Array:
     """[height, width, channels], of uint8, or of uint16 for a greyscale image of 16 bits."""
+    if image.mode == "P":
+        image = image.convert("RGBA")  # Pillow warns if a palette's transparency is dropped in one step.
     if image.mode != "I;16":
         return np.atleast_3d(np.array(image.convert(_MODES[channels])))
     grey = np.array(image)
