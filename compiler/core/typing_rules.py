@@ -39,6 +39,7 @@ _INDICES: dict[Kind, Callable[[Op], int]] = {
 _CALLBACKS = (p.CALLBACK, p.PURE_CALLBACK)
 _FORMS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
     int: ("an integer", lambda value: isinstance(value, int) and not isinstance(value, bool) and abs(value) < 2**63),
+    bool: ("true or false", lambda value: isinstance(value, bool)),
     str: ("a string", lambda value: isinstance(value, str)),
     Sequence[int]: ("a list of integers", lambda value: isinstance(value, tuple) and all(map(_FORMS[int][1], value))),
 }
@@ -329,11 +330,32 @@ def _argsort(op: Op, keys: Value) -> None:
 
 
 @_rule(_TYPE_RULES, p.DOT)
-def _dot(op: Op, a: Value, b: Value, *, batch: int, depth: int) -> None:
-    fits = min(batch, depth) >= 0 and batch + depth <= min(a.rank, b.rank) and a.dtype is b.dtype
-    fits = fits and (*a.shape[:batch], *a.shape[a.rank - depth :]) == b.shape[: batch + depth]
+def _dot(op: Op, a: Value, b: Value, *, batch: int, depth: int, packed: bool = False) -> None:
+    expect(min(batch, depth) >= 0 and a.dtype is b.dtype, "Give operands of one dtype, and counts of axes")
+    right = _unpacked(b, batch, op.result) if packed else b.shape
+    fits = batch + depth <= a.rank and (*a.shape[:batch], *a.shape[a.rank - depth :]) == right[: batch + depth]
     expect(fits, "{} and {} do not share {} batch and {} depth axes", a, b, batch, depth)
-    _gives(op, (*a.shape[: a.rank - depth], *b.shape[batch + depth :]))
+    _gives(op, (*a.shape[: a.rank - depth], *right[batch + depth :]))
+
+
+def _unpacked(panels: Value, batch: int, like: Value) -> Shape:
+    """The shape that `panels` were packed from, given a value that has its columns."""
+    expect(0 <= batch <= panels.rank - 2 and like.rank, "{} is not in panels", panels)
+    if sizes := _numbers(panels.shape[batch], panels.shape[-1], like.shape[-1]):
+        count, width, columns = sizes
+        expect(width > 0 and count == -(-columns // width), "{} does not have the panels for {}", panels, like)
+    return (*panels.shape[:batch], *panels.shape[batch + 1 : -1], like.shape[-1])
+
+
+@_rule(_TYPE_RULES, p.PACK)
+def _pack(op: Op, x: Value, *, batch: int) -> None:
+    _gives(op)
+    expect(_unpacked(op.result, batch, x) == x.shape, "{} is not {} in panels", op.result, x)
+
+
+@_rule(_TYPE_RULES, p.STAGE)
+def _stage(op: Op, x: Value) -> None:
+    _gives(op, x.shape)
 
 
 def _is_template(message: str, fields: int) -> None:
@@ -397,7 +419,7 @@ def _infer(kind: Kind, operands: Sequence[Value], attrs: Mapping[str, Any]) -> S
         return _FIXED_RESULTS.get(kind)
     if kind.traits & Trait.ELEMENTWISE and kind not in (p.CONVERT, p.BITCAST):
         return [_elementwise_type(kind, operands)]
-    if kind in (p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT):
+    if kind in (p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT, p.STAGE):
         return [operands[0].type]
     return [Type(operands[0].dtype, None)] if kind is p.BOX else None
 

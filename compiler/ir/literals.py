@@ -120,14 +120,14 @@ def spell_elements(array: Array, elide: bool = False) -> str:
     """One value if all are the same; else nested lists, or the little-endian bytes of a large tensor."""
     if array.size == 0:
         return "[]"
-    if array.ndim and _is_uniform(array):
+    if array.ndim and is_uniform(array):
         array = array.flat[:1].reshape(())
     if elide and array.size > LONGEST_LIST:
         return "..."
     if array.dtype.kind in "OSU":
-        return _nest([quote(_as_string(item)) for item in array.flat], array.shape)
-    if array.size <= LONGEST_LIST and (words := _spell_numbers(array)):
-        return _nest(words, array.shape)
+        return nest([quote(_as_string(item)) for item in array.flat], array.shape)
+    if array.size <= LONGEST_LIST and (words := spell_numbers(array)):
+        return nest(words, array.shape)
     return f'base64"{base64.b64encode(array.tobytes()).decode()}"'
 
 
@@ -137,7 +137,7 @@ def _as_string(item: object) -> str | bytes:
     return item
 
 
-def _is_uniform(array: Array) -> bool:
+def is_uniform(array: Array) -> bool:
     if not any(array.strides):
         return True
     if array.dtype.kind in "OSU":
@@ -146,19 +146,19 @@ def _is_uniform(array: Array) -> bool:
     return bool((bits[-1] == bits[0]).all() and (bits == bits[0]).all())
 
 
-def _spell_numbers(array: Array) -> list[str] | None:
+def spell_numbers(array: Array) -> list[str] | None:
     """None where decimals would lose something, such as the payload of a NaN."""
     if array.dtype.kind in "biu":
         return [spell(number) for number in array.flat]
     if array.dtype.kind == "c":
-        parts = _spell_numbers(array.real), _spell_numbers(array.imag)
+        parts = spell_numbers(array.real), spell_numbers(array.imag)
         return parts[0] and parts[1] and [f"({real}, {imag})" for real, imag in zip(parts[0], parts[1])]
     with np.errstate(all="ignore"):
         words = [_spell_float(number) for number in array.flat]
         return words if np.array(list(map(float, words))).astype(array.dtype).tobytes() == array.tobytes() else None
 
 
-def _nest(words: list[str], shape: Sequence[int]) -> str:
+def nest(words: list[str], shape: Sequence[int]) -> str:
     for size in reversed(shape):
         words = [f"[{', '.join(words[start : start + size])}]" for start in range(0, len(words), size)]
     return words[0]

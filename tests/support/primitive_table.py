@@ -20,8 +20,8 @@ def _elementwise(primitive, dtype):
           %c = constant {_SPECIAL[dtype]} : {dtype}[12]
           %rows = broadcast %c {{axes = [0]}} : {dtype}[12, 12]
           %columns = broadcast %c {{axes = [1]}} : {dtype}[12, 12]
-          %y = {primitive.name} {", ".join(["%a", "%b"][: primitive.arity])}
-          %z = {primitive.name} {", ".join(["%rows", "%columns"][: primitive.arity])}
+          %y = {primitive.name} {", ".join(["%a", "%b", "%a"][: primitive.arity])}
+          %z = {primitive.name} {", ".join(["%rows", "%columns", "%rows"][: primitive.arity])}
           return %y, %z
         }}"""
 
@@ -177,6 +177,21 @@ OTHERS = {
           %y = dot %w, %filter {batch = 0, depth = 3} : f32[2, 4, 6, 4]
           return %y
         }""",
+    "grouped-convolution": """
+        func @f(%x: f32[2, 8, 6], %filter: f32[3, 2, 2, 4]) {
+          %w = window %x {axis = 1, strides = [2], dilations = [1]} : f32[2, 3, 2, 6]
+          %split = reshape %w : f32[2, 3, 2, 3, 2]
+          %groups = transpose %split {order = [3, 0, 1, 2, 4]} : f32[3, 2, 3, 2, 2]
+          %y = dot %groups, %filter {batch = 1, depth = 2} : f32[3, 2, 3, 4]
+          return %y
+        }""",
+    "filter-gradient": """
+        func @f(%x: f32[2, 9, 7, 3], %gradient: f32[2, 3, 5, 4]) {
+          %w = window %x {axis = 1, strides = [2, 1], dilations = [1, 2]} : f32[2, 3, 5, 3, 2, 3]
+          %taps = transpose %w {order = [3, 4, 5, 0, 1, 2]} : f32[3, 2, 3, 2, 3, 5]
+          %y = dot %taps, %gradient {batch = 0, depth = 3} : f32[3, 2, 3, 4]
+          return %y
+        }""",
     "depthwise": """
         func @f(%x: f32[2, 8, 7, 3], %filter: f32[3, 2, 3]) {
           %w = window %x {axis = 1, strides = [2, 1], dilations = [1, 1]} : f32[2, 3, 6, 3, 2, 3]
@@ -259,8 +274,77 @@ OTHERS = {
         }""",
 }
 
-PORTABLE = ELEMENTWISE | OTHERS
+DYNAMIC = {
+    "dynamic-views": """
+        func @f(%x: f32[%n, 4], %row: f32[4]) {
+          %two = constant 2 : i64[]
+          %twice = multiply %n, %two
+          %wide = broadcast %row {axes = [1]} : f32[%n, 4]
+          %sum = add %x, %wide
+          %r = reshape %sum : f32[%twice, 2]
+          %s = slice %x [0, 1, 1, 1] : f32[%n, 2]
+          %odd = slice %x [0, 3, 1, -2] : f32[%n, 2]
+          %c = concat %s, %odd {axis = 0} : f32[%twice, 2]
+          %i = iota {axis = 0} : i32[%n]
+          return %r, %c, %i
+        }""",
+    "dynamic-pad-and-scan": """
+        func @f(%x: f32[%n, 2], %fill: f32[]) {
+          %three = constant 3 : i64[]
+          %longer = add %n, %three
+          %p = pad %x, %fill [1, 1] {steps = [1, 1]} : f32[%longer, 3]
+          %s = scan %x {combiner = "sum", axis = 0}
+          return %p, %s
+        }""",
+    "dynamic-convolution": """
+        func @f(%x: f32[%n, 8, 3], %filter: f32[3, 3, 4]) {
+          %zero = constant 0 : f32[]
+          %p = pad %x, %zero [0, 1, 0] {steps = [1, 1, 1]} : f32[%n, 10, 3]
+          %w = window %p {axis = 1, strides = [2], dilations = [1]} : f32[%n, 4, 3, 3]
+          %y = dot %w, %filter {batch = 0, depth = 2} : f32[%n, 4, 4]
+          %m = reduce %y {combiner = "max", axes = [1]} : f32[%n, 4]
+          return %m
+        }""",
+}
+
+LISTS_AS_VALUES = """
+    func @f(%x: f32[3, 2], %p: bool[]) {
+      %zero = constant 0 : i64[]
+      %one = constant 1 : i64[]
+      %three = constant 3 : i64[]
+      %empty = list_new [3]
+      %end, %full = while %zero, %empty (%i, %list) {
+        %go = less %i, %three
+        yield %go
+      } do (%i, %list) {
+        %row = slice %x [%i, 0, 1, 1] : f32[1, 2]
+        %copy = list_copy %list
+        list_set %copy, %row [%i]
+        %next = add %i, %one
+        yield %next, %copy
+      }
+      %either = if %p { yield %full } else { yield %empty }
+      %has = list_has %either [1]
+      %longer = list_copy %full
+      list_resize %longer [5]
+      %size = list_size %longer
+      %y = list_get %longer [2] {message = "empty", code = 3} : f32[1, 2]
+      return %has, %size, %y
+    }"""
+
+PORTABLE = ELEMENTWISE | OTHERS | DYNAMIC | {"lists-as-values": LISTS_AS_VALUES}
 """Those that have a StableHLO form and need nothing from outside."""
+
+PACKED = """
+    func @f(%a: f32[3, 4], %b: f32[4, 10]) {
+      %panels = pack %b {batch = 0} : f32[3, 4, 4]
+      %c = kernel %a, %panels (%left, %right) {
+        %staged = stage %left
+        %product = dot %staged, %right {batch = 0, depth = 1, tile = [2, 4], packed = true} : f32[3, 10]
+        yield %product
+      }
+      return %c
+    }"""
 
 STATEFUL = """
     func @f(%x: f32[%n, 2]) {

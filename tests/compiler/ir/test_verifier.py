@@ -1,8 +1,8 @@
 """The rules of the container and of both dialects."""
 
 import pytest
-from passes import check_pass
 
+from passes import check_pass
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, Op, Type, Value
 from tflower.compiler.ir.parser import parse_module
