@@ -1,7 +1,10 @@
 """Branches and loops, built from Python functions. Their results' types are what all paths have in common."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TypeAlias
+
+import numpy as np
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.checks import Condition, escape, require
@@ -12,6 +15,7 @@ from tflower.compiler.core.state import Contents, box, in_scope, join_shapes, li
 from tflower.compiler.ir.builder import building, current
 from tflower.compiler.ir.nodes import IF, WHILE, Block, Dim, Type, Value
 from tflower.runtime import dtypes
+from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, OpError
 
 Body: TypeAlias = Callable[..., Sequence[Value]]
@@ -48,6 +52,22 @@ def _stand_in(like: Value) -> Value:
     return box(value) if shape is None else value
 
 
+@cache
+def _nothing(dtype: DType) -> Array:
+    return np.empty(0, dtype.numpy)
+
+
+def absent(dtype: DType) -> Value:
+    """What a branch yields for a result that only the other one has. It takes on the type of that result."""
+    return constant(_nothing(dtype), dtype)
+
+
+def _fill_absent(block: Block, other: Block) -> None:
+    with building(block, nested=True):
+        pairs = zip(block.results, other.results)
+        block.results = [_stand_in(like) if value.known is _nothing(value.dtype) else value for value, like in pairs]
+
+
 def cond(condition: Condition, if_true: Body, if_false: Body) -> list[Value]:
     """Only the taken function runs. A condition that is known by now leaves no branch."""
     decided = known(condition) if isinstance(condition, Value) else condition
@@ -62,6 +82,8 @@ def cond(condition: Condition, if_true: Body, if_false: Body) -> list[Value]:
         with building(failed, nested=True):
             failed.results = [_stand_in(value) for value in other.results]
     require(len(first.results) == len(second.results), "The branches give different numbers of results")
+    _fill_absent(first, second)
+    _fill_absent(second, first)
     types = [_join(a.type, b.type) for a, b in zip(first.results, second.results)]
     for block in (first, second):
         with building(block, nested=True):
