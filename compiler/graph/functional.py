@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tflower.compiler.formats.attributes import FunctionRef
-from tflower.compiler.graph.functions import PARAMETER, FunctionGraph
+from tflower.compiler.graph.functions import FunctionGraph
 from tflower.compiler.graph.graphs import Graph, get_default_graph
 from tflower.compiler.graph.operations import Operation
+from tflower.compiler.graph.signatures import PARAMETER
 from tflower.compiler.graph.tensors import Tensor
 from tflower.runtime.dtypes import DType
 
@@ -19,7 +19,7 @@ def call_op(function: FunctionGraph, arguments: Sequence[Tensor], name: str | No
     """A call by name, which also passes what the function captures."""
     graph = get_default_graph()
     graph.library.add(function)
-    inputs, reference = [*arguments, *function.captures], FunctionRef(function.name)
+    inputs, reference = [*arguments, *function.captures], function.reference
     scope = name or function.name.lstrip("_")
     return graph.create_op(function.name, inputs, _dtypes(function.outputs), name=scope, called=reference)
 
@@ -73,7 +73,7 @@ def copy_op(
     """An op like `op`, faults included, in `graph`."""
     copy = Operation(graph, op.type, name, dict(op.stated))
     copy.definition, copy.called, copy.problem, copy.is_open = op.definition, op.called, op.problem, op.is_open
-    copy.encoded, copy.device, copy.source = dict(op.encoded), op.device, op.source
+    copy.encoded, copy.device, copy.source = op.encoded, op.device, op.source
     copy.connect(inputs, control_inputs)
     copy.add_outputs([tensor.known_dtype for tensor in op.outputs])
     for original, tensor in zip(op.outputs, copy.outputs):

@@ -6,14 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from tflower.compiler.formats.attributes import FunctionRef, ShapeAttr
-from tflower.compiler.graph import inference
 from tflower.compiler.graph.graphs import Graph
 from tflower.compiler.graph.operations import Operation
 from tflower.compiler.graph.shapes import StaticShape
+from tflower.compiler.graph.signatures import PARAMETER
 from tflower.compiler.graph.tensors import Tensor
 from tflower.runtime.dtypes import DType
-
-PARAMETER = "_Arg"
 
 
 class FunctionGraph(Graph):
@@ -28,6 +26,7 @@ class FunctionGraph(Graph):
     def __init__(self, name: str, outer: Graph | None = None, is_branch: bool = False) -> None:
         super().__init__()
         self.name = name
+        self.reference: FunctionRef | None = None  # How nodes refer to it, once it is in a library.
         self.outer = outer
         self.is_branch = is_branch
         self.parameters: list[Tensor] = []
@@ -61,6 +60,10 @@ class FunctionGraph(Graph):
         return [*self.parameters, *self.captures.values()]
 
     @property
+    def result_names(self) -> list[str]:
+        return self.output_names or [f"output_{position}" for position in range(len(self.outputs))]
+
+    @property
     def gradient(self) -> FunctionGraph | None:
         """The function that stands in for the derived gradient."""
         return self.gradient_source and self.find_function(self.gradient_source)
@@ -90,7 +93,7 @@ class FunctionGraph(Graph):
         tensor = self.outer.capture(tensor)
         if tensor not in self.captures:
             self.captures[tensor] = self._input(tensor.known_dtype, None, "captured")
-            inference.mirror(self.captures[tensor], tensor)
+            self.captures[tensor].op.mirrored = tensor
         return self.captures[tensor]
 
     def _as_controls(self, item: Any) -> list[Operation]:

@@ -116,6 +116,8 @@ class Graph:
         op.source = _user_line()
         if op_type in self.scopes.gradients:
             op.stated[GRADIENT_OVERRIDE] = self.scopes.gradients[op_type]
+        if op_type == "Assign" and op.attribute("validate_shape") is False:
+            self.note_edit()  # Code that is compiled already relies on the variable's shape.
         op.connect(inputs, self.scopes.controls)
         try:
             inference.check(op)

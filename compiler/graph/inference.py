@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 # Integer arguments that TensorFlow looks at only when it runs, unlike shapes and axes.
 _DATA = {"x", "y", "input", "data", "indices", "index", "labels", "targets", "segment_ids", "arr", "seq_lengths"}
 _MISMATCHES = ("Incompatible shapes", "Matrix size-incompatible")
-_MIRRORED = "_mirrors"
 
 
 def static_shape(tensor: Tensor) -> StaticShape:
@@ -63,11 +62,6 @@ def narrow(tensor: Tensor, shape: StaticShape) -> None:
             tensor.sketch = core.refine(value, shape)
 
 
-def mirror(inner: Tensor, outer: Tensor) -> None:
-    """Let a function know of a captured tensor whatever is known outside."""
-    inner.op.stated[_MIRRORED] = outer
-
-
 def check(op: Operation) -> None:
     """Sketch a new op, and raise as TensorFlow does if its inputs cannot fit."""
     for tensor in op.inputs:
@@ -87,7 +81,7 @@ def _sketch(tensor: Tensor) -> Value:
     pending = [tensor]
     while tensor.sketch is None:
         op = pending[-1].op
-        sources = [op.stated[_MIRRORED]] if _MIRRORED in op.stated else op.inputs
+        sources = op.inputs if op.mirrored is None else [op.mirrored]
         if op not in entered:
             entered.add(op)
             pending += [source for source in sources if source.sketch is None and source.op not in entered]
@@ -108,11 +102,10 @@ def _infer(op: Operation) -> None:
         builder.node = op.qualified_name
         if any(tensor.sketch is None for tensor in op.inputs) or op.problem or op.is_open:
             _adopt(op, [])
-        elif _MIRRORED in op.stated:
-            outer = op.stated[_MIRRORED]
+        elif (outer := op.mirrored) is not None:
             _adopt(op, [_operand(outer, outer.known_dtype and outer.known_dtype.is_ref)])
-        elif op.type in kinds.FEEDABLE or op.type == "_Arg":
-            shape = op.attrs.get("shape")
+        elif op.type in kinds.FEEDABLE or op.type == kinds.PARAMETER:
+            shape = op.attribute("shape")
             _adopt(op, [_blank(op.outputs[0], shape.dims if isinstance(shape, ShapeAttr) else None)])
         elif op.type in kinds.STRUCTURAL_OPS:
             _adopt(op, _of_structure(op))
@@ -122,7 +115,7 @@ def _infer(op: Operation) -> None:
 
 def _adopt(op: Operation, values: Sequence[Value]) -> None:
     """What lowering leaves open is taken from the shapes that the file recorded, where it has them."""
-    recorded = op.stated.get("_output_shapes")
+    recorded = op.attribute("_output_shapes")
     recorded = recorded if isinstance(recorded, tuple) else ()
     for index, tensor in enumerate(op.outputs):
         tensor.sketch = values[index] if index < len(values) else _blank(tensor)
@@ -168,8 +161,6 @@ def _of_structure(op: Operation) -> Sequence[Value]:
         return [_operand(op.inputs[0], op.type == "RefSwitch")] * 2
     if op.type in kinds.MERGES:
         return [_either(op.outputs[0], op.inputs), _blank(op.outputs[1], ())]
-    if op.type == "RefIdentity":
-        return [_sketch(op.inputs[0])]
     if op.type in kinds.IFS | kinds.CASES:
         is_if = op.type in kinds.IFS
         branches = [op.function("then_branch"), op.function("else_branch")] if is_if else op.functions("branches")
@@ -177,7 +168,7 @@ def _of_structure(op: Operation) -> Sequence[Value]:
             return [_either(out, results) for out, *results in zip(op.outputs, *(b.outputs for b in branches))]
     if op.type in kinds.WHILES and (body := op.function("body")).is_branch:
         return [_either(out, state) for out, *state in zip(op.outputs, op.inputs, body.inputs)]
-    shapes = op.stated.get("output_shapes")
+    shapes = op.attribute("output_shapes")
     shapes = shapes if isinstance(shapes, tuple) else ()
     return [_blank(tensor, shape.dims) for tensor, shape in zip(op.outputs, shapes) if isinstance(shape, ShapeAttr)]
 

@@ -34,13 +34,14 @@ class Library:
 
     def add(self, function: FunctionGraph) -> None:
         """Add a function with those that it calls. A name keeps its first meaning."""
+        function.reference = function.reference or FunctionRef(function.name)
         if function.name in self.built:
             return
         self.absorb(function.library)
         if function.name not in self.stored:
             self.built[function.name] = function
-        if function.gradient:
-            self.add(function.gradient)
+            if function.gradient:
+                self.add(function.gradient)
 
     def absorb(self, other: Library) -> None:
         if other is not self and (other.built or other.stored):

@@ -10,7 +10,7 @@ import numpy as np
 from tflower.compiler.formats.attributes import FunctionRef, ShapeAttr, decode_attr, encode_attr
 from tflower.compiler.formats.tensors import as_bytes, encode_tensor
 from tflower.compiler.graph.defaults import run_in_session
-from tflower.compiler.graph.signatures import CALLS, find_op
+from tflower.compiler.graph.signatures import CALLS, find_op, signature_attributes, used_attributes
 from tflower.compiler.graph.tensors import Tensor
 from tflower.compiler.ops import OpDef
 from tflower.runtime import protos
@@ -40,26 +40,38 @@ class Operation:
         self.id = -1  # Its place in the order of creation.
         self.source: tuple[str, int] | None = None  # The file and line of the user's code that made it.
         self.stated = attrs  # The attributes without their defaults.
-        self.encoded: dict[str, protos.AttrValue] = {}  # Attributes from a file that nothing has asked for yet.
+        self.encoded: Mapping[str, protos.AttrValue] = {}  # Those from a file, which are decoded on demand.
+        self.mirrored: Tensor | None = None  # Of a function's input: the outer tensor that it captures.
         self.called: FunctionRef | None = None  # Of a call whose type is the function's name.
         self.problem: OpError | None = None
         self.is_open = False  # Whether the number of its outputs is unknown, so that they appear when asked for.
 
+    def attribute(self, name: str) -> Any:
+        """One attribute as a plain value, or its default, or else None."""
+        if name in self.stated:
+            return self.stated[name]
+        if name not in self.encoded:
+            return self.definition and self.definition.defaults.get(name)
+        try:
+            return self.stated.setdefault(name, decode_attr(self.encoded[name]))
+        except OpError as error:
+            raise error.at(self.qualified_name) from None
+
     @property
     def attrs(self) -> dict[str, Any]:
         """The attributes as plain values, with the defaults of those that the node leaves out."""
-        for name in list(self.encoded):
+        for name in self.encoded:
             try:
-                self.stated[name] = decode_attr(self.encoded[name])
-            except OpError as error:
-                raise error.at(self.name) from None
-            self.encoded.pop(name, None)
+                self.attribute(name)
+            except OpError:
+                if self.definition and name in used_attributes(self.definition):
+                    raise
         return self.definition.defaults | self.stated if self.definition else self.stated
 
     @property
     def gradient_type(self) -> str:
         """The name under which its gradient is registered."""
-        return str(self.stated.get(GRADIENT_OVERRIDE, self.type))
+        return str(self.attribute(GRADIENT_OVERRIDE) or self.type)
 
     @property
     def qualified_name(self) -> str:
@@ -83,9 +95,9 @@ class Operation:
         return [self.graph.find_function(reference) for reference in references]
 
     def _required(self, attribute: str) -> Any:
-        if attribute not in self.stated:
+        if (value := self.attribute(attribute)) is None:
             raise InvalidArgumentError(f"{self.type} needs the attribute '{attribute}'", node=self.name)
-        return self.stated[attribute]
+        return value
 
     def connect(self, inputs: Iterable[Tensor], control_inputs: Iterable[Operation] = ()) -> None:
         """Replace its incoming edges."""
@@ -158,8 +170,5 @@ def complete_attributes(op: Operation, input_dtypes: Sequence[DType]) -> Mapping
     """Record the attributes that the inputs decide, and return all that its signature needs."""
     assert op.definition
     attrs = op.definition.complete(op.stated, input_dtypes)
-    for argument in (*op.definition.inputs, *op.definition.outputs):
-        for name in (argument.type, argument.count):
-            if isinstance(name, str) and name in attrs:
-                op.stated[name] = attrs[name]
+    op.stated.update((name, attrs[name]) for name in signature_attributes(op.definition) if name in attrs)
     return attrs

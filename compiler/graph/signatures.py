@@ -36,12 +36,13 @@ ENTERS = _define("Enter RefEnter", "data: &T -> output: &T", is_constant=False)
 EXITS = _define("Exit RefExit", "data: &T -> output: &T")
 NEXT_ITERATIONS = _define("NextIteration RefNextIteration", "data: &T -> output: &T")
 LOOP_CONDITIONS = _define("LoopCond", "input: bool -> output: bool")
-_define("RefIdentity", "input: &T -> output: &T")
 _define("SymbolicGradient", "input: *Tin -> output: *Tout")
 
 REGIONS = IFS | CASES | WHILES
 FRAME_OPS = ENTERS | EXITS | NEXT_ITERATIONS | LOOP_CONDITIONS
 IDENTITIES = frozenset({"Identity", "RefIdentity"})
+PARAMETER = "_Arg"
+FORWARDS = "_forwards"  # Marks an Identity that was an Enter: it hands on a variable without reading it.
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
 FEEDABLE = PLACEHOLDERS | {"PlaceholderWithDefault"}
 
