@@ -36,7 +36,7 @@ def _combined(combiner: str) -> Reducer:
     return lambda x, axes: core.reduce(x, combiner, axes, keep_dims=True)
 
 
-def _product(x: Value, axes: Sequence[int]) -> Value:
+def product_along(x: Value, axes: Sequence[int]) -> Value:
     if not x.dtype.is_complex:
         return core.reduce(x, "product", axes, keep_dims=True)
     for axis in axes:
@@ -79,7 +79,7 @@ def _define_reduction(name: str, signature: str, reducer: Reducer) -> None:
 
 
 _define_reduction("Sum", REDUCTION, _combined("sum"))
-_define_reduction("Prod", REDUCTION, _product)
+_define_reduction("Prod", REDUCTION, product_along)
 _define_reduction("Max", REDUCTION, _combined("max"))
 _define_reduction("Min", REDUCTION, _combined("min"))
 _define_reduction("Mean", REDUCTION, _mean)

@@ -1,0 +1,29 @@
+"""Fourier transforms."""
+
+from notation import c64, c128, case, f64, fails, op, values
+
+
+def complex_transforms():
+    for name in ("FFT", "IFFT"):
+        for size in (0, 1, 2, 7, 32, 60, 257, 1024, 37 * 41, 2 * 263):
+            yield op(name, values((2, size), c128))
+        yield case(op(name, values(400, c64)), atol=1e-4)
+        yield op(name, values((0, 4), c64))
+        yield op(f"{name}2D", values((2, 6, 35), c128))
+        yield op(f"{name}3D", values((3, 4, 5), c128))
+        yield fails(op(f"{name}2D", values(4, c64)))
+
+
+def real_transforms():
+    for lengths in ([8], [7], [1], [50], [4, 6], [5, 5], [2, 3, 4], [3, 2, 5]):
+        suffix = f"{len(lengths)}D" if len(lengths) > 1 else ""
+        size = (2, *(length + 1 for length in lengths))
+        yield op(f"RFFT{suffix}", values(size, f64), lengths, Tcomplex=c128)
+        yield op(f"IRFFT{suffix}", values(size, c128), lengths, Treal=f64)
+    yield case(op("RFFT", values((3, 512)), [512]), atol=1e-4)
+    yield op("IRFFT", values((3, 257), c64), [512])
+    yield op("RFFT", values((2, 0)), [0])
+    yield op("RFFT", values((0, 8)), [8])
+    yield fails(op("RFFT", values(4), [8]))
+    yield fails(op("RFFT", values(4), [-1]))
+    yield fails(op("IRFFT", values(4, c64), [4, 4]))
