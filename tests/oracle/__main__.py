@@ -22,8 +22,7 @@ import comparison  # noqa: E402
 import graphs  # noqa: E402
 import notation  # noqa: E402
 import signatures  # noqa: E402
-
-from tflower.compiler.ops import OPS  # noqa: E402
+from notation import DEFINITIONS  # noqa: E402
 
 FAMILIES = sorted(path.stem for path in FOLDER.glob("cases/*.py"))
 
@@ -82,7 +81,7 @@ def main():
     parser.add_argument("--table", action="store_true", help="only check signatures, and that every op has a case")
     options = parser.parse_args()
     named = {name.partition(".")[0] for name in options.names}
-    if unknown := named - {*FAMILIES, *OPS}:
+    if unknown := named - {*FAMILIES, *DEFINITIONS}:
         parser.error(f"neither a family nor an op: {', '.join(sorted(unknown))}")
     modules = [
         importlib.import_module(f"cases.{name}") for name in (named if named and named <= {*FAMILIES} else FAMILIES)
@@ -91,15 +90,15 @@ def main():
     if not chosen:
         parser.error("there is no such case")
     covered = {type for entry in chosen if not entry.case.must_fail for type in entry.op_types}
-    types = sorted((covered | named) & OPS.keys() if named else OPS)
+    types = sorted((covered | named) & DEFINITIONS.keys() if named else DEFINITIONS)
     ENTRIES.extend([] if options.table else chosen)
     answers.ask([*map(answers.about_op, types), *(entry.question for entry in ENTRIES)])
 
     comparable = {type for entry in chosen if not entry.case.stand_in for type in entry.op_types}
     failures = [
         f"{t}: {text}"
-        for t in sorted(comparable & OPS.keys())
-        for text in signatures.disagreements(OPS[t], answers.about_op(t).answer())
+        for t in sorted(comparable & DEFINITIONS.keys())
+        for text in signatures.disagreements(DEFINITIONS[t], answers.about_op(t).answer())
     ]
     if missing := [type for type in types if type not in covered]:
         failures.append(f"These ops have no case: {' '.join(missing)}")

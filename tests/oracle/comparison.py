@@ -6,16 +6,20 @@ import engines
 import numpy as np
 from graphs import build
 
+import tflower.compiler.gradients  # noqa: F401  (SymbolicGradient)
+from tflower.compiler.graph.importing import graph_from_def
+from tflower.compiler.graph.translate import to_module
 from tflower.runtime import dtypes, errors
 
 _TOLERANCES = {"float64": 1e-10, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
 
 def _run(program, dynamic):
-    from direct import to_module
-
+    graph = graph_from_def(program.graph)
+    feeds, fetches = ([graph.get_tensor_by_name(name) for name in names] for names in (program.feeds, program.fetches))
+    module = to_module(graph, feeds, fetches, map(graph.get_operation_by_name, program.targets))
     run = getattr(engines, "run", engines.interpret)
-    return run(to_module(program), *program.feeds.values(), dynamic=dynamic)
+    return run(module, *program.feeds.values(), dynamic=dynamic)
 
 
 def _difference(case, ours, theirs):

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from notation import Function, Node, Output
+from notation import DEFINITIONS, Function, Node, Output
 
 from tflower.compiler.formats.attributes import FunctionRef, encode_attr
-from tflower.compiler.ops import OPS
 from tflower.runtime import dtypes, protos
 
 _PRODUCER = 2000
@@ -109,7 +108,7 @@ class _FunctionWriter(_Writer):
     def _output(self, x):
         if x.node is None:
             return f"param_{x.index}"
-        definition = OPS[x.node.type]
+        definition = DEFINITIONS[x.node.type]
         attrs = {**definition.defaults, **x.node.attrs}
         places = [f"{output.name}:{i}" for output in definition.outputs for i in range(output.length(attrs))]
         return f"{self.names[x.node]}:{places[x.index]}"
@@ -128,7 +127,7 @@ def describe(case):
         return str(x.tolist()) if is_short else f"{dtypes.as_dtype(x.dtype).short}{list(np.shape(x))}"
 
     def call(node):
-        decided = {name for argument in OPS[node.type].inputs for name in (argument.type, argument.count)}
+        decided = {name for argument in DEFINITIONS[node.type].inputs for name in (argument.type, argument.count)}
         attrs = [
             f"{name}={'...' if isinstance(v, Function) else v!r}"
             for name, v in node.attrs.items()

@@ -21,9 +21,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tflower.compiler.formats.attributes import ShapeAttr
+from tflower.compiler.graph.signatures import STRUCTURAL_OPS
 from tflower.compiler.ops import OPS
 from tflower.runtime import dtypes
 from tflower.runtime.callbacks import as_strings
+
+DEFINITIONS = OPS | STRUCTURAL_OPS
 
 f16, bf16, f32, f64 = dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64
 i8, i16, i32, i64 = dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64
@@ -117,7 +120,7 @@ def _operand(x):
 
 def op(type, /, *inputs, **attrs):
     """A node. Yielded on its own, it is a case."""
-    definition, inputs = OPS[type], tuple(map(_operand, inputs))
+    definition, inputs = DEFINITIONS[type], tuple(map(_operand, inputs))
     completed = definition.complete(attrs, [dtypes.as_dtype(x.dtype) for x in inputs])
     decided = {name for argument in definition.inputs for name in (argument.type, argument.count)}
     stated = {name: value for name, value in completed.items() if name in attrs or name in decided}

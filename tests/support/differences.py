@@ -17,6 +17,7 @@ import numpy as np
 from tflower.compiler.core.interpreter import Interpreter
 from tflower.compiler.gradients import backpropagate
 from tflower.compiler.graph import Graph, Tensor, build, raw
+from tflower.compiler.graph.translate import to_module
 from tflower.runtime import callbacks, dtypes
 from tflower.runtime.host.table import Host
 
@@ -93,8 +94,6 @@ def forward_graph(entry):
 
 def runner(feeds, fetches, dynamic=False, py_funcs=None):
     """A function of arrays shaped as those of `feeds`, which is lowered once and starts each run with no state."""
-    from tflower.compiler.graph.translate import to_module
-
     module = engines.lower_for(to_module(fetches[0].graph, list(feeds), fetches), list(feeds.values()), dynamic)
     return lambda *arrays: Interpreter(module, partial(callbacks.bind, py_funcs or {}, Host())).run(*arrays)
 
