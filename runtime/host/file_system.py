@@ -1,0 +1,28 @@
+"""Ops that read, write and list whole files."""
+
+import glob
+import os
+
+from tflower.runtime import files
+from tflower.runtime.dtypes import Array
+from tflower.runtime.host.strings import as_text, vector
+from tflower.runtime.host.table import Host, host_op
+
+
+@host_op("ReadFile")
+def read_file(host: Host, path: Array) -> bytes:
+    return files.read_bytes(as_text(path.item()))
+
+
+@host_op("WriteFile")
+def write_file(host: Host, path: Array, contents: Array) -> None:
+    name = as_text(path.item())
+    with files.translate_os_errors("write", name):
+        os.makedirs(os.path.dirname(name) or os.curdir, exist_ok=True)
+    with files.write_atomically(name) as file:
+        file.write(contents.item())
+
+
+@host_op("MatchingFiles")
+def matching_files(host: Host, patterns: Array) -> Array:
+    return vector(sorted(path for pattern in patterns.flat for path in glob.glob(pattern, include_hidden=True)))

@@ -1,0 +1,70 @@
+"""Seeded and stateless ops give TensorFlow's very numbers."""
+
+from notation import FLOATS, array, case, f32, f64, fails, i32, i64, op, shape, string, u32, u64, values
+
+SEEDS = {"seed": 87654321, "seed2": -5}
+KEYED = array([2**63 + 5], u64), array([2**64 - 2, 7], u64), 1  # The counter's low half overflows.
+DISTRIBUTIONS = (
+    ("RandomUniform", "StatelessRandomUniform", "StatefulUniform"),
+    ("RandomStandardNormal", "StatelessRandomNormal", "StatefulStandardNormalV2"),
+    ("TruncatedNormal", "StatelessTruncatedNormal", "StatefulTruncatedNormal"),
+)
+
+
+def _from_generator(name, *inputs, algorithm=array(1, i64), **attrs):  # noqa: B008
+    state = op("VarHandleOp", dtype=i64, shape=shape(3), shared_name="state")
+    start = op("AssignVariableOp", state, array([-3, 1, 99], i64))
+    return case(
+        start, *(op(name, state, algorithm, *inputs, **attrs) for _ in "12"), op("ReadVariableOp", state, dtype=i64)
+    )
+
+
+def floats():
+    for stateful, stateless, of_generator in DISTRIBUTIONS:
+        for dtype in FLOATS:
+            yield op(stateful, [7, 11], dtype=dtype, **SEEDS)
+        for size in (array([], i32), [0, 2], array([3], i64)):
+            yield op(stateful, size, dtype=f32, **SEEDS)
+        for dtype in (f32, f64):
+            yield op(stateless, [5, 3], [-1, 12], dtype=dtype)
+        yield op(f"{stateless}V2", [13], *KEYED)
+        yield _from_generator(of_generator, [5])
+        yield fails(op(stateful, [-1], dtype=f32))
+        yield fails(op(stateless, [2], [1, 2, 3]))
+
+
+def integers():
+    for dtype in (i32, i64):
+        for bounds in ((-3, 8), (dtype.min, dtype.max)):
+            low, high = (array(bound, dtype) for bound in bounds)
+            yield op("RandomUniformInt", [3, 5], low, high, **SEEDS)
+        yield op("StatelessRandomUniformInt", [7], array([2**40, 3], i64), low, high)
+        yield op("StatelessRandomUniformIntV2", [7], *KEYED, low, high)
+        yield _from_generator("StatefulUniformInt", [5], low, high)
+    for dtype in (i32, u32, u64):
+        yield op("StatelessRandomUniformFullInt", [7], [4, 3], dtype=dtype)
+        yield op("StatelessRandomUniformFullIntV2", [7], *KEYED, dtype=dtype)
+    yield _from_generator("StatefulUniformFullInt", [5])
+    yield op("RandomUniformInt", [0], 3, 3, **SEEDS)
+    yield fails(op("RandomUniformInt", [2], 3, 3))
+
+
+def keys():
+    yield case(op("StatelessRandomGetKeyCounter", [3, -4]), op("StatelessRandomGetKeyCounterAlg", array([3, 4], i64)))
+    yield op("StatelessRandomGetAlg")
+    yield _from_generator("RngReadAndSkip", array(5, u64), algorithm=1)
+
+
+def shuffles():
+    for x in (values(20), values((6, 2), string), values(()), values(1), values((0, 3))):
+        yield op("RandomShuffle", x, **SEEDS)
+    yield op("StatelessShuffle", values((9, 2)), *KEYED)
+
+
+def multinomials():
+    logits = values((3, 6))
+    logits[1, :2] = -float("inf")
+    yield op("Multinomial", logits, 9, **SEEDS)
+    yield op("Multinomial", values((2, 4), f64), 0, output_dtype=i32, **SEEDS)
+    yield op("StatelessMultinomial", logits, 5, [1, 2])
+    yield fails(op("Multinomial", values((2, 0)), 3))
