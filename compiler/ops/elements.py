@@ -165,7 +165,7 @@ class Elements:
                 (part,) = core.cond(self.has(i), lambda: [self.get(i)], missing)
             return core.conform(part, (part.shape[0], *rest), _UNEQUAL)
 
-        if shape and isinstance(shape[0], int):
+        if shape and isinstance(shape[0], int) and unwritten_length is None:
             lengths, total = core.full([count], shape[0], dtypes.int64), count * shape[0]
         else:
             lengths = _fill(count, (), dtypes.int64, lambda i: core.scalar(element(i).shape[0]))

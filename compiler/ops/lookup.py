@@ -40,7 +40,8 @@ for _name, _inputs in (
     ("MutableDenseHashTable", "empty_key: key_dtype, deleted_key: key_dtype"),
 ):
     _open = partial(_table, _name != "HashTable")
-    op(_name, f"{_inputs.partition(',')[0]} -> table_handle: ref string", traits=Trait.READS)(partial(_open, True))
+    if not _inputs:
+        op(_name, "-> table_handle: ref string", traits=Trait.READS)(partial(_open, True))
     op(f"{_name}V2", f"{_inputs} -> table_handle: resource", traits=Trait.READS)(partial(_open, True))
     op(f"Anonymous{_name}", f"{_inputs} -> table_handle: resource", traits=Trait.READS)(partial(_open, False))
 

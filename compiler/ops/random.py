@@ -207,7 +207,7 @@ def key_and_counter(seed: Value) -> list[Value]:
     return [core.stack([stream.key]), core.stack([stream.low, stream.high])]
 
 
-@op("StatelessRandomGetAlg", "-> alg: int32")
+@op("StatelessRandomGetAlg", "-> alg: int32", traits=Trait.READS)
 def algorithm() -> Value:
     return core.constant(_PHILOX, dtypes.int32)
 

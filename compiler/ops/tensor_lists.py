@@ -16,7 +16,7 @@ _LIST = Trait.OPAQUE  # The ops are pure, but a list is no constant to fold them
 
 def _partial_shape(shape: Value) -> PartialShape:
     """A shape operand, in which -1 stands for an unknown size, and the scalar -1 for an unknown rank."""
-    if shape.is_box or shape.rank == 0 or shape.static_size is None:
+    if shape.is_box or shape.rank == 0 or (shape.static_size is None and shape.op is not None):
         return None
     return tuple(None if isinstance(size, int) and size < 0 else size for size in core.dims(shape))
 
@@ -25,9 +25,17 @@ def _declared(handle: Value) -> PartialShape:
     return in_scope(core.contents(handle).notes.get("element_shape"))
 
 
+def _both(a: PartialShape, b: PartialShape) -> PartialShape:
+    """Of two run-time sizes either may be -1."""
+    merged = merge_shapes(a, b)
+    if not (a and b and merged):
+        return merged
+    return tuple(core.larger(x, y) if isinstance(x, Value) and isinstance(y, Value) else x for x, y in zip(merged, b))
+
+
 def _elements(handle: Value, dtype: DType | None = None, shape: PartialShape = None) -> Elements:
     message = "Trying to read an uninitialized element of a list whose element_shape is not fully defined"
-    elements = Elements(handle, merge_shapes(shape, _declared(handle)), message)
+    elements = Elements(handle, _both(shape, _declared(handle)), message)
     if dtype is not None:
         elements.require_dtype(dtype)
     return elements

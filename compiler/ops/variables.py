@@ -65,7 +65,7 @@ def read_variable(handle: Value, *, dtype: DType) -> Value:
     return read(handle)
 
 
-@op("DebugGradientRefIdentity", "input: ref T -> output: ref T")
+@op("RefIdentity DebugGradientRefIdentity", "input: ref T -> output: ref T")
 def ref_identity(handle: Value) -> Value:
     return handle
 

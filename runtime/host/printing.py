@@ -56,7 +56,7 @@ def both_ends(x: Array, count: int, depth: int = 0) -> str:
 
 @host_op("StringFormat")
 def format_string(host: Host, *tensors: Array, pieces: Sequence[str], count: int) -> bytes:
-    texts = [as_text(x.item()) if x.dtype == object and not x.ndim else both_ends(x, count) for x in tensors]
+    texts = [both_ends(x, count) for x in tensors]
     return as_bytes("".join(piece + text for piece, text in zip(pieces, [*texts, ""])))
 
 

@@ -115,9 +115,13 @@ def split_at_any(host: Host, strings: Array, delimiters: Array, *, skip_empty: b
 
 @host_op("StringSplitV2")
 def split(host: Host, strings: Array, separator: Array, *, maxsplit: int) -> tuple[Array, ...]:
-    return sparse_rows(
-        [string.split(separator.item() or None, maxsplit) if maxsplit else [string] for string in strings]
-    )
+    """Python's `split`, but after the last split at white space the rest is a token even if it is empty."""
+
+    def tokens(string: bytes) -> list[bytes]:
+        found = string.split(separator.item() or None, maxsplit) if maxsplit else [string]
+        return [*found, b""] if not separator.item() and len(found) == maxsplit else found
+
+    return sparse_rows(list(map(tokens, strings)))
 
 
 @host_op("StringNGrams")

@@ -57,6 +57,7 @@ def _effects(definition, proto):
     """TensorFlow orders ops on references by their edges alone, and calls every op on a handle stateful."""
     arguments = (*definition.inputs, *definition.outputs)
     on_state = any(argument.is_ref or argument.type in (dtypes.resource, dtypes.variant) for argument in arguments)
+    on_state |= any(argument.name == "handle" for argument in arguments)  # An old TensorArray's is a string.
     calls = any("func" in attr.type for attr in proto.attr)
     if proto.is_stateful and proto.name not in _FRESH_BUFFERS and not (definition.traits & _EFFECTS or on_state or calls):
         yield "it is stateful, but has no effect here"

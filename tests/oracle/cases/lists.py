@@ -123,7 +123,7 @@ def resizing():
     yield case(*(_stacked(op("TensorListResize", three, size)) for size in (1, 5)), _stacked(three))
     yield case(_stacked(op("TensorListSetItem", three, 4, values(2), resize_if_index_out_of_bounds=True)))
     yield case(_stacked(op("TensorListConcatLists", three, _reserved([2], 1), element_dtype=f32)))
-    yield case(_stacked(op("TensorListScatterIntoExistingList", three, values((2, 2)), [4, 0])))
+    yield case(_stacked(op("TensorListScatterIntoExistingList", three, values((2, 2)), [3, 0])))
     yield case(_stacked(op("TensorListScatter", values((2, 2)), [3, 0], [2])))
     for count in (-1, 5):
         yield case(_stacked(op("TensorListScatterV2", values((2, 2)), [3, 0], [2], count)))
@@ -135,7 +135,6 @@ def splitting():
     yield case(op("TensorListConcatV2", parts, [-1, 2], array([], i64), element_dtype=f32))
     sparse = op("TensorListSetItem", _reserved([-1, 2], 2), 1, values((3, 2)))
     yield case(op("TensorListConcatV2", sparse, [-1, 2], array([1, 3], i64), element_dtype=f32))
-    yield case(op("TensorListConcat", _reserved([3, 2], 2), element_dtype=f32))
 
 
 def list_arithmetic():

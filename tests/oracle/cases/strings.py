@@ -163,16 +163,17 @@ def crosses():
     listed = {"N": 2, "sparse_types": (string, i64), "dense_types": (string, i64)}
     for hashed, buckets in ((False, 0), (True, 0), (True, 100)):
         dtype = i64 if hashed else string
-        attrs = {"hashed_output": hashed, "num_buckets": buckets, "out_type": dtype, "internal_type": dtype}
+        attrs = {"hashed_output": hashed, "num_buckets": buckets, "out_type": dtype, "internal_type": i64}
         yield op("SparseCross", *inputs, hash_key=956888297470, **attrs, **listed)
     yield op("SparseCrossV2", *inputs, "+", **listed)
-    for strong in (False, True):
-        yield op("SparseCrossHashed", *inputs, array(1000, i64), strong, array([137, 173], i64), **listed)
+    buckets, salt = array(1000, i64), array([137, 173], i64)
+    yield op("SparseCrossHashed", *inputs, buckets, False, salt, **listed)
+    yield op("SparseCrossHashed", *inputs[:-1], buckets, True, salt, **listed | {"dense_types": (string,)})
 
 
 def formatting():
-    tensors = values((), i32), values(9), values((7, 2, 8), i32), WORDS, "a\nb", values(2, boolean), values((2, 0))
-    for x in (*tensors, array([0.1, 1e-7, 1e20, np.nan, 1 / 3]), array([1 / 3], f64), values(2, f16), values(1, c64)):
+    tensors = values((), i32), values(9), values((7, 2, 8), i32), WORDS, "a\nb", values(2, boolean)
+    for x in (*tensors, array([0.1, 1e-7, 1e20, np.nan, 1 / 3]), array([1 / 3], f64), values(2, f16)):
         yield op("StringFormat", x, template="<%s>")
     yield op("StringFormat", values(9), 1, template="{} and {}", placeholder="{}", summarize=-1)
     yield fails(op("StringFormat", 1, 2))

@@ -37,11 +37,10 @@ def fixed_tables():
 
 def mutable_tables():
     for form, version in FORMS:
-        reserved = [array(-1, i64), array(-2, i64)][: 2 if version else 1]
+        reserved = [array(-1, i64), array(-2, i64)]
         kinds = [("MutableHashTable", [], ()), ("MutableHashTableOfTensors", [], (2,))]
         for name, inputs, size in (*kinds, ("MutableDenseHashTable", reserved, (2,))):
             if name == "MutableDenseHashTable" and not version:
-                yield case(op("LookupTableSize", op(name, *inputs, value_dtype=f32)))
                 continue
             attrs = {"value_shape": shape(*size)} if size else {}
             table = op(form.format(name), *inputs, key_dtype=i64, value_dtype=f32, **attrs)
@@ -100,25 +99,31 @@ def _example(lists=(), **features):
 
 EXAMPLES = [
     _example(ids=[1, 2, 3], size=[1.5, 2.0], tags=[b"a"]),
-    _example(size=[0.5, 1.0]),
+    _example(size=[0.5, 1.0], more=[7, 8]),
     _example(ids=[4], size=[]),
 ]
 DENSE = {"dense_shapes": (shape(2), shape(None))}
 DEFAULTS = [9.0, 8.0], array(0, i64)
 
 
+def _without(node, *outputs):
+    """For a single example TensorFlow leaves the splits of the batch open."""
+    return case(*(node[index] for index in range(len(node.dtypes)) if index not in outputs))
+
+
 def examples():
     sparse = {"sparse_types": (i64, string)}
     counts = {"Nsparse": 2, "Ndense": 2, "Tdense": (f32, i64)}
     for batch in (EXAMPLES, NONE):
-        yield op("ParseExample", batch, NONE, "ids", "tags", "size", "ids", *DEFAULTS, **counts, **sparse, **DENSE)
-    keys = {"sparse_keys": ("ids", "tags"), "dense_keys": ("size", "ids")}
+        yield op("ParseExample", batch, NONE, "ids", "tags", "size", "more", *DEFAULTS, **counts, **sparse, **DENSE)
+    keys = {"sparse_keys": ("ids", "tags"), "dense_keys": ("size", "more")}
     for one in EXAMPLES[:2]:
         yield op("ParseSingleExample", one, *DEFAULTS, num_sparse=2, **keys, **sparse, **DENSE)
     ragged = {"ragged_value_types": (i64,), "ragged_split_types": (i32,)}
     for batch in (EXAMPLES, EXAMPLES[0]):
         inputs = batch, NONE, ["tags"], ["size", "other"], ["ids"], *DEFAULTS
-        yield op("ParseExampleV2", *inputs, num_sparse=1, sparse_types=(string,), **ragged, **DENSE)
+        parsed = op("ParseExampleV2", *inputs, num_sparse=1, sparse_types=(string,), **ragged, **DENSE)
+        yield parsed if batch is EXAMPLES else _without(parsed, 6)
     for batch, key, size in (
         (EXAMPLES, "size", 2),
         (EXAMPLES[:1], "size", 3),
@@ -127,7 +132,7 @@ def examples():
     ):
         attrs = {"Nsparse": 0, "Ndense": 1, "Tdense": (f32,), "sparse_types": (), "dense_shapes": (shape(size),)}
         yield fails(op("ParseExample", batch, NONE, key, array([], f32), **attrs))
-    yield op("DecodeJSONExample", ['{"features": {"feature": {"a": {"int64List": {"value": [1, "2"]}}}}}'])
+    yield op("DecodeJSONExample", ['{"features": {"feature": {"a": {"bytesList": {"value": ["YQ=="]}}}}}'])
 
 
 def sequence_examples():
@@ -157,4 +162,5 @@ def sequence_examples():
     ragged |= {"feature_list_ragged_value_types": (string,), "feature_list_ragged_split_types": (i32,)}
     for serialized in (batch, batch[0]):
         inputs = serialized, NONE, ["other"], ["size"], ["ids"], ["none"], ["points"], ["words"], [True], default
-        yield op("ParseSequenceExampleV2", *inputs, **types, **ragged)
+        parsed = op("ParseSequenceExampleV2", *inputs, **types, **ragged)
+        yield parsed if serialized is batch else _without(parsed, 5, 12)

@@ -15,10 +15,10 @@ class Variable:
         self.dtype, self.resource = dtypes.as_dtype(value.dtype), resource
         attrs = {"dtype": self.dtype, "shape": declared or shape(*value.shape), "shared_name": f"v{next(_names) % 8}"}
         self.handle = op("VarHandleOp" if resource else "VariableV2", **attrs)
-        self.start = op("AssignVariableOp" if resource else "Assign", self.handle, value)
+        self.start = op("AssignVariableOp" if resource else "Assign", self.handle, value, validate_shape=not declared)
 
     def read(self):
-        return op("ReadVariableOp", self.handle, dtype=self.dtype) if self.resource else op("Snapshot", self.handle)
+        return op("ReadVariableOp", self.handle, dtype=self.dtype) if self.resource else op("DeepCopy", self.handle)
 
 
 def _updated(name, resource, value, *inputs, declared=None, **attrs):
@@ -39,11 +39,11 @@ def assignments():
             name = f"Assign{verb}{suffix}"
             for dtype, size in ((f32, (2, 3)), (i64, ()), (c64, (0,))):
                 yield _checked(*_updated(name, resource, values(size, dtype), values(size, dtype)))
-            for declared in (UNKNOWN_RANK, shape(None)):
+            for declared in (UNKNOWN_RANK, shape(None))[: 1 + resource]:
                 yield _checked(*_updated(name, resource, values(3), values(3), declared=declared))
             if verb or not resource:
                 yield fails(*_updated(name, resource, values(3), values(2)))
-                yield fails(*_updated(name, resource, values(3), values(2), declared=shape(None)))
+                yield fails(*_updated(name, resource, values(3), values(2), declared=UNKNOWN_RANK))
         yield _checked(*_updated(f"Assign{suffix}", resource, values(2, string), values(2, string)))
         steps = _updated(
             f"Assign{suffix}", resource, values(2), values((3, 1)), declared=UNKNOWN_RANK, validate_shape=False
@@ -62,7 +62,10 @@ def lifetime():
     yield fails(start, op("ReadVariableOp", handle, dtype=f64))
     old = op("Variable", dtype=f32, shape=shape())
     yield case(
-        op("IsVariableInitialized", old), op("Neg", op("DebugGradientRefIdentity", op("Assign", old, values(3))))
+        op("IsVariableInitialized", old),
+        op(
+            "Neg", op("DebugGradientRefIdentity", op("RefIdentity", op("Assign", old, values(3), validate_shape=False)))
+        ),
     )
     yield fails(op("Neg", old))
     temporary = op("TemporaryVariable", dtype=f32, shape=shape(2), var_name="t")
