@@ -1,0 +1,1 @@
+"""Core IR as StableHLO: rewrites into the forms that it has, then a printer. `passes/stablehlo.py` runs them."""

@@ -1,0 +1,62 @@
+"""The steps from a core module to StableHLO text."""
+
+import graphlib
+from collections.abc import Sequence
+from functools import partial
+
+from tflower.compiler.core import primitives as p
+from tflower.compiler.ir.nodes import CALL, KERNEL, Module, Op, Value, callees
+from tflower.compiler.ir.rewriting import Rule, copy_module, rewrite, splice
+from tflower.compiler.mlir.legalize import legalize
+from tflower.compiler.mlir.lists import is_list, thread_lists
+from tflower.compiler.mlir.module import require_forms, write_module
+from tflower.compiler.mlir.windows import match_windows
+from tflower.passes.prune import prune
+from tflower.passes.unbox import unbox_callbacks
+from tflower.runtime.errors import UnimplementedError
+
+
+def export_stablehlo(module: Module, *, elide: bool = False) -> str:
+    """The text of an MLIR module that computes what `module` does whenever that succeeds.
+
+    `elide` leaves out large constants. Raises `UnimplementedError` with every op that has no StableHLO form.
+    """
+    module = prepare(module, (match_windows, legalize))
+    require_forms(module)
+    return write_module(module, elide)
+
+
+def prepare(module: Module, rules: Sequence[Rule]) -> Module:
+    """A copy without kernels, checks and lists, and with the rules applied in turn."""
+    module = copy_module(module)
+    for name in _callees_first(module):
+        rewrite(module.functions[name].body, partial(_flatten, module))
+    unbox_callbacks(module)
+    prune(module)
+    for function in module.functions.values():
+        function.body = thread_lists(function.body)
+    for rule in rules:
+        for function in module.functions.values():
+            rewrite(function.body, rule)
+        prune(module)
+    return module
+
+
+def _callees_first(module: Module) -> list[str]:
+    calls = {name: [c for op in f.body.walk() for c in callees(op)] for name, f in module.functions.items()}
+    try:
+        return list(graphlib.TopologicalSorter(calls).static_order())
+    except graphlib.CycleError as error:
+        raise UnimplementedError(f"StableHLO has no recursion, and '{error.args[1][0]}' calls itself") from None
+
+
+def _flatten(module: Module, op: Op) -> Sequence[Value] | None:
+    if op.kind is p.CHECK:
+        return ()  # A StableHLO program cannot fail.
+    if op.kind is p.STAGE:
+        return op.operands
+    if op.kind is KERNEL:
+        return splice(op.regions[0], op.operands)
+    if op.kind is CALL and any(map(is_list, (*op.operands, *op.results))):
+        return splice(module.functions[op.attrs["callee"].name].body, op.operands)
+    return None
