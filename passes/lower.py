@@ -31,6 +31,8 @@ from tflower.compiler.ops.lowering import lower_op
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, OpError, ResourceExhaustedError, UnimplementedError
 
+Axis = tuple[int, int]
+"""A parameter's position, and one of its axes."""
 DEEPEST_CALL = 64
 _LARGEST_FIXED = 64  # Elements of an argument whose value a function may be cloned for.
 
@@ -52,11 +54,23 @@ def _has_tf_ops(module: Module) -> bool:
     return any(isinstance(op.kind, OpDef) for op in module.walk())
 
 
-def lower(module: Module, types: Sequence[Type] | None = None, fixed: Mapping[int, Array] | None = None) -> Module:
-    """A new module for parameters of these types, by default the declared ones, some of them with `fixed` values."""
+def lower(
+    module: Module,
+    types: Sequence[Type] | None = None,
+    fixed: Mapping[int, Array] | None = None,
+    ties: Mapping[Axis, Axis] | None = None,
+) -> Module:
+    """A new module for parameters of these types, by default the declared ones, some of them with `fixed` values.
+
+    `ties` maps an unknown dimension to one of an earlier parameter that it will equal.
+    """
     entry = module.entry
     types = [param.type.erased() for param in entry.body.params] if types is None else types
-    body = Block([Value(type).bind_unknown_dims() for type in types])
+    body, ties = Block(), ties or {}
+    for position, (dtype, shape) in enumerate(types):
+        tied = {axis: body.params[other].shape[at] for (own, axis), (other, at) in ties.items() if own == position}
+        shape = shape and tuple(tied.get(axis, size) for axis, size in enumerate(shape))
+        body.params.append(Value(Type(dtype, shape)).bind_unknown_dims())
     lowering = _Lowering(module, body.params)
     with building(body):
         given = [core.constant(fixed[i], v.dtype) if fixed and i in fixed else v for i, v in enumerate(body.params)]
@@ -134,7 +148,9 @@ class _Lowering:
                 shapes.add(self.inputs[value.binder])
             elif value in self.inputs and (value.static_size or 0) <= _LARGEST_FIXED:
                 values.add(self.inputs[value])
-            elif value.op and value.binder is None and isinstance(value.op.kind, p.Primitive) and value.op.kind.evaluate:
+            elif (
+                value.op and value.binder is None and isinstance(value.op.kind, p.Primitive) and value.op.kind.evaluate
+            ):
                 pending += value.op.uses()
             else:
                 return None

@@ -39,8 +39,8 @@ class Tensor(Structure):
 class Run(Structure):
     """One call of a program.
 
-    `bindings` is an array of pointers: the constants, the handles of the constant strings, each variable's list,
-    then a function and its user data for each callback. `poll` is asked now and then whether a loop must stop.
+    `bindings` is the array of pointers that the program's description lays out.
+    `poll` is asked now and then whether a loop must stop.
     """
 
     _fields_ = [
@@ -68,7 +68,10 @@ class Pool(Structure):
 
 
 class Port(Structure):
-    """What an input or output looks like to Python. A size of -1 is free."""
+    """What an input or output looks like to Python. A size of -1 is free.
+
+    A size of -2 - n must equal word n of the input slots.
+    """
 
     _fields_ = [*_words("*descriptor item_size rank"), ("dims", c_int64 * MAX_RANK)]
 
@@ -98,11 +101,24 @@ class NumpyArray(Structure):
     ]
 
 
-CPYTHON_FUNCTIONS = (
-    "Py_IncRef Py_DecRef PyObject_Vectorcall PyObject_CallFunction PyTuple_New PyTuple_SetItem PyTuple_GetItem "
-    "PyCapsule_New PyCapsule_GetPointer PyEval_SaveThread PyEval_RestoreThread PyGILState_Ensure PyGILState_Release "
-    "PyErr_CheckSignals PyErr_Fetch PyErr_NormalizeException"
-).split()
+CPYTHON_FUNCTIONS = [
+    "Py_IncRef",
+    "Py_DecRef",
+    "PyObject_Vectorcall",
+    "PyObject_CallFunction",
+    "PyTuple_New",
+    "PyTuple_SetItem",
+    "PyTuple_GetItem",
+    "PyCapsule_New",
+    "PyCapsule_GetPointer",
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+    "PyGILState_Ensure",
+    "PyGILState_Release",
+    "PyErr_CheckSignals",
+    "PyErr_Fetch",
+    "PyErr_NormalizeException",
+]
 NUMPY_FUNCTIONS = {"PyArray_Type": 2, "PyArray_Return": 76, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 """With their places in NumPy's table."""
 

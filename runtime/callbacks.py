@@ -24,24 +24,18 @@ class Callback:
     """A bound function. Calling it gives a dense array of the right dtype for each result, or an `OpError`."""
 
     def __init__(self, token: str, function: Callable[..., Any], results: Sequence[DType]) -> None:
+        self.takes_scalars = not token.startswith(HOST_PREFIX)  # A `py_func` gets NumPy scalars for rank 0.
         self.token = token
         self.function = function
         self.results = tuple(results)
 
     def __call__(self, *operands: Array) -> tuple[Array, ...]:
         try:
-            return self.accept(self.function(*operands))
+            return self.accept(self.function(*(x if x.ndim or not self.takes_scalars else x[()] for x in operands)))
+        except errors.OpError:
+            raise
         except Exception as error:
-            reported = self.report(error)
-            raise reported from (reported.__cause__ if reported is error else error)
-
-    def report(self, error: Exception) -> errors.OpError:
-        if isinstance(error, errors.OpError):
-            return error
-        kind = next((kind for raised, kind in _REPORTED_AS if isinstance(error, raised)), errors.UnknownError)
-        reported = kind(f"{type(error).__name__}: {error}")
-        reported.__cause__ = error
-        return reported
+            raise report(error) from error
 
     def accept(self, returned: Any) -> tuple[Array, ...]:
         if not self.results:
@@ -71,6 +65,16 @@ class Callback:
         return np.require(array, dtype.numpy, ["C", "A", "E"])
 
 
+def report(error: Exception) -> errors.OpError:
+    """The error that ends a run whose callback raised this one."""
+    if isinstance(error, errors.OpError):
+        return error
+    kind = next((kind for raised, kind in _REPORTED_AS if isinstance(error, raised)), errors.UnknownError)
+    reported = kind(f"{type(error).__name__}: {error}")
+    reported.__cause__ = error
+    return reported
+
+
 def as_strings(array: Array) -> Array:
     """An array of objects that are all `bytes`."""
     strings = np.empty(array.size, object)
@@ -91,8 +95,7 @@ def bind(
     if token.startswith(HOST_PREFIX):
         return Callback(token, partial(find_host_op(token.removeprefix(HOST_PREFIX)), host, **attrs), results)
     require_bound(py_funcs, [token])
-    function = py_funcs[token]
-    return Callback(token, lambda *arrays: function(*(x if x.ndim else x[()] for x in arrays)), results)
+    return Callback(token, py_funcs[token], results)
 
 
 def require_bound(py_funcs: Mapping[str, Callable[..., Any]], tokens: Sequence[str]) -> None:

@@ -335,6 +335,7 @@ class Unit:
     ) -> Iterator[Function]:
         """Define a function. A shared one has distinct pointers, and `name` is only the stem of what it is called."""
         function = Function(self, name, params)
+        function.attributes = attributes
         token = _CURRENT.set(function)
         try:
             yield function
@@ -344,7 +345,7 @@ class Unit:
             _CURRENT.reset(token)
         listed = ", ".join(f"ptr noalias {p.ref}" if shared and p.ty == PTR else str(p) for p in function.params)
         body = "\n  ".join(line for chunk in function.chunks for line in chunk)
-        before, after = f"define {linkage} {result} ", f"({listed}) nounwind {attributes} {{\n  {body}\n}}"
+        before, after = f"define {linkage} {result} ", f"({listed}) nounwind {function.attributes} {{\n  {body}\n}}"
         if shared:
             function.name = self._share(name, before, after)
         else:
@@ -363,6 +364,7 @@ class Function:
     def __init__(self, unit: Unit, name: str, params: Sequence[Ty]) -> None:
         self.unit = unit
         self.name = name
+        self.attributes = ""
         self.params = [Reg(ty, f"%p{position}") for position, ty in enumerate(params)]
         self.prologue: list[str] = []
         self.lines: list[str] = []
@@ -376,6 +378,10 @@ class Function:
     @property
     def address(self) -> Reg:
         return Reg(PTR, f"@{self.name}")
+
+    def add_param(self, ty: Ty) -> Reg:
+        self.params.append(Reg(ty, f"%p{len(self.params)}"))
+        return self.params[-1]
 
     def fresh(self, stem: str) -> str:
         self._count += 1

@@ -104,6 +104,7 @@ DIVIDE = _arithmetic("divide", 2, "iuf", _divide, 8)
 REMAINDER = _arithmetic("remainder", 2, "iuf", _remainder, 40)
 POWER = _arithmetic("power", 2, "f", np.power, 60)
 ATAN2 = _arithmetic("atan2", 2, "f", np.arctan2, 60)
+MULTIPLY_ADD = _arithmetic("multiply_add", 3, "f", lambda a, b, c: a.astype(np.float64) * b + c)
 MINIMUM = _arithmetic("minimum", 2, "biuf", np.minimum)
 MAXIMUM = _arithmetic("maximum", 2, "biuf", np.maximum)
 EQUAL = _arithmetic("equal", 2, "biuf", np.equal)
@@ -297,15 +298,37 @@ def ARGSORT(site: Site, keys: Array) -> Array:
 
 
 @_primitive(arity=2, kinds="iuf")
-def DOT(site: Site, a: Array, b: Array, *, batch: int, depth: int) -> Array:
+def DOT(
+    site: Site, a: Array, b: Array, *, batch: int, depth: int, tile: Sequence[int] = (), packed: bool = False
+) -> Array:
     """[batch..., rows..., depth...] times [batch..., depth..., columns...]; the attributes count axes.
 
-    Over a `window`, this is convolution.
+    Over a `window`, this is convolution. `tile` is the rows and columns to keep in registers, and `packed` says that
+    `b` comes from `pack`.
     """
+    if packed:
+        panels = np.moveaxis(b, batch, -2)
+        b = panels.reshape(*panels.shape[:-2], math.prod(panels.shape[-2:]))[..., : site.shape[-1]]
     batches, size = math.prod(a.shape[:batch]), math.prod(b.shape[batch : batch + depth])
     rows, columns = math.prod(a.shape[batch : a.ndim - depth]), math.prod(b.shape[batch + depth :])
     product: Array = a.reshape(batches, rows, size) @ b.reshape(batches, size, columns)
     return product.reshape(site.shape)
+
+
+@_primitive(arity=1, cost=2)
+def PACK(site: Site, x: Array, *, batch: int) -> Array:
+    """[batch..., depth..., columns] as [batch..., panels, depth..., width], filled up with zeros."""
+    result, width = np.zeros(site.shape, x.dtype), site.shape[-1]
+    for number, panel in enumerate(np.moveaxis(result, batch, 0)):
+        part = x[..., number * width : (number + 1) * width]
+        panel[..., : part.shape[-1]] = part
+    return result
+
+
+@_primitive(arity=1, cost=2)
+def STAGE(site: Site, x: Array) -> Array:
+    """In a kernel: the operand is computed here, by a loop of its own, and written to memory."""
+    return x
 
 
 @_primitive(Trait.CHECKS, arity=1, kinds="b")

@@ -23,6 +23,10 @@ class Substitution:
     def __getitem__(self, value: Value) -> Value:
         return self._new.get(value, value)
 
+    def rename(self, old: Iterable[Value], new: Iterable[Value]) -> None:
+        """Map values pairwise, and leave the dimensions that they bind as they are."""
+        self._new.update(zip(old, new, strict=True))
+
     def replace(self, old: Iterable[Value], new: Iterable[Value]) -> None:
         """Map values pairwise, and the dimensions that the old ones bind to those of the new."""
         for before, after in zip(old, new, strict=True):

@@ -3,13 +3,23 @@
 from functools import partial
 
 import numpy as np
+import pytest
 
+from tflower.cache import Entry
+from tflower.compiler.codegen.machine import translate
+from tflower.compiler.codegen.target import Target
 from tflower.compiler.core.interpreter import Interpreter
 from tflower.compiler.ir.builder import building
 from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, Type, Value
+from tflower.compiler.ir.verifier import verify
 from tflower.compiler.ops import OPS
+from tflower.executable import State
+from tflower.loading import load_program
+from tflower.options import OptimizerOptions
 from tflower.passes.lower import NeedsInputs, lower
+from tflower.pipeline import Pipeline
 from tflower.runtime import callbacks, dtypes
+from tflower.runtime.errors import OpError
 from tflower.runtime.host.table import Host
 
 
@@ -54,7 +64,47 @@ def interpret(module, *arrays, dynamic=False, py_funcs=None, host=None, variable
     return Interpreter(lower_for(module, arrays, dynamic), bind, variables).run(*arrays)
 
 
+def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, options=None, target=None):
+    """Compile `module` for these arrays, for the host or a `target` that it can run, and run it."""
+    arrays = [np.require(x, requirements="C") for x in arrays]
+    pipeline = Pipeline(OptimizerOptions.of(options), target or Target.host())
+    core = pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic))
+    verify(core)
+    verify(pipeline.to_kernels(core))
+    unit, description, constants = pipeline.to_llvm(core)
+    entry = Entry(translate(str(unit), unit.target), description.to_json().encode(), constants)
+    state = state or State(py_funcs)
+    return list(load_program(entry, state).function(miss=None)(*arrays))
+
+
+def assert_same(got, expected, rtol=None):
+    """Floats may differ by a few roundings, relative to the largest of them; all else must be equal."""
+    assert len(got) == len(expected)
+    for x, y in zip(got, expected):
+        assert (x.dtype, x.shape) == (y.dtype, y.shape)
+        dtype = dtypes.as_dtype(y.dtype)
+        if dtype.kind not in "fc":
+            np.testing.assert_array_equal(x, y)
+            continue
+        tolerance = rtol or {2: 2e-2, 4: 2e-5, 8: 1e-11}[dtype.real_dtype.size]
+        x, y = (array.astype(np.complex128 if dtype.is_complex else np.float64) for array in (x, y))
+        np.testing.assert_allclose(x, y, tolerance, tolerance * np.abs(y[np.isfinite(y)]).max(initial=0))
+
+
+def run(module, *arrays, dynamic=False, py_funcs=None, rtol=None, **settings):
+    """Native code's results, after checking that the interpreter gives the same, or fails in the same way."""
+    try:
+        expected = interpret(module, *arrays, dynamic=dynamic, py_funcs=py_funcs)
+    except OpError as error:
+        with pytest.raises(type(error)):
+            run_native(module, *arrays, dynamic=dynamic, py_funcs=py_funcs, **settings)
+        raise
+    results = run_native(module, *arrays, dynamic=dynamic, py_funcs=py_funcs, **settings)
+    assert_same(results, expected, rtol)
+    return results
+
+
 def run_op(name, inputs, attrs=None, constants=(), dynamic=False):
     inputs = [np.asarray(x) for x in inputs]
     fed = [x for i, x in enumerate(inputs) if i not in constants]
-    return interpret(op_module(name, inputs, attrs, constants), *fed, dynamic=dynamic)
+    return run(op_module(name, inputs, attrs, constants), *fed, dynamic=dynamic)

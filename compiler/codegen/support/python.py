@@ -94,9 +94,8 @@ def python_entry(self: Reg, arguments: Reg, count: Reg) -> Reg:
     llvm.jump_if(count.ne(entry.input_count), missed, rarely=True)
     inputs, outputs = Record.on_stack(Slot, count), Record.on_stack(Slot, entry.output_count)
     with llvm.loop(0, count) as position:
-        _take_argument(
-            arguments.at(position, PTR).load(PTR), Record(Port, entry.inputs)[position], inputs[position], missed
-        )
+        argument, port = arguments.at(position, PTR).load(PTR), Record(Port, entry.inputs)[position]
+        _take_argument(argument, port, inputs[position], inputs.address, missed)
     this_run, thread = run.new_run(entry.bindings, entry.pool, _check_signals.address), Variable(NULL)
     with llvm.when(entry.is_brief.eq(0)):
         thread.set(_api("PyEval_SaveThread", PTR))
@@ -112,7 +111,7 @@ def python_entry(self: Reg, arguments: Reg, count: Reg) -> Reg:
     return _api("PyObject_Vectorcall", PTR, entry.miss, arguments, count, NULL)
 
 
-def _take_argument(argument: Reg, port: Record, slot: Record, missed: str) -> None:
+def _take_argument(argument: Reg, port: Record, slot: Record, slots: Reg, missed: str) -> None:
     array = _jump_unless_dense(argument, port.descriptor, missed)
     llvm.jump_if(array.rank.to(I64).ne(port.rank), missed, rarely=True)
     slot.data, slot.owner, slot.rank = array.data, NULL, port.rank
@@ -120,6 +119,8 @@ def _take_argument(argument: Reg, port: Record, slot: Record, missed: str) -> No
         size, expected = array.dims.at(axis, I64).load(I64), port.dims.at(axis, I64).load(I64)
         llvm.jump_if(size.ne(expected) & (expected >= 0), missed, rarely=True)
         slot.dims.at(axis, I64).store(size)
+        with llvm.when(expected < -1):
+            llvm.jump_if(size.ne(slots.at(-2 - expected, I64).load(I64)), missed, rarely=True)
 
 
 def _return_results(entry: Record, outputs: Record) -> None:

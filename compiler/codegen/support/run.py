@@ -78,14 +78,19 @@ def describe_shape(run: Reg, node: Reg, ending: Reg, dims: Reg, rank: Reg) -> No
     append(text("] %s"), ending)
 
 
+def nanoseconds() -> Reg:
+    time = llvm.stack(16, 8)
+    llvm.call("clock_gettime", I32, const(_CLOCK_MONOTONIC, I32), time)
+    return time.load(I64) * 1_000_000_000 + time.at(1, I64).load(I64)
+
+
 @routine(I32, PTR)
 def poll(address: Reg) -> Reg:
     """A loop calls this when the run's budget is spent, and ends with any status but 0."""
-    run, time = Record(Run, address), llvm.stack(16, 8)
+    run = Record(Run, address)
     run.budget = POLL_BUDGET
     return_if(run.poll.eq(NULL), const(errors.OK, I32))
-    llvm.call("clock_gettime", I32, const(_CLOCK_MONOTONIC, I32), time)
-    now, before = time.load(I64) * 1_000_000_000 + time.at(1, I64).load(I64), run.last_poll
+    now, before = nanoseconds(), run.last_poll
     return_if(before.ne(0) & (now - before < _POLL_NANOSECONDS), const(errors.OK, I32))
     run.last_poll = now
     return_if(before.eq(0), const(errors.OK, I32))

@@ -1,0 +1,218 @@
+"""Indices as linear forms, and the loops, loads and stores that use them.
+
+Keeping an index linear shows whether a vector's lanes are equal, adjacent or scattered, lets the outer loops' part of
+an address be computed outside, and leaves the constant part to the instruction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.llvm import BOOL, I32, I64, Number, Reg, Ty, as_reg
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """`offset`, plus each register times its factor, plus `step` times the number of the lane."""
+
+    terms: tuple[tuple[Reg, int], ...] = ()
+    offset: int = 0
+    step: int | Reg = 0
+
+    @staticmethod
+    def of(number: Number | Index, step: int = 0) -> Index:
+        if isinstance(number, Index):
+            return number
+        reg = as_reg(number)
+        return Index(((reg, 1),), 0, step) if reg.number is None else Index((), reg.number, step)
+
+    def __add__(self, number: Number | Index) -> Index:
+        other = Index.of(number)
+        return Index(self.terms + other.terms, self.offset + other.offset, _settled(self.step + other.step))
+
+    def __mul__(self, number: Number) -> Index:
+        by = as_reg(number)
+        if by.number is not None:
+            terms = tuple((reg, factor * by.number) for reg, factor in self.terms if by.number)
+            return Index(terms, self.offset * by.number, _settled(self.step * by.number))
+        terms = (*((reg * by, factor) for reg, factor in self.terms), *([(by, self.offset)] if self.offset else []))
+        return Index(terms, 0, _settled(by * self.step))
+
+    @property
+    def key(self) -> Hashable:
+        return *((reg.ref, factor) for reg, factor in self.terms), self.offset, str(self.step)
+
+    @property
+    def is_scattered(self) -> bool:
+        return any(reg.ty.lanes > 1 for reg, _ in self.terms)
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.step == 0 and not self.is_scattered
+
+    def parts(self) -> list[Reg]:
+        """Registers that add up to the first lane's index, those of the outer loops first."""
+        depths = llvm.current().depths
+
+        def depth(term: tuple[Reg, int]) -> tuple[int, int]:
+            return term[0].ty.lanes, depths.get(term[0].ref, 0)
+
+        groups = groupby(sorted(self.terms, key=depth), depth)
+        return [*(sum((reg * factor for reg, factor in group), as_reg(0)) for _, group in groups), as_reg(self.offset)]
+
+    def value(self, lanes: int = 1) -> Reg:
+        """A scalar if all the lanes are equal."""
+        first = sum(self.parts(), as_reg(0))
+        return first if self.step == 0 or lanes == 1 else first + llvm.vector(range(lanes), I64) * self.step
+
+    def address(self, start: Reg, ty: Ty) -> Reg:
+        for part in self.parts():
+            start = start.at(part, ty)
+        return start
+
+
+ZERO = Index()
+
+
+def _settled(step: int | Reg) -> int | Reg:
+    return step.number if isinstance(step, Reg) and step.number is not None else step
+
+
+class Lanes(NamedTuple):
+    """How many elements are computed at once. Memory may be touched only under `mask`, and only if `guard` holds."""
+
+    count: int = 1
+    mask: Reg | None = None
+    guard: Reg | None = None
+
+    @property
+    def key(self) -> Hashable:
+        return self.count, str(self.mask), str(self.guard)
+
+    def only_where(self, condition: Reg) -> Lanes:
+        if condition.number:
+            return self
+        if condition.ty.lanes == 1:
+            return self._replace(guard=condition if self.guard is None else self.guard & condition)
+        return self._replace(mask=condition if self.mask is None else self.mask & condition)
+
+
+def flat_index(index: Sequence[Index], sizes: Sequence[Reg]) -> Index:
+    flat, stride = ZERO, as_reg(1)
+    for position in reversed(range(len(index))):
+        flat += index[position] * stride
+        if position:
+            stride *= sizes[position]
+    return flat
+
+
+def unflatten(flat: Reg, sizes: Sequence[Reg]) -> list[Index]:
+    index = []
+    for size in reversed(sizes[1:]):
+        index.append(Index.of(flat % size))
+        flat //= size
+    return [Index.of(flat), *reversed(index)] if sizes else []
+
+
+def product(sizes: Sequence[Number]) -> Reg:
+    total = as_reg(1)
+    for size in sizes:
+        total *= size
+    return total
+
+
+def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
+    """From memory that does not change while the index can be reached. Equal lanes give a scalar."""
+    count, mask, guard = lanes
+    if flat.is_scattered or (count > 1 and flat.step not in (0, 1) and isinstance(flat.step, int)):
+        return _load_apart(start, ty, flat, lanes)
+    address = flat.address(start, ty)
+    if guard is not None:
+        address = llvm.select(guard, address, llvm.current().unit.zeroed("tflower.nothing", 4096))
+    if flat.step == 0 or count == 1:
+        return address.load(ty, unchanging=True)
+    if flat.step == 1:
+        return address.load(ty.times(count), mask, unchanging=True)
+    assert isinstance(flat.step, Reg)
+    step, loaded = flat.step, llvm.Variable(ty.times(count))
+
+    def unusual() -> None:
+        llvm.branch(
+            step.eq(0), lambda: loaded.set(address.load(ty)), lambda: loaded.set(_load_apart(start, ty, flat, lanes))
+        )
+
+    llvm.branch(step.eq(1), lambda: loaded.set(address.load(ty.times(count), mask)), unusual)
+    return loaded.get()
+
+
+def _load_apart(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
+    count, mask, guard = lanes
+    if mask is None and guard is None and not flat.is_scattered:
+        if flat.step == -1:
+            backwards = (flat + (1 - count)).address(start, ty).load(ty.times(count), unchanging=True)
+            return backwards.shuffle(range(count - 1, -1, -1))
+        if flat.step in (2, 3, 4) and isinstance(flat.step, int):
+            span = (count - 1) * flat.step + 1
+            low, high = (  # Two loads that overlap, so that neither runs past the last element.
+                (flat + skip).address(start, ty).load(ty.times(2 * count if flat.step > 2 else count), unchanging=True)
+                for skip in (0, span - (2 * count if flat.step > 2 else count))
+            )
+            half = low.ty.lanes
+            places = [lane * flat.step for lane in range(count)]
+            return low.shuffle([place if place < half else place - span + 2 * half for place in places], high)
+    if guard is not None:
+        mask = guard.splat(count) if mask is None else mask & guard
+    if flat.is_scattered or not isinstance(flat.step, int):
+        addresses = start.at(flat.value(count), ty)
+    else:
+        offsets = llvm.vector([lane * flat.step for lane in range(count)], I32 if abs(flat.step) < 1 << 20 else I64)
+        addresses = flat.address(start, ty).at(offsets, ty)
+    return addresses.load(ty.times(count), mask, unchanging=True)
+
+
+def store(start: Reg, flat: Index, value: Reg, lanes: Lanes) -> None:
+    """To adjacent elements."""
+    flat.address(start, value.ty).store(value.splat(lanes.count), lanes.mask)
+
+
+def first_lanes(count: int, wanted: Number) -> Lanes:
+    """`count` lanes, of which only so many are in use."""
+    wanted = as_reg(wanted)
+    if count == 1 or (wanted.number is not None and wanted.number >= count):
+        return Lanes(count)
+    if wanted.number is not None:
+        return Lanes(count, llvm.vector([lane < wanted.number for lane in range(count)], BOOL))
+    return Lanes(count, llvm.vector(range(count), I32) < llvm.minimum(wanted, count).to(I32))
+
+
+def lanes_for(size: Reg, widest: int) -> int:
+    return widest if size.number is None else min(widest, 1 << max(int(size.number) - 1, 0).bit_length())
+
+
+def vector_loop(start: Index, size: Reg, width: int, unroll: int, body: Callable[[Index, Lanes], None]) -> None:
+    """Cover `size` elements from `start` with `unroll` vectors at a time, and what is left with masked ones."""
+    wide = width * unroll
+    whole = size - size % wide
+
+    def run(position: Number, lanes: Lanes) -> None:
+        body(start + Index.of(position, int(lanes.count > 1)), lanes)
+
+    if whole.number != 0:
+        with llvm.loop(0, whole, wide) as position:
+            run(position, Lanes(wide))
+    if size.number is None and wide > 1:
+        with llvm.loop(whole, size, width) as position:
+            run(position, first_lanes(width, size - position))
+    elif (rest := size % wide).number:
+        run(whole, first_lanes(lanes_for(rest, wide), rest))
+
+
+@contextmanager
+def loop_nest(sizes: Sequence[Reg]) -> Iterator[list[Index]]:
+    with ExitStack() as loops:
+        yield [Index.of(loops.enter_context(llvm.loop(0, size))) for size in sizes]

@@ -1,0 +1,192 @@
+"""Kernels that are loop nests: elementwise ops, views, gathers and reductions, vectorised along the last axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tflower.compiler.codegen import indexing, llvm, scalars
+from tflower.compiler.codegen.elements import Elements
+from tflower.compiler.codegen.indexing import ZERO, Index, Lanes, product
+from tflower.compiler.codegen.launch import Inside, Site, scaled
+from tflower.compiler.codegen.llvm import Reg
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, runs
+from tflower.compiler.ir.nodes import Block, Op, Value
+
+_ENOUGH_TASKS = 16
+_CHUNK = 4096
+"""Elements of the innermost loop in a task, where the outer loops give too few tasks."""
+_UNROLLED_CYCLES = 4000
+_LONGEST_UNROLLED = 160
+"""Instructions for each element: a longer body hides latency by itself, and would be slow to compile."""
+
+
+def vector_width(ops: Sequence[Op]) -> int:
+    """The lanes that fill a register with the floats, or else the widest integers, that the ops work on."""
+    found = {value.dtype for op in ops for value in (op.result, *op.operands) if value.rank}
+    sizes = [max(dtype.size, 4) for dtype in found if dtype.is_floating] or [dtype.size for dtype in found]
+    return min(llvm.current().unit.target.vector_bytes // max(sizes, default=8), 32)
+
+
+def _needed(root: Value) -> list[Op]:
+    """The ops of one stage."""
+    found: dict[Op, None] = {}
+    pending = [root]
+    while pending:
+        op = pending.pop().op
+        if op and op not in found and op.kind is not p.STAGE:
+            found[op] = None
+            pending += op.operands
+    return list(found)
+
+
+def cost_of(ops: Sequence[Op]) -> int:
+    """Instructions for each element, with the loads and the store."""
+    leaves = {value for op in ops for value in op.operands if value.rank and (not value.op or value.op.kind is p.STAGE)}
+    return sum(op.kind.cost for op in ops if isinstance(op.kind, p.Primitive)) + 2 * len(leaves) + 2
+
+
+class _Stage(NamedTuple):
+    """A loop nest that computes `value` into `result`: all of it, or a part along `axis`."""
+
+    value: Value
+    result: Value
+    axis: int = 0
+
+    @property
+    def ops(self) -> list[Op]:
+        return _needed(self.value)
+
+    @property
+    def is_by_rows(self) -> bool:
+        return any(op.kind is p.REDUCE and reduces_rows(op) for op in self.ops)
+
+    def cycles(self, site: Site, width: int) -> Reg:
+        ops = self.ops
+        domains = [op.operand for op in ops if op.kind is p.REDUCE] or [self.value]
+        return scaled(product([site.size(dim) for dim in domains[0].shape]), cost_of(ops) / (2 * width))
+
+    def loops(self, walker: Walker, skipped: int = 0) -> list[list[int]]:
+        axes = [axis for axis in long_axes(self.value.shape) if axis >= skipped]
+        return runs(axes, lambda a, b: not a < self.axis <= b and walker.joins(self.value, a, b))
+
+    def emit(
+        self,
+        elements: Elements,
+        index: list[Index],
+        loops: Sequence[Sequence[int]],
+        address: Reg,
+        skipped: int = 0,
+        innermost: Reg | None = None,
+    ) -> None:
+        """Run `loops` from `index`, the last only over `innermost` elements if that is given."""
+        sizes = [elements.extent(self.value, group) for group in loops]
+        with indexing.loop_nest(sizes[:-1]) as outer:
+            for group, step in zip(loops, outer):
+                index[group[-1]] = step
+
+            def body(step: Index, lanes: Lanes) -> None:
+                place = [step if loops and axis == loops[-1][-1] else i for axis, i in enumerate(index)]
+                element = scalars.to_memory(elements.at(self.value, place, lanes))
+                indexing.store(address, elements.flat_index(self.result, place, skipped), element, lanes)
+
+            if not loops:
+                return body(ZERO, Lanes())
+            last = loops[-1][-1]
+            is_scalar = self.is_by_rows or bool(long_axes(self.result.shape[last + 1 :]))
+            width, unroll = (1, 1) if is_scalar else (elements.width, elements.unroll)
+            indexing.vector_loop(index[last], sizes[-1] if innermost is None else innermost, width, unroll, body)
+
+
+def emit_loops(site: Site, region: Block, outputs: Sequence[Reg], rows: int = 0) -> None:
+    """`site.values` has the region's parameters. With `rows`, all stages share the loops over that many axes."""
+    addresses = dict(zip(region.results, outputs))
+    if rows:
+        return _emit_rows(site, region, addresses, rows)
+    ((result, address),) = addresses.items()
+    assert result.op
+    joined = result.op.operand.defined_by(p.CONCAT)
+    if joined is None:
+        return _emit_stage(site, region, _Stage(result.op.operand, result), address)
+    axis = joined.attrs["axis"]
+    stride = product([site.size(dim) for dim in result.shape[axis + 1 :]])
+    for part in joined.operands:
+        _emit_stage(site, region, _Stage(part, result, axis), address)
+        address = address.at(site.size(part.shape[axis]) * stride, scalars.memory_type(result.dtype))
+
+
+def _unroll(stages: Sequence[_Stage], cycles: Reg) -> int:
+    longest = max(cost_of(stage.ops) for stage in stages)
+    is_small = cycles.number is not None and cycles.number < _UNROLLED_CYCLES
+    has_window = any(op.kind is p.WINDOW for stage in stages for op in stage.ops)
+    return 1 if is_small or longest > _LONGEST_UNROLLED else 2 if has_window or longest > _LONGEST_UNROLLED // 2 else 4
+
+
+def _emit_stage(site: Site, region: Block, stage: _Stage, address: Reg) -> None:
+    value, ops = stage.value, stage.ops
+    if value.static_size == 0:
+        return
+    width = vector_width([*ops, region.ops[-1]])
+    cycles = stage.cycles(site, width)
+    loops = stage.loops(Walker({op.result for op in ops}.__contains__))
+    sizes = [product([site.size(value.shape[axis]) for axis in group]) for group in loops]
+    shared, count = 0, llvm.const(1)
+    while shared < len(loops) - (not stage.is_by_rows) and (count.number is None or count.number < _ENOUGH_TASKS):
+        count, shared = count * sizes[shared], shared + 1
+    chunk = _chunk(stage, width, sizes[-1]) if len(loops) - shared == 1 and (count.number or 0) < _ENOUGH_TASKS else 0
+    chunks = llvm.ceil_divide(sizes[-1], chunk) if chunk else llvm.const(1)
+
+    def body(inside: Inside, task: Reg) -> None:
+        elements = Elements(ops, inside, width, _unroll([stage], cycles))
+        index, innermost = [ZERO] * value.rank, None
+        *outer, piece = indexing.unflatten(task, [inside(size) for size in (*sizes[:shared], chunks)])
+        for group, step in zip(loops, outer):
+            index[group[-1]] = step
+        if chunk:
+            size, index[loops[-1][-1]] = inside(sizes[-1]), piece * chunk
+            is_even = (size % chunk).number == 0
+            innermost = llvm.const(chunk) if is_even else llvm.minimum(size - piece.value() * chunk, chunk)
+        stage.emit(elements, index, loops[shared:], inside(address), innermost=innermost)
+
+    site.launch("loops", count * chunks, cycles, body)
+
+
+def _chunk(stage: _Stage, width: int, size: Reg) -> int:
+    """0 if the innermost loop stays whole. One that divides the loop leaves no tail to compile."""
+    chunk = 4 * width if any(op.kind is p.REDUCE for op in stage.ops) else _CHUNK
+    if size.number is None:
+        return chunk
+    if size.number < 2 * chunk:
+        return 0
+    return next((n for n in range(chunk, max(chunk // 8, 4 * width - 1), -4 * width) if size.number % n == 0), chunk)
+
+
+def _emit_rows(site: Site, region: Block, addresses: dict[Value, Reg], rows: int) -> None:
+    """Each row passes through all the stages while it is in the cache. What only they read stays on the stack."""
+    stages = [_Stage(op.operand, op.result) for op in region.ops if op.kind is p.STAGE]
+    width, first = vector_width(region.ops), stages[0].value
+    cycles = sum((stage.cycles(site, width) for stage in stages), llvm.const(0))
+    sizes = [site.size(first.shape[axis]) for axis in long_axes(first.shape)[:rows]]
+
+    def body(inside: Inside, task: Reg) -> None:
+        elements = Elements(region.ops, inside, width)
+        row = indexing.unflatten(task, [inside(size) for size in sizes])
+        for stage in stages:
+            result, elements.unroll = stage.result, _unroll([stage], cycles)
+            steps = dict(zip(long_axes(result.shape), row))
+            skipped = max(steps) + 1
+            index = [steps.get(axis, ZERO) for axis in range(result.rank)]
+            if result in addresses:
+                address = elements.flat_index(result, index).address(inside(addresses[result]), _stored(result))
+            else:
+                address = llvm.stack(elements.extent(result, range(skipped, result.rank)).number * result.dtype.size)
+            stage.emit(elements, index, stage.loops(elements.walker, skipped), address, skipped)
+            # A new name for the address keeps later loads from being lifted above the stores.
+            elements.staged[result] = llvm.instruction(f"getelementptr i8, {address}, i64 0", llvm.PTR), skipped
+
+    site.launch("rows", product(sizes), cycles, body)
+
+
+def _stored(value: Value) -> llvm.Ty:
+    return scalars.memory_type(value.dtype)

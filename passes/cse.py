@@ -1,0 +1,48 @@
+"""Common subexpression elimination: an op that repeats an earlier one in scope is replaced by it."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tflower.compiler.ir.builder import current
+from tflower.compiler.ir.effects import Effects
+from tflower.compiler.ir.nodes import KERNEL, Module, Op, Value
+from tflower.compiler.ir.rewriting import rewrite
+
+_LARGEST_COMPARED = 1 << 14
+"""Bytes. Larger constants are equal only if they are one array."""
+
+
+def cse(module: Module) -> None:
+    effects = Effects(module)
+
+    def merge(op: Op) -> Sequence[Value] | None:
+        if op.regions or not effects.is_repeatable(op):
+            return None
+        types = (result.type.erased() if result.bound_dims() else result.type for result in op.results)
+        attrs = frozenset((name, _comparable(value)) for name, value in op.attrs.items())
+        key = (op.kind, op.operands, op.indices, attrs, *types)
+        earlier: Op | None = current().recall(key)
+        if earlier is None:
+            current().remember(key, op)
+        return earlier.results if earlier else None
+
+    if not any(op.kind is KERNEL for op in module.walk()):
+        for function in module.functions.values():
+            rewrite(function.body, merge)
+
+
+def _comparable(attribute: Any) -> Hashable:
+    """Equal only if the bits are: 0.0 is not -0.0, and NaN is NaN."""
+    if isinstance(attribute, np.ndarray):
+        if attribute.nbytes > _LARGEST_COMPARED:
+            return id(attribute)
+        return (
+            attribute.dtype,
+            attribute.shape,
+            tuple(attribute.flat) if attribute.dtype == object else attribute.tobytes(),
+        )
+    if isinstance(attribute, tuple | list):
+        return tuple(map(_comparable, attribute))
+    return attribute.hex() if isinstance(attribute, float) else attribute  # type: ignore[no-any-return]

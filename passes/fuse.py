@@ -1,0 +1,205 @@
+"""Groups tensor ops into kernels, each a loop nest with one result, so that what lies between never reaches memory.
+
+A value is *stored* if something other than a kernel needs it, or if computing it wherever it is used would cost more
+than loading it. Every stored value is the result of a kernel, which holds all the unstored ops behind it.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import Walker, is_alias, reduces_rows
+from tflower.compiler.ir.nodes import CONSTANT, KERNEL, Block, Module, Op, Trait, Value
+from tflower.compiler.ir.rewriting import Substitution
+
+_LARGEST_KERNEL = 96
+"""Ops. It bounds LLVM's time, and lets a long chain share a few kernels."""
+_DEAREST_REPEATED = 10
+"""Instructions that are worth spending again on each element to save storing and loading it."""
+_MOST_REPEATS = 6
+_LOOPS = (p.IOTA, p.PAD, p.GATHER, p.CONCAT, p.REDUCE, p.DOT, p.PACK)
+
+
+class _Reading(enum.IntEnum):
+    """How often a kernel asks for each element of a value."""
+
+    IN_PLACE = 0  # Once, at the place where the result is written.
+    ONCE = 1
+    OFTEN = 2
+    IN_A_TILE = 3  # In the innermost loop of a product, which has room for addresses only.
+
+
+class _Use(NamedTuple):
+    root: Value
+    through: Op | None  # The last op on the way from the root that changed the index.
+    reading: _Reading
+
+
+def fuse(module: Module) -> None:
+    for function in module.functions.values():
+        _fuse_block(function.body)
+
+
+def _is_fusible(op: Op) -> bool:
+    """Arithmetic on scalars stays outside kernels, in registers."""
+    if op.kind.traits & Trait.ELEMENTWISE:
+        return op.result.rank > 0
+    return bool(op.kind.traits & Trait.VIEW) or op.kind in _LOOPS
+
+
+def _fuse_block(block: Block) -> None:
+    for op in block.ops:
+        for region in op.regions if op.kind is not KERNEL else ():
+            _fuse_block(region)
+    fusible = {op.result: op for op in block.ops if _is_fusible(op)}
+    stored = _Choice(block, fusible).stored
+    order = {op: position for position, op in enumerate(block.ops)}
+
+    def is_in_memory(value: Value) -> bool:
+        op = fusible.get(value)
+        return op is None or (is_in_memory(op.operand) if op.kind is p.RESHAPE else value in stored)
+
+    def inside(value: Value) -> Op | None:
+        op = fusible.get(value)
+        if op is None:
+            return value.defined_by(CONSTANT) if not value.rank and value.dtype.kind != "O" else None
+        return op if value not in stored or (op.kind is p.RESHAPE and value.rank) else None
+
+    ops = []
+    for op in block.ops:
+        if not _is_fusible(op) or (is_alias(op) and op.result in stored and is_in_memory(op.operand)):
+            ops.append(op)
+        elif op.result in stored:
+            members, pending = {op}, list(op.operands)
+            while pending:
+                if (member := inside(pending.pop())) and member not in members:
+                    members.add(member)
+                    pending += member.operands
+            ops.append(_outline(sorted(members, key=lambda member: order.get(member, -1)), op))
+    block.ops = ops
+
+
+def _outline(members: list[Op], root: Op) -> Op:
+    """A kernel that takes over the result of `root`."""
+    members = _in_order_of_use(members)
+    own = {member.result for member in members}
+    operands = list(dict.fromkeys(value for member in members for value in member.operands if value not in own))
+    region, copies = Block([Value(operand.type) for operand in operands]), Substitution()
+    copies.rename(operands, region.params)
+    region.ops = [copies.copy_op(member) for member in members]
+    region.ops.append(Op(p.STAGE, [copies[root.result]], [root.result.type], node=root.node))
+    region.results = [region.ops[-1].result]
+    kernel = Op(KERNEL, operands, (), regions=[region], node=root.node)
+    kernel.results, root.result.op = root.results, kernel
+    return kernel
+
+
+def _in_order_of_use(members: list[Op]) -> list[Op]:
+    """Constants may come from any block around, so they are put first, in an order that does not vary."""
+    computed = [member for member in members if member.kind is not CONSTANT]
+    used = (value.op for member in computed for value in member.operands if value.op in members)
+    return [*dict.fromkeys(op for op in used if op and op.kind is CONSTANT), *computed]
+
+
+class _Choice:
+    """Decides what is stored, from the last op back to the first."""
+
+    def __init__(self, block: Block, fusible: dict[Value, Op]) -> None:
+        self.stored = set(block.results)
+        for op in block.ops:
+            is_fused = _is_fusible(op)
+            self.stored.update(op.uses()[len(op.operands) if is_fused else 0 :], () if is_fused else op.captures())
+            if is_fused and _stands_alone(op):
+                self.stored.add(op.result)
+        self._fusible = fusible
+        self._cheap = self._find_cheap()
+        self._uses: dict[Value, set[_Use]] = defaultdict(set)
+        self._sizes: Counter[Value] = Counter()
+        self._anchored: set[Value] = set()
+        for op in reversed(fusible.values()):
+            self._decide(op)
+
+    def _find_cheap(self) -> set[Value]:
+        """The values that are quick to compute from at most one large tensor."""
+        users = Counter(operand for op in self._fusible.values() for operand in set(op.operands))
+        walker = Walker(lambda value: value in self._fusible and value not in self.stored)
+        costs: dict[Value, tuple[int, frozenset[Value]]] = {}
+        cheap = set()
+        for value, op in self._fusible.items():
+            assert isinstance(op.kind, p.Primitive)
+            if op.kind is p.RESHAPE and not self._can_reshape(walker, op):
+                self.stored.add(op.operand)
+            cost, sources = op.kind.cost, frozenset[Value]()
+            for operand in set(op.operands) if op.kind is not p.BROADCAST else ():
+                is_loaded = operand in self.stored or operand not in costs
+                more, others = (0, frozenset([operand])) if is_loaded else costs[operand]
+                cost, sources = cost + more, sources | others if len(sources) < 2 else sources
+            if op.kind in (p.DOT, p.REDUCE):
+                continue
+            if cost <= _DEAREST_REPEATED and len(sources) <= 1:
+                cheap.add(value)
+            if value in cheap or users[value] == 1:
+                costs[value] = cost, sources
+        return cheap
+
+    def _can_reshape(self, walker: Walker, op: Op) -> bool:
+        try:
+            return walker.can_reshape(op)
+        except RecursionError:
+            return False
+
+    def _decide(self, op: Op) -> None:
+        value, uses = op.result, self._uses.pop(op.result, set())
+        if op.kind is p.RESHAPE and value in self.stored:
+            self.stored.add(op.operand)  # The same memory serves both.
+            if not value.rank:
+                return
+        elif value in self.stored or not self._may_fuse(op, uses):
+            self.stored.add(value)
+            uses = {_Use(value, None, _Reading.IN_PLACE)}
+        for use in uses:
+            self._sizes[use.root] += 1
+            if op.kind in (p.DOT, p.REDUCE):
+                self._anchored.add(use.root)
+            for position, operand in enumerate(op.operands):
+                if operand in self._fusible:
+                    self._uses[operand].add(_passed_on(use, op, position))
+
+    def _may_fuse(self, op: Op, uses: set[_Use]) -> bool:
+        reading = max((use.reading for use in uses), default=_Reading.IN_PLACE)
+        if op.kind in (p.RESHAPE, p.BROADCAST, p.WINDOW) or not uses:
+            return True
+        if any(self._sizes[use.root] >= _LARGEST_KERNEL and not use.root.defined_by(p.CONCAT) for use in uses):
+            return False
+        if op.kind.traits & Trait.VIEW:
+            return True
+        if op.kind in (p.DOT, p.REDUCE):
+            root = next(iter(uses)).root
+            is_aligned = root.shape[-1:] == op.result.shape[-1:] and root not in self._anchored
+            return len(uses) == 1 and reading is _Reading.IN_PLACE and is_aligned
+        if reading >= _Reading.OFTEN:
+            return reading is _Reading.OFTEN and op.kind in (p.PAD, p.IOTA)
+        return len({use[:2] for use in uses}) == 1 or (op.result in self._cheap and len(uses) <= _MOST_REPEATS)
+
+
+def _stands_alone(op: Op) -> bool:
+    if op.kind is p.REDUCE and (op.attrs.get("block") or reduces_rows(op)):
+        return True
+    return op.kind in (p.CONCAT, p.PACK) or op.result.rank == 0
+
+
+def _passed_on(use: _Use, op: Op, position: int) -> _Use:
+    if op.kind.traits & Trait.ELEMENTWISE:
+        return use
+    if op.kind is p.RESHAPE:
+        return use
+    if op.kind is p.DOT:
+        reading = _Reading.IN_A_TILE
+    elif op.kind in (p.BROADCAST, p.WINDOW) or (op.kind is p.GATHER and op.operands[position].shape != op.result.shape):
+        reading = _Reading.OFTEN
+    else:
+        reading = _Reading.OFTEN if op.kind is p.GATHER and position == 0 else _Reading.ONCE
+    return _Use(use.root, op, max(reading, use.reading))

@@ -1,0 +1,126 @@
+"""Joins neighbouring kernels that work row by row, so that each row goes through all of them while it is in the cache.
+
+This is what makes softmax and normalisation read their input once. A result that only the joined kernel uses shrinks
+to one row on the stack.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import cast
+
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import long_axes, sources
+from tflower.compiler.ir.nodes import KERNEL, Block, Dim, Module, Op, Value
+from tflower.compiler.ir.rewriting import Substitution, count_uses
+
+_SHORTEST_ROW, _LONGEST_ROW = 32, 1 << 14
+"""Elements. Shorter rows would waste vectors, longer ones the cache."""
+_FEWEST_ROWS = 4
+_MOST_STAGES = 12
+
+
+def fuse_rows(module: Module) -> None:
+    for function in module.functions.values():
+        _join_in(function.body, count_uses(function.body))
+
+
+def _sizes(value: Value) -> list[Dim]:
+    return [size for size in value.shape if size != 1]
+
+
+def _row_length(value: Value, rows: int) -> float:
+    rest = _sizes(value)[rows:]
+    return math.prod(cast(list[int], rest)) if all(isinstance(size, int) for size in rest) else math.inf
+
+
+def _aligned_axes(kernel: Op) -> dict[Value, int]:
+    """For each operand: how many of its leading axes are indexed just as the result's are."""
+    (region,) = kernel.regions
+    aligned = {region.results[0]: len(_sizes(region.results[0]))}
+    for op in reversed(region.ops):
+        for position, operand in enumerate(op.operands):
+            axes = sources(op, position)
+            pairs = zip(long_axes(op.result.shape)[: aligned.get(op.result, 0)], long_axes(operand.shape))
+            count = next((n for n, (a, b) in enumerate([*pairs, (None, 0)]) if a is None or axes[a] != b))
+            aligned[operand] = min(count, aligned.get(operand, count))
+    return {operand: aligned.get(param, 0) for operand, param in zip(kernel.operands, region.params)}
+
+
+@dataclass
+class _Group:
+    kernels: list[Op] = field(default_factory=list)
+    rows: int = 0  # How many leading axes, of those longer than 1, all the kernels share.
+
+    @property
+    def results(self) -> list[Value]:
+        return [kernel.result for kernel in self.kernels]
+
+    def admit(self, kernel: Op) -> bool:
+        if not self.kernels:
+            self.kernels, self.rows = [kernel], len(_sizes(kernel.result))
+            return True
+        shared = zip(_sizes(self.kernels[0].result), _sizes(kernel.result))
+        rows = min(self.rows, next((n for n, (a, b) in enumerate([*shared, (0, 1)]) if a != b)))
+        rows = min([rows, *(count for value, count in _aligned_axes(kernel).items() if value in self.results)])
+        touched = {value for other in self.kernels for value in (*other.operands, other.result) if value.rank}
+        walked = [
+            op.operand for k in (*self.kernels, kernel) for op in k.regions[0].ops if op.kind in (p.STAGE, p.REDUCE)
+        ]
+        while rows and max(_row_length(value, rows) for value in walked) < _SHORTEST_ROW:
+            rows -= 1
+        count = math.prod(size if isinstance(size, int) else _FEWEST_ROWS for size in _sizes(kernel.result)[:rows])
+        lengths = [_row_length(value, rows) for value in (*self.results, kernel.result)]
+        if count < _FEWEST_ROWS or max(lengths) > _LONGEST_ROW or len(self.kernels) == _MOST_STAGES:
+            return False
+        if touched.isdisjoint(kernel.operands):
+            return False
+        self.kernels.append(kernel)
+        self.rows = rows
+        return True
+
+    def joined(self, uses: Counter[Value]) -> list[Op]:
+        if len(self.kernels) < 2:
+            return self.kernels
+        inner_uses = Counter(operand for kernel in self.kernels for operand in kernel.operands)
+        operands = [operand for operand in inner_uses if operand not in self.results]
+        region, copies = Block([Value(operand.type) for operand in operands]), Substitution()
+        copies.rename(operands, region.params)
+        for kernel in self.kernels:
+            (part,) = kernel.regions
+            copies.rename(part.params, [copies[operand] for operand in kernel.operands])
+            region.ops += map(copies.copy_op, part.ops)
+            copies.rename(kernel.results, [copies[part.results[0]]])
+        results = [result for result in self.results if uses[result] > inner_uses[result]]
+        region.results = [copies[result] for result in results]
+        joined = Op(KERNEL, operands, (), {"rows": self.rows}, regions=[region], node=self.kernels[-1].node)
+        joined.results = tuple(results)
+        for result in results:
+            result.op = joined
+        return [joined]
+
+
+def _is_loop_nest(op: Op) -> bool:
+    if op.kind is not KERNEL or "rows" in op.attrs or not _sizes(op.result):
+        return False
+    return not any(inner.kind in (p.DOT, p.CONCAT, p.PACK, p.WINDOW) for inner in op.regions[0].ops)
+
+
+def _join_in(block: Block, uses: Counter[Value]) -> None:
+    """Kernels are pure, so a group may wait while other ops go by, until one of them needs it."""
+    ops: list[Op] = []
+    group = _Group()
+    for op in block.ops:
+        for region in op.regions if op.kind is not KERNEL else ():
+            _join_in(region, uses)
+        if _is_loop_nest(op) and group.admit(op):
+            continue
+        needed = op.operands if op.kind is KERNEL else (*op.operands, *op.captures())
+        if op.kind is KERNEL or not set(group.results).isdisjoint(needed):
+            ops += group.joined(uses)
+            group = _Group()
+        if not (_is_loop_nest(op) and group.admit(op)):
+            ops.append(op)
+    block.ops = ops + group.joined(uses)

@@ -1,0 +1,59 @@
+"""Replaces calls by the callee's ops, but for `noinline` functions and those that lead back to themselves."""
+
+from graphlib import CycleError, TopologicalSorter
+
+from tflower.compiler.formats.attributes import ShapeAttr
+from tflower.compiler.ir.builder import current
+from tflower.compiler.ir.nodes import CALL, ENTRY, Module, Op, Value, callees
+from tflower.compiler.ir.rewriting import reachable, rewrite, splice
+from tflower.compiler.ops import OPS
+from tflower.runtime.errors import ResourceExhaustedError
+
+MOST_OPS = 5_000_000
+"""In a module with every call expanded."""
+
+
+def _callees_first(module: Module) -> tuple[list[str], set[str]]:
+    """The functions, each after those that it calls, and the recursive ones that have to be ignored for that."""
+    calls = {name: {c for op in f.body.walk() for c in callees(op)} for name, f in module.functions.items()}
+    recursive: set[str] = set()
+    while True:
+        try:
+            sorter = TopologicalSorter({name: sorted(called - recursive) for name, called in calls.items()})
+            return list(sorter.static_order()), recursive
+        except CycleError as error:
+            recursive.update(error.args[1])
+
+
+def require_bounded(module: Module) -> None:
+    """Refuse functions that call each other so often that neither inlining nor running them would end."""
+    sizes: dict[str, int] = {}
+    for name in _callees_first(module)[0]:
+        sizes[name] = sum(1 + sum(sizes.get(c, 0) for c in callees(op)) for op in module.functions[name].body.walk())
+    if sizes[ENTRY] > MOST_OPS:
+        raise ResourceExhaustedError(f"With its calls expanded, the graph has more than {MOST_OPS:,} ops")
+
+
+def inline(module: Module) -> None:
+    order, recursive = _callees_first(module)
+
+    def expand(op: Op) -> list[Value] | None:
+        callee = module.functions[op.attrs["callee"].name] if op.kind is CALL else None
+        if callee is None or callee.noinline or callee.name in recursive:
+            return None
+        results = splice(callee.body, [_as_declared(*pair) for pair in zip(op.operands, callee.body.params)])
+        return [_as_declared(*pair) for pair in zip(results, op.results)]
+
+    for name in order:
+        if any(op.kind is CALL for op in module.functions[name].body.walk()):
+            rewrite(module.functions[name].body, expand)
+    module.functions = {name: module.functions[name] for name in reachable(module)}
+
+
+def _as_declared(value: Value, declaration: Value) -> Value:
+    """A shape that the call or the callee declares is still checked, and still known."""
+    declared = declaration.type.erased()
+    if declared.shape is None or declared == value.type.erased() or declaration.bound_dims():
+        return value
+    attrs = {"T": value.dtype, "shape": ShapeAttr(declared.shape)}  # type: ignore[arg-type]
+    return current().create(OPS["EnsureShape"], [value], [declared], attrs).result

@@ -1,0 +1,142 @@
+"""A compiled program as a Python function."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from tflower.runtime import abi, callbacks, errors
+from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.objects import Objects
+from tflower.runtime.program import CallbackSite, Description, Port
+from tflower.runtime.state import NativeState
+from tflower.runtime.support import native_dtype
+
+
+class _Holder(np.ndarray[Any, Any]):
+    """The bytes of an `abi.Entry`. Its `kept` is all that they point to."""
+
+    kept: object
+
+
+class Program:
+    """A program bound to a state. `main` is its address, and `code` whatever keeps that valid."""
+
+    def __init__(self, description: Description, constants: Array, main: int, code: object, state: NativeState) -> None:
+        self.description, self._main, self._support, self._objects = description, main, state.support, state.objects
+        self.timers = np.zeros((len(description.timers), 2), np.int64)  # Nanoseconds and runs.
+        strings = state.objects.keep(np.array(description.strings, object))
+        self._bindings = bindings = (ctypes.c_void_p * description.binding_count)()
+        bindings[:3] = [array.ctypes.data for array in (constants, strings, self.timers)]
+        self._kept: list[object] = [code, constants, strings]
+        for name, place in description.variables.items():
+            self._kept.append(variable := state.variable(name))
+            bindings[place] = variable.address
+        for site in description.callbacks:
+            bindings[site.binding : site.binding + 2] = [state.support.trampoline, self._bind(site, state)]
+
+    def _bind(self, site: CallbackSite, state: NativeState) -> int:
+        callback = callbacks.bind(state.py_funcs, state.host, site.token, site.attrs, site.results)
+        accept: Callable[..., Any]
+        function, accept, takes_scalars = callback.function, callback.accept, callback.takes_scalars
+        if _has_objects((*site.operands, *site.results)):
+            function = partial(_call_with_objects, callback, site, state.objects)
+            accept, takes_scalars = tuple, False
+        binding = abi.Binding(id(function), id(accept), takes_scalars)
+        self._kept += [binding, function, accept]
+        return ctypes.addressof(binding)
+
+    @property
+    def has_objects(self) -> bool:
+        ports, sites = (*self.description.inputs, *self.description.outputs), self.description.callbacks
+        return _has_objects([*(port.dtype for port in ports), *(d for s in sites for d in (*s.operands, *s.results))])
+
+    def function(self, miss: Callable[..., Any], *, unwrap: bool = False) -> Callable[..., Any]:
+        """Takes dense arrays of the inputs' types and gives a tuple, or with `unwrap` the one result.
+
+        Any other arguments go to `miss`.
+        """
+        unwrap = unwrap and len(self.description.outputs) == 1
+        if not self.has_objects:
+            return self._native(miss, unwrap)
+        native, objects, description = self._native(lambda *_: None, False), self._objects, self.description
+        inputs, outputs = ([port.dtype for port in ports] for ports in (description.inputs, description.outputs))
+
+        def run(*arrays: Any) -> Any:
+            if len(arrays) != len(inputs) or not all(_is_ready(x, dtype) for x, dtype in zip(arrays, inputs)):
+                return miss(*arrays)
+            with objects.run(description.keeps_objects):
+                results = native(*_to_native(objects, arrays, inputs))
+                results = results and _from_native(objects, results, outputs)
+            return miss(*arrays) if results is None else results[0] if unwrap else results
+
+        return run
+
+    def _native(self, miss: Callable[..., Any], unwrap: bool) -> Callable[..., Any]:
+        description = self.description
+        inputs, outputs = _ports(description.inputs), _ports(description.outputs)
+        holder = np.zeros(ctypes.sizeof(abi.Entry), np.uint8).view(_Holder)
+        holder.kept = self, inputs, outputs, miss
+        entry = abi.Entry.from_address(holder.ctypes.data)
+        entry.main, entry.bindings, entry.pool = self._main, ctypes.addressof(self._bindings), self._support.pool
+        entry.is_brief, entry.returns_tuple, entry.miss, entry.fail = (
+            description.is_brief,
+            not unwrap,
+            id(miss),
+            id(_fail),
+        )
+        entry.input_count, entry.inputs = len(inputs), ctypes.addressof(inputs)
+        entry.output_count, entry.outputs = len(outputs), ctypes.addressof(outputs)
+        return self._support.function(holder)
+
+
+def _ports(ports: Sequence[Port]) -> "ctypes.Array[abi.Port]":
+    records = (abi.Port * len(ports))()
+    for record, port in zip(records, ports):
+        shape = port.shape or ()
+        if len(shape) > abi.MAX_RANK:
+            raise errors.UnimplementedError(f"'{port.name}' has {len(shape)} axes; the most is {abi.MAX_RANK}")
+        record.descriptor, record.item_size, record.rank = id(native_dtype(port.dtype)), port.dtype.size, len(shape)
+        record.dims[: len(shape)] = [-1 if size is None else size for size in shape]
+        for axis, position, other in port.ties:
+            record.dims[axis] = -2 - ((position * ctypes.sizeof(abi.Slot) + abi.Slot.dims.offset) // 8 + other)
+    return records
+
+
+def _fail(
+    status: int,
+    message: bytes | None,
+    node: bytes | None,
+    raised: BaseException | None,
+    traceback: TracebackType | None,
+) -> None:
+    name = node.decode(errors="replace") if node else None
+    if raised is None:
+        raise errors.error_class(status)((message or b"").decode(errors="replace"), node=name)
+    raised = raised.with_traceback(traceback)
+    raise callbacks.report(raised).at(name) if isinstance(raised, Exception) else raised
+
+
+def _has_objects(found: Sequence[DType]) -> bool:
+    return any(dtype.kind == "O" for dtype in found)
+
+
+def _is_ready(x: Any, dtype: DType) -> bool:
+    if type(x) is not np.ndarray or x.dtype != dtype.numpy:
+        return False
+    return dtype.name != "string" or all(type(item) is bytes for item in x.flat)
+
+
+def _to_native(objects: Objects, arrays: Sequence[Array], found: Sequence[DType]) -> tuple[Array, ...]:
+    return tuple(objects.to_handles(x) if dtype.kind == "O" else x for x, dtype in zip(arrays, found))
+
+
+def _from_native(objects: Objects, arrays: Sequence[Array], found: Sequence[DType]) -> tuple[Array, ...]:
+    return tuple(objects.from_handles(x) if dtype.kind == "O" else x for x, dtype in zip(arrays, found))
+
+
+def _call_with_objects(callback: callbacks.Callback, site: CallbackSite, objects: Objects, *arrays: Array) -> Any:
+    return _to_native(objects, callback(*_from_native(objects, arrays, site.operands)), site.results)

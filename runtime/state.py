@@ -1,0 +1,51 @@
+"""What lasts from run to run."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.host.table import Host
+from tflower.runtime.objects import Objects
+from tflower.runtime.support import Support, Variable
+
+
+class NativeState:
+    """The variables, host resources and callbacks that the programs of one model or session share."""
+
+    def __init__(
+        self,
+        support: Support,
+        py_funcs: Mapping[str, Callable[..., Any]] | None = None,
+        initial: Mapping[str, Array] | None = None,
+    ) -> None:
+        self.support = support
+        self.initial = dict(initial or {})  # The values of the variables that no program has bound yet.
+        self.py_funcs = {} if py_funcs is None else py_funcs
+        self.host = Host()
+        self.objects = Objects()
+        self._variables: dict[str, Variable] = {}
+        self._lock = threading.Lock()
+
+    def variable(self, name: str) -> Variable:
+        with self._lock:
+            if name not in self._variables:
+                self._variables[name] = Variable(self.support)
+                if name in self.initial:
+                    self._variables[name].write(self._native(self.initial.pop(name)))
+            return self._variables[name]
+
+    def write(self, name: str, array: Array) -> None:
+        self.variable(name).write(self._native(array))
+
+    def _native(self, array: Array) -> Array:
+        return self.objects.keep(array) if array.dtype == object else array
+
+    def read(self, name: str, dtype: DType) -> Array | None:
+        if name in self.initial:
+            return self.initial[name].copy()
+        array = self.variable(name).read(dtype)
+        return self.objects.from_handles(array) if array is not None and dtype.kind == "O" else array
+
+    def close(self) -> None:
+        self.host.close()

@@ -1,0 +1,40 @@
+"""Object code for this process, from the cache or the compiler, loaded and bound. Internal."""
+
+import threading
+from functools import cache as once
+
+from tflower import cache
+from tflower.compiler.codegen.llvm import Unit
+from tflower.compiler.codegen.machine import LoadedObject, translate
+from tflower.compiler.codegen.program import ENTRY_SYMBOL
+from tflower.compiler.codegen.support import ROUTINES, define_support
+from tflower.compiler.codegen.target import Target
+from tflower.runtime.entry import Program
+from tflower.runtime.program import Description
+from tflower.runtime.state import NativeState
+from tflower.runtime.support import Support
+
+_LOCK = threading.Lock()
+
+
+@once
+def _routines() -> tuple[LoadedObject, Support]:
+    key = cache.key_of(["support", Target.host()])
+    entry = cache.load(key)
+    if entry is None:
+        unit = Unit(Target.host())
+        define_support(unit)
+        cache.store(key, entry := cache.Entry(translate(str(unit), unit.target)))
+    loaded = LoadedObject(entry.code, list(ROUTINES), {})
+    return loaded, Support(lambda name: loaded.addresses[f"tflower_{name}"])
+
+
+def support() -> Support:
+    with _LOCK:
+        return _routines()[1]
+
+
+def load_program(entry: cache.Entry, state: NativeState) -> Program:
+    loaded = LoadedObject(entry.code, [ENTRY_SYMBOL], _routines()[0].addresses)
+    description = Description.from_json(entry.description)
+    return Program(description, entry.constants, loaded.addresses[ENTRY_SYMBOL], loaded, state)

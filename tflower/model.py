@@ -1,0 +1,96 @@
+"""A stored model as a Python function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tflower.compiler.ir.nodes import Module
+from tflower.executable import Executable, State
+from tflower.options import OptimizerOptions
+from tflower.runtime import callbacks, dtypes
+from tflower.runtime.dtypes import Array
+from tflower.runtime.errors import InvalidArgumentError
+from tflower.runtime.feeds import in_order
+from tflower.runtime.files import FilePath
+from tflower.sources import Source, open_source
+
+PyFuncs = Mapping[str, Callable[..., Any]]
+
+
+class Model:
+    """What `load` gives. `model(x, y)` takes the `inputs` in order, and gives one array or a tuple of several.
+
+    It is compiled on first use, for the shapes that it is given. Any number of threads may call it at once.
+    """
+
+    __slots__ = ("__call__", "__dict__", "__weakref__")  # The slot holds the native entry itself.
+    if TYPE_CHECKING:
+
+        def __call__(self, *values: Any) -> Any: ...
+
+    def __init__(self, source: Source, py_funcs: PyFuncs | None, options: OptimizerOptions | None) -> None:
+        self.inputs: tuple[str, ...] = source.inputs
+        self.outputs: tuple[str, ...] = source.outputs
+        self._source, self._options = source, OptimizerOptions.of(options)
+        module, initializer = source.module([dtypes.float32] * len(source.inputs)), source.initializer()
+        modules = [module, initializer] if initializer else [module]
+        py_funcs = dict(py_funcs or {})
+        callbacks.require_bound(py_funcs, [token for each in modules for token in tokens_of(each)])
+        self._state = State(py_funcs, source.variables(modules))
+        if initializer:
+            Executable(initializer, self._state, options)()
+        self._by_dtypes: dict[tuple[dtypes.DType, ...], Executable] = {}
+        self._switch_to(self._call_untyped)
+        if not source.untyped:
+            executable = Executable(module, self._state, options, unwrap=True)
+            executable.on_switch = self._switch_to
+            self._switch_to(executable)
+
+    def _switch_to(self, function: Callable[..., Any]) -> None:
+        setattr(self, "__call__", function)  # noqa: B010
+
+    def _call_untyped(self, *values: Any) -> Any:
+        """Some input's dtype is told by nothing in the graph."""
+        if len(values) != len(self.inputs):
+            raise InvalidArgumentError(f"Expected {len(self.inputs)} inputs {self.inputs}, but got {len(values)}")
+        try:
+            fed = tuple(dtypes.as_dtype(np.asarray(value).dtype) for value in values)
+        except (TypeError, ValueError) as error:
+            raise InvalidArgumentError(f"Cannot tell the dtypes of {self._source.untyped}: {error}") from None
+        if fed not in self._by_dtypes:
+            self._by_dtypes[fed] = Executable(self._source.module(fed), self._state, self._options, unwrap=True)
+        return self._by_dtypes[fed](*values)
+
+    def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Array]:
+        """The results, keyed as `outputs` are, for the feeds, keyed as `inputs` are."""
+        results = self(*in_order(feeds or {}, self.inputs))
+        return dict(zip(self.outputs, (results,) if len(self.outputs) == 1 else results))
+
+    def __repr__(self) -> str:
+        return f"<tflower.Model {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
+
+
+def tokens_of(module: Module) -> list[str]:
+    """The Python callbacks that a module of either dialect calls."""
+    tokens = (op.attrs["token"] for op in module.walk() if "token" in op.attrs)
+    return [token for token in dict.fromkeys(tokens) if not token.startswith(callbacks.HOST_PREFIX)]
+
+
+def load(
+    path: FilePath,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+    checkpoint: FilePath | None = None,
+    py_funcs: PyFuncs | None = None,
+    options: OptimizerOptions | None = None,
+) -> Model:
+    """Open a GraphDef, a MetaGraph, a SavedModel or IR text.
+
+    `inputs` and `outputs` are tensor names (`x` means `x:0`) or the signature's keys. They default to the signature,
+    or else to the placeholders and the tensors that nothing consumes. `py_funcs` binds the tokens of `PyFunc` nodes.
+    """
+    return Model(open_source(path, inputs, outputs, signature, checkpoint), py_funcs, options)

@@ -1,0 +1,157 @@
+"""A model's files, with its inputs and outputs chosen, as a module and the state that it starts from. Internal."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import tflower.compiler.gradients  # noqa: F401  # It expands SymbolicGradient.
+from tflower.compiler.formats.model_files import StoredModel, is_ir_text, read_model
+from tflower.compiler.formats.restoration import variable_values
+from tflower.compiler.formats.text import decode_text
+from tflower.compiler.graph import Graph, Tensor
+from tflower.compiler.graph.endpoints import default_inputs, default_outputs, find_operation, find_tensor
+from tflower.compiler.graph.importing import graph_from_def
+from tflower.compiler.graph.translate import to_module
+from tflower.compiler.ir.nodes import CONSTANT, Module, Op, Type
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.errors import InvalidArgumentError, NotFoundError
+from tflower.runtime.feeds import position_of
+from tflower.runtime.files import FilePath, read_bytes
+
+_VARIABLES = ("tf.Variable", "tf.VariableV2", "tf.VarHandleOp")
+
+
+@dataclass(frozen=True)
+class Source:
+    """`inputs` and `outputs` are spelt as the user gave them. Text has no graph, and a graph no fixed module."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    text_module: Module | None = None
+    stored: StoredModel | None = None
+    graph: Graph | None = None
+    feeds: Sequence[Tensor] = ()
+    fetches: Sequence[Tensor] = ()
+    assets: Mapping[Tensor, str] = field(default_factory=dict)
+
+    @property
+    def untyped(self) -> list[str]:
+        """The inputs whose dtype only the fed array can tell."""
+        return [name for name, tensor in zip(self.inputs, self.feeds) if not tensor.has_dtype]
+
+    def module(self, fed: Sequence[DType | None] | None = None) -> Module:
+        """`fed` has a dtype for each of the `untyped` inputs, at its place among all."""
+        if self.graph is None:
+            assert self.text_module
+            return self.text_module
+        assets = {tensor: path for tensor, path in self.assets.items() if tensor not in self.feeds}
+        fed = [*(fed or [None] * len(self.feeds)), *[dtypes.string] * len(assets)]
+        module = _with_paths(
+            to_module(self.graph, [*self.feeds, *assets], self.fetches, (), fed), list(assets.values())
+        )
+        module.entry.inputs, module.entry.outputs = self.inputs, self.outputs
+        return module
+
+    def initializer(self) -> Module | None:
+        """What a SavedModel runs once, after its variables are restored."""
+        if self.graph is None or self.stored is None or not self.stored.init_ops:
+            return None
+        targets = [find_operation(self.graph, name) for name in self.stored.init_ops]
+        module = _with_paths(to_module(self.graph, list(self.assets), [], targets), list(self.assets.values()))
+        return module if any(op.kind.traits for op in module.walk()) else None
+
+    def variables(self, modules: Sequence[Module]) -> dict[str, Array]:
+        """The checkpoint's values for the variables of these modules, by the names that compiled code uses."""
+        if self.stored is None or self.stored.checkpoint is None:
+            return {}
+        values = variable_values(self.stored)
+        nodes = (op for module in modules for op in module.walk() if op.kind.name in _VARIABLES)
+        return {op.attrs.get("shared_name") or op.node: values[op.node] for op in nodes if op.node in values}
+
+
+def _with_paths(module: Module, paths: Sequence[str]) -> Module:
+    """The last parameters become constants."""
+    entry, count = module.entry, len(module.entry.body.params) - len(paths)
+    for param, path in zip(entry.body.params[count:], paths):
+        constant = Op(CONSTANT, (), [Type(dtypes.string, ())], {"value": np.array(os.fsencode(path), object)})
+        param.type, param.op, param.known, constant.results = (
+            constant.result.type,
+            constant,
+            constant.result.known,
+            (param,),
+        )
+        entry.body.ops.insert(0, constant)
+    entry.body.params, entry.inputs = entry.body.params[:count], entry.inputs[:count]
+    return module
+
+
+def open_source(
+    path: FilePath,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+    checkpoint: FilePath | None = None,
+) -> Source:
+    inputs, outputs = _names(inputs, "inputs"), _names(outputs, "outputs")
+    if is_ir_text(path):
+        if signature or checkpoint:
+            raise InvalidArgumentError("IR text has neither signatures nor checkpoints")
+        return _from_text(path, inputs, outputs)
+    stored = read_model(path, signature=signature, checkpoint=checkpoint)
+    graph, chosen = graph_from_def(stored.graph_def), stored.signature
+    if outputs is None and chosen is None and stored.signatures:
+        raise InvalidArgumentError(f"Choose a signature among {', '.join(map(repr, stored.signatures))}")
+    if outputs is None:
+        outputs = tuple(chosen.outputs if chosen else (tensor.name for tensor in default_outputs(graph)))
+    if not outputs:
+        raise InvalidArgumentError("The model has no outputs: name those that you want")
+    fetches = [_find(graph, name, chosen.outputs if chosen else {}) for name in outputs]
+    assets = {find_tensor(graph, name): file for name, file in stored.assets.items()}
+    if inputs is None and chosen and set(outputs) <= set(chosen.outputs):
+        inputs = tuple(chosen.inputs)
+    elif inputs is None:
+        keys = {find_tensor(graph, name): key for key, name in chosen.inputs.items()} if chosen else {}
+        inputs = tuple(
+            keys.get(tensor, tensor.name) for tensor in default_inputs(graph, fetches) if tensor not in assets
+        )
+    feeds = [_find(graph, name, chosen.inputs if chosen else {}) for name in inputs]
+    if len(set(feeds)) < len(feeds):
+        raise InvalidArgumentError(f"A tensor is named twice among the inputs {list(inputs)}")
+    return Source(inputs, outputs, None, stored, graph, feeds, fetches, assets)
+
+
+def _names(names: Sequence[str] | None, what: str) -> tuple[str, ...] | None:
+    names = None if names is None else (names,) if isinstance(names, str) else tuple(names)
+    if not all(isinstance(name, str) for name in names or ()):
+        raise InvalidArgumentError(f"{what} must be names of tensors, not {names!r}")
+    return names
+
+
+def _find(graph: Graph, name: str, keys: Mapping[str, str]) -> Tensor:
+    try:
+        return find_tensor(graph, keys.get(name, name))
+    except NotFoundError as error:
+        hint = f" The signature has {', '.join(map(repr, keys))}." if keys else ""
+        raise NotFoundError(error.message + hint) from None
+
+
+def _from_text(path: FilePath, inputs: tuple[str, ...] | None, outputs: tuple[str, ...] | None) -> Source:
+    from tflower.compiler.ir.parser import parse_module  # Lark is slow to import.
+
+    module = parse_module(decode_text(read_bytes(path)), os.fspath(path))
+    entry, body = module.entry, module.entry.body
+    own_inputs = tuple(entry.inputs or (f"input_{position}" for position in range(len(body.params))))
+    own_outputs = tuple(entry.outputs or (f"output_{position}" for position in range(len(body.results))))
+    inputs, outputs = own_inputs if inputs is None else inputs, own_outputs if outputs is None else outputs
+    order = [position_of(name, own_inputs, "input") for name in inputs]
+    if sorted(order) != list(range(len(own_inputs))):
+        raise InvalidArgumentError(f"The inputs must be {', '.join(map(repr, own_inputs))}, each once")
+    body.params = [body.params[position] for position in order]
+    body.results = [body.results[position_of(name, own_outputs, "output")] for name in outputs]
+    entry.inputs, entry.outputs = inputs, outputs
+    return Source(inputs, outputs, module)
