@@ -75,7 +75,7 @@ def _sorted(combiner: str, data: Value, ids: Value) -> Value:
 
 for _name, _combiner in _COMBINERS.items():
     op(
-        f"UnsortedSegment{_name}",
+        f"UnsortedSegment{_name} Segment{_name}V2",
         "data: T, segment_ids: Tindices, num_segments: Tnumsegments -> output: T",
         defaults=_COUNT,
     )(partial(_unsorted, _combiner))

@@ -55,13 +55,27 @@ def starts_a_run(rows: Value) -> Value:
     return core.equal(places, 0) | core.reduce(core.not_equal(rows, core.gather(rows, [places - 1])), "max", [1])
 
 
+def run_starts(rows: Value) -> Value:
+    """For each row of a matrix, where the run of equal rows that it is in starts."""
+    return core.scan(core.select(starts_a_run(rows), core.iota(rows.shape[:1]), 0), "max")
+
+
+def distinct_rows(rows: Value) -> tuple[Value, Value]:
+    """The different rows of a matrix in order, and for each of its rows which of those it is."""
+    order = row_order(rows)
+    ordered = core.gather(rows, [order])
+    is_first = starts_a_run(ordered)
+    numbers = core.scatter(core.zeros(order.shape, dtypes.int64), [order], running_count(is_first))
+    return core.gather(ordered, [true_positions(is_first)]), numbers
+
+
 def first_equal(x: Value) -> Value:
     """For each row of a tensor, the position of the first that equals it. A NaN equals nothing."""
     x = comparable(extents.settled(x))
     x = core.stack([core.real(x), core.imag(x)], -1) if x.dtype.is_complex else x
     rows = core.reshape(x, [x.shape[0], core.product(x.shape[1:])])
     order = row_order(rows)
-    starts = core.scan(core.select(starts_a_run(core.gather(rows, [order])), core.iota(order.shape), 0), "max")
+    starts = run_starts(core.gather(rows, [order]))
     return core.scatter(core.zeros(order.shape, dtypes.int64), [order], core.gather(order, [starts]))
 
 

@@ -64,6 +64,11 @@ def flat_positions(indices: Value, shape: Sequence[Dim], checked: bool = True) -
     return ravel(columns(indices, shape, checked), shape)
 
 
+def require_increasing(places: Value) -> None:
+    before = core.pad(places, [1], places.shape, core.constant(-1))
+    core.require(core.reduce(places > before, "min"), "The sparse indices are out of order, or repeated")
+
+
 @op(
     "SparseToDense",
     "sparse_indices: Tindices, output_shape: Tindices, sparse_values: T, default_value: T -> dense: T",
@@ -81,8 +86,7 @@ def sparse_to_dense(
     if values.rank:
         values = core.conform(values, places.shape, "The sparse values have shape {}, but must have {}")
     if validate_indices:
-        before = core.pad(places, [1], places.shape, core.constant(-1))
-        core.require(core.reduce(places > before, "min"), "The sparse indices are out of order, or repeated")
+        require_increasing(places)
     return core.reshape(core.scatter(core.broadcast(default, [core.product(sizes)]), [places], values), sizes)
 
 

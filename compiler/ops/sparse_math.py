@@ -7,7 +7,14 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.indexing import unravel
 from tflower.compiler.ops.segments import combine_segments
-from tflower.compiler.ops.selection import first_equal, row_order, running_count, starts_a_run, tally, true_positions
+from tflower.compiler.ops.selection import (
+    distinct_rows,
+    first_equal,
+    running_count,
+    starts_a_run,
+    tally,
+    true_positions,
+)
 from tflower.compiler.ops.sparse import OUTPUT, SPARSE_RANKS, Sparse, flat_positions
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
@@ -17,15 +24,6 @@ _B = "b_indices: int64, b_values: T, b_shape: int64"
 _ONE = "sp_indices: int64, sp_values: T, sp_shape: int64"
 _REDUCED = "input_indices: int64, input_values: T, input_shape: int64, reduction_axes: int32"
 _Binary = Callable[[Value, Value], Value]
-
-
-def _groups(indices: Value) -> tuple[Value, Value]:
-    """The different rows of a matrix in order, and for each of its rows which of those it is."""
-    order = row_order(indices)
-    ordered = core.gather(indices, [order])
-    is_first = starts_a_run(ordered)
-    numbers = core.scatter(core.zeros(order.shape, dtypes.int64), [order], running_count(is_first))
-    return core.gather(ordered, [true_positions(is_first)]), numbers
 
 
 @op(
@@ -75,7 +73,7 @@ def _united(combine: _Binary, *parts: Value) -> tuple[Sparse, Value]:
     """Combine two sparse tensors wherever either has an entry; also gives how many entries meet there."""
     a, b = Sparse.read(*parts[:3]), Sparse.read(*parts[3:])
     shape = core.agree(a.shape, b.shape)
-    indices, numbers = _groups(core.concat([a.indices, b.indices]))
+    indices, numbers = distinct_rows(core.concat([a.indices, b.indices]))
     sides = [
         combine_segments(x.values, core.slice_axis(numbers, 0, start, x.size), indices.shape[0], "sum")
         for x, start in ((a, 0), (b, a.size))
@@ -139,7 +137,7 @@ def _reduce_to_sparse(combiner: str, x: Sparse, axes: Value, keep_dims: bool) ->
     kept = [axis for axis in range(len(x.shape)) if keep_dims or axis not in reduced]
     shape: list[Dim] = [1 if axis in reduced else x.shape[axis] for axis in kept]
     projected = x.indices * core.vector([int(axis not in reduced) for axis in range(len(x.shape))])
-    places, numbers = _groups(
+    places, numbers = distinct_rows(
         core.expand_dims(flat_positions(core.gather(projected, [core.vector(kept)], 1), shape), 1)
     )
     return Sparse(

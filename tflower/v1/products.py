@@ -5,7 +5,7 @@ from typing import Any
 
 from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope
 from tflower.compiler.graph.conversion import dtype_within
-from tflower.v1.arrays import reshape, transpose
+from tflower.v1.arrays import transpose
 from tflower.v1.elementwise import conj
 from tflower.v1.wrapping import apply, known_ints, known_rank, normalize_axis, sizes_of, wrap
 
@@ -60,10 +60,10 @@ def _paired_axes(axes: Any, rank_a: int, rank_b: int) -> tuple[list[int], list[i
 
 
 def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
-    def as_matrix(x: Tensor, *groups: list[int]) -> Tensor:
+    def as_matrix(x: Tensor, rows: list[int], columns: list[int]) -> Tensor:
         sizes = sizes_of(x)
-        matrix: Tensor = reshape(transpose(x, sum(groups, [])), [math.prod(sizes[i] for i in g) for g in groups])
-        return matrix
+        shape = [math.prod(sizes[axis] for axis in axes) for axes in (rows, columns)]
+        return apply("Reshape", transpose(x, rows + columns), shape)
 
     with name_scope(name, "Tensordot", [a, b]) as scope:
         a, b = _operands(a, b)

@@ -15,6 +15,7 @@ from notation import (
     i16,
     i32,
     i64,
+    means,
     op,
     specials,
     string,
@@ -84,6 +85,9 @@ def segments():
             yield op(f"Segment{name}", values((5, 3), dtype), [1, 1, 1, 3, 4])
             if name != "Mean":
                 yield op(f"UnsortedSegment{name}", values((2, 3, 19), dtype), [[2, -1, 0], [2, 2, 0]], 4)
+        if name != "Mean":
+            inputs = values((5, 3)), [1, 1, 1, 3, 4], 6
+            yield means(op(f"Segment{name}V2", *inputs), op(f"UnsortedSegment{name}", *inputs))
         yield op(f"Segment{name}", values((0, 3)), array([], i64))
     yield op("UnsortedSegmentSum", values(3), 1, array(2, i64))
     for ids in ([1, 0], [-1, 0], [0]):

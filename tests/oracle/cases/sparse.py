@@ -111,3 +111,16 @@ def ragged():
         yield op("RaggedTensorToTensor", longs(dims), values((6, 2)), values(2), outer, inner, **splits)
     numbered = {"row_partition_types": ("FIRST_DIM_SIZE", "VALUE_ROWIDS")}
     yield op("RaggedTensorToTensor", longs(-1), values(3, string), "none", longs(4), longs([0, 0, 2]), **numbered)
+
+
+def sets():
+    for dtype in (i32, string):
+        for operation in ("union", "intersection", "a-b", "b-a"):
+            a, b = values((2, 3, 5), dtype), sparse((2, 3, 9), dtype)
+            yield op("DenseToDenseSetOperation", a, values((2, 3, 4), dtype), set_operation=operation)
+            yield op("DenseToSparseSetOperation", a, *b, set_operation=operation)
+        yield op("SparseToSparseSetOperation", *sparse((2, 3, 2), dtype), *b, set_operation="union")
+        yield op("SetSize", *b)
+    yield op("DenseToDenseSetOperation", [[1]], [[2]], set_operation="intersection")
+    yield fails(op("DenseToDenseSetOperation", [[1]], [[2], [3]], set_operation="union"))
+    yield fails(op("SetSize", longs([[1, 0], [0, 0]]), [1, 2], longs([2, 2])))
