@@ -56,7 +56,7 @@ def _convert_inputs(definition: OpDef, values: Sequence[Any], attrs: dict[str, A
             )
     for argument, group in zip(definition.inputs, groups):
         for position, value in enumerate(group):
-            wanted = argument.type if isinstance(argument.type, DType) else attrs.get(argument.type)
+            wanted: Any = argument.type if isinstance(argument.type, DType) else attrs.get(argument.type)
             if argument.is_mixed and wanted is not None:
                 wanted = wanted[position] if position < len(wanted) else None
             tensor = _convert_input(definition, argument, value, wanted)

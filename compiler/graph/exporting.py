@@ -59,7 +59,7 @@ def _graph_name(tensor: Tensor) -> str:
     return tensor.name if tensor.value_index else tensor.op.name
 
 
-def _is_stateful(op: Operation) -> bool:
+def is_stateful(op: Operation) -> bool:
     return op.definition is not None and bool(op.definition.traits & (Trait.READS | Trait.WRITES | Trait.CHECKS))
 
 
@@ -67,13 +67,14 @@ class _Writer:
     def __init__(self) -> None:
         self.definitions: dict[str, protos.FunctionDef] = {}  # Of the functions that only a node's attribute holds.
         self._references: dict[FunctionGraph, FunctionRef] = {}
-        self._is_stateful = Search(_is_stateful)
+        self._is_stateful = Search(is_stateful)
 
     def node(self, node: protos.NodeDef, op: Operation, spell: Callable[[Tensor], str], shapes: bool = False) -> None:
         node.name, node.op, node.device = op.name, op.type, op.device
         node.input.extend(map(spell, op.inputs))
         node.input.extend(f"^{spell(c.outputs[0]) if c.type == kinds.PARAMETER else c.name}" for c in op.control_inputs)
-        attrs = op.stated | dict(op.called.attrs if op.called else ())
+        reference = op.called.reference if isinstance(op.called, FunctionGraph) else op.called
+        attrs = op.stated | dict(reference.attrs if reference else ())
         if shapes or any(tensor.declared_shape is not None for tensor in op.outputs):
             attrs["_output_shapes"] = tuple(ShapeAttr(tensor.static_shape) for tensor in op.outputs)
         for name in op.encoded:

@@ -19,9 +19,8 @@ def call_op(function: FunctionGraph, arguments: Sequence[Tensor], name: str | No
     """A call by name, which also passes what the function captures."""
     graph = get_default_graph()
     graph.library.add(function)
-    inputs, reference = [*arguments, *function.captures], function.reference
-    scope = name or function.name.lstrip("_")
-    return graph.create_op(function.name, inputs, _dtypes(function.outputs), name=scope, called=reference)
+    inputs, scope = [*arguments, *function.captures], name or function.name.lstrip("_")
+    return graph.create_op(function.name, inputs, _dtypes(function.outputs), name=scope, called=function)
 
 
 def call(function: FunctionGraph, arguments: Sequence[Tensor], name: str | None = None) -> list[Tensor]:

@@ -66,7 +66,7 @@ class FunctionGraph(Graph):
     @property
     def gradient(self) -> FunctionGraph | None:
         """The function that stands in for the derived gradient."""
-        return self.gradient_source and self.find_function(self.gradient_source)
+        return None if self.gradient_source is None else self.find_function(self.gradient_source)
 
     @gradient.setter
     def gradient(self, function: FunctionGraph | None) -> None:
@@ -87,10 +87,15 @@ class FunctionGraph(Graph):
         op.add_outputs([dtype])
         return self.add(op).outputs[0]
 
+    def is_inside(self, graph: Graph) -> bool:
+        outer = self.outer
+        while isinstance(outer, FunctionGraph) and outer is not graph:
+            outer = outer.outer
+        return outer is graph
+
     def capture(self, tensor: Tensor) -> Tensor:
-        if tensor.graph is self or self.outer is None:
+        if not self.is_inside(tensor.graph):
             return super().capture(tensor)
-        tensor = self.outer.capture(tensor)
         if tensor not in self.captures:
             self.captures[tensor] = self._input(tensor.known_dtype, None, "captured")
             self.captures[tensor].op.mirrored = tensor

@@ -95,7 +95,7 @@ class Graph:
         *,
         name: str | None = None,
         attrs: Mapping[str, Any] | None = None,
-        called: FunctionRef | None = None,
+        called: FunctionGraph | FunctionRef | None = None,
     ) -> Operation:
         """Add an op under the current scopes. A `name` that ends in a slash is taken as it is."""
         self._require_unfinished()
@@ -210,6 +210,8 @@ class Graph:
 
     def find_node(self, qualified_name: str | None) -> Operation | None:
         """The operation that an error names, here or in a function."""
+        if qualified_name in self.nodes:
+            return self.nodes[qualified_name]
         seen, pending = {self}, [self, *self.library.built.values()]
         while pending:
             graph = pending.pop()

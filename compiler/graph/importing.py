@@ -272,10 +272,11 @@ def output_arguments(op: Operation) -> tuple[Sequence[Argument], Mapping[str, An
     """How an op's outputs are named and grouped, with the attributes that decide the groups' lengths."""
     if op.definition:
         return op.definition.outputs, op.stated
-    if op.called and (stored := op.graph.library.stored.get(op.type)):
+    function = op.called if isinstance(op.called, FunctionGraph) else op.graph.library.built.get(op.type)
+    reference = op.called.reference if isinstance(op.called, FunctionGraph) else op.called
+    if reference and (stored := op.graph.library.stored.get(op.type)) and not (function and function.outer):
         signature = stored.definition.signature
-        return _arguments(signature.output_arg), _function_attributes(signature, op.called)
-    function = op.graph.library.built.get(op.type)
+        return _arguments(signature.output_arg), _function_attributes(signature, reference)
     names = function.result_names if function else op.attribute("_output_names") or ()
     return [Argument(name, dtypes.float32) for name in names], {}
 

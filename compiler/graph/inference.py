@@ -62,6 +62,11 @@ def narrow(tensor: Tensor, shape: StaticShape) -> None:
             tensor.sketch = core.refine(value, shape)
 
 
+def assume_shape(tensor: Tensor, shape: StaticShape) -> None:
+    """Replace what was inferred."""
+    tensor.sketch = _blank(tensor, shape)
+
+
 def check(op: Operation) -> None:
     """Sketch a new op, and raise as TensorFlow does if its inputs cannot fit."""
     for tensor in op.inputs:

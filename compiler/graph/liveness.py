@@ -99,7 +99,7 @@ class Liveness:
         if isinstance(scope.graph, FunctionGraph):
             self._need(scope, scope.graph.control_outputs)
             if scope.graph.keeps_effects:
-                self._need(scope, filter(self._has_effect, scope.graph.nodes.values()))
+                self._need(scope, [op for op in scope.graph.nodes.values() if self._has_effect(op)])
         return scope
 
     def _tensor(self, scope: Scope, tensor: Tensor) -> None:

@@ -42,7 +42,7 @@ class Operation:
         self.stated = attrs  # The attributes without their defaults.
         self.encoded: Mapping[str, protos.AttrValue] = {}  # Those from a file, which are decoded on demand.
         self.mirrored: Tensor | None = None  # Of a function's input: the outer tensor that it captures.
-        self.called: FunctionRef | None = None  # Of a call whose type is the function's name.
+        self.called: FunctionGraph | FunctionRef | None = None  # Of a call whose type is the function's name.
         self.problem: OpError | None = None
         self.is_open = False  # Whether the number of its outputs is unknown, so that they appear when asked for.
 
@@ -83,7 +83,7 @@ class Operation:
         """The function that it calls, if it is a call."""
         if self.type in CALLS:
             return self.function("f")
-        return self.called and self.graph.find_function(self.called)
+        return None if self.called is None else self.graph.find_function(self.called)
 
     def function(self, attribute: str) -> FunctionGraph:
         return self.graph.find_function(self._required(attribute))

@@ -57,7 +57,7 @@ class ScopeTranslation:
     ) -> list[Value]:
         """`handles` marks the results that are wanted as references, and not read."""
         handles = handles or [False] * len(results)
-        self.values.update(given)
+        self.values.update(given.items())
         self._results = {tensor for tensor, is_handle in zip(results, handles) if not is_handle}
         self._follow(self.guards[self.scope].plan)
         return [self._result(tensor, is_handle) for tensor, is_handle in zip(results, handles)]

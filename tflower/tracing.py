@@ -1,0 +1,134 @@
+"""`tflower.jit`: a Python function of `tflower.v1` ops, compiled and called with NumPy arrays."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tflower.compiler.graph import Graph, Operation, Tensor, TensorLike, convert_to_tensor
+from tflower.compiler.graph.conversion import as_array
+from tflower.compiler.graph.translate import to_module
+from tflower.compiler.ir.nodes import Module
+from tflower.executable import Executable, State
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import Array
+from tflower.runtime.errors import OpError
+from tflower.v1 import nest
+from tflower.v1.framework import GraphKeys, placeholder
+from tflower.v1.script_ops import py_funcs
+from tflower.v1.steps import blame
+
+
+class _Trace(Executable):
+    """A call that its native entry refuses may need another trace, so it goes back to the function."""
+
+    def __init__(self, owner: Jitted, module: Module, structure: Any) -> None:
+        self.owner, self.structure = owner, structure
+        items = structure if type(structure) is tuple else [structure]
+        self.is_direct = all(isinstance(item, Tensor) for item in items)  # Whether results need no packing.
+        super().__init__(module, owner.state, owner.options, unwrap=isinstance(structure, Tensor))
+
+    def _dispatch(self, *values: Any) -> Any:
+        return self.owner.route(*values)
+
+    def run(self, arrays: Sequence[Array]) -> Any:
+        results = super()._dispatch(*arrays)
+        if self.is_direct:
+            return results
+        found = iter(results)
+        return nest.map_structure(lambda leaf: next(found) if isinstance(leaf, Tensor) else None, self.structure)
+
+
+class Jitted:
+    """`__call__` is a slot that holds the native entry used last, so a call that fits it runs no Python."""
+
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    if TYPE_CHECKING:
+
+        def __call__(self, *values: Any) -> Any: ...
+
+    def __init__(self, function: Callable[..., Any], options: Any = None) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.options = function, options
+        self.graph, self.state = Graph(), State(py_funcs)
+        self._traces: dict[Hashable, _Trace | None] = {}  # None where the function needs to know the sizes.
+        self._initialized: set[Operation] = set()
+        self._lock = threading.RLock()
+        self._switch_to(self.route)
+
+    def _switch_to(self, function: Callable[..., Any]) -> None:
+        setattr(self, "__call__", function)  # noqa: B010
+
+    def route(self, *values: Any) -> Any:
+        if any(isinstance(value, TensorLike) for value in values):
+            return self.function(*values)
+        arrays = [x if type(x) is np.ndarray and x.dtype.kind not in "SU" else as_array(x) for x in values]
+        trace = self._trace_for(arrays)
+        try:
+            results = trace.run(arrays)
+        except OpError as error:
+            blame(error, self.graph)
+            raise
+        self._switch_to(trace.__call__ if trace.is_direct else self.route)
+        return results
+
+    def _trace_for(self, arrays: Sequence[Array]) -> _Trace:
+        """One trace serves all sizes, unless the function cannot be traced without knowing them."""
+        ranked = tuple((x.dtype, (None,) * x.ndim) for x in arrays)
+        with self._lock:
+            if ranked not in self._traces:
+                try:
+                    self._traces[ranked] = self._trace(ranked)
+                except (TypeError, ValueError):
+                    if not any(x.ndim for x in arrays):
+                        raise
+                    self._traces[ranked] = None
+            sized = tuple((x.dtype, x.shape) for x in arrays)
+            trace = self._traces[ranked] or self._traces.get(sized)
+            if trace is None:
+                trace = self._traces[sized] = self._trace(sized)
+            return trace
+
+    def _trace(self, types: Sequence[tuple[Any, Any]]) -> _Trace:
+        names = _parameter_names(self.function, len(types))
+        with self.graph.as_default():
+            feeds = [placeholder(dtypes.as_dtype(dtype), shape, name) for (dtype, shape), name in zip(types, names)]
+            structure = nest.map_structure(_as_result, self.function(*feeds))
+        self._initialize()
+        leaves = nest.flatten(structure)
+        fetches, targets = ([leaf for leaf in leaves if isinstance(leaf, kind)] for kind in (Tensor, Operation))
+        return _Trace(self, to_module(self.graph, feeds, fetches, targets), structure)
+
+    def _initialize(self) -> None:
+        """Variables and tables that a trace made are initialised once, and keep their values between calls."""
+        keys = GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES
+        ops = [variable.initializer for key in keys for variable in self.graph.get_collection(key)]
+        ops = [
+            op for op in ops + self.graph.get_collection(GraphKeys.TABLE_INITIALIZERS) if op not in self._initialized
+        ]
+        if ops:
+            Executable(to_module(self.graph, (), (), ops), self.state, self.options)()
+            self._initialized.update(ops)
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    bound = inspect.signature(function).bind(*range(count)).arguments
+    names = [name for name, value in bound.items() for _ in nest.flatten(value)]
+    return [name if name.isascii() and name[0].isalpha() else "argument" for name in names]
+
+
+def _as_result(leaf: Any) -> Any:
+    return leaf if leaf is None or isinstance(leaf, Operation) else convert_to_tensor(leaf)
+
+
+def jit(function: Callable[..., Any] | None = None, /, *, options: Any = None) -> Any:
+    """Compile a function of `tflower.v1` ops. The result takes NumPy arrays or numbers, by position.
+
+    The function is traced once for each combination of dtypes and ranks. Called with tensors, it just builds its ops.
+    """
+    return functools.partial(jit, options=options) if function is None else Jitted(function, options)

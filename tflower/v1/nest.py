@@ -1,0 +1,81 @@
+"""Nested lists, tuples and mappings. A mapping's items go in the order of its sorted keys."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+__all__ = ["assert_same_structure", "flatten", "is_nested", "is_sequence", "map_structure", "pack_sequence_as"]
+
+
+def is_nested(value: Any) -> bool:
+    # A SparseTensorValue is a named tuple, but stands for one tensor.
+    return isinstance(value, list | tuple | Mapping) and not hasattr(value, "dense_shape")
+
+
+is_sequence = is_nested
+
+
+def _keys(mapping: Mapping[Any, Any]) -> list[Any]:
+    try:
+        return sorted(mapping)
+    except TypeError:
+        return list(mapping)
+
+
+def _children(structure: Any) -> Sequence[Any]:
+    return [structure[key] for key in _keys(structure)] if isinstance(structure, Mapping) else structure
+
+
+def _like(structure: Any, children: list[Any]) -> Any:
+    if isinstance(structure, Mapping):
+        found = dict(zip(_keys(structure), children))
+        items = {key: found[key] for key in structure}
+        if isinstance(structure, defaultdict):
+            return defaultdict(structure.default_factory, items)
+        return type(structure)(items) if isinstance(structure, dict) else items
+    return type(structure)(*children) if hasattr(structure, "_fields") else type(structure)(children)
+
+
+def flatten(structure: Any) -> list[Any]:
+    return [leaf for child in _children(structure) for leaf in flatten(child)] if is_nested(structure) else [structure]
+
+
+def flatten_up_to(shallow: Any, structure: Any) -> list[Any]:
+    """The parts of `structure` that stand where `shallow` has its leaves."""
+    if not is_nested(shallow):
+        return [structure]
+    _require_same_level(shallow, structure, False)
+    return [part for pair in zip(_children(shallow), _children(structure)) for part in flatten_up_to(*pair)]
+
+
+def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
+    if (count := len(flatten(structure))) != len(flat_sequence):
+        raise ValueError(f"Could not pack sequence. The structure has {count} elements, but got {len(flat_sequence)}.")
+    return refill(structure, iter(flat_sequence))
+
+
+def refill(structure: Any, leaves: Iterator[Any]) -> Any:
+    if not is_nested(structure):
+        return next(leaves)
+    return _like(structure, [refill(child, leaves) for child in _children(structure)])
+
+
+def map_structure(func: Callable[..., Any], *structures: Any, check_types: bool = True) -> Any:
+    for other in structures[1:]:
+        assert_same_structure(structures[0], other, check_types)
+    return refill(structures[0], iter([func(*leaves) for leaves in zip(*map(flatten, structures))]))
+
+
+def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> None:
+    if is_nested(nest1) or is_nested(nest2):
+        _require_same_level(nest1, nest2, check_types)
+        for a, b in zip(_children(nest1), _children(nest2)):
+            assert_same_structure(a, b, check_types)
+
+
+def _require_same_level(a: Any, b: Any, check_types: bool) -> None:
+    is_same = is_nested(a) and is_nested(b) and len(a) == len(b) and isinstance(a, Mapping) == isinstance(b, Mapping)
+    if not is_same or (isinstance(a, Mapping) and _keys(a) != _keys(b)):
+        raise ValueError(f"The two structures don't have the same nested structure: {a!r} and {b!r}")
+    if check_types and not isinstance(a, Mapping) and type(a).__name__ != type(b).__name__:
+        raise TypeError(f"The two structures don't have the same sequence type: {a!r} and {b!r}")
