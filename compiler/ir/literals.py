@@ -19,7 +19,6 @@ LONGEST_LIST = 64
 """A tensor of more numbers than this is written in base64, or left out by `elide`."""
 WORDS: dict[str, Any] = {"true": True, "false": False, "none": None, "nan": math.nan, "inf": math.inf}
 
-_LONGEST_ELIDED_STRING = 200
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _UNESCAPES = {escape.encode(): character.encode() for character, escape in _ESCAPES.items()}
@@ -87,8 +86,6 @@ def spell(value: Any, elide: bool = False) -> str:
             return _spell_float(float(value))
         case complex() | np.complexfloating():
             return f"({spell(value.real)}, {spell(value.imag)})"
-        case str() | bytes() if elide and len(value) > _LONGEST_ELIDED_STRING:
-            return "..."
         case str():
             return quote(value)
         case bytes():
