@@ -70,7 +70,7 @@ def _fuse_block(block: Block) -> None:
 
     ops = []
     for op in block.ops:
-        if not _is_fusible(op) or (is_alias(op) and op.result in stored and is_in_memory(op.operand)):
+        if not _is_fusible(op) or (is_alias(op) and is_in_memory(op.result) and is_in_memory(op.operand)):
             ops.append(op)
         elif op.result in stored:
             members, pending = {op}, list(op.operands)
