@@ -1,12 +1,14 @@
 """Image files, which the host decodes and encodes."""
 
+from typing import Any
+
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import PartialShape, Type, Value
 from tflower.compiler.ops.table import op
 from tflower.runtime.dtypes import DType, float32, int32, string, uint8, uint16
 
 
-def _decoded(contents: Value, rank: int | None, channels: int, dtype: DType, **attrs: int | str) -> Value:
+def _decoded(contents: Value, rank: int | None, channels: int, dtype: DType, **attrs: Any) -> Value:
     """As in TensorFlow, the contents decide the format, whichever op is asked."""
     core.require(channels in (0, 1, 3, 4), "channels must be 0, 1, 3 or 4, but is {}", channels)
     core.require(dtype in (uint8, uint16, float32), "An image cannot be decoded as {}", dtype.name)

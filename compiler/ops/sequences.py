@@ -50,7 +50,8 @@ def edit_distance(*operands: Value, normalize: bool = True) -> Value:
     indices, values, shapes = operands[::3], operands[1::3], [extents.sizes(x) for x in operands[2::3]]
     core.require(len(shapes[0]) == len(shapes[1]) > 1, "Cannot compare sequences of the shapes {} and {}", *shapes)
     shape = [core.larger(*sizes) for sizes in zip(*shapes)][:-1]
-    keys, sides = comparable(core.concat(values)), []
+    keys = comparable(core.concat(values))
+    sides: list[Value] = []
     for places, own, start in zip(indices, values, (0, values[0].shape[0])):
         places = core.conform(places, [own.shape[0], len(shape) + 1], "Indices of shape {} must have the shape {}")
         rows = ravel(columns(core.slice_axis(places, 1, 0, len(shape)), shape), shape)

@@ -68,7 +68,8 @@ def truncated(size: Dim, by: Dim) -> Dim:
     return size // by if isinstance(size, int) and isinstance(by, int) else core.as_dim(core.divide(size, by))
 
 
-class Axis(NamedTuple):
+@dataclass(frozen=True)
+class Axis:
     """`count` windows of `size` taps along an axis of `extent` elements, which is padded `before` and `after`."""
 
     extent: Dim
