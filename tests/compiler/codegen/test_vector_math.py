@@ -86,7 +86,7 @@ def samples(name, dtype):
     random, limits = np.random.default_rng(0), np.finfo(dtype)
     sizes = 2 ** random.uniform(limits.minexp, limits.maxexp - 0.01, 2000)
     edges = np.log([limits.max, limits.tiny])[:, None] + np.linspace(-1, 1, 200)
-    turns = np.concatenate([np.arange(500), np.rint(2 ** random.uniform(9, 40, 1000)), [204551, 9206271]])
+    turns = np.concatenate([np.arange(3000), np.rint(2 ** random.uniform(9, 40, 1000)), [204551, 9206271]])
     quarter_turns = turns * np.arccos(np.longdouble(0))  # The last two come unusually close to a float64.
     usual = random.normal(0, [[0.3], [2], [30]], (3, 1500))
     x = np.concatenate([sizes, -sizes, *edges, quarter_turns, *usual, 1 + usual[0] / 1000]).astype(dtype)
