@@ -89,9 +89,13 @@ class FunctionGraph(Graph):
 
     def is_inside(self, graph: Graph) -> bool:
         outer = self.outer
-        while isinstance(outer, FunctionGraph) and outer is not graph:
+        while isinstance(outer, FunctionGraph) and not outer.stands_for(graph):
             outer = outer.outer
-        return outer is graph
+        return isinstance(outer, FunctionGraph) or outer is graph
+
+    def stands_for(self, graph: Graph) -> bool:
+        """Whether `capture` has a way to the tensors of `graph` that does not lead outwards."""
+        return graph is self
 
     def capture(self, tensor: Tensor) -> Tensor:
         if not self.is_inside(tensor.graph):
