@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from tflower.compiler.gradients.common import Gradients, is_differentiable, zeros_like
-from tflower.compiler.gradients.registry import CONTEXT, Context, Rule, find_rule
-from tflower.compiler.graph import FunctionGraph, Operation, Tensor, convert_to_tensor, get_default_graph, raw
-from tflower.compiler.graph.functions import PARAMETER
+from tflower.compiler.gradients.registry import CONTEXT, Rule, differentiating, find_rule
+from tflower.compiler.graph import Operation, Tensor, convert_to_tensor, get_default_graph, raw
 from tflower.compiler.graph.shapes import are_compatible, merge_shapes
+from tflower.compiler.graph.signatures import PARAMETER
 from tflower.runtime import dtypes
 
 _PASS_ON = Rule(lambda op, grad: grad)
@@ -22,16 +22,16 @@ class Paths:
 
     def __init__(self, ys: Iterable[Tensor], leaves_function: bool = False, stops: Collection[Operation] = ()) -> None:
         self.inputs: dict[Operation, Sequence[Tensor]] = {}
-        self.tensors = set(filter(is_differentiable, ys := list(ys)))
+        roots = list(filter(is_differentiable, ys))
+        self.tensors = set(roots)
         entered: dict[Operation, Sequence[Tensor]] = {}
-        pending = [y.op for y in reversed(ys) if is_differentiable(y)]
+        pending = [y.op for y in reversed(roots)]
         while pending:
             if (op := pending[-1]) in entered:
                 self.inputs.setdefault(op, entered[pending.pop()])
                 continue
-            entered[op] = (
-                () if op in stops else _captured(op) if leaves_function and op.type == PARAMETER else op.inputs
-            )
+            outer = op.mirrored if leaves_function else None
+            entered[op] = () if op in stops else op.inputs if outer is None else [outer]
             sources = list(filter(is_differentiable, entered[op]))
             self.tensors.update(sources)
             pending += [x.op for x in reversed(sources) if x.op not in entered]
@@ -43,11 +43,6 @@ class Paths:
             if not found.isdisjoint(inputs):
                 found.update(filter(is_differentiable, op.outputs))
         return found
-
-
-def _captured(op: Operation) -> list[Tensor]:
-    assert isinstance(op.graph, FunctionGraph)
-    return [outer for outer, inner in op.graph.captures.items() if inner.op is op]
 
 
 def backpropagate(
@@ -83,12 +78,8 @@ def _through(op: Operation, inputs: Sequence[Tensor], grads: Gradients, wanted: 
     rule = _PASS_ON if op.type == PARAMETER else find_rule(op)
     if rule.function is None:
         return ()
-    token = CONTEXT.set(Context(CONTEXT.get().source, wanted))
-    try:
-        with get_default_graph().name_scope(f"{op.name}_grad"):
-            results = rule.function(op, *(grads if rule.takes_none else filled(op.outputs, grads)))
-    finally:
-        CONTEXT.reset(token)
+    with differentiating(CONTEXT.get().source, op, wanted), get_default_graph().name_scope(f"{op.name}_grad"):
+        results = rule.function(op, *(grads if rule.takes_none else filled(op.outputs, grads)))
     results = results if isinstance(results, list | tuple) else [results]
     if len(results) != len(inputs):
         raise ValueError(

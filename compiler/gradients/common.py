@@ -23,6 +23,17 @@ def shape_of(x: Tensor, dtype: DType = dtypes.int32) -> Tensor:
     return constant(np.array(sizes, np.int64), dtype) if is_known else raw.Shape(x, out_type=dtype.base_dtype)
 
 
+def value_dtype(x: Tensor) -> DType:
+    """The dtype of the gradient of `x`: for a handle that of its variable, or float32 if the graph does not tell."""
+    if x.dtype is not dtypes.resource:
+        return x.dtype.base_dtype
+    source = x
+    while source.op.mirrored is not None:
+        source = source.op.mirrored
+    stated = (op.attribute("dtype") for op in (source.op, *x.users))
+    return next((dtype for dtype in stated if isinstance(dtype, DType) and dtype.kind != "O"), dtypes.float32)
+
+
 def zeros_like(x: Tensor, dtype: DType = dtypes.float32) -> Tensor:
     """The gradient of `x` when nothing depends on it. For a handle, `dtype` is that of its variable."""
     return raw.ZerosLike(raw.ReadVariableOp(x, dtype=dtype.base_dtype) if x.dtype is dtypes.resource else x)

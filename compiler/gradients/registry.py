@@ -4,7 +4,8 @@
 An output that nothing differentiable depends on has zeros for its gradient.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,10 +28,26 @@ class Context(NamedTuple):
 
     source: str  # Tells one call of `gradients` from another, as the gradient of a TensorArray must.
     wanted: tuple[bool, ...] = ()  # For each input of the op, whether anything will use its gradient.
+    op: Operation | None = None
 
 
 RULES: dict[str, Rule] = {}
 CONTEXT: ContextVar[Context] = ContextVar("differentiation", default=Context("gradients"))  # noqa: B039
+
+
+@contextmanager
+def differentiating(source: str, op: Operation | None = None, wanted: tuple[bool, ...] = ()) -> Iterator[None]:
+    token = CONTEXT.set(Context(source, wanted, op))
+    try:
+        yield
+    finally:
+        CONTEXT.reset(token)
+
+
+def wanted(op: Operation) -> tuple[bool, ...]:
+    """For each input, whether to compute its gradient. A function that a user calls on some other op computes all."""
+    context = CONTEXT.get()
+    return context.wanted if context.op is op else (True,) * len(op.inputs)
 
 
 def _register(op_type: str, rule: Rule) -> None:

@@ -14,12 +14,11 @@ from tflower.runtime import dtypes, errors
 _TOLERANCES = {"float64": 1e-10, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
 
-def _run(program, dynamic):
+def _run(engine, program, dynamic):
     graph = graph_from_def(program.graph)
     feeds, fetches = ([graph.get_tensor_by_name(name) for name in names] for names in (program.feeds, program.fetches))
     module = to_module(graph, feeds, fetches, map(graph.get_operation_by_name, program.targets))
-    run = getattr(engines, "run", engines.interpret)
-    return run(module, *program.feeds.values(), dynamic=dynamic)
+    return engine(module, *program.feeds.values(), dynamic=dynamic)
 
 
 def _difference(case, ours, theirs):
@@ -42,9 +41,9 @@ def _difference(case, ours, theirs):
     return f"{len(places)} of {ours.size} elements differ: {'; '.join(shown)}".replace("np.", "")
 
 
-def _fault(case, program, dynamic, answer):
+def _fault(case, answer, *how):
     try:
-        results = _run(program, dynamic)
+        results = _run(*how)
     except errors.OpError as error:
         if not case.must_fail or isinstance(error, errors.InternalError):
             return f"raised {error!r}"
@@ -62,6 +61,20 @@ def _fault(case, program, dynamic, answer):
     return None
 
 
+def _ways(fed, fixed):
+    """The interpreter runs every combination, and native code the two that are furthest apart."""
+    programs = {"fed": fed} | ({"constant": fixed} if len(fixed.feeds) < len(fed.feeds) else {})
+    forms = {
+        f"{'dynamic' if dynamic else 'static'}, {name}": (program, dynamic)
+        for dynamic in (True, False)
+        for name, program in programs.items()
+        if not dynamic or any(x.ndim for x in program.feeds.values())
+    }
+    first, *_, last = [*forms, *forms]
+    interpreted = {f"interpreter, {label}": (engines.interpret, *form) for label, form in forms.items()}
+    return interpreted | {f"native, {label}": (engines.run_native, *forms[label]) for label in (first, last)}
+
+
 def check(case, answer):
     """What is wrong, or None. Sizes are static and dynamic in turn, and settings fed and constant."""
     if isinstance(answer, tuple) != case.must_fail:
@@ -71,12 +84,11 @@ def check(case, answer):
     fed, fixed = build(case), build(case, constants=True)
     if not (fed.fetches or case.must_fail):
         return "the case has nothing to compare"
-    for program in [fed] if len(fed.feeds) == len(fixed.feeds) else [fed, fixed]:
-        for dynamic in (False, True) if any(x.ndim for x in program.feeds.values()) else (False,):
-            try:
-                fault = _fault(case, program, dynamic, answer)
-            except Exception:
-                fault = traceback.format_exc(limit=-4)
-            if fault:
-                return f"[{'dynamic' if dynamic else 'static'}, {'fed' if program is fed else 'constant'}] {fault}"
+    for label, how in _ways(fed, fixed).items():
+        try:
+            fault = _fault(case, answer, *how)
+        except Exception:
+            fault = traceback.format_exc(limit=-4)
+        if fault:
+            return f"[{label}] {fault}"
     return None

@@ -36,6 +36,7 @@ from tflower.v1.control_flow import *
 from tflower.v1.dtypes import *
 from tflower.v1.framework import *
 from tflower.v1.framework import tuple_ as tuple
+from tflower.v1.gradients import *
 from tflower.v1.higher_order import *
 from tflower.v1.op_names import *
 from tflower.v1.script_ops import py_func

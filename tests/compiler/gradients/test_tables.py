@@ -42,4 +42,4 @@ def test_every_registered_gradient_has_an_entry():
     covered = {entry.name for entry in ENTRIES.values()}
     covered.update(*(_op_types(differences.forward_graph(entry)) for entry in ENTRIES.values() if not entry.name))
     registered = {op_type for op_type, rule in RULES.items() if rule.function and find_op(op_type)}
-    assert sorted(registered - covered) == []
+    assert sorted(registered - covered) == ["PreventGradient"]  # Its function only raises.

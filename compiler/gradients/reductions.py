@@ -1,0 +1,106 @@
+"""Gradients of reductions and scans."""
+
+import math
+
+from tflower.compiler.gradients.common import Gradients, cast, conjugate, scalar, shape_of, where
+from tflower.compiler.gradients.registry import gradient
+from tflower.compiler.graph import Operation, Tensor, build, constant_value, raw
+from tflower.runtime import dtypes
+
+
+def _kept(op: Operation, reduced: Tensor) -> Tensor:
+    """A tensor shaped like the op's result, with the reduced axes back in it so that it broadcasts."""
+    x, axes = op.inputs
+    if op.attrs["keep_dims"] or op.outputs[0].static_shape == ():
+        return reduced
+    listed, shape = constant_value(axes), x.static_shape
+    if listed is None or shape is None:  # Only the shape of this sum is used, so it is never computed.
+        return raw.Reshape(reduced, raw.Shape(raw.Sum(x, axes, keep_dims=True)))
+    for axis in sorted(listed.ravel() % max(len(shape), 1)):
+        reduced = raw.ExpandDims(reduced, int(axis))
+    return reduced
+
+
+def _spread(op: Operation, grad: Tensor) -> Tensor:
+    return raw.BroadcastTo(_kept(op, grad), shape_of(op.inputs[0]))
+
+
+@gradient("Sum")
+def _sum(op: Operation, grad: Tensor) -> Gradients:
+    return [_spread(op, grad), None]
+
+
+@gradient("Mean")
+def _mean(op: Operation, grad: Tensor) -> Gradients:
+    x, axes = op.inputs
+    sizes = raw.GatherV2(
+        shape_of(x, dtypes.int64), raw.FloorMod(axes, cast(raw.Maximum(raw.Rank(x), 1), axes.dtype)), 0
+    )
+    return [_spread(op, grad / cast(raw.Prod(raw.Reshape(sizes, [-1]), 0), grad.dtype)), None]
+
+
+@gradient("Max Min")
+def _extreme(op: Operation, grad: Tensor) -> Gradients:
+    """Elements that tie share the gradient."""
+    x, axes = op.inputs
+    is_chosen = cast(raw.Equal(x, _kept(op, op.outputs[0])), grad.dtype)
+    return [is_chosen * (_kept(op, grad) / raw.Sum(is_chosen, axes, keep_dims=True)), None]
+
+
+@gradient("Prod")
+def _product(op: Operation, grad: Tensor) -> Gradients:
+    """The product of the other elements, as that of those before times that of those after: zeros do no harm."""
+    x, axes = op.inputs
+    rank = raw.Rank(x)
+    reduced = raw.FloorMod(cast(raw.Reshape(axes, [-1]), dtypes.int32), raw.Maximum(rank, 1))
+    is_reduced = raw.Any(raw.Equal(raw.ExpandDims(raw.Range(0, rank, 1), 1), reduced), 1)
+    order = raw.TopKV2(cast(is_reduced, dtypes.int32), rank).indices
+    moved = raw.Transpose(x, order)
+    sizes = raw.Shape(x)
+    counts = [raw.Prod(raw.SelectV2(mask, sizes, 1), 0) for mask in (is_reduced, ~is_reduced)]
+    columns = raw.Reshape(moved, counts)
+    others = raw.Cumprod(columns, 0, exclusive=True) * raw.Cumprod(columns, 0, exclusive=True, reverse=True)
+    others = raw.Transpose(raw.Reshape(others, raw.Shape(moved)), raw.InvertPermutation(order))
+    return [_kept(op, grad) * conjugate(others), None]
+
+
+@gradient("EuclideanNorm")
+def _norm(op: Operation, grad: Tensor) -> Gradients:
+    real = cast(cast(grad, grad.dtype.real_dtype), grad.dtype)
+    return [op.inputs[0] * _kept(op, real / op.outputs[0]), None]
+
+
+def _backwards(op: Operation, scan: str, x: Tensor) -> Tensor:
+    """For each input of the op, a scan over the results that it is part of."""
+    return build(scan, x, op.inputs[1], exclusive=op.attrs["exclusive"], reverse=not op.attrs["reverse"])
+
+
+@gradient("Cumsum")
+def _running_sum(op: Operation, grad: Tensor) -> Gradients:
+    return [_backwards(op, "Cumsum", grad), None]
+
+
+@gradient("Cumprod")
+def _running_product(op: Operation, grad: Tensor) -> Gradients:
+    """Dividing by an element gives the product of the others, except at the first zero, where a one stands in."""
+    x, axis = op.inputs
+    direction = {name: op.attrs[name] for name in ("exclusive", "reverse")}
+    is_zero = raw.Equal(x, scalar(0, x))
+    zeros_so_far = raw.Cumsum(cast(is_zero, dtypes.int32), axis, reverse=op.attrs["reverse"])
+    is_first_zero = is_zero & raw.Equal(zeros_so_far, 1)
+    products = op.outputs[0], raw.Cumprod(raw.SelectV2(is_first_zero, scalar(1, x), x), axis, **direction)
+    plain, at_zero = (_backwards(op, "Cumsum", conjugate(product) * grad) for product in products)
+    return [raw.DivNoNan(plain, conjugate(x)) + where(is_first_zero, at_zero), None]
+
+
+@gradient("CumulativeLogsumexp")
+def _running_log_sum_exp(op: Operation, grad: Tensor) -> Gradients:
+    """The positive and the negative gradients are summed apart, each in the logarithm."""
+    x, y = op.inputs[0], op.outputs[0]
+
+    def total(part: Tensor) -> Tensor:
+        counts = (part > 0) & (y > -math.inf)
+        logarithms = raw.SelectV2(counts, raw.Log(part) - y, scalar(x.dtype.min, x))
+        return raw.Exp(_backwards(op, "CumulativeLogsumexp", logarithms) + x)
+
+    return [total(grad) - total(-grad), None]
