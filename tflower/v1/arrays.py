@@ -9,8 +9,9 @@ from tflower.compiler.graph import Tensor, TensorLike, TensorShape, constant, co
 from tflower.compiler.graph.conversion import as_array
 from tflower.compiler.graph.shapes import as_static_shape
 from tflower.runtime import dtypes
-from tflower.v1.elementwise import cast, range_
-from tflower.v1.wrapping import apply, either, known_rank, normalize_axis, sizes_of, wrap
+from tflower.v1.elementwise import cast, less, range_
+from tflower.v1.sparse_tensor import SparseTensor
+from tflower.v1.wrapping import apply, either, normalize_axis, wrap
 
 __all__ = [
     "batch_to_space", "batch_to_space_nd", "broadcast_dynamic_shape", "broadcast_static_shape", "broadcast_to",
@@ -46,14 +47,14 @@ matrix_band_part = wrap("MatrixBandPart", "input num_lower num_upper")
 
 
 def shape(input: Any, name: str | None = None, out_type: Any = None) -> Tensor:
-    if hasattr(input, "dense_shape"):
-        return cast(input.dense_shape, out_type or dtypes.int32, name)
+    if isinstance(input, SparseTensor):
+        return apply("Cast", input.dense_shape, DstT=out_type or dtypes.int32, name=name or "Shape")
     return apply("Shape", input, out_type=out_type, name=name)
 
 
 def size(input: Any, name: str | None = None, out_type: Any = None) -> Tensor:
-    if hasattr(input, "dense_shape"):
-        return apply("Prod", shape(input, out_type=out_type), 0, name=name)
+    if isinstance(input, SparseTensor):
+        return apply("Cast", apply("Prod", input.dense_shape, 0), DstT=out_type or dtypes.int32, name=name or "Size")
     return apply("Size", input, out_type=out_type, name=name)
 
 
@@ -157,10 +158,10 @@ def matrix_transpose(a: Any, name: str | None = "matrix_transpose", conjugate: b
 
 
 def move_axis(x: Tensor, source: Any, destination: Any) -> Tensor:
-    count = known_rank(x, "Moving an axis")
-    order = list(range(count))
-    order.insert(normalize_axis(destination, count), order.pop(normalize_axis(source, count)))
-    return x if order == sorted(order) else transpose(x, order)
+    count = rank(x)
+    source, destination = (apply("SelectV2", less(at, 0), count + at, at) for at in (source, destination))
+    others = concat([range_(source), range_(source + 1, count)], 0)
+    return transpose(x, concat([others[:destination], [source], others[destination:]], 0))
 
 
 def _is_axis(value: Any) -> bool:
@@ -290,15 +291,14 @@ def meshgrid(*args: Any, indexing: str = "xy", name: str | None = "meshgrid") ->
 
 def repeat(input: Any, repeats: Any, axis: Any = None, name: str | None = None) -> Tensor:
     with name_scope(name, "Repeat", [input, repeats]):
-        x = reshape(input, [-1]) if axis is None else convert_to_tensor(input, name="input")
-        axis = normalize_axis(axis or 0, known_rank(x, "tf.repeat"))
-        sizes, counts = sizes_of(x), cast(repeats, dtypes.int32)
+        x, counts = convert_to_tensor(input, name="input"), cast(repeats, dtypes.int32)
+        x, axis = (reshape(x, [-1]), 0) if axis is None or x.static_shape == () else (x, axis)
+        length = shape(x)[axis]
         if counts.static_shape == ():
-            copies = tile(expand_dims(x, axis + 1), [counts if at == axis + 1 else 1 for at in range(len(sizes) + 1)])
-            return apply("Reshape", copies, [*sizes[:axis], sizes[axis] * counts, *sizes[axis + 1 :]])
-        counts = broadcast_to(counts, [sizes[axis]])
-        places = expand_dims(range_(apply("Sum", counts, 0)), 0)
-        return apply("GatherV2", x, apply("UpperBound", expand_dims(apply("Cumsum", counts, 0), 0), places)[0], axis)
+            return apply("GatherV2", x, range_(length * counts) // apply("Maximum", counts, 1), axis)
+        counts = broadcast_to(counts, [length])
+        ends, places = apply("Cumsum", counts, 0), range_(apply("Sum", counts, 0))
+        return apply("GatherV2", x, apply("UpperBound", ends[None], places[None])[0], axis)
 
 
 def space_to_depth(input: Any, block_size: int, name: str | None = None, data_format: str = "NHWC") -> Tensor:

@@ -11,16 +11,17 @@ from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.v1.arrays import rank as rank_of
 from tflower.v1.arrays import reshape, shape, stack
-from tflower.v1.elementwise import abs_
+from tflower.v1.elementwise import abs_, is_finite, is_inf, is_nan
+from tflower.v1.framework import Assert
 from tflower.v1.reductions import reduce_all, reduce_any
 from tflower.v1.wrapping import apply, either, wrap
 
 __all__ = [
-    "assert_equal", "assert_greater", "assert_greater_equal", "assert_integer", "assert_less", "assert_less_equal",
-    "assert_near", "assert_negative", "assert_non_negative", "assert_non_positive", "assert_none_equal",
-    "assert_positive", "assert_proper_iterable", "assert_rank", "assert_rank_at_least", "assert_rank_in",
-    "assert_same_float_dtype", "assert_scalar", "assert_type", "check_numerics", "is_non_decreasing",
-    "is_numeric_tensor", "is_strictly_increasing", "verify_tensor_all_finite",
+    "Assert", "assert_equal", "assert_greater", "assert_greater_equal", "assert_integer", "assert_less",
+    "assert_less_equal", "assert_near", "assert_negative", "assert_non_negative", "assert_non_positive",
+    "assert_none_equal", "assert_positive", "assert_proper_iterable", "assert_rank", "assert_rank_at_least",
+    "assert_rank_in", "assert_same_float_dtype", "assert_scalar", "assert_type", "check_numerics", "is_finite",
+    "is_inf", "is_nan", "is_non_decreasing", "is_numeric_tensor", "is_strictly_increasing", "verify_tensor_all_finite",
 ]  # fmt: skip
 
 check_numerics = wrap("CheckNumerics", "tensor message")
@@ -44,8 +45,7 @@ def _require(
     if (known := constant_value(holds)) is not None and not known:
         shown = (constant_value(item) if isinstance(item, Tensor) else item for item in data)
         raise error(" ".join("?" if item is None else str(item) for item in shown))
-    operation: Operation = raw.Assert(holds, data, summarize=summarize, name="Assert")
-    return operation
+    return Assert(holds, data, summarize)
 
 
 def _pair(x: Any, y: Any) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from tflower.compiler.graph import Tensor, TensorLike, convert_to_tensor, name_scope, operators
 from tflower.runtime import dtypes
-from tflower.v1.wrapping import apply, known_rank, normalize_axis, wrap
+from tflower.v1.sparse_tensor import SparseTensor
+from tflower.v1.wrapping import apply, wrap
 
 __all__ = [
     "accumulate_n", "acos", "acosh", "add", "add_n", "angle", "asin", "asinh", "atan", "atan2", "atanh", "betainc",
@@ -135,7 +136,7 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | 
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
     dtype = dtypes.as_dtype(dtype).base_dtype
-    if hasattr(x, "with_values"):
+    if isinstance(x, SparseTensor):
         return x.with_values(cast(x.values, dtype, name))
     if isinstance(x, Tensor) and x.dtype is dtype:
         return x
@@ -208,14 +209,13 @@ def linspace(start: Any, stop: Any, num: Any, name: str | None = None, axis: int
     def spaced(start: Tensor, stop: Tensor, scope: str) -> Tensor:
         if start.dtype.is_integer:
             start, stop = cast(start, dtypes.float64), cast(stop, dtypes.float64)
-        rank = max(known_rank(end, "tf.linspace") for end in (start, stop))
-        if rank == 0:
+        if start.static_shape == stop.static_shape == ():
             return apply("LinSpace", start, stop, num, name=scope)
-        new = normalize_axis(axis, rank + 1)
+        zeros = apply("ZerosLike", stop - start)
+        first, last = (apply("ExpandDims", end + zeros, axis) for end in (start, stop))
+        rank = apply("Rank", first)
         shares = apply("LinSpace", cast(0, start.dtype), cast(1, start.dtype), num)
-        shares = apply("Reshape", shares, [-1 if other == new else 1 for other in range(rank + 1)])
-        span = stop - start
-        first, last = (apply("ExpandDims", end + apply("ZerosLike", span), new) for end in (start, stop))
-        return apply("SelectV2", shares < 1, first + shares * apply("ExpandDims", span, new), last, name=scope)
+        shares = apply("Reshape", shares, apply("SelectV2", equal(range_(rank), axis % rank), -1, 1))
+        return apply("SelectV2", shares < 1, first + shares * (last - first), last, name=scope)
 
     return operators.binary("linspace", spaced, start, stop, name)

@@ -101,7 +101,8 @@ def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool_, n
         if maxlen is None:
             maxlen = apply("Maximum", apply("Max", reshape(lengths, [-1]), 0), 0)
         steps = range_(convert_to_tensor(maxlen))
-        return cast(steps < cast(expand_dims(lengths, -1), steps.dtype), dtype)
+        mask: Tensor = cast(steps < cast(expand_dims(lengths, -1), steps.dtype), dtype)
+        return mask
 
 
 def one_hot(
@@ -185,7 +186,7 @@ def histogram_fixed_width_bins(
             raise ValueError(f"nbins must be positive, but is {known}")
         share = (values - ends[0]) / (ends[1] - ends[0])
         bins = cast(count, share.dtype)
-        return cast(apply("ClipByValue", apply("Floor", share * bins), 0, bins - 1), dtype)
+        return apply("Cast", apply("ClipByValue", apply("Floor", share * bins), 0, bins - 1), DstT=dtype)
 
 
 def confusion_matrix(

@@ -9,15 +9,16 @@ from tflower.runtime import dtypes
 from tflower.v1 import arrays
 from tflower.v1.arrays import expand_dims, eye, matrix_transpose, shape, squeeze, stack
 from tflower.v1.elementwise import cast, real
+from tflower.v1.indexing import one_hot
 from tflower.v1.products import cross, einsum, matmul, tensordot
 from tflower.v1.reductions import global_norm, norm, reduce_max, reduce_sum, trace
 from tflower.v1.wrapping import apply, wrap
 
 __all__ = [
     "adjoint", "band_part", "cholesky", "cholesky_solve", "cross", "det", "diag", "diag_part", "eigh", "eigvalsh",
-    "einsum", "eye", "global_norm", "inv", "logdet", "lstsq", "lu", "matmul", "matrix_rank", "matrix_transpose",
-    "matvec", "norm", "normalize", "pinv", "qr", "set_diag", "slogdet", "solve", "sqrtm", "svd", "tensor_diag",
-    "tensor_diag_part", "tensordot", "trace", "transpose", "triangular_solve", "tridiagonal_matmul",
+    "einsum", "eye", "global_norm", "inv", "logdet", "lstsq", "lu", "lu_solve", "matmul", "matrix_rank",
+    "matrix_transpose", "matvec", "norm", "normalize", "pinv", "qr", "set_diag", "slogdet", "solve", "sqrtm", "svd",
+    "tensor_diag", "tensor_diag_part", "tensordot", "trace", "transpose", "triangular_solve", "tridiagonal_matmul",
     "tridiagonal_solve",
 ]  # fmt: skip
 
@@ -61,6 +62,14 @@ def logdet(matrix: Any, name: str | None = None) -> Tensor:
     """Of a positive definite matrix."""
     with name_scope(name, "logdet", [matrix]):
         return 2.0 * reduce_sum(apply("Log", real(diag_part(cholesky(matrix)))), -1)
+
+
+def lu_solve(lower_upper: Any, perm: Any, rhs: Any, validate_args: bool = False, name: str | None = None) -> Tensor:
+    with name_scope(name, "lu_solve", [lower_upper, perm, rhs]):
+        factors, perm = convert_to_tensor(lower_upper), convert_to_tensor(perm)
+        lower = set_diag(factors, arrays.ones_like(diag_part(factors)))
+        reordered = matmul(one_hot(perm, shape(perm)[-1], dtype=factors.dtype), rhs)
+        return apply("MatrixTriangularSolve", factors, triangular_solve(lower, reordered), lower=False)
 
 
 def eigh(tensor: Any, name: str | None = None) -> tuple[Tensor, Tensor]:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope
 from tflower.v1.arrays import invert_permutation as invert_permutation
 from tflower.v1.arrays import zeros_like
@@ -48,14 +46,14 @@ def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
 
 def erfcinv(x: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "erfcinv", [x]):
-        return apply("Ndtri", 0.5 * convert_to_tensor(x)) * -np.sqrt(0.5).item()
+        return apply("Ndtri", 0.5 * convert_to_tensor(x)) * -(0.5**0.5)
 
 
 def polyval(coeffs: Sequence[Any], x: Any, name: str | None = None) -> Tensor:
     """The coefficient of the highest power comes first."""
     with name_scope(name, "polyval", [*coeffs, x]):
         x = convert_to_tensor(x, name="x")
-        total = convert_to_tensor(coeffs[0], x.dtype) if coeffs else zeros_like(x)
+        total: Tensor = convert_to_tensor(coeffs[0], x.dtype) if coeffs else zeros_like(x)
         for coefficient in coeffs[1:]:
             total = coefficient + total * x
         return total

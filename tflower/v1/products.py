@@ -1,13 +1,13 @@
 """Products of matrices and tensors."""
 
-import math
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope
+from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.compiler.graph.conversion import dtype_within
-from tflower.v1.arrays import transpose
-from tflower.v1.elementwise import conj
-from tflower.v1.wrapping import apply, known_ints, known_rank, normalize_axis, sizes_of, wrap
+from tflower.runtime import dtypes
+from tflower.v1.arrays import concat, rank, reshape, shape, transpose
+from tflower.v1.elementwise import conj, range_
+from tflower.v1.wrapping import apply, wrap
 
 __all__ = ["cross", "einsum", "matmul", "sparse_matmul", "tensordot"]
 
@@ -46,33 +46,33 @@ def matmul(
         return apply(op_type, a, b, adj_x=flip_a, adj_y=flip_b, Tout=output_type, name=scope)
 
 
-def _paired_axes(axes: Any, rank_a: int, rank_b: int) -> tuple[list[int], list[int]]:
+def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> list[Tensor]:
     if isinstance(axes, int):
-        if not 0 <= axes <= min(rank_a, rank_b):
-            raise ValueError(f"`axes` must be in [0, {min(rank_a, rank_b)}], but is {axes}")
-        return list(range(rank_a - axes, rank_a)), list(range(axes))
+        if axes < 0 or any(x.shape.rank is not None and x.shape.rank < axes for x in (a, b)):
+            raise ValueError(f"Cannot sum over {axes} axes of tensors of shapes {a.shape} and {b.shape}")
+        return [range_(-axes, 0), range_(axes)]
     if isinstance(axes, list | tuple) and len(axes) != 2:
         raise ValueError(f"`axes` must be an integer or have length 2, but is {axes}")
-    of_a, of_b = (known_ints(axes[side], "`axes`") for side in (0, 1))
-    if len(of_a) != len(of_b):
-        raise ValueError(f"Different number of contraction axes `a` and `b`, {len(of_a)} != {len(of_b)}.")
-    return [normalize_axis(axis, rank_a) for axis in of_a], [normalize_axis(axis, rank_b) for axis in of_b]
+    of_a, of_b = (reshape(convert_to_tensor(axes[side], dtypes.int32), [-1]) for side in (0, 1))
+    if not of_a.shape.is_compatible_with(of_b.shape):
+        raise ValueError(f"Different number of contraction axes `a` and `b`, {of_a.shape[0]} != {of_b.shape[0]}.")
+    return [of_a, of_b]
+
+
+def _as_matrix(x: Tensor, summed: Tensor, summed_first: bool) -> tuple[Tensor, Tensor]:
+    """`x` with the summed axes merged into one and the others into another; and the sizes of those others."""
+    summed = apply("SelectV2", summed < 0, summed + rank(x), summed)
+    free = raw.ListDiff(range_(rank(x)), summed)[0]
+    groups = [summed, free] if summed_first else [free, summed]
+    sizes = [apply("GatherV2", shape(x), axes, 0) for axes in groups]
+    return reshape(transpose(x, concat(groups, 0)), [apply("Prod", part, 0) for part in sizes]), sizes[summed_first]
 
 
 def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
-    def as_matrix(x: Tensor, rows: list[int], columns: list[int]) -> Tensor:
-        sizes = sizes_of(x)
-        shape = [math.prod(sizes[axis] for axis in axes) for axes in (rows, columns)]
-        return apply("Reshape", transpose(x, rows + columns), shape)
-
     with name_scope(name, "Tensordot", [a, b]) as scope:
         a, b = _operands(a, b)
-        ranks = [known_rank(x, "tf.tensordot") for x in (a, b)]
-        summed = _paired_axes(axes, *ranks)
-        free_a, free_b = ([axis for axis in range(rank) if axis not in used] for rank, used in zip(ranks, summed))
-        product = matmul(as_matrix(a, free_a, summed[0]), as_matrix(b, summed[1], free_b))
-        sizes_a, sizes_b = sizes_of(a), sizes_of(b)
-        return apply("Reshape", product, [*(sizes_a[i] for i in free_a), *(sizes_b[i] for i in free_b)], name=scope)
+        (left, rows), (right, columns) = map(_as_matrix, (a, b), _paired_axes(axes, a, b), (False, True))
+        return apply("Reshape", apply("MatMul", left, right), concat([rows, columns], 0), name=scope)
 
 
 def einsum(equation: str, *inputs: Any, name: str | None = None, optimize: str = "greedy") -> Tensor:

@@ -9,7 +9,7 @@ from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
 from tflower.v1.arrays import concat, matrix_diag_part, move_axis, ones_like, rank, reshape, shape, size, stack, zeros
 from tflower.v1.elementwise import abs_, cast, conj, range_
-from tflower.v1.wrapping import apply, either, known_rank, normalize_axis, wrap
+from tflower.v1.wrapping import apply, either, wrap
 
 __all__ = [
     "argmax", "argmin", "clip_by_average_norm", "clip_by_global_norm", "clip_by_norm", "count_nonzero", "cumprod",
@@ -143,7 +143,7 @@ def _matrix_norm(x: Tensor, ord: Any, axes: Sequence[int], keep: bool) -> Tensor
         return _vector_norm(x, ord, axes, keep)
     if ord != 2:
         return reduce_max(reduce_sum(abs_(x), axes[ord != 1], True), axes, keep)
-    first, second = sorted(normalize_axis(axis, known_rank(x, "tf.norm")) for axis in axes)
+    first, second = (apply(op_type, axes % rank(x), 0) for op_type in ("Min", "Max"))
     largest = reduce_max(abs_(raw.Svd(move_axis(move_axis(x, second, -1), first, -2), compute_uv=False)[0]), -1)
     return apply("ExpandDims", apply("ExpandDims", largest, first), second) if keep else largest
 

@@ -8,16 +8,17 @@ from tflower.runtime import dtypes
 from tflower.v1 import arrays, reductions
 from tflower.v1.elementwise import cast, range_
 from tflower.v1.indexing import gather, gather_nd, where
-from tflower.v1.sparse_tensor import SparseTensor, SparseTensorValue
+from tflower.v1.sparse_tensor import SparseTensor, SparseTensorValue, convert_to_tensor_or_sparse_tensor
 from tflower.v1.wrapping import apply, either
 
 __all__ = [
-    "add", "concat", "expand_dims", "eye", "fill_empty_rows", "from_dense", "matmul", "maximum", "merge", "minimum",
-    "placeholder", "reduce_max", "reduce_max_sparse", "reduce_sum", "reduce_sum_sparse", "reorder", "reset_shape",
-    "reshape", "retain", "segment_mean", "segment_sqrt_n", "segment_sum", "slice", "softmax", "sparse_dense_matmul",
-    "split", "to_dense", "to_indicator", "transpose",
+    "add", "concat", "cross", "cross_hashed", "expand_dims", "eye", "fill_empty_rows", "from_dense", "matmul",
+    "maximum", "merge", "minimum", "placeholder", "reduce_max", "reduce_max_sparse", "reduce_sum", "reduce_sum_sparse",
+    "reorder", "reset_shape", "reshape", "retain", "segment_mean", "segment_sqrt_n", "segment_sum", "slice", "softmax",
+    "sparse_dense_matmul", "split", "to_dense", "to_indicator", "transpose",
 ]  # fmt: skip
 
+_DEFAULT_HASH_KEY = 0xDECAFCAFFE
 _sparse = SparseTensor.from_value
 
 
@@ -209,6 +210,31 @@ def matmul(sp_a: Any, b: Any, adjoint_a: bool = False, adjoint_b: bool = False, 
 
 
 sparse_dense_matmul = matmul
+
+
+def _crossed(inputs: Sequence[Any]) -> list[Any]:
+    """The indices, values and shapes of the sparse inputs, and the dense ones. Numbers are crossed as int64."""
+
+    def widened(x: Tensor) -> Any:
+        return x if x.dtype.base_dtype is dtypes.string else cast(x, dtypes.int64)
+
+    tensors = [convert_to_tensor_or_sparse_tensor(x) for x in inputs]
+    sparse, dense = [x for x in tensors if isinstance(x, SparseTensor)], [x for x in tensors if isinstance(x, Tensor)]
+    values = [widened(x.values) for x in sparse]
+    return [[x.indices for x in sparse], values, [x.dense_shape for x in sparse], [widened(x) for x in dense]]
+
+
+def cross(inputs: Sequence[Any], name: str | None = None, separator: Any = None) -> SparseTensor:
+    """For each row, every way to take one feature from each input, joined as a string."""
+    return SparseTensor(*raw.SparseCrossV2(*_crossed(inputs), "_X_" if separator is None else separator, name=name))
+
+
+def cross_hashed(
+    inputs: Sequence[Any], num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
+) -> SparseTensor:
+    hashing = {"hashed_output": True, "num_buckets": num_buckets, "hash_key": hash_key or _DEFAULT_HASH_KEY}
+    types = dict.fromkeys(("out_type", "internal_type"), dtypes.int64)
+    return SparseTensor(*raw.SparseCross(*_crossed(inputs), name=name, **hashing, **types))
 
 
 def _segments(op_type: str) -> Callable[..., Tensor]:

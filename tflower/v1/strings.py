@@ -12,7 +12,7 @@ from tflower.v1.wrapping import apply, either, wrap
 __all__ = [
     "as_string", "format", "join", "length", "lower", "reduce_join", "regex_full_match", "regex_replace", "split",
     "strip", "substr", "to_hash_bucket", "to_hash_bucket_fast", "to_hash_bucket_strong", "to_number",
-    "unsorted_segment_join", "upper",
+    "unicode_transcode", "unsorted_segment_join", "upper",
 ]  # fmt: skip
 
 as_string = wrap("AsString", "input", precision=-1, scientific=False, shortest=False, width=-1, fill="")
@@ -25,6 +25,13 @@ regex_replace = wrap("RegexReplace", "input pattern rewrite", replace_global=Tru
 to_hash_bucket_fast = wrap("StringToHashBucketFast", "input num_buckets")
 to_hash_bucket_strong = wrap("StringToHashBucketStrong", "input num_buckets key")
 unsorted_segment_join = wrap("UnsortedSegmentJoin", "inputs segment_ids num_segments", separator="")
+unicode_transcode = wrap(
+    "UnicodeTranscode",
+    "input input_encoding output_encoding",
+    errors="replace",
+    replacement_char=0xFFFD,
+    replace_control_characters=False,
+)
 
 
 def length(input: Any, name: str | None = None, unit: str = "BYTE") -> Tensor:

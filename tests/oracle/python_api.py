@@ -1,0 +1,101 @@
+"""Evaluates each line of python_api.txt with tflower.v1 and with TensorFlow: `python tests/oracle/python_api.py`.
+
+Values, dtypes, names and the class of an error must agree. A static shape must say at least what TensorFlow's does.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+LINES = [line for line in Path(__file__).with_suffix(".txt").read_text().splitlines() if not line.startswith("#")]
+_random = np.random.default_rng(0)
+_root = _random.uniform(0.5, 1.5, (3, 3))
+FEEDS = {
+    "x": np.float32(_random.uniform(-2, 2, (2, 3, 4))),
+    "m": np.float32(_random.uniform(-2, 2, (3, 4))),
+    "q": _root @ _root.T + np.eye(3),
+    "v": np.float32([0.5, -1.5, 2.0, 1.25]),
+    "z": np.complex64(_random.normal(size=(3, 4)) + 1j * _random.normal(size=(3, 4))),
+    "i": np.int32([3, 1, 0, 3, 2, 1]),
+    "b": np.array([True, False, True]),
+    "w": np.array([b"a b", b" abba ", b"a b"], object),
+}
+
+
+def flattened(tf, result):
+    if isinstance(result, tf.SparseTensor):
+        return [result.indices, result.values, result.dense_shape]
+    return [x for item in result for x in flattened(tf, item)] if isinstance(result, list | tuple) else [result]
+
+
+def evaluate(tf, line):
+    """For each tensor its name, static shape and value; or the name of the error's class. Only `x` has a free size."""
+    try:
+        with tf.Graph().as_default(), tf.Session() as session:
+            shapes = {name: (None, 3, 4) if name == "x" else x.shape for name, x in FEEDS.items()}
+            names = {name: tf.placeholder(x.dtype, shapes[name], name=f"fed_{name}") for name, x in FEEDS.items()}
+            feeds = {names[name]: x for name, x in FEEDS.items()}
+            names |= {"tf": tf, "np": np, "s": tf.SparseTensor([[0, 1], [2, 0], [2, 2]], [1.0, 4.0, 2.0], [3, 4])}
+            fetches = flattened(tf, eval(line.lstrip("~ "), names))
+            pairs = [(x, value) for x, value in zip(fetches, session.run(fetches, feeds)) if value is not None]
+            return [(x.name, None if x.shape.rank is None else x.shape.as_list(), value) for x, value in pairs]
+    except (TypeError, ValueError, tf.errors.OpError) as error:
+        return f"{type(error).__name__}: {error}"
+
+
+def outermost(name):
+    """Of a function that is made of several ops, only the scope is promised."""
+    return name.partition(":")[0].partition("/")[0]
+
+
+def differences(line, ours, theirs):
+    if isinstance(ours, str) or isinstance(theirs, str):
+        ours, theirs = (x if isinstance(x, str) else "a result" for x in (ours, theirs))
+        if ours.partition(":")[0] != theirs.partition(":")[0]:
+            yield f"{ours[:300]}, instead of {theirs[:300]}"
+        return
+    for (name, shape, value), (their_name, their_shape, wanted) in zip(ours, theirs, strict=True):
+        value, wanted = (np.asarray(x, object if isinstance(x, bytes) else None) for x in (value, wanted))
+        if (value.dtype, value.shape) != (wanted.dtype, wanted.shape):
+            yield f"{their_name} is {value.dtype}{value.shape}, not {wanted.dtype}{wanted.shape}"
+        elif not (np.allclose(value, wanted, 1e-4, 2e-5) if value.dtype.kind in "fc" else np.all(value == wanted)):
+            yield f"{their_name} is {value.ravel()[:8]}, not {wanted.ravel()[:8]}"
+        if their_shape is not None and (shape is None or any(b not in (None, a) for a, b in zip(shape, their_shape))):
+            yield f"{their_name} has the static shape {shape}, not {their_shape}"
+        if outermost(name) != outermost(their_name) and not line.startswith("~"):
+            yield f"{their_name} is called {name}"
+
+
+def answer_with_tensorflow(path):
+    os.environ.update(TF_ENABLE_ONEDNN_OPTS="0", TF_CPP_MIN_LOG_LEVEL="3")
+    import tensorflow.compat.v1 as tf
+
+    tf.disable_eager_execution()
+    Path(path).write_bytes(pickle.dumps([evaluate(tf, line) for line in LINES]))
+
+
+def main():
+    import tflower.v1 as tf
+
+    python = os.environ.get("TFLOWER_ORACLE_PYTHON") or sys.exit(
+        "Set TFLOWER_ORACLE_PYTHON to a Python with TensorFlow"
+    )
+    with tempfile.NamedTemporaryFile() as file:
+        done = subprocess.run([python, "-I", __file__, file.name], capture_output=True, text=True)
+        answers = pickle.load(file) if done.returncode == 0 else sys.exit(done.stderr[-3000:])
+    faults = [(line, list(differences(line, evaluate(tf, line), answer))) for line, answer in zip(LINES, answers)]
+    for line, found in faults:
+        if found:
+            print(line, *found, sep="\n    ")
+    failures = sum(bool(found) for _, found in faults)
+    print(f"{len(LINES)} lines: {failures} failures")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(answer_with_tensorflow(sys.argv[1]) if len(sys.argv) > 1 else main())
