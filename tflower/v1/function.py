@@ -251,7 +251,8 @@ class Declare:
     def __call__(self, *args: Any, name: str | None = None, noinline: bool | None = None, **keywords: Any) -> Any:
         _refuse_keywords(list(keywords))
         with name_scope(name, self.name, args) as scope:
-            inputs, called = _convert_arguments(self.name, args, self._takes), FunctionRef(self.name)
+            tensors = [convert_to_tensor(argument) for argument in args]
+            inputs, called = _convert_arguments(self.name, tensors, self._takes), FunctionRef(self.name)
             op = get_default_graph().create_op(
                 self.name, inputs, self._gives, name=scope, attrs=self._attrs, called=called
             )

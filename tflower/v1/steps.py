@@ -146,4 +146,4 @@ def blame(error: OpError, graph: Graph) -> None:
         error.op, error.node_def = op, op.node_def
         if op.source:
             file, line = op.source
-            error.add_note(f"'{op.name}' was defined at {file}:{line}: {linecache.getline(file, line).strip()}")
+            error.message += f"\nDefined at {file}:{line}: {linecache.getline(file, line).strip()}"
