@@ -5,9 +5,9 @@ The gradient of a holomorphic function is the one that arrives times the conjuga
 
 from collections.abc import Callable
 
-from tflower.compiler.gradients.common import Gradients, cast, conjugate, scalar, unbroadcast_all, where
+from tflower.compiler.gradients.common import Gradients, cast, conjugate, ops, scalar, unbroadcast_all, where
 from tflower.compiler.gradients.registry import gradient, no_gradient, wanted
-from tflower.compiler.graph import Operation, Tensor, build, raw
+from tflower.compiler.graph import Operation, Tensor
 
 Slope = Callable[..., Tensor]
 
@@ -37,7 +37,7 @@ def _by_terms(op_types: str, *terms: Callable[..., Tensor] | None) -> None:
 
 
 def _is_nonzero(x: Tensor) -> Tensor:
-    return raw.NotEqual(x, scalar(0, x))
+    return ops.NotEqual(x, scalar(0, x))
 
 
 def _nonzero_as_one(x: Tensor) -> Tensor:
@@ -46,52 +46,52 @@ def _nonzero_as_one(x: Tensor) -> Tensor:
 
 def _safe_log(x: Tensor) -> Tensor:
     """Zero where a power has no derivative by its exponent."""
-    return raw.Log(raw.SelectV2(_is_nonzero(x) if x.dtype.is_complex else x > 0, x, scalar(1, x)))
+    return ops.Log(ops.SelectV2(_is_nonzero(x) if x.dtype.is_complex else x > 0, x, scalar(1, x)))
 
 
 def _truncate(x: Tensor) -> Tensor:
-    return raw.Sign(x) * raw.Floor(abs(x))
+    return ops.Sign(x) * ops.Floor(abs(x))
 
 
 _SLOPES: dict[str, tuple[Slope | None, ...]] = {
-    "Abs": (lambda x, y: raw.Sign(x),),
+    "Abs": (lambda x, y: ops.Sign(x),),
     "Square": (lambda x, y: 2 * x,),
     "Exp": (lambda x, y: y,),
-    "Expm1": (lambda x, y: raw.Exp(x),),
-    "Log": (lambda x, y: raw.Reciprocal(x),),
-    "Log1p": (lambda x, y: raw.Reciprocal(1 + x),),
-    "Sin": (lambda x, y: raw.Cos(x),),
-    "Cos": (lambda x, y: -raw.Sin(x),),
+    "Expm1": (lambda x, y: ops.Exp(x),),
+    "Log": (lambda x, y: ops.Reciprocal(x),),
+    "Log1p": (lambda x, y: ops.Reciprocal(1 + x),),
+    "Sin": (lambda x, y: ops.Cos(x),),
+    "Cos": (lambda x, y: -ops.Sin(x),),
     "Tan": (lambda x, y: 1 + y * y,),
-    "Asin": (lambda x, y: raw.Rsqrt(1 - x * x),),
-    "Acos": (lambda x, y: -raw.Rsqrt(1 - x * x),),
-    "Atan": (lambda x, y: raw.Reciprocal(1 + x * x),),
-    "Sinh": (lambda x, y: raw.Cosh(x),),
-    "Cosh": (lambda x, y: raw.Sinh(x),),
-    "Asinh": (lambda x, y: raw.Reciprocal(raw.Cosh(y)),),
-    "Acosh": (lambda x, y: raw.Reciprocal(raw.Sinh(y)),),
-    "Atanh": (lambda x, y: raw.Reciprocal(1 - x * x),),
+    "Asin": (lambda x, y: ops.Rsqrt(1 - x * x),),
+    "Acos": (lambda x, y: -ops.Rsqrt(1 - x * x),),
+    "Atan": (lambda x, y: ops.Reciprocal(1 + x * x),),
+    "Sinh": (lambda x, y: ops.Cosh(x),),
+    "Cosh": (lambda x, y: ops.Sinh(x),),
+    "Asinh": (lambda x, y: ops.Reciprocal(ops.Cosh(y)),),
+    "Acosh": (lambda x, y: ops.Reciprocal(ops.Sinh(y)),),
+    "Atanh": (lambda x, y: ops.Reciprocal(1 - x * x),),
     "Atan2": (lambda y, x, z: x / (x * x + y * y), lambda y, x, z: -y / (x * x + y * y)),
     "Pow": (lambda x, y, z: y * x ** (y - 1), lambda x, y, z: z * _safe_log(x)),
-    "Xdivy": (lambda x, y, z: raw.Xdivy(_nonzero_as_one(x), y), lambda x, y, z: raw.Xdivy(-x, y * y)),
-    "Xlogy": (lambda x, y, z: raw.Xlogy(_nonzero_as_one(x), y), lambda x, y, z: raw.Xdivy(x, y)),
-    "Xlog1py": (lambda x, y, z: raw.Xlog1py(_nonzero_as_one(x), y), lambda x, y, z: raw.Xdivy(x, y + 1)),
+    "Xdivy": (lambda x, y, z: ops.Xdivy(_nonzero_as_one(x), y), lambda x, y, z: ops.Xdivy(-x, y * y)),
+    "Xlogy": (lambda x, y, z: ops.Xlogy(_nonzero_as_one(x), y), lambda x, y, z: ops.Xdivy(x, y)),
+    "Xlog1py": (lambda x, y, z: ops.Xlog1py(_nonzero_as_one(x), y), lambda x, y, z: ops.Xdivy(x, y + 1)),
 }
 _TERMS: dict[str, tuple[Callable[..., Tensor] | None, ...]] = {
     "Neg": (lambda g, x: -g,),
-    "Sign": (lambda g, x: raw.ZerosLike(g),),
+    "Sign": (lambda g, x: ops.ZerosLike(g),),
     "Add AddV2": (lambda g, x, y: g, lambda g, x, y: g),
     "Sub": (lambda g, x, y: g, lambda g, x, y: -g),
     "Mul": (lambda g, x, y: g * y, lambda g, x, y: g * x),
-    "MulNoNan": (lambda g, x, y: raw.MulNoNan(g, y), lambda g, x, y: raw.MulNoNan(x, g)),
+    "MulNoNan": (lambda g, x, y: ops.MulNoNan(g, y), lambda g, x, y: ops.MulNoNan(x, g)),
     "Div RealDiv": (lambda g, x, y: g / y, lambda g, x, y: g * (-x / y / y)),
-    "DivNoNan": (lambda g, x, y: raw.DivNoNan(g, y), lambda g, x, y: g * raw.DivNoNan(raw.DivNoNan(-x, y), y)),
+    "DivNoNan": (lambda g, x, y: ops.DivNoNan(g, y), lambda g, x, y: g * ops.DivNoNan(ops.DivNoNan(-x, y), y)),
     "FloorMod": (lambda g, x, y: g, lambda g, x, y: -g * (x // y)),
     "Mod TruncateMod": (lambda g, x, y: g, lambda g, x, y: -g * _truncate(x / y)),
     "SquaredDifference": (lambda g, x, y: 2 * g * conjugate(x - y), lambda g, x, y: 2 * g * conjugate(y - x)),
     "Maximum": (lambda g, x, y: where(x >= y, g), lambda g, x, y: where(~(x >= y), g)),
     "Minimum": (lambda g, x, y: where(x <= y, g), lambda g, x, y: where(~(x <= y), g)),
-    "NextAfter": (lambda g, x, y: g, lambda g, x, y: raw.ZerosLike(g)),
+    "NextAfter": (lambda g, x, y: g, lambda g, x, y: ops.ZerosLike(g)),
     "SelectV2": (None, lambda g, c, x, y: where(c, g), lambda g, c, x, y: where(~c, g)),
     "ClipByValue": (
         lambda g, x, low, high: where(~((x < low) | (x > high)), g),
@@ -99,8 +99,8 @@ _TERMS: dict[str, tuple[Callable[..., Tensor] | None, ...]] = {
         lambda g, x, low, high: where(x > high, g),
     ),
     "Complex": (
-        lambda g, x, y: raw.Real(g, Tout=x.dtype),
-        lambda g, x, y: raw.Imag(g, Tout=x.dtype),
+        lambda g, x, y: ops.Real(g, Tout=x.dtype),
+        lambda g, x, y: ops.Imag(g, Tout=x.dtype),
     ),
 }
 # The derivatives by `y` of the ops that compute a gradient from a function's result `y`.
@@ -119,12 +119,12 @@ for _names, _terms in _TERMS.items():
 
 @gradient("Reciprocal Inv Sqrt Rsqrt")
 def _from_result(op: Operation, grad: Tensor) -> Tensor:
-    return build(f"{op.type}Grad", op.outputs[0], grad)
+    return ops[f"{op.type}Grad"](op.outputs[0], grad)
 
 
 @gradient("Sigmoid Tanh")
 def _from_conjugate_result(op: Operation, grad: Tensor) -> Tensor:
-    return build(f"{op.type}Grad", conjugate(op.outputs[0]), grad)
+    return ops[f"{op.type}Grad"](conjugate(op.outputs[0]), grad)
 
 
 @gradient("ReciprocalGrad InvGrad SqrtGrad RsqrtGrad SigmoidGrad TanhGrad")
@@ -135,7 +135,7 @@ def _second_derivative(op: Operation, grad: Tensor) -> Gradients:
         by_y = grad * conjugate(curvature(y, dy))
     else:  # These conjugate `y`.
         by_y = conjugate(grad) * curvature(conjugate(y), dy)
-    return [by_y, build(op.type, conjugate(y), grad)]
+    return [by_y, ops[op.type](conjugate(y), grad)]
 
 
 @gradient("AddN AccumulateNV2")
@@ -145,8 +145,8 @@ def _add_n(op: Operation, grad: Tensor) -> Gradients:
 
 @gradient("Select")
 def _select(op: Operation, grad: Tensor) -> Gradients:
-    zeros = raw.ZerosLike(grad)
-    return [None, raw.Select(op.inputs[0], grad, zeros), raw.Select(op.inputs[0], zeros, grad)]
+    zeros = ops.ZerosLike(grad)
+    return [None, ops.Select(op.inputs[0], grad, zeros), ops.Select(op.inputs[0], zeros, grad)]
 
 
 @gradient("Cast Real")
@@ -170,7 +170,7 @@ def _conj(op: Operation, grad: Tensor) -> Tensor:
 
 @gradient("ComplexAbs")
 def _complex_abs(op: Operation, grad: Tensor) -> Tensor:
-    return _to_complex(grad, op) * raw.Sign(op.inputs[0])
+    return _to_complex(grad, op) * ops.Sign(op.inputs[0])
 
 
 @gradient("Angle")

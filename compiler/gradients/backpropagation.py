@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from tflower.compiler.gradients.common import Gradients, is_differentiable, zeros_like
+from tflower.compiler.gradients.common import Gradients, is_differentiable, ops, zeros_like
 from tflower.compiler.gradients.registry import CONTEXT, Rule, differentiating, find_rule
-from tflower.compiler.graph import Operation, Tensor, convert_to_tensor, get_default_graph, raw
+from tflower.compiler.graph import Operation, Tensor, convert_to_tensor, get_default_graph
 from tflower.compiler.graph.shapes import are_compatible, merge_shapes
 from tflower.compiler.graph.signatures import PARAMETER
 from tflower.runtime import dtypes
@@ -60,7 +60,7 @@ def backpropagate(
 
     def total(x: Tensor) -> Tensor | None:
         if len(terms[x]) > 1:
-            terms[x] = [raw.AddN(terms[x])]
+            terms[x] = [ops.AddN(terms[x])]
         return terms[x][0] if terms[x] else None
 
     paths = Paths(list(terms), leaves_function, stops)
@@ -104,6 +104,6 @@ def _fitted(result: Any, x: Tensor, op: Operation) -> Tensor:
     if grad.dtype.base_dtype is not x.dtype.base_dtype or not are_compatible(grad.static_shape, x.static_shape):
         raise ValueError(f"The gradient of operation '{op.name}' for {x!r} does not fit it: {grad!r}")
     if merge_shapes(grad.static_shape, x.static_shape) != grad.static_shape:
-        grad = raw.Identity(grad)
+        grad = ops.Identity(grad)
         grad.set_shape(x.static_shape)
     return grad

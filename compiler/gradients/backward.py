@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from tflower.compiler.gradients.common import ops
 from tflower.compiler.gradients.replicas import stand_in
 from tflower.compiler.graph import FunctionGraph, Graph, Operation, Tensor, constant, get_default_graph, raw
 from tflower.compiler.graph import signatures as kinds
@@ -20,6 +21,7 @@ from tflower.runtime.errors import UnimplementedError
 
 _COSTLY = re.compile("MatMul|Einsum|Conv[23]D|LSTM|GRU|FFT|Matrix(Solve|Inverse)|Cholesky|Svd|Qr|Eig|CTC")
 _LIST_QUERIES = ("TensorListLength", "TensorListElementShape")
+_SHAPE_LISTS = ("output_shapes", "_output_shapes")
 _UNKNOWN_RANK = -1
 
 Gates = Sequence[tuple[Tensor, bool]]
@@ -27,8 +29,7 @@ Gates = Sequence[tuple[Tensor, bool]]
 
 
 def empty_tape(like: Tensor) -> Tensor:
-    tape: Tensor = raw.EmptyTensorList(_UNKNOWN_RANK, -1, element_dtype=like.dtype, name="tape")
-    return tape
+    return ops.EmptyTensorList(_UNKNOWN_RANK, -1, element_dtype=like.dtype, name="tape")
 
 
 def _behind(gates: Gates, tape: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
@@ -89,7 +90,7 @@ class Backward(FunctionGraph):
         if op_type in _LIST_QUERIES and inputs[0].graph is self.forward and inputs[0] not in self._outside:
             answer = self.forward.create_op(op_type, inputs, attrs=options["attrs"]).outputs[0]
             self._recalled[answer] = self._from_tape(answer, self._gates(inputs[0]))
-            return raw.Identity(answer).op  # type: ignore[no-any-return]
+            return ops.Identity(answer).op
         return super().create_op(op_type, inputs, *args, **options)
 
     def _as_controls(self, item: Any) -> list[Operation]:
@@ -116,28 +117,27 @@ class Backward(FunctionGraph):
             self._recalled[tensor] = self._from_tape(tensor, self._gates(tensor))
 
     def _from_tape(self, tensor: Tensor, gates: Gates) -> Tensor:
-        popped: list[Tensor] = []
+        popped: list[Tensor] = []  # The rest of the tape, and the element.
 
         def pop(tape: Tensor) -> Tensor:
-            rest, element = raw.TensorListPopBack(tape, _UNKNOWN_RANK, element_dtype=tensor.dtype)
-            popped.append(element)
-            return rest  # type: ignore[no-any-return]
+            popped[:] = raw.TensorListPopBack(tape, _UNKNOWN_RANK, element_dtype=tensor.dtype)
+            return popped[0]
 
         self.record(
             tensor,
-            lambda tape: _behind(gates, tape, lambda tape: raw.TensorListPushBack(tape, tensor)),
+            lambda tape: _behind(gates, tape, lambda tape: ops.TensorListPushBack(tape, tensor)),
             lambda tape: _behind(gates, tape, pop),
         )
         if tensor.dtype.kind != "O":
-            popped[0].set_shape(tensor.static_shape)
-        return popped[0]
+            popped[1].set_shape(tensor.static_shape)
+        return popped[1]
 
     @cached_property
     def _guards(self) -> Guards | None:
-        ops = self.forward.get_operations()
-        if not any(op.type in kinds.SWITCHES for op in ops):
+        nodes = self.forward.get_operations()
+        if not any(op.type in kinds.SWITCHES for op in nodes):
             return None
-        scope = Liveness().of(self.forward, self.forward.inputs, self.forward.outputs, ops)
+        scope = Liveness().of(self.forward, self.forward.inputs, self.forward.outputs, nodes)
         return Guards(scope, effect_order(scope, changes_a_resource))
 
     def _gates(self, tensor: Tensor) -> Gates:
@@ -156,15 +156,14 @@ class Backward(FunctionGraph):
         token = constant(True)
         for predicate, side in gates:
             token = raw.Switch(token, predicate)[side]
-        return [raw.Identity(token).op]
+        return [ops.Identity(token).op]
 
 
 def add_result(op: Operation, like: Tensor) -> Tensor:
     """Give an op that exists one more output, for a result that its functions have gained."""
     op.add_outputs([like.dtype.base_dtype])
     op.stated["T" if op.type in kinds.WHILES else "Tout"] = tuple(y.dtype.base_dtype for y in op.outputs)
-    for name in ("output_shapes", "_output_shapes"):
-        op.stated.pop(name, None)
-        op.encoded.pop(name, None)
+    op.stated = {name: value for name, value in op.stated.items() if name not in _SHAPE_LISTS}
+    op.encoded = {name: op.encoded[name] for name in op.encoded if name not in _SHAPE_LISTS}
     op.graph.note_edit()
     return op.outputs[-1]

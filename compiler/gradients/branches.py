@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tflower.compiler.gradients.backpropagation import backpropagate
 from tflower.compiler.gradients.backward import Backward, add_result, empty_tape
-from tflower.compiler.gradients.common import Gradients, zeros_like
+from tflower.compiler.gradients.common import Gradients, ops, zeros_like
 from tflower.compiler.gradients.registry import gradient, wanted
 from tflower.compiler.gradients.replicas import own_function
 from tflower.compiler.graph import FunctionGraph, Operation, Tensor, raw
@@ -47,7 +47,7 @@ def through_alternatives(
             xs = [forward.inputs[position - first] for position in positions]
             found.append(backpropagate(forward.outputs[: len(grads)], grads, xs))
         backwards.append(backward)
-    reached = {}
+    reached: dict[int, int] = {}  # The place among the results of each input that has a gradient.
     for position, alternatives in zip(positions, zip(*found)):
         if (example := next((grad for grad in alternatives if grad is not None), None)) is not None:
             reached[position] = len(reached)
@@ -79,5 +79,5 @@ def _switch(op: Operation, *grads: Tensor | None) -> Gradients:
 @gradient("Merge RefMerge", takes_none=True)
 def _merge(op: Operation, grad: Tensor, _: None) -> Gradients:
     if len(op.inputs) == 2:  # One Switch makes one branch, where two would not be known to exclude each other.
-        return list(raw.Switch(grad, raw.Equal(op.outputs[1], 1)))
-    return [raw.Switch(grad, raw.Equal(op.outputs[1], position)).output_true for position in range(len(op.inputs))]
+        return list(raw.Switch(grad, ops.Equal(op.outputs[1], 1)))
+    return [raw.Switch(grad, ops.Equal(op.outputs[1], position)).output_true for position in range(len(op.inputs))]

@@ -9,7 +9,7 @@ from typing import Any
 
 from tflower.compiler.gradients.backpropagation import backpropagate, filled
 from tflower.compiler.gradients.branches import through_alternatives
-from tflower.compiler.gradients.common import Gradients, is_differentiable, value_dtype, zeros_like
+from tflower.compiler.gradients.common import Gradients, is_differentiable, ops, value_dtype, zeros_like
 from tflower.compiler.gradients.registry import CALL, differentiating, gradient
 from tflower.compiler.gradients.replicas import Replica, own_function
 from tflower.compiler.graph import FunctionGraph, Operation, Tensor, get_default_graph, raw
@@ -60,7 +60,7 @@ kinds.EXPANSIONS["SymbolicGradient"] = expand
 
 
 def _symbolic(op: Operation, function: FunctionGraph, grads: Sequence[Tensor | None]) -> Gradients:
-    given = [raw.ZerosLike(y) if grad is None else grad for y, grad in zip(op.outputs, grads)]
+    given = [ops.ZerosLike(y) if grad is None else grad for y, grad in zip(op.outputs, grads)]
     results = raw.SymbolicGradient([*op.inputs, *given], Tout=list(map(value_dtype, op.inputs)), f=function)
     return [grad if is_differentiable(x) else None for x, grad in zip(op.inputs, results)]
 

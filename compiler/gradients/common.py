@@ -1,5 +1,6 @@
 """What gradient functions share. Everything here works for unknown ranks and sizes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,19 @@ from tflower.runtime.dtypes import DType
 Gradients = list[Tensor | None]
 
 
+class _TensorOps:
+    """`raw`, typed for the ops that have one result: `ops.Exp(x)` or `ops["Exp"](x)`."""
+
+    def __getattr__(self, op_type: str) -> Callable[..., Tensor]:
+        builder: Callable[..., Tensor] = getattr(raw, op_type)
+        return builder
+
+    __getitem__ = __getattr__
+
+
+ops = _TensorOps()
+
+
 def is_differentiable(x: Tensor) -> bool:
     """Whether a gradient can flow along `x`: numbers that are not integers, lists, and handles of variables."""
     return x.has_dtype and (x.dtype.kind in "fc" or x.dtype.base_dtype in (dtypes.resource, dtypes.variant))
@@ -20,7 +34,7 @@ def shape_of(x: Tensor, dtype: DType = dtypes.int32) -> Tensor:
     """A constant if the graph knows it, so that `x` need not be kept for its shape."""
     sizes = x.static_shape
     is_known = sizes is not None and None not in sizes
-    return constant(np.array(sizes, np.int64), dtype) if is_known else raw.Shape(x, out_type=dtype.base_dtype)
+    return constant(np.array(sizes, np.int64), dtype) if is_known else ops.Shape(x, out_type=dtype.base_dtype)
 
 
 def value_dtype(x: Tensor) -> DType:
@@ -36,7 +50,7 @@ def value_dtype(x: Tensor) -> DType:
 
 def zeros_like(x: Tensor, dtype: DType = dtypes.float32) -> Tensor:
     """The gradient of `x` when nothing depends on it. For a handle, `dtype` is that of its variable."""
-    return raw.ZerosLike(raw.ReadVariableOp(x, dtype=dtype.base_dtype) if x.dtype is dtypes.resource else x)
+    return ops.ZerosLike(ops.ReadVariableOp(x, dtype=dtype.base_dtype) if x.dtype is dtypes.resource else x)
 
 
 def scalar(value: Any, like: Tensor) -> Tensor:
@@ -44,16 +58,16 @@ def scalar(value: Any, like: Tensor) -> Tensor:
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype.base_dtype is dtype.base_dtype else raw.Cast(x, DstT=dtype.base_dtype)
+    return x if x.dtype.base_dtype is dtype.base_dtype else ops.Cast(x, DstT=dtype.base_dtype)
 
 
 def conjugate(x: Tensor) -> Tensor:
-    return raw.Conj(x) if x.dtype.is_complex else x
+    return ops.Conj(x) if x.dtype.is_complex else x
 
 
 def where(condition: Tensor, x: Tensor) -> Tensor:
     """`x` where the condition holds, and zero elsewhere."""
-    return raw.SelectV2(condition, x, scalar(0, x))
+    return ops.SelectV2(condition, x, scalar(0, x))
 
 
 def _is_never_stretched(x: Tensor, other: Tensor) -> bool:
@@ -73,10 +87,10 @@ def unbroadcast(grad: Tensor, x: Tensor, *others: Tensor) -> Tensor:
     if sizes is None or whole is None or None in sizes:
         shape = shape_of(x)
         axes = raw.BroadcastGradientArgs(shape, shape_of(grad)).r0
-        return raw.Reshape(raw.Sum(grad, axes, keep_dims=True), shape)
+        return ops.Reshape(ops.Sum(grad, axes, keep_dims=True), shape)
     padded = (1,) * (len(whole) - len(sizes)) + sizes
     stretched = np.array([axis for axis, size in enumerate(padded) if size == 1], np.int32)
-    return raw.Reshape(raw.Sum(grad, stretched), shape_of(x))
+    return ops.Reshape(ops.Sum(grad, stretched), shape_of(x))
 
 
 def unbroadcast_all(inputs: tuple[Tensor, ...], *grads: Tensor | None) -> Gradients:

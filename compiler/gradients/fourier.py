@@ -1,8 +1,8 @@
 """Gradients of the Fourier transforms. Each is linear, and its adjoint is the opposite transform, scaled."""
 
-from tflower.compiler.gradients.common import Gradients, cast, scalar, shape_of
+from tflower.compiler.gradients.common import Gradients, cast, ops, scalar, shape_of
 from tflower.compiler.gradients.registry import gradient
-from tflower.compiler.graph import Operation, Tensor, build, raw
+from tflower.compiler.graph import Operation, Tensor
 from tflower.runtime.dtypes import DType
 
 
@@ -13,42 +13,42 @@ def _parts(op: Operation) -> tuple[str, int]:
 
 
 def _count(sizes: Tensor, dtype: DType) -> Tensor:
-    return cast(raw.Prod(sizes, 0), dtype)
+    return cast(ops.Prod(sizes, 0), dtype)
 
 
 def _resized(x: Tensor, shape: Tensor) -> Tensor:
     """`x` with zeros added at the end of each axis."""
     extra = shape - shape_of(x)
-    return raw.Pad(x, raw.Pack([raw.ZerosLike(extra), extra], axis=1))
+    return ops.Pad(x, ops.Pack([ops.ZerosLike(extra), extra], axis=1))
 
 
 @gradient("FFT FFT2D FFT3D")
 def _forward(op: Operation, grad: Tensor) -> Tensor:
     suffix, rank = _parts(op)
-    return build(f"IFFT{suffix}", grad) * _count(shape_of(grad)[-rank:], grad.dtype)
+    return ops[f"IFFT{suffix}"](grad) * _count(shape_of(grad)[-rank:], grad.dtype)
 
 
 @gradient("IFFT IFFT2D IFFT3D")
 def _inverse(op: Operation, grad: Tensor) -> Tensor:
     suffix, rank = _parts(op)
-    return build(f"FFT{suffix}", grad) / _count(shape_of(grad)[-rank:], grad.dtype)
+    return ops[f"FFT{suffix}"](grad) / _count(shape_of(grad)[-rank:], grad.dtype)
 
 
 def _multiplicity(length: Tensor, like: Tensor) -> Tensor:
     """How often each frequency that a real transform keeps occurs in the whole spectrum."""
-    places = raw.Range(0, length // 2 + 1, 1)
-    return raw.SelectV2((places > 0) & (2 * places < length), scalar(2, like), scalar(1, like))
+    places = ops.Range(0, length // 2 + 1, 1)
+    return ops.SelectV2((places > 0) & (2 * places < length), scalar(2, like), scalar(1, like))
 
 
 @gradient("RFFT RFFT2D RFFT3D")
 def _real_forward(op: Operation, grad: Tensor) -> Gradients:
     x, lengths = op.inputs
-    signal = build(f"I{op.type}", grad / _multiplicity(lengths[-1], grad), lengths, Treal=x.dtype)
+    signal = ops[f"I{op.type}"](grad / _multiplicity(lengths[-1], grad), lengths, Treal=x.dtype)
     return [_resized(signal * _count(lengths, x.dtype), shape_of(x)), None]
 
 
 @gradient("IRFFT IRFFT2D IRFFT3D")
 def _real_inverse(op: Operation, grad: Tensor) -> Gradients:
     x, lengths = op.inputs
-    spectrum = build(op.type[1:], grad / _count(lengths, grad.dtype), lengths, Tcomplex=x.dtype)
+    spectrum = ops[op.type[1:]](grad / _count(lengths, grad.dtype), lengths, Tcomplex=x.dtype)
     return [_resized(spectrum * _multiplicity(lengths[-1], spectrum), shape_of(x)), None]

@@ -1,13 +1,13 @@
 """Gradients of factorisations and solvers."""
 
-from tflower.compiler.gradients.common import Gradients, cast, conjugate, scalar, shape_of, unbroadcast
+from tflower.compiler.gradients.common import Gradients, cast, conjugate, ops, scalar, shape_of, unbroadcast
 from tflower.compiler.gradients.products import matmul
 from tflower.compiler.gradients.registry import gradient
 from tflower.compiler.graph import Operation, Tensor, raw
 
 
 def _transposed(a: Tensor) -> Tensor:
-    return raw.Einsum([a], equation="...ij->...ji")
+    return ops.Einsum([a], equation="...ij->...ji")
 
 
 def _adjoint(a: Tensor) -> Tensor:
@@ -15,11 +15,11 @@ def _adjoint(a: Tensor) -> Tensor:
 
 
 def _lower(a: Tensor) -> Tensor:
-    return raw.MatrixBandPart(a, -1, 0)
+    return ops.MatrixBandPart(a, -1, 0)
 
 
 def _diagonal(a: Tensor) -> Tensor:
-    return raw.MatrixBandPart(a, 0, 0)
+    return ops.MatrixBandPart(a, 0, 0)
 
 
 def _real_part(a: Tensor) -> Tensor:
@@ -27,11 +27,11 @@ def _real_part(a: Tensor) -> Tensor:
 
 
 def _as_row(vector: Tensor) -> Tensor:
-    return raw.ExpandDims(vector, -2)
+    return ops.ExpandDims(vector, -2)
 
 
 def _as_matrix(number: Tensor) -> Tensor:
-    return raw.ExpandDims(raw.ExpandDims(number, -1), -1)
+    return ops.ExpandDims(ops.ExpandDims(number, -1), -1)
 
 
 def _at_lower_triangle(grad: Tensor) -> Tensor:
@@ -48,14 +48,14 @@ def _inverse(op: Operation, grad: Tensor) -> Tensor:
 
 @gradient("MatrixDeterminant")
 def _determinant(op: Operation, grad: Tensor) -> Tensor:
-    return _as_matrix(grad * conjugate(op.outputs[0])) * raw.MatrixInverse(op.inputs[0], adjoint=True)
+    return _as_matrix(grad * conjugate(op.outputs[0])) * ops.MatrixInverse(op.inputs[0], adjoint=True)
 
 
 @gradient("LogMatrixDeterminant")
 def _log_determinant(op: Operation, by_sign: Tensor, by_logarithm: Tensor) -> Tensor:
     turn = by_sign * conjugate(op.outputs[0])
     weight = _real_part(by_logarithm) + turn - _real_part(turn)
-    return _as_matrix(weight) * raw.MatrixInverse(op.inputs[0], adjoint=True)
+    return _as_matrix(weight) * ops.MatrixInverse(op.inputs[0], adjoint=True)
 
 
 def _at_matrix(op: Operation, at_right_side: Tensor) -> Tensor:
@@ -66,26 +66,26 @@ def _at_matrix(op: Operation, at_right_side: Tensor) -> Tensor:
 
 @gradient("MatrixSolve")
 def _solve(op: Operation, grad: Tensor) -> Gradients:
-    at_right_side = raw.MatrixSolve(op.inputs[0], grad, adjoint=not op.attrs["adjoint"])
+    at_right_side = ops.MatrixSolve(op.inputs[0], grad, adjoint=not op.attrs["adjoint"])
     return [_at_matrix(op, at_right_side), at_right_side]
 
 
 @gradient("MatrixTriangularSolve")
 def _triangular_solve(op: Operation, grad: Tensor) -> Gradients:
     (matrix, rhs), is_lower = op.inputs, op.attrs["lower"]
-    at_right_side = raw.MatrixTriangularSolve(matrix, grad, lower=is_lower, adjoint=not op.attrs["adjoint"])
-    at_triangle = raw.MatrixBandPart(_at_matrix(op, at_right_side), *((-1, 0) if is_lower else (0, -1)))
+    at_right_side = ops.MatrixTriangularSolve(matrix, grad, lower=is_lower, adjoint=not op.attrs["adjoint"])
+    at_triangle = ops.MatrixBandPart(_at_matrix(op, at_right_side), *((-1, 0) if is_lower else (0, -1)))
     return [unbroadcast(at_triangle, matrix), unbroadcast(at_right_side, rhs)]
 
 
 @gradient("BandedTriangularSolve")
 def _banded_solve(op: Operation, grad: Tensor) -> Gradients:
     (bands, rhs), is_lower = op.inputs, op.attrs["lower"]
-    at_right_side = raw.BandedTriangularSolve(bands, grad, lower=is_lower, adjoint=not op.attrs["adjoint"])
+    at_right_side = ops.BandedTriangularSolve(bands, grad, lower=is_lower, adjoint=not op.attrs["adjoint"])
     reach, zero = shape_of(bands)[-2] - 1, scalar(0, grad)
     diagonals = [-reach, 0] if is_lower else [0, reach]
-    at_bands = raw.MatrixDiagPartV3(_at_matrix(op, at_right_side), diagonals, zero, align="LEFT_RIGHT")
-    at_bands = raw.Reshape(at_bands, raw.ConcatV2([shape_of(grad)[:-2], shape_of(bands)[-2:]], 0))
+    at_bands = ops.MatrixDiagPartV3(_at_matrix(op, at_right_side), diagonals, zero, align="LEFT_RIGHT")
+    at_bands = ops.Reshape(at_bands, ops.ConcatV2([shape_of(grad)[:-2], shape_of(bands)[-2:]], 0))
     return [unbroadcast(at_bands, bands), unbroadcast(at_right_side, rhs)]
 
 
@@ -95,18 +95,18 @@ def _least_squares(op: Operation, grad: Tensor) -> Gradients:
     if not op.attrs["fast"]:
         raise ValueError(f"The gradient of '{op.name}' is only defined for fast=True")
     (a, b, regularizer), x = op.inputs, op.outputs[0]
-    at_b = raw.MatrixSolveLs(_adjoint(a), grad, regularizer)
+    at_b = ops.MatrixSolveLs(_adjoint(a), grad, regularizer)
     height, width = shape_of(a)[-2], shape_of(a)[-1]
 
     def solve_gram(a: Tensor, rhs: Tensor, is_used: Tensor) -> Tensor:
         """With Aᴴ A + λ. The larger Gram matrix may be singular; its solution is not used, so ones are added to it."""
-        shift = raw.SelectV2(is_used, cast(regularizer, a.dtype), scalar(1, a))
+        shift = ops.SelectV2(is_used, cast(regularizer, a.dtype), scalar(1, a))
         gram = matmul(a, a, adjoint_x=True)
-        return raw.MatrixSolve(gram + shift * _diagonal(raw.OnesLike(gram)), rhs)
+        return ops.MatrixSolve(gram + shift * _diagonal(ops.OnesLike(gram)), rhs)
 
     tall = matmul(b - matmul(a, x), solve_gram(a, grad, height >= width), adjoint_y=True)
     wide = matmul(solve_gram(_adjoint(a), b, height < width), grad - matmul(a, at_b, adjoint_x=True), adjoint_y=True)
-    return [raw.SelectV2(height >= width, tall, wide) - matmul(at_b, x, adjoint_y=True), at_b, None]
+    return [ops.SelectV2(height >= width, tall, wide) - matmul(at_b, x, adjoint_y=True), at_b, None]
 
 
 @gradient("Cholesky")
@@ -114,8 +114,8 @@ def _cholesky(op: Operation, grad: Tensor) -> Tensor:
     """As in TensorFlow, the gradient is symmetric, although only the lower triangle is read."""
     factor = op.outputs[0]
     middle = matmul(factor, grad, adjoint_x=True)
-    half = raw.MatrixTriangularSolve(factor, _lower(middle) - 0.5 * _diagonal(middle), adjoint=True)
-    found = raw.MatrixTriangularSolve(factor, _adjoint(half), adjoint=True)
+    half = ops.MatrixTriangularSolve(factor, _lower(middle) - 0.5 * _diagonal(middle), adjoint=True)
+    found = ops.MatrixTriangularSolve(factor, _adjoint(half), adjoint=True)
     return 0.5 * (found + _adjoint(found))
 
 
@@ -123,20 +123,20 @@ def _cholesky(op: Operation, grad: Tensor) -> Tensor:
 def _square_root(op: Operation, grad: Tensor) -> Tensor:
     """Solves Sylvester's equation with the root R: the root of [[R², G], [0, R²]] has the solution in its corner."""
     a = _adjoint(op.inputs[0])
-    block = raw.ConcatV2([raw.ConcatV2([a, grad], -1), raw.ConcatV2([raw.ZerosLike(a), a], -1)], -2)
+    block = ops.ConcatV2([ops.ConcatV2([a, grad], -1), ops.ConcatV2([ops.ZerosLike(a), a], -1)], -2)
     size = shape_of(a)[-1]
-    return raw.MatrixSquareRoot(block)[..., :size, size:]
+    return ops.MatrixSquareRoot(block)[..., :size, size:]
 
 
 def _inverse_gaps(values: Tensor) -> Tensor:
     """1 / (values[j] - values[i]), and zero where they are equal."""
-    return raw.DivNoNan(scalar(1, values), _as_row(values) - raw.ExpandDims(values, -1))
+    return ops.DivNoNan(scalar(1, values), _as_row(values) - ops.ExpandDims(values, -1))
 
 
 @gradient("SelfAdjointEigV2", takes_none=True)
 def _eigen(op: Operation, by_values: Tensor | None, by_vectors: Tensor | None) -> Tensor:
     values, vectors = op.outputs if op.attrs["compute_v"] else raw.SelfAdjointEigV2(op.inputs[0])
-    middle = raw.MatrixDiag(raw.ZerosLike(values) if by_values is None else by_values)
+    middle = ops.MatrixDiag(ops.ZerosLike(values) if by_values is None else by_values)
     if by_vectors is not None and op.attrs["compute_v"]:
         middle += _inverse_gaps(values) * matmul(vectors, by_vectors, adjoint_x=True)
     return _at_lower_triangle(matmul(vectors, matmul(middle, vectors, adjoint_y=True)))
@@ -149,9 +149,9 @@ def _svd(op: Operation, by_values: Tensor | None, by_u: Tensor | None, by_v: Ten
     count = shape_of(values)[-1]
     u, v = u[..., :count], v[..., :count]
     found = matmul(
-        u * _as_row(raw.ZerosLike(values) if by_values is None else _real_part(by_values)), v, adjoint_y=True
+        u * _as_row(ops.ZerosLike(values) if by_values is None else _real_part(by_values)), v, adjoint_y=True
     )
-    gaps, inverses = _inverse_gaps(values * values), _as_row(raw.DivNoNan(scalar(1, values), values))
+    gaps, inverses = _inverse_gaps(values * values), _as_row(ops.DivNoNan(scalar(1, values), values))
 
     def through_vectors(own: Tensor, other: Tensor, grad: Tensor) -> Tensor:
         inner = matmul(own, grad, adjoint_x=True)
@@ -170,26 +170,26 @@ def _svd(op: Operation, by_values: Tensor | None, by_u: Tensor | None, by_v: Ten
 def _qr(op: Operation, by_q: Tensor, by_r: Tensor) -> Tensor:
     """A wide matrix is a square one, which decides Q, and further columns that Q only rotates."""
     a, (q, r) = op.inputs[0], op.outputs
-    count = raw.Min(shape_of(a)[-2:], 0)
+    count = ops.Min(shape_of(a)[-2:], 0)
     q, by_q, r, by_r = q[..., :count], by_q[..., :count], r[..., :count, :count], by_r[..., :count, :]
     by_rest, by_r = by_r[..., count:], by_r[..., :count]
     by_q += matmul(a[..., count:], by_rest, adjoint_y=True)
     inner = matmul(r, by_r, adjoint_y=True) - matmul(by_q, q, adjoint_x=True)
     below = _lower(inner) - _diagonal(inner)
     scaled = by_q + matmul(q, below + _adjoint(below) + _real_part(_diagonal(inner)))
-    return raw.ConcatV2([_adjoint(raw.MatrixTriangularSolve(r, _adjoint(scaled), lower=False)), matmul(q, by_rest)], -1)
+    return ops.ConcatV2([_adjoint(ops.MatrixTriangularSolve(r, _adjoint(scaled), lower=False)), matmul(q, by_rest)], -1)
 
 
 def _shifted(rows: Tensor, by: int) -> Tensor:
     """Row i becomes row i + by, for a `by` of 1 or -1."""
-    zeros = raw.ZerosLike(rows[..., :1, :])
-    return raw.ConcatV2([zeros, rows[..., :-1, :]] if by > 0 else [rows[..., 1:, :], zeros], -2)
+    zeros = ops.ZerosLike(rows[..., :1, :])
+    return ops.ConcatV2([zeros, rows[..., :-1, :]] if by > 0 else [rows[..., 1:, :], zeros], -2)
 
 
 def _at_diagonals(left: Tensor, right: Tensor) -> list[Tensor]:
     """The three diagonals of left rightᴴ, each as a row."""
     right = conjugate(right)
-    return [_as_row(raw.Sum(left * rows, -1)) for rows in (_shifted(right, -1), right, _shifted(right, 1))]
+    return [_as_row(ops.Sum(left * rows, -1)) for rows in (_shifted(right, -1), right, _shifted(right, 1))]
 
 
 def _adjoint_diagonals(above: Tensor, main: Tensor, below: Tensor) -> list[Tensor]:
@@ -199,11 +199,11 @@ def _adjoint_diagonals(above: Tensor, main: Tensor, below: Tensor) -> list[Tenso
 @gradient("TridiagonalMatMul")
 def _tridiagonal_matmul(op: Operation, grad: Tensor) -> Gradients:
     *diagonals, rhs = op.inputs
-    return [*_at_diagonals(grad, rhs), raw.TridiagonalMatMul(*_adjoint_diagonals(*diagonals), grad)]
+    return [*_at_diagonals(grad, rhs), ops.TridiagonalMatMul(*_adjoint_diagonals(*diagonals), grad)]
 
 
 @gradient("TridiagonalSolve")
 def _tridiagonal_solve(op: Operation, grad: Tensor) -> Gradients:
-    adjoint = raw.ConcatV2(_adjoint_diagonals(*raw.Split(-2, op.inputs[0], num_split=3)), -2)
-    at_right_side = raw.TridiagonalSolve(adjoint, grad, partial_pivoting=op.attrs["partial_pivoting"])
-    return [-raw.ConcatV2(_at_diagonals(at_right_side, op.outputs[0]), -2), at_right_side]
+    adjoint = ops.ConcatV2(_adjoint_diagonals(*raw.Split(-2, op.inputs[0], num_split=3)), -2)
+    at_right_side = ops.TridiagonalSolve(adjoint, grad, partial_pivoting=op.attrs["partial_pivoting"])
+    return [-ops.ConcatV2(_at_diagonals(at_right_side, op.outputs[0]), -2), at_right_side]

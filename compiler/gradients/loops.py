@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from tflower.compiler.gradients.backpropagation import Paths, backpropagate
 from tflower.compiler.gradients.backward import Backward, add_result, empty_tape
-from tflower.compiler.gradients.common import Gradients, zeros_like
+from tflower.compiler.gradients.common import Gradients, ops, zeros_like
 from tflower.compiler.gradients.registry import gradient, wanted
 from tflower.compiler.gradients.replicas import own_function
-from tflower.compiler.graph import FunctionGraph, Operation, Tensor, constant, get_default_graph, raw
+from tflower.compiler.graph import FunctionGraph, Operation, Tensor, constant, get_default_graph
 from tflower.compiler.graph import signatures as kinds
 from tflower.compiler.graph.functional import make_while
 from tflower.compiler.graph.liveness import region_functions
@@ -110,10 +110,10 @@ def _while(op: Operation, *grads: Tensor | None) -> Gradients:
             backward.next[states[position]] = zeros_like(inputs[position]) if grad is None else grad
     for position, grad in zip(shared, found[len(moving) :]):
         if grad is not None:  # What every iteration reads gets the sum of their gradients.
-            first = zeros_like(op.inputs[position], grad.dtype) if (last := grads[position]) is None else last
+            first = zeros_like(op.inputs[position], grad.dtype) if (given := grads[position]) is None else given
             states[position] = total = backward.carry(first, first.static_shape)
             with backward.as_default():
-                backward.next[total] = raw.AddN([total, grad])
+                backward.next[total] = ops.AddN([total, grad])
     results = backward.run()
     unchanged = [grad if position in constants else None for position, grad in enumerate(grads)]
     return [results[states[position]] if position in states else grad for position, grad in enumerate(unchanged)]

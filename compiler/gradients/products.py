@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tflower.compiler.gradients.common import Gradients, cast, conjugate, shape_of, unbroadcast
+from tflower.compiler.gradients.common import Gradients, cast, conjugate, ops, shape_of, unbroadcast
 from tflower.compiler.gradients.registry import gradient, wanted
-from tflower.compiler.graph import Operation, Tensor, raw
+from tflower.compiler.graph import Operation, Tensor
 from tflower.compiler.ops.einsum import ELLIPSIS, parse_equation
 
 
@@ -18,7 +18,7 @@ def _product_rule(multiply: Any, a: Tensor, b: Tensor, flip_a: bool, flip_b: boo
 @gradient("MatMul SparseMatMul")
 def _matmul(op: Operation, grad: Tensor) -> Gradients:
     def multiply(x: Tensor, y: Tensor, flip_x: bool, flip_y: bool) -> Tensor:
-        return raw.MatMul(x, y, transpose_a=flip_x, transpose_b=flip_y)
+        return ops.MatMul(x, y, transpose_a=flip_x, transpose_b=flip_y)
 
     a, b = (conjugate(cast(x, grad.dtype)) for x in op.inputs)
     grads = _product_rule(multiply, a, b, op.attrs["transpose_a"], op.attrs["transpose_b"], grad)
@@ -26,11 +26,11 @@ def _matmul(op: Operation, grad: Tensor) -> Gradients:
 
 
 def matmul(x: Tensor, y: Tensor, adjoint_x: bool = False, adjoint_y: bool = False) -> Tensor:
-    return raw.BatchMatMulV2(x, y, adj_x=adjoint_x, adj_y=adjoint_y)
+    return ops.BatchMatMulV2(x, y, adj_x=adjoint_x, adj_y=adjoint_y)
 
 
 def _as_rows(x: Tensor) -> Tensor:
-    return raw.Reshape(x, [raw.Prod(shape_of(x)[:-1], 0), shape_of(x)[-1]])
+    return ops.Reshape(x, [ops.Prod(shape_of(x)[:-1], 0), shape_of(x)[-1]])
 
 
 @gradient("BatchMatMul BatchMatMulV2 BatchMatMulV3")
@@ -50,12 +50,12 @@ def _at_operand(grad: Tensor, output: str, x: Tensor, own: str, others: list[tup
     letters = "".join(dict.fromkeys(own.replace(ELLIPSIS, "")))
     shared = "".join(letter for letter in letters if letter in sources)
     if shared == letters and ELLIPSIS not in own + sources:
-        return raw.Einsum(operands, equation=f"{sources}->{own}")
+        return ops.Einsum(operands, equation=f"{sources}->{own}")
     # With the ellipsis in front, broadcasting is undone as for any op. A factor of ones brings in the missing labels.
-    found = raw.Einsum(operands, equation=f"{sources}->...{shared}")
-    ones = raw.OnesLike(raw.Einsum([x], equation=f"{own}->...{letters}"))
-    found = unbroadcast(found, raw.Einsum([ones], equation=f"...{letters}->...{shared}"))
-    return raw.Einsum([found, ones], equation=f"...{shared},...{letters}->{own if ELLIPSIS in own else ELLIPSIS + own}")
+    found = ops.Einsum(operands, equation=f"{sources}->...{shared}")
+    ones = ops.OnesLike(ops.Einsum([x], equation=f"{own}->...{letters}"))
+    found = unbroadcast(found, ops.Einsum([ones], equation=f"...{letters}->...{shared}"))
+    return ops.Einsum([found, ones], equation=f"...{shared},...{letters}->{own if ELLIPSIS in own else ELLIPSIS + own}")
 
 
 @gradient("Einsum")
@@ -70,4 +70,4 @@ def _einsum(op: Operation, grad: Tensor) -> Gradients:
 
 @gradient("Cross")
 def _cross(op: Operation, grad: Tensor) -> Gradients:
-    return [raw.Cross(op.inputs[1], grad), raw.Cross(grad, op.inputs[0])]
+    return [ops.Cross(op.inputs[1], grad), ops.Cross(grad, op.inputs[0])]

@@ -2,9 +2,9 @@
 
 import math
 
-from tflower.compiler.gradients.common import Gradients, cast, conjugate, scalar, shape_of, where
+from tflower.compiler.gradients.common import Gradients, cast, conjugate, ops, scalar, shape_of, where
 from tflower.compiler.gradients.registry import gradient
-from tflower.compiler.graph import Operation, Tensor, build, constant_value, raw
+from tflower.compiler.graph import Operation, Tensor, constant_value, raw
 from tflower.runtime import dtypes
 
 
@@ -15,14 +15,14 @@ def _kept(op: Operation, reduced: Tensor) -> Tensor:
         return reduced
     listed, shape = constant_value(axes), x.static_shape
     if listed is None or shape is None:  # Only the shape of this sum is used, so it is never computed.
-        return raw.Reshape(reduced, raw.Shape(raw.Sum(x, axes, keep_dims=True)))
+        return ops.Reshape(reduced, ops.Shape(ops.Sum(x, axes, keep_dims=True)))
     for axis in sorted(listed.ravel() % max(len(shape), 1)):
-        reduced = raw.ExpandDims(reduced, int(axis))
+        reduced = ops.ExpandDims(reduced, int(axis))
     return reduced
 
 
 def _spread(op: Operation, grad: Tensor) -> Tensor:
-    return raw.BroadcastTo(_kept(op, grad), shape_of(op.inputs[0]))
+    return ops.BroadcastTo(_kept(op, grad), shape_of(op.inputs[0]))
 
 
 @gradient("Sum")
@@ -33,34 +33,34 @@ def _sum(op: Operation, grad: Tensor) -> Gradients:
 @gradient("Mean")
 def _mean(op: Operation, grad: Tensor) -> Gradients:
     x, axes = op.inputs
-    sizes = raw.GatherV2(
-        shape_of(x, dtypes.int64), raw.FloorMod(axes, cast(raw.Maximum(raw.Rank(x), 1), axes.dtype)), 0
+    sizes = ops.GatherV2(
+        shape_of(x, dtypes.int64), ops.FloorMod(axes, cast(ops.Maximum(ops.Rank(x), 1), axes.dtype)), 0
     )
-    return [_spread(op, grad / cast(raw.Prod(raw.Reshape(sizes, [-1]), 0), grad.dtype)), None]
+    return [_spread(op, grad / cast(ops.Prod(ops.Reshape(sizes, [-1]), 0), grad.dtype)), None]
 
 
 @gradient("Max Min")
 def _extreme(op: Operation, grad: Tensor) -> Gradients:
     """Elements that tie share the gradient."""
     x, axes = op.inputs
-    is_chosen = cast(raw.Equal(x, _kept(op, op.outputs[0])), grad.dtype)
-    return [is_chosen * (_kept(op, grad) / raw.Sum(is_chosen, axes, keep_dims=True)), None]
+    is_chosen = cast(ops.Equal(x, _kept(op, op.outputs[0])), grad.dtype)
+    return [is_chosen * (_kept(op, grad) / ops.Sum(is_chosen, axes, keep_dims=True)), None]
 
 
 @gradient("Prod")
 def _product(op: Operation, grad: Tensor) -> Gradients:
     """The product of the other elements, as that of those before times that of those after: zeros do no harm."""
     x, axes = op.inputs
-    rank = raw.Rank(x)
-    reduced = raw.FloorMod(cast(raw.Reshape(axes, [-1]), dtypes.int32), raw.Maximum(rank, 1))
-    is_reduced = raw.Any(raw.Equal(raw.ExpandDims(raw.Range(0, rank, 1), 1), reduced), 1)
+    rank = ops.Rank(x)
+    reduced = ops.FloorMod(cast(ops.Reshape(axes, [-1]), dtypes.int32), ops.Maximum(rank, 1))
+    is_reduced = ops.Any(ops.Equal(ops.ExpandDims(ops.Range(0, rank, 1), 1), reduced), 1)
     order = raw.TopKV2(cast(is_reduced, dtypes.int32), rank).indices
-    moved = raw.Transpose(x, order)
-    sizes = raw.Shape(x)
-    counts = [raw.Prod(raw.SelectV2(mask, sizes, 1), 0) for mask in (is_reduced, ~is_reduced)]
-    columns = raw.Reshape(moved, counts)
-    others = raw.Cumprod(columns, 0, exclusive=True) * raw.Cumprod(columns, 0, exclusive=True, reverse=True)
-    others = raw.Transpose(raw.Reshape(others, raw.Shape(moved)), raw.InvertPermutation(order))
+    moved = ops.Transpose(x, order)
+    sizes = ops.Shape(x)
+    counts = [ops.Prod(ops.SelectV2(mask, sizes, 1), 0) for mask in (is_reduced, ~is_reduced)]
+    columns = ops.Reshape(moved, counts)
+    others = ops.Cumprod(columns, 0, exclusive=True) * ops.Cumprod(columns, 0, exclusive=True, reverse=True)
+    others = ops.Transpose(ops.Reshape(others, ops.Shape(moved)), ops.InvertPermutation(order))
     return [_kept(op, grad) * conjugate(others), None]
 
 
@@ -72,7 +72,7 @@ def _norm(op: Operation, grad: Tensor) -> Gradients:
 
 def _backwards(op: Operation, scan: str, x: Tensor) -> Tensor:
     """For each input of the op, a scan over the results that it is part of."""
-    return build(scan, x, op.inputs[1], exclusive=op.attrs["exclusive"], reverse=not op.attrs["reverse"])
+    return ops[scan](x, op.inputs[1], exclusive=op.attrs["exclusive"], reverse=not op.attrs["reverse"])
 
 
 @gradient("Cumsum")
@@ -85,12 +85,12 @@ def _running_product(op: Operation, grad: Tensor) -> Gradients:
     """Dividing by an element gives the product of the others, except at the first zero, where a one stands in."""
     x, axis = op.inputs
     direction = {name: op.attrs[name] for name in ("exclusive", "reverse")}
-    is_zero = raw.Equal(x, scalar(0, x))
-    zeros_so_far = raw.Cumsum(cast(is_zero, dtypes.int32), axis, reverse=op.attrs["reverse"])
-    is_first_zero = is_zero & raw.Equal(zeros_so_far, 1)
-    products = op.outputs[0], raw.Cumprod(raw.SelectV2(is_first_zero, scalar(1, x), x), axis, **direction)
+    is_zero = ops.Equal(x, scalar(0, x))
+    zeros_so_far = ops.Cumsum(cast(is_zero, dtypes.int32), axis, reverse=op.attrs["reverse"])
+    is_first_zero = is_zero & ops.Equal(zeros_so_far, 1)
+    products = op.outputs[0], ops.Cumprod(ops.SelectV2(is_first_zero, scalar(1, x), x), axis, **direction)
     plain, at_zero = (_backwards(op, "Cumsum", conjugate(product) * grad) for product in products)
-    return [raw.DivNoNan(plain, conjugate(x)) + where(is_first_zero, at_zero), None]
+    return [ops.DivNoNan(plain, conjugate(x)) + where(is_first_zero, at_zero), None]
 
 
 @gradient("CumulativeLogsumexp")
@@ -100,7 +100,7 @@ def _running_log_sum_exp(op: Operation, grad: Tensor) -> Gradients:
 
     def total(part: Tensor) -> Tensor:
         counts = (part > 0) & (y > -math.inf)
-        logarithms = raw.SelectV2(counts, raw.Log(part) - y, scalar(x.dtype.min, x))
-        return raw.Exp(_backwards(op, "CumulativeLogsumexp", logarithms) + x)
+        logarithms = ops.SelectV2(counts, ops.Log(part) - y, scalar(x.dtype.min, x))
+        return ops.Exp(_backwards(op, "CumulativeLogsumexp", logarithms) + x)
 
     return [total(grad) - total(-grad), None]

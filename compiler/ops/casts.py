@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from functools import reduce
 
-import ml_dtypes
-
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
+_MANTISSA_BITS = {dtypes.bfloat16: 7, dtypes.float16: 10, dtypes.float32: 23, dtypes.float64: 52}
 _FROM_COMPLEX = {"T": dtypes.complex64, "Tout": dtypes.float32}
 
 
@@ -22,7 +21,7 @@ def _truncated(x: Value, dtype: DType) -> Value:
     """`x` without the bits of its mantissa that `dtype` has no room for."""
     if x.dtype.is_complex:
         return core.complex_(_truncated(core.real(x), dtype), _truncated(core.imag(x), dtype))
-    surplus = ml_dtypes.finfo(x.dtype.numpy).nmant - ml_dtypes.finfo(dtype.real_dtype.numpy).nmant
+    surplus = _MANTISSA_BITS[x.dtype] - _MANTISSA_BITS[dtype.real_dtype]
     if surplus <= 0:
         return x
     bits = core.bitcast(x, _unsigned(x.dtype.size)) & (-1 << surplus)

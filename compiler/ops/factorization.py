@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflower.compiler import core
-from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ir.nodes import Dim, Shape, Value
 from tflower.compiler.ops.products import adjoint_of, transposed
 from tflower.compiler.ops.reductions import position_of_extreme
 from tflower.runtime import dtypes
@@ -34,8 +34,7 @@ def times(a: Value, b: Value) -> Value:
     return core.dot(a, b, batch=1)
 
 
-def eye(batch: Dim, rows: Dim, columns: Dim, dtype: DType) -> Value:
-    shape = (batch, rows, columns)
+def eye(shape: Shape, dtype: DType) -> Value:
     return core.convert(core.equal(core.iota(shape, 1), core.iota(shape, 2)), dtype)
 
 
@@ -147,7 +146,7 @@ def qr(a: Value, is_full: bool) -> tuple[Value, Value]:
     (q,) = core.for_loop(
         count,
         lambda i, q: [reflected(q, column(vectors, count - 1 - i), column(scales, count - 1 - i))],
-        [eye(batch, height, kept, a.dtype)],
+        [eye((batch, height, kept), a.dtype)],
     )
     return q, core.slice_axis(core.select(rows <= column_numbers(a), r, 0), 1, 0, kept)
 
@@ -178,7 +177,11 @@ def right_singular_vectors(a: Value) -> Value:
 
         return [count + 1, *core.for_loop(width, pairs_with, [work, core.constant(False)])]
 
-    start = [core.constant(0), core.concat([transposed(a), eye(batch, width, width, a.dtype)], 2), core.constant(True)]
+    start = [
+        core.constant(0),
+        core.concat([transposed(a), eye((batch, width, width), a.dtype)], 2),
+        core.constant(True),
+    ]
     _, work, _ = core.while_loop(lambda count, _, has_moved: has_moved & (count < _MOST_SWEEPS), sweep, start)
     return transposed(core.slice_axis(work, 2, height, width))
 
@@ -214,7 +217,7 @@ def svd(a: Value, is_full: bool) -> tuple[Value, Value, Value]:
 def eigh(a: Value) -> tuple[Value, Value]:
     """The eigenvalues in ascending order, and eigenvectors, of the self-adjoint matrix with this lower triangle."""
     below = core.select(row_numbers(a) > column_numbers(a), a, 0)
-    identity = eye(*a.shape, a.dtype)
+    identity = eye(a.shape, a.dtype)
     a = below + adjoint_of(below) + identity * core.convert(core.real(a), a.dtype)
     # Once the matrix is shifted to be positive definite, its singular vectors are eigenvectors.
     bound = core.reduce(core.reduce(core.abs_(a), "sum", [1], keep_dims=True), "max", [2], keep_dims=True)

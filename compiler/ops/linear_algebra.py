@@ -54,7 +54,7 @@ def cholesky(x: Value) -> Value:
 def cholesky_grad(factor: Value, grad: Value) -> Value:
     upper = transposed(f.lower_part(_squares(factor)))
     middle = f.lower_part(f.times(upper, f.lower_part(core.conform(_squares(grad), upper.shape))))
-    middle *= 1 - 0.5 * f.eye(*middle.shape, middle.dtype)
+    middle *= 1 - 0.5 * f.eye(middle.shape, middle.dtype)
     half = f.substitute(upper, transposed(f.substitute(upper, middle, is_lower=False)), is_lower=False)
     return _unstacked(0.5 * (half + transposed(half)), factor)
 
@@ -103,7 +103,7 @@ def solve(matrix: Value, rhs: Value, *, adjoint: bool = False) -> Value:
 @op("MatrixInverse BatchMatrixInverse", ON_MATRIX)
 def inverse(x: Value, *, adjoint: bool = False) -> Value:
     a = _squares(x)
-    return _unstacked(_solve(adjoint_of(a) if adjoint else a, f.eye(*a.shape, a.dtype)), x)
+    return _unstacked(_solve(adjoint_of(a) if adjoint else a, f.eye(a.shape, a.dtype)), x)
 
 
 @op("MatrixDeterminant BatchMatrixDeterminant", ON_MATRIX)
@@ -147,7 +147,7 @@ def svd(x: Value, *, compute_uv: bool = True, full_matrices: bool = False) -> li
 def _regularized_solve(a: Value, b: Value, regularizer: Value) -> Value:
     """Solve with a aᴴ + regularizer."""
     gram = f.times(a, adjoint_of(a))
-    factor, is_definite = f.cholesky(gram + regularizer * f.eye(*gram.shape, a.dtype))
+    factor, is_definite = f.cholesky(gram + regularizer * f.eye(gram.shape, a.dtype))
     core.require(core.reduce(is_definite, "min"), "Input matrix was rank deficient or ill-conditioned.")
     return f.substitute(adjoint_of(factor), f.substitute(factor, b, is_lower=True), is_lower=False)
 
@@ -180,7 +180,7 @@ def least_squares(matrix: Value, rhs: Value, l2_regularizer: Value, *, fast: boo
 def square_root(x: Value) -> Value:
     """Denman and Beavers's iteration, which needs the matrix to be invertible."""
     a = _doubled(_squares(x))
-    identity = f.eye(*a.shape, a.dtype)
+    identity = f.eye(a.shape, a.dtype)
 
     def step(count: Value, root: Value, inverse_root: Value, _: Value) -> list[Value]:
         better = 0.5 * (root + _solve(inverse_root, identity))

@@ -25,6 +25,7 @@ import signatures  # noqa: E402
 from notation import DEFINITIONS  # noqa: E402
 
 FAMILIES = sorted(path.stem for path in FOLDER.glob("cases/*.py"))
+ONLY_FAIL = {"PlaceholderV2"}
 
 
 class Entry(NamedTuple):
@@ -74,40 +75,48 @@ def faults(jobs):
             jobs = 1
 
 
+def choose(names):
+    """The entries that the names select. Only the families that are named are imported, unless an op is."""
+    stems = {name.partition(".")[0] for name in names}
+    if unknown := stems - {*FAMILIES, *DEFINITIONS}:
+        sys.exit(f"Neither a family nor an op: {', '.join(sorted(unknown))}")
+    families = sorted(stems) if stems and stems <= {*FAMILIES} else FAMILIES
+    entries = (entry for family in families for entry in entries_of(importlib.import_module(f"cases.{family}")))
+    return [entry for entry in entries if is_chosen(entry, names)] or sys.exit("There is no such case")
+
+
+def table_faults(entries, required):
+    """Signatures that are not TensorFlow's, and the `required` ops that no case gets a result from."""
+    shared = sorted({type for entry in entries if not entry.case.stand_in for type in entry.op_types})
+    for type in shared:
+        for text in signatures.disagreements(DEFINITIONS[type], answers.about_op(type).answer()):
+            yield f"{type}: {text}"
+    covered = {type for entry in entries for type in entry.op_types if not entry.case.must_fail or type in ONLY_FAIL}
+    if missing := sorted(required - covered):
+        yield f"These ops have no case: {' '.join(missing)}"
+
+
 def main():
     parser = argparse.ArgumentParser(prog="tests/oracle", description=__doc__)
     parser.add_argument("names", nargs="*", help="families, generators, single cases or ops; by default all")
     parser.add_argument("-j", "--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--table", action="store_true", help="only check signatures, and that every op has a case")
     options = parser.parse_args()
-    named = {name.partition(".")[0] for name in options.names}
-    if unknown := named - {*FAMILIES, *DEFINITIONS}:
-        parser.error(f"neither a family nor an op: {', '.join(sorted(unknown))}")
-    modules = [
-        importlib.import_module(f"cases.{name}") for name in (named if named and named <= {*FAMILIES} else FAMILIES)
-    ]
-    chosen = [entry for module in modules for entry in entries_of(module) if is_chosen(entry, options.names)]
-    if not chosen:
-        parser.error("there is no such case")
-    covered = {type for entry in chosen if not entry.case.must_fail for type in entry.op_types}
-    types = sorted((covered | named) & DEFINITIONS.keys() if named else DEFINITIONS)
+    chosen = choose(options.names)
+    types = {type for entry in chosen for type in entry.op_types}
     ENTRIES.extend([] if options.table else chosen)
     answers.ask([*map(answers.about_op, types), *(entry.question for entry in ENTRIES)])
-
-    comparable = {type for entry in chosen if not entry.case.stand_in for type in entry.op_types}
-    failures = [
-        f"{t}: {text}"
-        for t in sorted(comparable & DEFINITIONS.keys())
-        for text in signatures.disagreements(DEFINITIONS[t], answers.about_op(t).answer())
-    ]
-    if missing := [type for type in types if type not in covered]:
-        failures.append(f"These ops have no case: {' '.join(missing)}")
-    print(*failures, sep="\n", end="\n" if failures else "", flush=True)
+    # An op whose name starts with an underscore is tflower's own.
+    required = {type for type in options.names or DEFINITIONS if type in DEFINITIONS and not type.startswith("_")}
+    failures = 0
+    for fault in table_faults(chosen, required):
+        failures += 1
+        print(fault, flush=True)
     for fault, entry in zip(faults(options.jobs), ENTRIES):
         if fault:
-            failures.append(fault)
+            failures += 1
             print(f"{entry.name} {graphs.describe(entry.case)}\n    {fault}", flush=True)
-    print(f"{len(ENTRIES)} cases of {len(types)} ops: {len(failures)} failures")
+    print(f"{len(ENTRIES)} cases of {len(types)} ops: {failures} failures")
     return 1 if failures else 0
 
 

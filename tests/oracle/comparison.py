@@ -18,7 +18,7 @@ def _run(engine, program, dynamic):
     graph = graph_from_def(program.graph)
     feeds, fetches = ([graph.get_tensor_by_name(name) for name in names] for names in (program.feeds, program.fetches))
     module = to_module(graph, feeds, fetches, map(graph.get_operation_by_name, program.targets))
-    return engine(module, *program.feeds.values(), dynamic=dynamic)
+    return engine(module, *program.feeds.values(), dynamic=dynamic, py_funcs={"divmod": np.divmod})
 
 
 def _difference(case, ours, theirs):

@@ -58,9 +58,10 @@ class _Writer:
         self.names = {}
 
     def write(self, nodes, ordered):
-        previous = []
-        for node in _in_order(nodes):
-            self.names[node] = self._add(node.type, [*map(self.tensor, node.inputs), *previous], node.attrs)
+        previous, nodes = [], _in_order(nodes)
+        self.names = {node: f"{node.type.lstrip('_')}_{position}" for position, node in enumerate(nodes)}
+        for node in nodes:
+            self._add(node.type, [*map(self.tensor, node.inputs), *previous], node.attrs, self.names[node])
             previous = [f"^{self.names[node]}"] if ordered else []
 
     def tensor(self, x):
@@ -78,9 +79,9 @@ class _Writer:
     def _constant(self, name):
         return name
 
-    def _add(self, type, inputs, attrs):
-        encoded = {name: encode_attr(self._attribute(value)) for name, value in attrs.items()}
-        return self.body.add(name=f"{type.lstrip('_')}_{len(self.body)}", op=type, input=inputs, attr=encoded).name
+    def _add(self, type, inputs, attrs, name=None):
+        encoded = {key: encode_attr(self._attribute(value)) for key, value in attrs.items()}
+        return self.body.add(name=name or f"input_{len(self.body)}", op=type, input=inputs, attr=encoded).name
 
     def _attribute(self, value):
         if isinstance(value, list | tuple):

@@ -105,7 +105,7 @@ class Output:
 @dataclass(frozen=True, eq=False)
 class Node:
     type: str
-    inputs: tuple
+    inputs: list  # A loop is closed by replacing one.
     attrs: dict
     dtypes: list
     serial: int = field(default_factory=_serials.__next__)
@@ -120,7 +120,7 @@ def _operand(x):
 
 def op(type, /, *inputs, **attrs):
     """A node. Yielded on its own, it is a case."""
-    definition, inputs = DEFINITIONS[type], tuple(map(_operand, inputs))
+    definition, inputs = DEFINITIONS[type], list(map(_operand, inputs))
     completed = definition.complete(attrs, [dtypes.as_dtype(x.dtype) for x in inputs])
     decided = {name for argument in definition.inputs for name in (argument.type, argument.count)}
     stated = {name: value for name, value in completed.items() if name in attrs or name in decided}

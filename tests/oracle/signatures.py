@@ -32,7 +32,8 @@ def disagreements(definition, serialized):
     proto = protos.OpDef.FromString(serialized)
     for ours, listed in ((definition.inputs, proto.input_arg), (definition.outputs, proto.output_arg)):
         if ours != (theirs := tuple(map(_argument, listed))):
-            yield f"the arguments are {[a for a in theirs if a not in ours]}, not {[a for a in ours if a not in theirs]}"
+            missing, surplus = [a for a in theirs if a not in ours], [a for a in ours if a not in theirs]
+            yield f"the arguments are {missing or theirs}, not {surplus or ours}"
     yield from _attributes(definition, proto)
     yield from _effects(definition, proto)
 
@@ -59,7 +60,11 @@ def _effects(definition, proto):
     on_state = any(argument.is_ref or argument.type in (dtypes.resource, dtypes.variant) for argument in arguments)
     on_state |= any(argument.name == "handle" for argument in arguments)  # An old TensorArray's is a string.
     calls = any("func" in attr.type for attr in proto.attr)
-    if proto.is_stateful and proto.name not in _FRESH_BUFFERS and not (definition.traits & _EFFECTS or on_state or calls):
+    if (
+        proto.is_stateful
+        and proto.name not in _FRESH_BUFFERS
+        and not (definition.traits & _EFFECTS or on_state or calls)
+    ):
         yield "it is stateful, but has no effect here"
     if not proto.is_stateful and definition.traits & Trait.WRITES and not (on_state or calls):
         yield "it is stateless, but writes here"

@@ -11,10 +11,14 @@ os.environ.update(TF_ENABLE_ONEDNN_OPTS="0", TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISI
 import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.python.framework import op_def_registry
+from tensorflow.python.ops import script_ops
 
 CONFIG = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=2, operation_timeout_in_ms=20_000)
 CONFIG.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
 CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True
+
+CALLBACKS = {"divmod": lambda x, y: np.divmod(x, y)}  # The same as on tflower's side.
+script_ops._py_funcs._funcs.update(CALLBACKS)
 
 
 def op_def(type):

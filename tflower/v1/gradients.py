@@ -10,7 +10,7 @@ from typing import Any
 
 from tflower.compiler.gradients import NoGradient, RegisterGradient, backpropagate, get_gradient_function
 from tflower.compiler.gradients.backpropagation import Paths
-from tflower.compiler.gradients.common import Gradients, value_dtype, zeros_like
+from tflower.compiler.gradients.common import Gradients, ops, value_dtype, zeros_like
 from tflower.compiler.gradients.registry import RULES, differentiating
 from tflower.compiler.graph import (
     FunctionGraph,
@@ -66,11 +66,11 @@ def _initial(y: Tensor, given: Any) -> Tensor:
     if given is None:
         if y.dtype.is_complex:
             raise TypeError(f"Gradients of complex tensors ({y!r}) must set grad_ys")
-        return raw.OnesLike(y)
+        return ops.OnesLike(y)
     grad = convert_to_tensor(given, preferred_dtype=y.dtype, name="grad_y")
     if y.dtype.kind != "O" and grad.dtype.base_dtype is not y.dtype.base_dtype:
         raise TypeError(f"Gradient type {grad.dtype.name} given for the tensor {y!r} must be {y.dtype.base_dtype.name}")
-    return raw.Identity(grad)
+    return ops.Identity(grad)
 
 
 def gradients(
@@ -101,7 +101,7 @@ def gradients(
 
 def _jacobian(y: Tensor, x: Tensor) -> Tensor:
     """Of a vector with as many elements as `x`. A loop makes a row at a time."""
-    size = raw.Size(y)
+    size = ops.Size(y)
     condition, body = (FunctionGraph(role, get_default_graph(), is_branch=True) for role in ("has_row", "next_row"))
     with condition.as_default():
         condition.outputs = [condition.parameter(dtypes.int32, ()) < size]
@@ -109,9 +109,9 @@ def _jacobian(y: Tensor, x: Tensor) -> Tensor:
     with body.as_default():
         position, rows = body.parameter(dtypes.int32, ()), body.parameter(dtypes.variant)
         (row,) = gradients(y[position], x, unconnected_gradients="zero")
-        body.outputs = [position + 1, raw.TensorListPushBack(rows, row)]
-    _, rows = make_while(condition, body, [raw.ZerosLike(size), raw.EmptyTensorList(-1, -1, element_dtype=y.dtype)])
-    return raw.TensorListStack(rows, -1, element_dtype=y.dtype)
+        body.outputs = [position + 1, ops.TensorListPushBack(rows, row)]
+    _, rows = make_while(condition, body, [ops.ZerosLike(size), ops.EmptyTensorList(-1, -1, element_dtype=y.dtype)])
+    return ops.TensorListStack(rows, -1, element_dtype=y.dtype)
 
 
 def hessians(ys: Any, xs: Any, name: str | None = "hessians", *args: Any, **options: Any) -> list[Tensor]:
@@ -121,8 +121,8 @@ def hessians(ys: Any, xs: Any, name: str | None = "hessians", *args: Any, **opti
         for x, grad in zip(_as_list(xs), gradients(ys, xs, None, "gradients", *args, **options)):
             if grad is None:
                 raise ValueError(f"The ys do not depend on {x!r}")
-            shape = raw.Shape(grad)
-            results.append(raw.Reshape(_jacobian(raw.Reshape(grad, [-1]), x), raw.ConcatV2([shape, shape], 0)))
+            shape = ops.Shape(grad)
+            results.append(ops.Reshape(_jacobian(ops.Reshape(grad, [-1]), x), ops.ConcatV2([shape, shape], 0)))
     return results
 
 

@@ -27,7 +27,7 @@ def _is_positive(x):
 
 
 def _branching(x, w):
-    return cond(_is_positive(x), lambda: [raw.Tanh(raw.MatMul(x, w)) * x, w], lambda: [x * x * x, -x])
+    return cond(_is_positive(x), lambda: [raw.Tanh(raw.MatMul(x, w)) * x, w], lambda: [raw.Sin(x) * x, -x])
 
 
 def _switching(x, w):
