@@ -42,6 +42,7 @@ from tflower.v1.op_names import *
 from tflower.v1.script_ops import py_func
 from tflower.v1.script_ops import py_func as numpy_function
 from tflower.v1.session import InteractiveSession, Session
+from tflower.v1.state_names import *
 from tflower.v1.subscriptions import subscribe
 from tflower.v1.tensor_array import TensorArray
 

@@ -1,0 +1,78 @@
+"""Moving averages of variables and tensors."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tflower.compiler.graph import Operation, Tensor, convert_to_tensor, get_default_graph, name_scope, raw
+from tflower.v1.assignment import assign_add, assign_sub
+from tflower.v1.elementwise import cast
+from tflower.v1.framework import GraphKeys, group
+from tflower.v1.train.optimizer import create_slot, filled_like
+from tflower.v1.variables import (
+    Variable,
+    global_variables,
+    moving_average_variables,
+    trainable_variables,
+)
+
+
+class ExponentialMovingAverage:
+    """The average of a variable starts at its initial value, and that of a tensor at zero.
+
+    With `num_updates`, the decay is at most `(1 + num_updates) / (10 + num_updates)`. `zero_debias` makes up for a
+    tensor's average starting at zero.
+    """
+
+    def __init__(
+        self, decay: Any, num_updates: Any = None, zero_debias: bool = False, name: str = "ExponentialMovingAverage"
+    ) -> None:
+        self._decay, self._num_updates, self._zero_debias, self.name = decay, num_updates, zero_debias, name
+        self._averages: dict[Any, Variable] = {}
+        self._biased: dict[Any, tuple[Variable, Variable]] = {}  # The plain average, and the number of its updates.
+
+    def apply(self, var_list: Iterable[Any] | None = None) -> Operation:
+        """Make the averages, by default of the trainable variables, and return the op that updates them."""
+        sources = trainable_variables() if var_list is None else list(var_list)
+        for source in sources:
+            if not source.dtype.is_floating:
+                raise TypeError(f"Only floating-point values can be averaged, not {source!r}")
+            if source not in self._averages:
+                self._create(source)
+        with name_scope(self.name, values=sources) as scope:
+            decay = convert_to_tensor(self._decay, name="decay")
+            if self._num_updates is not None:
+                count = cast(convert_to_tensor(self._num_updates), decay.dtype)
+                decay = raw.Minimum(decay, (1 + count) / (10 + count))
+            return group([self._update(source, cast(decay, source.dtype)) for source in sources], name=scope)
+
+    def _create(self, source: Any) -> None:
+        is_variable = isinstance(source, Variable)
+        first = source.initialized_value if is_variable else filled_like(source, 0)
+        average = self._averages[source] = create_slot(source, first, self.name)
+        if is_variable:
+            get_default_graph().add_to_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, source)
+        elif self._zero_debias:
+            count = Variable(0, False, dtype=source.dtype, name=f"{average.op.name}/local_step")
+            self._biased[source] = create_slot(average, first, "biased"), count
+
+    def _update(self, source: Any, decay: Tensor) -> Tensor:
+        average = self._averages[source]
+        if source not in self._biased:
+            return assign_sub(average, (average - source) * (1 - decay))
+        biased, count = self._biased[source]
+        corrected = assign_sub(biased, (biased - source) * (1 - decay)) / (1 - decay ** assign_add(count, 1))
+        return assign_sub(average, average - corrected)
+
+    def average(self, var: Any) -> Variable | None:
+        return self._averages.get(var)
+
+    def average_name(self, var: Any) -> str:
+        """The name of the average, whether or not this graph has it."""
+        return self._averages[var].op.name if var in self._averages else f"{var.op.name}/{self.name}"
+
+    def variables_to_restore(self, moving_avg_variables: Iterable[Variable] | None = None) -> dict[str, Variable]:
+        """For a Saver that loads each average in place of its variable, and all other variables as they are."""
+        given = trainable_variables() + moving_average_variables() if moving_avg_variables is None else None
+        averaged = dict.fromkeys(given or moving_avg_variables or ())
+        plain = {variable.op.name: variable for variable in global_variables() if variable not in averaged}
+        return plain | {self.average_name(variable): variable for variable in averaged}

@@ -1,0 +1,63 @@
+"""Looking into a checkpoint without a graph, and starting variables from one."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from tflower.compiler.formats.checkpoints import read_checkpoint
+from tflower.compiler.graph import name_scope, raw
+from tflower.runtime.dtypes import DType
+from tflower.v1.variables import Variable, global_variables
+
+
+class CheckpointReader:
+    def __init__(self, filepattern: Any) -> None:
+        self._checkpoint = read_checkpoint(os.fsdecode(filepattern))
+
+    def has_tensor(self, name: str) -> bool:
+        return name in self._checkpoint
+
+    def get_tensor(self, name: str) -> Any:
+        return self._checkpoint[name].copy()[()]
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        return {name: list(self._checkpoint.shape(name)) for name in self._checkpoint}
+
+    def get_variable_to_dtype_map(self) -> dict[str, DType]:
+        return {name: self._checkpoint.dtype(name) for name in self._checkpoint}
+
+
+def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
+    return list(CheckpointReader(ckpt_dir_or_file).get_variable_to_shape_map().items())
+
+
+def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
+    return CheckpointReader(ckpt_dir_or_file).get_tensor(name.removesuffix(":0"))
+
+
+def _sources(assignment_map: Mapping[str, Any]) -> list[tuple[str, Variable]]:
+    variables = {variable.op.name: variable for variable in global_variables()}
+    pairs = []
+    for key, target in assignment_map.items():
+        if isinstance(target, Variable) or target in variables:
+            pairs.append((key, variables.get(target, target)))
+        elif key.endswith("/") and target.endswith("/"):
+            stored, scope = key.lstrip("/"), target.lstrip("/")
+            pairs += [(stored + name.removeprefix(scope), v) for name, v in variables.items() if name.startswith(scope)]
+        else:
+            raise ValueError(f"'{target}' is not a variable; to map a scope, end both it and '{key}' with a slash")
+    return pairs
+
+
+def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Mapping[str, Any]) -> None:
+    """Have variables' initializers read a checkpoint. The map goes from its names or scopes to those of the graph."""
+    checkpoint = read_checkpoint(os.fsdecode(ckpt_dir_or_file))
+    for key, variable in _sources(assignment_map):
+        if key not in checkpoint:
+            raise ValueError(f"Tensor {key} is not found in the checkpoint {checkpoint.prefix}")
+        if not variable.shape.is_compatible_with(shape := checkpoint.shape(key)):
+            raise ValueError(f"The shape of {variable!r} does not match {shape}, that of {key} in the checkpoint")
+        with name_scope("checkpoint_initializer", values=[variable]):
+            (value,) = raw.RestoreV2(checkpoint.prefix, [key], [""], dtypes=[variable.dtype])
+            value.set_shape(shape)
+            variable.initializer._update_input(1, value)

@@ -1,0 +1,155 @@
+"""The optimizers. Each one's update is a single op, whose rule is in `compiler/ops/optimizers.py`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tflower.compiler.graph import Operation, Tensor, build, convert_to_tensor, get_default_graph
+from tflower.compiler.ops import OPS
+from tflower.v1.assignment import assign
+from tflower.v1.elementwise import cast
+from tflower.v1.framework import group
+from tflower.v1.train.optimizer import Optimizer, filled_like
+from tflower.v1.variables import Variable
+
+
+class _Fused(Optimizer):
+    """Updates with the op Apply`rule`.
+
+    `slots` gives the name and the first value of each of the op's further variables, in the order of creation that
+    decides their names in a checkpoint. `inputs` are its scalars and attributes, by their names.
+    """
+
+    def __init__(self, name: str, rule: str, slots: Mapping[str, tuple[str, Any]], **inputs: Any) -> None:
+        super().__init__(False, name)
+        self._rule, self._slot_inputs, self._inputs = rule, slots, inputs
+
+    def _create_slots(self, var_list: Sequence[Variable]) -> None:
+        for variable in var_list:
+            for name, value in self._slot_inputs.values():
+                self._get_or_make_slot(variable, filled_like(variable, value), name, self._name)
+
+    def _scalars(self) -> dict[str, Any]:
+        return {key: value() if callable(value) else value for key, value in self._inputs.items()}
+
+    def _apply_dense(self, grad: Tensor, var: Variable) -> Any:
+        definition = OPS[f"{'Resource' * var.is_resource}Apply{self._rule}"]
+        given = {"var": var, "delta" if "alpha" in self._inputs else "grad": grad}
+        given |= {key: self._slots[name][var] for key, (name, _) in self._slot_inputs.items()}
+        for key, value in self._scalars().items():
+            is_attribute = key in definition.parameters
+            given[key] = value if is_attribute else cast(convert_to_tensor(value, preferred_dtype=var.dtype), var.dtype)
+        return build(definition.type, **given)
+
+
+class GradientDescentOptimizer(_Fused):
+    def __init__(self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent") -> None:
+        super().__init__(name, "GradientDescent", {}, alpha=learning_rate)
+        self._learning_rate = learning_rate
+
+
+class MomentumOptimizer(_Fused):
+    def __init__(
+        self,
+        learning_rate: Any,
+        momentum: Any,
+        use_locking: bool = False,
+        name: str = "Momentum",
+        use_nesterov: bool = False,
+    ) -> None:
+        slots = {"accum": ("momentum", 0)}
+        super().__init__(name, "Momentum", slots, lr=learning_rate, momentum=momentum, use_nesterov=use_nesterov)
+
+
+class AdagradOptimizer(_Fused):
+    def __init__(
+        self,
+        learning_rate: Any,
+        initial_accumulator_value: float = 0.1,
+        use_locking: bool = False,
+        name: str = "Adagrad",
+    ) -> None:
+        if initial_accumulator_value <= 0:
+            raise ValueError(f"initial_accumulator_value must be positive: {initial_accumulator_value}")
+        super().__init__(name, "Adagrad", {"accum": ("accumulator", initial_accumulator_value)}, lr=learning_rate)
+
+
+class AdadeltaOptimizer(_Fused):
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        rho: Any = 0.95,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "Adadelta",
+    ) -> None:
+        slots = {key: (key, 0) for key in ("accum", "accum_update")}
+        super().__init__(name, "Adadelta", slots, lr=learning_rate, rho=rho, epsilon=epsilon)
+
+
+class RMSPropOptimizer(_Fused):
+    def __init__(
+        self,
+        learning_rate: Any,
+        decay: Any = 0.9,
+        momentum: Any = 0.0,
+        epsilon: Any = 1e-10,
+        use_locking: bool = False,
+        centered: bool = False,
+        name: str = "RMSProp",
+    ) -> None:
+        slots = {"ms": ("rms", 1), **({"mg": ("mg", 0)} if centered else {}), "mom": ("momentum", 0)}
+        rule = "CenteredRMSProp" if centered else "RMSProp"
+        super().__init__(name, rule, slots, lr=learning_rate, rho=decay, momentum=momentum, epsilon=epsilon)
+
+
+class FtrlOptimizer(_Fused):
+    def __init__(
+        self,
+        learning_rate: Any,
+        learning_rate_power: Any = -0.5,
+        initial_accumulator_value: float = 0.1,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "Ftrl",
+        l2_shrinkage_regularization_strength: Any = 0.0,
+    ) -> None:
+        slots = {"accum": ("accum", initial_accumulator_value), "linear": ("linear", 0)}
+        inputs = {"l1": l1_regularization_strength, "l2": l2_regularization_strength, "lr_power": learning_rate_power}
+        super().__init__(
+            name, "FtrlV2", slots, lr=learning_rate, l2_shrinkage=l2_shrinkage_regularization_strength, **inputs
+        )
+
+
+class AdamOptimizer(_Fused):
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "Adam",
+    ) -> None:
+        slots = {key: (key, 0) for key in "mv"}
+        super().__init__(name, "Adam", slots, lr=learning_rate, beta1=beta1, beta2=beta2, epsilon=epsilon)
+        self._lr = learning_rate
+
+    def _get_beta_accumulators(self) -> list[Variable]:
+        return [self._get_non_slot_variable(f"beta{order}_power") for order in (1, 2)]
+
+    def _betas(self) -> list[Any]:
+        return [super(AdamOptimizer, self)._scalars()[f"beta{order}"] for order in (1, 2)]
+
+    def _create_slots(self, var_list: Sequence[Variable]) -> None:
+        for order, beta in enumerate(self._betas(), 1):
+            self._create_non_slot_variable(beta, f"beta{order}_power", var_list[0])
+        super()._create_slots(var_list)
+
+    def _scalars(self) -> dict[str, Any]:
+        return super()._scalars() | dict(zip(("beta1_power", "beta2_power"), self._get_beta_accumulators()))
+
+    def _finish(self, update_ops: list[Any], name_scope: str) -> Operation:
+        with get_default_graph().control_dependencies(update_ops):
+            steps = [assign(power, power * beta) for power, beta in zip(self._get_beta_accumulators(), self._betas())]
+        return group([*update_ops, *steps], name=name_scope)

@@ -1,0 +1,204 @@
+"""Saving and restoring variables, in TensorFlow's checkpoint format."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from tflower.compiler.formats import checkpoint_paths as paths
+from tflower.compiler.graph import Operation, Tensor, constant, get_default_graph, name_scope, raw
+from tflower.runtime import protos
+from tflower.v1.framework import GraphKeys, group
+from tflower.v1.lookup import MutableHashTable
+from tflower.v1.train import meta_graphs
+from tflower.v1.variables import Variable, global_variables
+from tflower.v1.wrapping import apply
+
+
+def _named(var_list: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:
+    if isinstance(var_list, Mapping):
+        return dict(sorted(var_list.items()))
+    items = dict.fromkeys(var_list)
+    named = {getattr(item, "op", item).name: item for item in items}
+    if len(named) < len(items):
+        raise ValueError("At least two variables have the same name")
+    return dict(sorted(named.items()))
+
+
+def _saved(name: str, item: Any) -> dict[str, Tensor]:
+    if isinstance(item, MutableHashTable):
+        return dict(zip((f"{name}-keys", f"{name}-values"), item.export()))
+    if not isinstance(item, Variable) and not (isinstance(item, Tensor) and item.dtype.is_ref):
+        raise TypeError(f"A Saver takes variables and mutable tables, but '{name}' is {item!r}")
+    return {name: item.as_tensor()}
+
+
+def _restored(item: Any, values: list[Tensor], reshape: bool) -> Any:
+    if isinstance(item, MutableHashTable):
+        return raw.LookupTableImportV2(item.resource_handle, *values)
+    is_known = item.shape.is_fully_defined()
+    value = raw.Reshape(values[0], item.shape) if reshape and is_known else values[0]
+    return (
+        apply("Assign", item, value, validate_shape=is_known)
+        if item.dtype.is_ref
+        else raw.AssignVariableOp(item, value)
+    )
+
+
+class Saver:
+    """`var_list` lists variables, or maps their names in the checkpoint to them. By default it has all global ones.
+
+    A checkpoint is one shard in format V2, whatever `sharded` and `write_version` say; both formats can be restored.
+    """
+
+    def __init__(
+        self,
+        var_list: Mapping[str, Any] | Iterable[Any] | None = None,
+        reshape: bool = False,
+        sharded: bool = False,
+        max_to_keep: int | None = 5,
+        keep_checkpoint_every_n_hours: float = 10000.0,
+        name: str | None = None,
+        restore_sequentially: bool = False,
+        saver_def: protos.SaverDef | None = None,
+        builder: Any = None,
+        defer_build: bool = False,
+        allow_empty: bool = False,
+        write_version: int = 2,
+        pad_step_number: bool = False,
+        save_relative_paths: bool = False,
+        filename: str | None = None,
+    ) -> None:
+        self._step_format = "{}-{:08d}" if pad_step_number else "{}-{}"
+        self._recent: list[tuple[str, float]] = []  # Each checkpoint that may yet be deleted, and when it was made.
+        self._last_kept = time.time()
+        if saver_def is not None:
+            self.saver_def = saver_def
+            return
+        self.saver_def = protos.SaverDef(
+            max_to_keep=max_to_keep or 0, keep_checkpoint_every_n_hours=keep_checkpoint_every_n_hours, version="V2"
+        )
+        everything = global_variables() + get_default_graph().get_collection(GraphKeys.SAVEABLE_OBJECTS)
+        if items := _named(everything if var_list is None else var_list):
+            with name_scope(name, "save", items.values()):
+                self._build(items, filename or "model", reshape)
+        elif not allow_empty:
+            raise ValueError("No variables to save")
+
+    def _build(self, items: dict[str, Any], filename: str, reshape: bool) -> None:
+        """The ops that TensorFlow's Saver has, so that either can use an exported graph of the other."""
+        path = apply("PlaceholderWithDefault", constant(filename, name="filename"), shape=(), name="Const")
+        saved = [_saved(name, item) for name, item in items.items()]
+        names, tensors = zip(*(pair for group in saved for pair in group.items()))
+        whole = [""] * len(names)
+        with get_default_graph().control_dependencies([raw.SaveV2(path, names, whole, tensors)]):
+            written = raw.Identity(path, name="control_dependency")
+        values = iter(raw.RestoreV2(path, names, whole, dtypes=[tensor.dtype for tensor in tensors]))
+        stores = [_restored(item, [next(values) for _ in group], reshape) for item, group in zip(items.values(), saved)]
+        restore: Operation = group(stores, name="restore_all")
+        self.saver_def.filename_tensor_name, self.saver_def.save_tensor_name = path.name, written.name
+        self.saver_def.restore_op_name = restore.name
+
+    def as_saver_def(self) -> protos.SaverDef:
+        return self.saver_def
+
+    to_proto = as_saver_def
+
+    @property
+    def last_checkpoints(self) -> list[str]:
+        """Those that have not been deleted, the oldest first."""
+        return [prefix for prefix, _ in self._recent]
+
+    def recover_last_checkpoints(self, checkpoint_paths: Iterable[str]) -> None:
+        found = ((prefix, paths.checkpoint_files(prefix)) for prefix in checkpoint_paths)
+        self._recent = [(prefix, os.path.getmtime(files[0])) for prefix, files in found if files]
+
+    def save(
+        self,
+        sess: Any,
+        save_path: Any,
+        global_step: Any = None,
+        latest_filename: str | None = None,
+        meta_graph_suffix: str = "meta",
+        write_meta_graph: bool = True,
+        write_state: bool = True,
+        strip_default_attrs: bool = False,
+    ) -> str | None:
+        """Returns the checkpoint's prefix. The folder's list names it only once it is whole."""
+        prefix, listing = os.fsdecode(save_path), latest_filename or paths.STATE_FILE
+        if global_step is not None:
+            step = sess.run(global_step) if isinstance(global_step, Variable | Tensor | str) else global_step
+            prefix = self._step_format.format(prefix, int(step))
+        if os.path.dirname(listing) or os.path.basename(prefix) == listing:
+            raise ValueError(f"'latest_filename' must be a plain name other than the checkpoint's, not '{listing}'")
+        if not self.saver_def.save_tensor_name:
+            return None
+        sess.run(self.saver_def.save_tensor_name, {self.saver_def.filename_tensor_name: prefix})
+        if write_meta_graph:
+            meta_graphs.export_meta_graph(f"{prefix}.{meta_graph_suffix}", saver_def=self.saver_def, graph=sess.graph)
+        if write_state:
+            expired = self._record(prefix)
+            paths.write_checkpoint_state(os.path.dirname(prefix) or os.curdir, self.last_checkpoints, listing)
+            for old in expired:
+                remove_checkpoint(old, meta_graph_suffix=meta_graph_suffix)
+        return prefix
+
+    def _record(self, prefix: str) -> list[str]:
+        """Note a new checkpoint, and return those that are no longer wanted."""
+        self._recent = [*(entry for entry in self._recent if entry[0] != prefix), (prefix, time.time())]
+        expired = []
+        while 0 < self.saver_def.max_to_keep < len(self._recent):
+            old, made = self._recent.pop(0)
+            if made - self._last_kept > 3600 * self.saver_def.keep_checkpoint_every_n_hours:
+                self._last_kept = made
+            else:
+                expired.append(old)
+        return expired
+
+    def restore(self, sess: Any, save_path: Any) -> None:
+        if save_path is None:
+            raise ValueError("Can't load save_path when it is None.")
+        if not checkpoint_exists(save_path):
+            raise ValueError(f"The passed save_path is not a valid checkpoint: {os.fsdecode(save_path)}")
+        if self.saver_def.restore_op_name:
+            sess.run(self.saver_def.restore_op_name, {self.saver_def.filename_tensor_name: os.fsdecode(save_path)})
+
+    def export_meta_graph(self, filename: Any = None, collection_list: Any = None, **options: Any) -> Any:
+        return meta_graphs.export_meta_graph(
+            filename, saver_def=self.saver_def, collection_list=collection_list, **options
+        )
+
+
+def import_meta_graph(
+    meta_graph_or_file: Any, clear_devices: bool = False, import_scope: str | None = None, input_map: Any = None
+) -> Saver | None:
+    """Add a MetaGraph's nodes and collections to the default graph. Returns its Saver, if it has variables."""
+    saver_def = meta_graphs.import_into_default_graph(meta_graph_or_file, import_scope, input_map)
+    if saver_def is not None:
+        return Saver(saver_def=saver_def)
+    prefix = f"{import_scope}/" if import_scope else ""
+    variables = {variable.op.name.removeprefix(prefix): variable for variable in global_variables(prefix)}
+    return Saver(variables) if variables else None
+
+
+def checkpoint_exists(checkpoint_prefix: Any) -> bool:
+    return bool(paths.checkpoint_files(os.fsdecode(checkpoint_prefix)))
+
+
+def remove_checkpoint(
+    checkpoint_prefix: Any, checkpoint_format_version: int = 2, meta_graph_suffix: str = "meta"
+) -> None:
+    prefix = os.fsdecode(checkpoint_prefix)
+    for path in [*paths.checkpoint_files(prefix), f"{prefix}.{meta_graph_suffix}"]:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+
+
+def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> protos.CheckpointState | None:
+    return paths.read_checkpoint_state(checkpoint_dir, latest_filename or paths.STATE_FILE)
+
+
+def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
+    state = get_checkpoint_state(checkpoint_dir, latest_filename)
+    return state.model_checkpoint_path if state and checkpoint_exists(state.model_checkpoint_path) else None
