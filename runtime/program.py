@@ -65,7 +65,48 @@ class Description:
         return description
 
 
-_RECORDS = {record.__name__: record for record in (Port, CallbackSite, Timer, Description)}
+@dataclass(frozen=True)
+class Placed:
+    """An array among the weights of a library."""
+
+    offset: int
+    dtype: DType
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A program in a library."""
+
+    symbol: str
+    description: Description
+    constants: Placed
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a library holds. Its function `door` fills an array with the addresses of the `exports`."""
+
+    main: Part
+    initializer: Part | None
+    variables: Mapping[str, Placed | Array]  # Their first values. Strings are not among the weights.
+    door: str
+    exports: tuple[str, ...]
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (self.main, self.initializer) if self.initializer else (self.main,)
+
+    def to_json(self) -> str:
+        return json.dumps(_encode(self), separators=(",", ":"))
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "Manifest":
+        manifest: Manifest = _decode(json.loads(text))
+        return manifest
+
+
+_RECORDS = {record.__name__: record for record in (Port, CallbackSite, Timer, Description, Placed, Part, Manifest)}
 
 
 def _encode(thing: Any) -> Any:

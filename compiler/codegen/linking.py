@@ -31,7 +31,9 @@ class Linking:
 
     def symbol(self, function: str) -> str:
         """Names from a model never reach the object file."""
-        return self.entry_symbol if function == ENTRY else self._symbols.setdefault(function, f"f{len(self._symbols)}")
+        if function == ENTRY:
+            return self.entry_symbol
+        return self._symbols.setdefault(function, f"{self.entry_symbol}.f{len(self._symbols)}")
 
     def constant(self, array: Array) -> int:
         """The array's offset among the constants, which stay out of the LLVM text."""

@@ -326,6 +326,14 @@ class Unit:
         self._definitions[name] = f"@{name} = internal global [{size} x i8] zeroinitializer, align 64"
         return Reg(PTR, f"@{name}")
 
+    def reserved(self, name: str, size: int, section: str, linkage: str = "") -> Reg:
+        """The address of a constant in a section of its own, whose bytes are filled in once it is object code."""
+        room = f"[{size} x i8] zeroinitializer"  # Unless it is said to be set from outside, loads of it fold to zero.
+        self._definitions[name] = (
+            f'@{name} = {linkage} externally_initialized constant {room}, section "{section}", align 64'
+        )
+        return Reg(PTR, f"@{name}")
+
     def has(self, name: str) -> bool:
         return name in self._definitions
 

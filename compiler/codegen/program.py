@@ -16,9 +16,11 @@ ENTRY_SYMBOL = "tflower_main"
 _BRIEF_CYCLES = 100_000
 
 
-def emit_program(module: Module, unit: Unit, *, linkage: str = "", profile: bool = False) -> tuple[Description, Array]:
-    """Add the module's functions to `unit`, the entry as `ENTRY_SYMBOL`, and give the bytes of the constants."""
-    linking = Linking(unit, ENTRY_SYMBOL, linkage, profile)
+def emit_program(
+    module: Module, unit: Unit, *, symbol: str = ENTRY_SYMBOL, linkage: str = "", profile: bool = False
+) -> tuple[Description, Array]:
+    """Add the module's functions to `unit`, the entry as `symbol`, and give the bytes of the constants."""
+    linking = Linking(unit, symbol, linkage, profile)
     for function in module.functions.values():
         emit_function(linking, function)
     entry = module.entry

@@ -2,10 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cache
 
 import llvmlite.binding as binding
+
+from tflower.runtime.errors import InvalidArgumentError
+
+_LEVELS = {
+    "x86_64": {
+        "x86-64": "sse sse2",
+        "x86-64-v2": "cx16 sahf popcnt sse3 ssse3 sse4.1 sse4.2",
+        "x86-64-v3": "avx avx2 bmi bmi2 f16c fma lzcnt movbe",
+        "x86-64-v4": "avx512f avx512bw avx512cd avx512dq avx512vl",
+    },
+    "aarch64": {"armv8-a": "neon", "armv8.1-a": "lse"},
+}
+"""With the features that each adds to the one before."""
+_MODELS = {
+    "x86-64": "generic x86-64-v1 core2",
+    "x86-64-v2": "nehalem westmere sandybridge ivybridge silvermont goldmont tremont",
+    "x86-64-v3": "haswell broadwell skylake alderlake raptorlake meteorlake znver1 znver2 znver3",
+    "x86-64-v4": "skylake-avx512 cascadelake icelake-client icelake-server tigerlake sapphirerapids znver4 znver5",
+    "armv8-a": "generic cortex-a53 cortex-a57 cortex-a72",
+    "armv8.1-a": "armv8.2-a armv9-a cortex-a55 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2",
+}
+"""A processor's name stands for the highest level that it has."""
+_TRIPLE = re.compile(r"(?:(?P<x86_64>x86[_-]64|amd64)|(?P<aarch64>aarch64|arm64))(?:(?:-\w+)?-linux(?:-gnu|-musl)?)?")
 
 
 @dataclass(frozen=True)
@@ -21,6 +45,35 @@ class Target:
     def host() -> Target:
         features = binding.get_host_cpu_features().flatten()
         return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+
+    @staticmethod
+    def named(triple: str | None = None, cpu: str | None = None) -> Target:
+        """With neither, this machine. A triple alone means every processor of its architecture."""
+        host, cpu = Target.host(), cpu or ("generic" if triple else "native")
+        match = _TRIPLE.fullmatch(triple or host.triple)
+        if match is None:
+            raise InvalidArgumentError(
+                f"Cannot compile for '{triple or host.triple}': the targets are x86_64-linux-gnu and aarch64-linux-gnu"
+            )
+        architecture = str(match.lastgroup)
+        if cpu == "native":
+            if architecture != host.architecture:
+                raise InvalidArgumentError(f"The native processor is {host.architecture}, not {architecture}")
+            if host.is_x86:
+                return host
+            cpu = "armv8.1-a" if host.has("lse") else "armv8-a"
+        triple, features = f"{architecture}-unknown-linux-{'musl' if match[0].endswith('musl') else 'gnu'}", []
+        for level, added in _LEVELS[architecture].items():
+            features += [f"+{feature}" for feature in added.split()]
+            if cpu in (level, *_MODELS[level].split()):
+                return Target(triple, level if architecture == "x86_64" else "generic", ",".join(features))
+        raise InvalidArgumentError(
+            f"There is no {architecture} processor '{cpu}'. Choose native, or one of {', '.join(_LEVELS[architecture])}"
+        )
+
+    @property
+    def architecture(self) -> str:
+        return self.triple.partition("-")[0]
 
     def has(self, feature: str) -> bool:
         return f",+{feature}," in f",{self.features},"

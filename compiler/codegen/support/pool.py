@@ -135,10 +135,14 @@ def pool_stop(address: Reg) -> None:
         llvm.call("pthread_join", I32, _shares(pool)[number].thread, NULL)
 
 
-@routine(VOID, PTR)
-def after_fork(address: Reg) -> None:
-    """A child process has only the thread that forked: forget the others, and any lock that they held."""
+def forget_threads(address: Reg) -> None:
     threads = Record(Pool, address).threads
     llvm.clear_bytes(address, ctypes.sizeof(Pool))
     Record(Pool, address).threads = threads
+
+
+@routine(VOID, PTR)
+def after_fork(address: Reg) -> None:
+    """A child process has only the thread that forked: forget the others, and any lock that they held."""
+    forget_threads(address)
     heap.unlock_after_fork()

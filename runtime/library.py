@@ -1,0 +1,124 @@
+"""A library that `tflower compile` wrote, as a Python function."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import threading
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tflower.runtime import callbacks, container
+from tflower.runtime.container import Container
+from tflower.runtime.dtypes import Array
+from tflower.runtime.entry import Program
+from tflower.runtime.errors import FailedPreconditionError, InvalidArgumentError
+from tflower.runtime.feeds import as_feeds, in_order
+from tflower.runtime.files import FilePath, read_bytes, translate_os_errors
+from tflower.runtime.program import Manifest, Part, Placed, aligned_bytes
+from tflower.runtime.state import NativeState
+from tflower.runtime.support import Support
+
+
+class _Code(NamedTuple):
+    addresses: Mapping[str, int]
+    support: Support
+
+
+_LOADED: dict[bytes, _Code] = {}
+"""By digest. Code stays loaded, as results point into its heap; libraries that differ only in weights share it."""
+_LOCK = threading.Lock()
+
+
+class Library:
+    """What `load_library` gives. `library(x, y)` takes the `inputs` in order, and gives one array or a tuple.
+
+    It has variables of its own. Any number of threads may call it at once.
+    """
+
+    __slots__ = ("__call__", "__dict__", "__weakref__")  # The slot holds the native entry itself.
+    if TYPE_CHECKING:
+
+        def __call__(self, *values: Any) -> Any: ...
+
+    def __init__(self, program: Program) -> None:
+        ports = program.description.inputs
+        self.inputs: tuple[str, ...] = tuple(port.name for port in ports)
+        self.outputs: tuple[str, ...] = tuple(port.name for port in program.description.outputs)
+        strict = program.function(_never, unwrap=True)
+        entry = program.function(lambda *values: strict(*as_feeds(values, ports)), unwrap=True)
+        setattr(self, "__call__", entry)  # noqa: B010
+
+    def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Array]:
+        """The results, keyed as `outputs` are, for the feeds, keyed as `inputs` are."""
+        results = self(*in_order(feeds or {}, self.inputs))
+        return dict(zip(self.outputs, (results,) if len(self.outputs) == 1 else results))
+
+    def __repr__(self) -> str:
+        return f"<tflower.runtime.Library {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
+
+
+def _never(*values: Any) -> None:
+    raise InvalidArgumentError("The library cannot take these inputs")
+
+
+def load_library(path: FilePath, py_funcs: Mapping[str, Callable[..., Any]] | None = None) -> Library:
+    """Open a .so that `tflower compile` wrote. `py_funcs` binds the tokens of `PyFunc` nodes.
+
+    A library is native code: load only those that you trust.
+    """
+    file = Container(read_bytes(path), os.fspath(path))
+    manifest, py_funcs = file.manifest(), dict(py_funcs or {})
+    code = _load_code(file, manifest)
+    tokens = [site.token for part in manifest.parts for site in part.description.callbacks]
+    callbacks.require_bound(py_funcs, [token for token in tokens if not token.startswith(callbacks.HOST_PREFIX)])
+    weights = file.data[file.sections[container.WEIGHTS]]
+
+    def view(value: Placed | Array) -> Array:
+        return np.ndarray(value.shape, value.dtype.numpy, weights, value.offset) if isinstance(value, Placed) else value
+
+    state = NativeState(code.support, py_funcs, {name: view(value) for name, value in manifest.variables.items()})
+
+    def program(part: Part) -> Program:
+        constants = aligned_bytes(*part.constants.shape)
+        constants[:] = view(part.constants)
+        return Program(part.description, constants, code.addresses[part.symbol], code, state)
+
+    if manifest.initializer:
+        program(manifest.initializer).function(_never)()
+    return Library(program(manifest.main))
+
+
+def _load_code(file: Container, manifest: Manifest) -> _Code:
+    """The system's loader gets a private copy: it would take a rewritten file for the one that it has open.
+
+    The copy has a hole for the weights, which Python keeps as the JIT does, and frees with the model.
+    """
+    if file.kind != container.SHARED_OBJECT:
+        raise InvalidArgumentError(f"'{file.name}' is an object file. Python loads a .so")
+    if (machine := container.MACHINES.get(file.machine, "another machine")) != platform.machine():
+        raise FailedPreconditionError(f"'{file.name}' is compiled for {machine}, and this is {platform.machine()}")
+    hole = file.sections[container.WEIGHTS]
+    before, after = file.data[: hole.start], file.data[hole.stop :]
+    key = hashlib.sha256(bytes(before) + after).digest()
+    with _LOCK, translate_os_errors("load", file.name):
+        if key not in _LOADED:
+            # It stays open, since the loader also takes a path that it has seen for the same library.
+            with open(os.memfd_create("tflower"), "wb", closefd=False) as copy:
+                copy.write(before)
+                copy.seek(hole.stop)
+                copy.write(after)
+                path = f"/proc/self/fd/{copy.fileno()}"
+            _LOADED[key] = _connect(ctypes.CDLL(path), manifest)
+        return _LOADED[key]
+
+
+def _connect(loaded: ctypes.CDLL, manifest: Manifest) -> _Code:
+    table = (ctypes.c_void_p * len(manifest.exports))()
+    loaded[manifest.door](table)
+    addresses = dict(zip(manifest.exports, table))
+    if complaint := ctypes.CFUNCTYPE(ctypes.c_char_p)(addresses[container.COMPLAINT])():
+        raise FailedPreconditionError(complaint.decode())
+    return _Code(addresses, Support(lambda name: addresses[f"tflower_{name}"]))

@@ -1,0 +1,125 @@
+"""A model compiled ahead of time: the files that `tflower compile` writes. Internal."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from tflower.compiler.codegen.c_header import header_text
+from tflower.compiler.codegen.c_interface import OPTIONAL_TOKEN, host_ops, string_ports
+from tflower.compiler.codegen.library import emit_library, stem_of
+from tflower.compiler.codegen.toolchain import Packager
+from tflower.compiler.core import primitives as p
+from tflower.compiler.ir.nodes import Module, Op, Symbol, Value
+from tflower.compiler.ops import OpDef
+from tflower.passes.lower import NeedsInputs
+from tflower.pipeline import Pipeline, Specialization
+from tflower.runtime.callbacks import HOST_PREFIX
+from tflower.runtime.dtypes import Array
+from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
+from tflower.runtime.files import FilePath, write_atomically
+from tflower.runtime.program import Manifest
+from tflower.sources import Source
+
+_ON_BOXES = (f"{HOST_PREFIX}Deferred", f"{HOST_PREFIX}Box")
+"""How the tokens start of the host ops that stand in for an op on a tensor of unknown rank."""
+
+
+def write_library(source: Source, path: FilePath, pipeline: Pipeline) -> list[str]:
+    """Write a .so, .a or .o, and a .h beside it. Gives the warnings."""
+    path = Path(path)
+    stem, packager = stem_of(path.stem), Packager(path.suffix, pipeline.target)
+    main, initializer, variables = _lower(source, pipeline)
+    kernels = pipeline.to_kernels(main), initializer and pipeline.to_kernels(initializer)
+    code, manifest = emit_library(stem, *kernels, variables, pipeline.target)
+    packaged = packager.package(stem, code)
+    with (
+        write_atomically(path.with_suffix(".h")) as header,
+        write_atomically(path, permissions=0o777 if path.suffix == ".so" else 0o666) as library,
+    ):
+        header.write(header_text(stem, manifest, pipeline.target).encode())
+        library.write(packaged)
+    return _warnings(manifest)
+
+
+def _lower(source: Source, pipeline: Pipeline) -> tuple[Module, Module | None, dict[str, Array]]:
+    """The model and its init op, if that can matter to it, in the core dialect; and the checkpoint's values."""
+    if source.untyped:
+        raise InvalidArgumentError(
+            f"Nothing in the graph tells the dtype of '{source.untyped[0]}': feed another tensor"
+        )
+    module, initializer = source.module(), source.initializer()
+    for name, param in zip(source.inputs, module.entry.body.params):
+        if param.is_box:
+            raise InvalidArgumentError(f"The rank of '{name}' is not known. {_give_shape(name)}")
+    variables = source.variables([module, initializer] if initializer else [module])
+    initializer = initializer and pipeline.to_core(pipeline.optimize(initializer))
+    shared = _variables_of(initializer) if initializer else set()
+    main = _to_core(module, pipeline, {name: array for name, array in variables.items() if name not in shared})
+    calls_out = any(op.attrs["token"] != OPTIONAL_TOKEN for op in _callbacks(main))
+    if initializer is None or not (calls_out or shared & _variables_of(main)):
+        return main, None, variables
+    _require_ranks(initializer)
+    return main, initializer, variables
+
+
+def _to_core(module: Module, pipeline: Pipeline, frozen: Mapping[str, Array]) -> Module:
+    optimized, inputs = pipeline.optimize(module), module.entry.inputs
+    for op in optimized.walk():
+        if isinstance(op.kind, OpDef) and any(isinstance(value, Symbol) for value in op.attrs.values()):
+            message = f"{op.kind.type} has a function compiled while it runs, which a library cannot do"
+            raise UnimplementedError(message, node=op.node)
+    try:
+        core = pipeline.to_core(optimized, Specialization(frozen=frozen))
+    except NeedsInputs as need:
+        if need.values:
+            remedy = f"A library cannot be fed '{inputs[min(need.values)]}': make it a constant of the graph"
+        else:
+            name, rank = inputs[min(need.shapes)], module.entry.body.params[min(need.shapes)].rank
+            remedy = f"Give its sizes, as in --shape '{name}={','.join('N' * rank)}'"
+        raise InvalidArgumentError(f"{need.message}. {remedy}", node=need.node) from None
+    _require_ranks(core)
+    return core
+
+
+def _callbacks(module: Module) -> list[Op]:
+    return [op for op in module.walk() if op.kind in (p.CALLBACK, p.PURE_CALLBACK)]
+
+
+def _variables_of(module: Module) -> set[str]:
+    return {op.attrs["name"] for op in module.walk() if op.kind is p.VARIABLE}
+
+
+def _require_ranks(module: Module) -> None:
+    """A library has no compiler to call when a box arrives."""
+    for op in _callbacks(module):
+        if not op.attrs["token"].startswith(_ON_BOXES):
+            continue
+        box = next((operand for operand in op.operands if operand.is_box), None)
+        if box is None:
+            message = "An operand decides this op's code or its result's rank, but is known only at run time"
+            raise UnimplementedError(f"{message}. A library needs it to be a constant", node=op.node)
+        name = _tensor_name(box, op)
+        raise InvalidArgumentError(f"The rank of '{name}' is known only at run time. {_give_shape(name)}", node=op.node)
+
+
+def _tensor_name(box: Value, user: Op) -> str:
+    """A read of a variable bears its reader's name, so the variable is named in its place."""
+    maker = box.op
+    if maker is None:
+        return f"an input of {user.node}"
+    if maker.kind is p.LIST_GET and (variable := maker.operand.defined_by(p.VARIABLE)):
+        return f"{variable.node}:0"
+    return f"{maker.node}:{maker.results.index(box)}"
+
+
+def _give_shape(name: str) -> str:
+    return f"Give it, with ? for a size that varies, as in --shape '{name}=?,3'"
+
+
+def _warnings(manifest: Manifest) -> list[str]:
+    warnings = []
+    if ops := host_ops(manifest.parts):
+        listed = ", ".join(token.removeprefix(HOST_PREFIX) for token in ops)
+        warnings.append(f"The model has host ops, which tflower.runtime.load_library binds and C does not: {listed}")
+    if strings := string_ports(manifest.main.description):
+        warnings.append(f"C cannot pass strings, as {', '.join(map(repr, strings))} needs: use load_library")
+    return warnings
