@@ -116,6 +116,7 @@ class _Choice:
                 self.stored.add(op.result)
         self._fusible = fusible
         self._cheap = self._find_cheap()
+        self._epilogues = self._find_epilogues()
         self._uses: dict[Value, set[_Use]] = defaultdict(set)
         self._sizes: Counter[Value] = Counter()
         self._anchored: set[Value] = set()
@@ -144,6 +145,17 @@ class _Choice:
             if value in cheap or users[value] == 1:
                 costs[value] = cost, sources
         return cheap
+
+    def _find_epilogues(self) -> set[Value]:
+        """The values that a product or a pooling could compute as it stores its own, if it were fused up to there."""
+        is_pointwise = {op: op.kind is p.RESHAPE or bool(op.kind.traits & Trait.ELEMENTWISE) for op in self._fusible.values()}
+        ends = {value for op, flag in is_pointwise.items() if not flag for value in op.operands} | self.stored
+        found: set[Value] = set()
+        for value, op in self._fusible.items():
+            follows = is_pointwise[op] and any(operand in found and operand not in ends for operand in op.operands)
+            if follows or op.kind in (p.DOT, p.REDUCE):
+                found.add(value)
+        return found
 
     def _can_reshape(self, walker: Walker, op: Op) -> bool:
         try:
@@ -176,10 +188,11 @@ class _Choice:
             return False
         if op.kind.traits & Trait.VIEW:
             return True
-        if op.kind in (p.DOT, p.REDUCE):
+        if op.result in self._epilogues:
             root = next(iter(uses)).root
-            is_aligned = root.shape[-1:] == op.result.shape[-1:] and root not in self._anchored
-            return len(uses) == 1 and reading is _Reading.IN_PLACE and is_aligned
+            is_taken = op.kind in (p.DOT, p.REDUCE) and root in self._anchored
+            is_aligned = root.shape[-1:] == op.result.shape[-1:]
+            return len(uses) == 1 and reading is _Reading.IN_PLACE and is_aligned and not is_taken
         if reading >= _Reading.OFTEN:
             return reading is _Reading.OFTEN and op.kind in (p.PAD, p.IOTA)
         return len({use[:2] for use in uses}) == 1 or (op.result in self._cheap and len(uses) <= _MOST_REPEATS)

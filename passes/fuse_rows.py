@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import long_axes, sources
+from tflower.compiler.core.axes import long_axes, reduces_rows, sources
 from tflower.compiler.ir.nodes import KERNEL, Block, Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import Substitution, count_uses
 
@@ -34,6 +34,12 @@ def _sizes(value: Value) -> list[Dim]:
 def _row_length(value: Value, rows: int) -> float:
     rest = _sizes(value)[rows:]
     return math.prod(cast(list[int], rest)) if all(isinstance(size, int) for size in rest) else math.inf
+
+
+def _vectorised(kernel: Op) -> Value:
+    """The value along whose last axis the kernel's vectors lie."""
+    reductions = (op for op in kernel.regions[0].ops if op.kind is p.REDUCE and reduces_rows(op))
+    return next((op.operand for op in reductions), kernel.result)
 
 
 def _aligned_axes(kernel: Op) -> dict[Value, int]:
@@ -66,9 +72,7 @@ class _Group:
         rows = min(self.rows, next((n for n, (a, b) in enumerate([*shared, (0, 1)]) if a != b)))
         rows = min([rows, *(count for value, count in _aligned_axes(kernel).items() if value in self.results)])
         touched = {value for other in self.kernels for value in (*other.operands, other.result) if value.rank}
-        walked = [
-            op.operand for k in (*self.kernels, kernel) for op in k.regions[0].ops if op.kind in (p.STAGE, p.REDUCE)
-        ]
+        walked = [_vectorised(other) for other in (*self.kernels, kernel)]
         while rows and max(_row_length(value, rows) for value in walked) < _SHORTEST_ROW:
             rows -= 1
         count = math.prod(size if isinstance(size, int) else _FEWEST_ROWS for size in _sizes(kernel.result)[:rows])

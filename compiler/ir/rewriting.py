@@ -19,13 +19,14 @@ class Substitution:
 
     def __init__(self) -> None:
         self._new: dict[Value, Value] = {}
+        self._operands: dict[Value, Value] = {}
 
     def __getitem__(self, value: Value) -> Value:
-        return self._new.get(value, value)
+        return self._operands.get(value, self._new.get(value, value))
 
     def rename(self, old: Iterable[Value], new: Iterable[Value]) -> None:
-        """Map values pairwise, and leave the dimensions that they bind as they are."""
-        self._new.update(zip(old, new, strict=True))
+        """Map values pairwise where they are operands. Types and indices keep the old names."""
+        self._operands.update(zip(old, new, strict=True))
 
     def replace(self, old: Iterable[Value], new: Iterable[Value]) -> None:
         """Map values pairwise, and the dimensions that the old ones bind to those of the new."""
@@ -38,7 +39,7 @@ class Substitution:
     def dim(self, dim: Dim) -> Dim:
         if isinstance(dim, int):
             return dim
-        dim = self[dim]
+        dim = self._new.get(dim, dim)
         return dim if dim.known is None or dim.known < 0 else int(dim.known)
 
     def type(self, type: Type) -> Type:

@@ -11,7 +11,8 @@ from tflower.compiler.codegen.target import Target
 from tflower.compiler.core.interpreter import Interpreter
 from tflower.compiler.ir.builder import building
 from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, Type, Value
-from tflower.compiler.ir.verifier import verify
+from tflower.compiler.ir.printer import print_module
+from tflower.compiler.ir.verifier import MalformedIR, verify
 from tflower.compiler.ops import OPS
 from tflower.executable import State
 from tflower.loading import load_program
@@ -64,14 +65,19 @@ def interpret(module, *arrays, dynamic=False, py_funcs=None, host=None, variable
     return Interpreter(lower_for(module, arrays, dynamic), bind, variables).run(*arrays)
 
 
+def _verify_after(name, module, seconds):
+    try:
+        verify(module)
+    except MalformedIR as error:
+        raise AssertionError(f"after {name}: {error}\n{print_module(module, elide=True)}") from None
+
+
 def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, options=None, target=None):
     """Compile `module` for these arrays, for the host or a `target` that it can run, and run it."""
     arrays = [np.require(x, requirements="C") for x in arrays]
-    pipeline = Pipeline(OptimizerOptions.of(options), target or Target.host())
+    pipeline = Pipeline(OptimizerOptions.of(options), target or Target.host(), _verify_after)
     core = pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic))
-    verify(core)
-    verify(pipeline.to_kernels(core))
-    unit, description, constants = pipeline.to_llvm(core)
+    unit, description, constants = pipeline.to_llvm(pipeline.to_kernels(core))
     entry = Entry(translate(str(unit), unit.target), description.to_json().encode(), constants)
     state = state or State(py_funcs)
     return list(load_program(entry, state).function(miss=None)(*arrays))
