@@ -47,6 +47,14 @@ def map_elements(
     return [close_box(result, sizes) for result in function(elements, *others)]
 
 
+def zeros_like(x: Value) -> Value:
+    return map_elements(lambda ranked: [core.zeros(ranked.shape, x.dtype)], [x])[0]
+
+
+def add(x: Value, y: Value) -> Value:
+    return map_elements(lambda x, y: [x + y], [x, y])[0]
+
+
 def rows(x: Value) -> tuple[Dim, Callable[[Dim], Value]]:
     """The size of the first axis, and a function that gives `x` at a position of it."""
     message = "The tensor must be at least a vector, but is a scalar"

@@ -90,7 +90,7 @@ class Elements:
 
         def zeros() -> list[Value]:
             if self.shape is None:
-                return boxes.map_elements(lambda x: [core.zeros(x.shape, x.dtype)], [self.get(self._any_written())])
+                return [boxes.zeros_like(self.get(self._any_written()))]
             return [core.zeros(self.common_shape() if shape is None else shape, self.dtype)]
 
         return core.cond(self.has(position), lambda: [self.get(position)], zeros)[0]

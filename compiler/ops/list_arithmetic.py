@@ -7,17 +7,20 @@ from tflower.compiler.ops.elements import each
 from tflower.runtime import dtypes
 
 
+def _may_hold_any(handle: Value) -> bool:
+    held = core.contents(handle)
+    held.was_read = True  # So a loop that writes to it later is lowered again.
+    return held.is_set
+
+
 def zeros_like_list(handle: Value) -> Value:
     result = core.list_new(core.list_size(handle), core.contents(handle))
 
     def zero(i: Value) -> None:
         x = core.list_get(handle, i)
-        zeros = (
-            [zeros_like_list(x)] if x.contents else boxes.map_elements(lambda x: [core.zeros(x.shape, x.dtype)], [x])
-        )
-        core.list_set(result, i, *zeros)
+        core.list_set(result, i, zeros_like_list(x) if x.contents else boxes.zeros_like(x))
 
-    if core.element_shape(handle) is not None or core.contents(handle).is_set:
+    if _may_hold_any(handle):
         each(core.list_size(handle), lambda i: core.when(core.list_has(handle, i), lambda: zero(i)))
     return result
 
@@ -28,7 +31,7 @@ shapes.ZEROS_OF[dtypes.variant] = zeros_like_list
 def add_lists(a: Value, b: Value) -> Value:
     size = core.list_size(b)
     core.agree([core.list_size(a)], [size], "Trying to add two lists of tensors with different lengths: {} vs. {}")
-    if core.element_shape(b) is None and not core.contents(b).is_set:
+    if not _may_hold_any(b):
         return a
     total = core.list_copy(a)
     core.contents(total).absorb(core.contents(b))
@@ -38,9 +41,9 @@ def add_lists(a: Value, b: Value) -> Value:
 
         def both() -> list[Value]:
             x = core.list_get(total, i)
-            return [add_lists(x, y)] if x.contents else boxes.map_elements(lambda x, y: [x + y], [x, y])
+            return [add_lists(x, y) if x.contents else boxes.add(x, y)]
 
-        core.list_set(total, i, *core.cond(core.list_has(total, i), both, lambda: [y]))
+        core.list_set(total, i, core.cond(core.list_has(total, i), both, lambda: [y])[0])
 
     each(size, lambda i: core.when(core.list_has(b, i), lambda: add(i)))
     return total

@@ -262,7 +262,7 @@ def multinomial(
     logits: Value, count: Value, *, seed: int = 0, seed2: int = 0, output_dtype: DType = dtypes.int64
 ) -> Value:
     samples = core.dim(count)
-    reserved = (logits.shape[0], _block_count((samples,), WORDS), WORDS, 2 if logits.dtype.size == 8 else 1)
+    reserved = (logits.shape[0], _block_count((samples,), WORDS), WORDS, 2)  # A sample takes two words.
     return _multinomial(logits, samples, _reserve(reserved, seed, seed2), output_dtype)
 
 

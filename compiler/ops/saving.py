@@ -47,7 +47,7 @@ def save_whole(prefix: Value, names: Value, tensors: list[Value]) -> None:
 def write_tensors(host: Host, prefix: Array, names: Array, slices: Array, *tensors: Array) -> None:
     if any(slices.flat):
         raise UnimplementedError("Partitioned variables can be restored, but not saved")
-    write_checkpoint(*_texts(prefix), dict(zip(_texts(names), tensors)))
+    write_checkpoint(os.fsdecode(prefix.item()), dict(zip(_texts(names), tensors)))
 
 
 @op(
@@ -76,7 +76,7 @@ def restore_one(prefix: Value, name: Value, part: Value | None = None, *, dt: DT
 def read_tensors(
     host: Host, prefix: Array, names: Array, slices: Array, *, dtypes: tuple[DType, ...]
 ) -> tuple[Array, ...]:
-    checkpoint = read_checkpoint(*_texts(prefix))
+    checkpoint = read_checkpoint(os.fsdecode(prefix.item()))
     for name, dtype in zip(_texts(names), dtypes):
         if (stored := checkpoint.dtype(name)) is not dtype:
             raise InvalidArgumentError(f"The checkpoint's '{name}' is {stored.name}, but {dtype.name} is expected")

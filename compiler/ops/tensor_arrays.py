@@ -117,7 +117,7 @@ def _store(handle: Value, position: Dim, value: Value) -> None:
     core.contents(handle).include(core.refine(value, static_part(elements.hint)).type.shape)
 
     def total() -> list[Value]:
-        return boxes.map_elements(lambda x, y: [x + y], [elements.get(position), value])
+        return [boxes.add(elements.get(position), value)]
 
     elements.set(position, *core.cond(elements.has(position), total, lambda: [value]))
 

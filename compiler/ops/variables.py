@@ -210,9 +210,8 @@ for _verb in (*_COMBINERS, "Div"):
 
 @wraps(slicing.tensor_strided_slice_update)
 def _strided_slice_assign(handle: Value, *operands: Value, **masks: int) -> None:
-    *bounds, value = operands
-    vectors = [core.refine(bound, (None,)) for bound in bounds]
-    write(handle, slicing.tensor_strided_slice_update(read(handle), *(*vectors, value), **masks))
+    begin, end, strides = (core.refine(bound, (None,)) for bound in operands[:3])
+    write(handle, slicing.tensor_strided_slice_update(read(handle), begin, end, strides, operands[3], **masks))
 
 
 _define("StridedSliceAssign", "begin: Index, end: Index, strides: Index, value: T", _strided_slice_assign)

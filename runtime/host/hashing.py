@@ -55,8 +55,8 @@ def _chain(first: int, second: int) -> int:
 
 @host_op("HashBucket")
 def hash_bucket(host: Host, strings: Array, *, method: str, buckets: int, key: Sequence[int] = ()) -> Array:
-    function = {"farm": fingerprint, "murmur": _murmur, "keyed": partial(_keyed, key)}[method]
-    return map_strings(lambda string: function(string) % buckets, strings, dtype=dtypes.int64)
+    hashes: dict[str, Callable[[bytes], int]] = {"farm": fingerprint, "murmur": _murmur, "keyed": partial(_keyed, key)}
+    return map_strings(lambda string: hashes[method](string) % buckets, strings, dtype=dtypes.int64)
 
 
 @host_op("Fingerprint")

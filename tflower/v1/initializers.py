@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tflower.compiler.graph import Tensor, TensorShape, raw
+from tflower.compiler.graph import Tensor, TensorShape, convert_to_tensor, raw
 from tflower.compiler.graph import constant as constant_tensor
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -161,7 +161,7 @@ class Identity(Initializer):
     def _make(self, shape: Any, dtype: DType) -> Tensor:
         if len(shape) != 2:
             raise ValueError(f"An identity matrix must be two-dimensional, not of shape {shape}")
-        return self.gain * linalg.eye(shape[0], shape[1], dtype=dtype)
+        return convert_to_tensor(self.gain * linalg.eye(shape[0], shape[1], dtype=dtype))
 
 
 zeros, ones, constant, orthogonal, identity = Zeros, Ones, Constant, Orthogonal, Identity

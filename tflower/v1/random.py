@@ -1,4 +1,4 @@
-"""`tf.random`. With the same graph and op seeds, the numbers are TensorFlow's."""
+"""`tf.random`. An op that has a seed of its own gives the numbers that it gives in TensorFlow."""
 
 from collections.abc import Callable
 from functools import partial

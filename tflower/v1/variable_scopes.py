@@ -211,13 +211,12 @@ def get_variable(
     options |= {"shape": shape, "dtype": dtype, "trainable": trainable is None or trainable}
     options |= {"collections": collections, "validate_shape": validate_shape}
     getter = custom_getter or scope.custom_getter
-    return (partial(getter, _find_or_create) if getter else _find_or_create)(scope.path(name), **options)
+    return (partial(getter, _find_or_create) if getter else _find_or_create)(name=scope.path(name), **options)
 
 
 def get_local_variable(*args: Any, collections: Sequence[Any] = (), **options: Any) -> Any:
-    return get_variable(
-        *args, **options | {"trainable": False, "collections": [*(collections or ()), GraphKeys.LOCAL_VARIABLES]}
-    )
+    options |= {"trainable": False, "collections": [*(collections or ()), GraphKeys.LOCAL_VARIABLES]}
+    return get_variable(*args, **options)
 
 
 def _find_or_create(

@@ -11,6 +11,7 @@ from tflower.v1.framework import GraphKeys, group
 from tflower.v1.gradients import gradients
 from tflower.v1.variable_scopes import get_variable_scope, variable_scope
 from tflower.v1.variables import Variable
+from tflower.v1.wrapping import apply
 
 GradientPairs = Iterable[tuple[Any, Variable]]
 
@@ -32,7 +33,7 @@ def filled_like(primary: Any, value: Any) -> Callable[[], Tensor]:
         is_known = primary.shape.is_fully_defined()
         shape = primary.shape if is_known else arrays.shape(getattr(primary, "initial_value", primary))
         sizes = convert_to_tensor(shape, preferred_dtype=dtypes.int32)
-        return arrays.fill(sizes, convert_to_tensor(value, primary.dtype))
+        return apply("Fill", sizes, convert_to_tensor(value, primary.dtype))
 
     return make
 

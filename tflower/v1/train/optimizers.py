@@ -33,7 +33,7 @@ class _Fused(Optimizer):
 
     def _apply_dense(self, grad: Tensor, var: Variable) -> Any:
         definition = OPS[f"{'Resource' * var.is_resource}Apply{self._rule}"]
-        given = {"var": var, "delta" if "alpha" in self._inputs else "grad": grad}
+        given: dict[str, Any] = {"var": var, "delta" if "alpha" in self._inputs else "grad": grad}
         given |= {key: self._slots[name][var] for key, (name, _) in self._slot_inputs.items()}
         for key, value in self._scalars().items():
             is_attribute = key in definition.parameters

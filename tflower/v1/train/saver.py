@@ -19,7 +19,7 @@ from tflower.v1.wrapping import apply
 def _named(var_list: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:
     if isinstance(var_list, Mapping):
         return dict(sorted(var_list.items()))
-    items = dict.fromkeys(var_list)
+    items: dict[Any, None] = dict.fromkeys(var_list)
     named = {getattr(item, "op", item).name: item for item in items}
     if len(named) < len(items):
         raise ValueError("At least two variables have the same name")
