@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tflower.compiler.gradients.common import Gradients, cast, scalar, shape_of
+from tflower.compiler.gradients.common import Gradients, cast, ops, scalar, shape_of
 from tflower.compiler.gradients.movement import only_first
 from tflower.compiler.gradients.registry import gradient
-from tflower.compiler.graph import Operation, Tensor, build, constant_value, raw
+from tflower.compiler.graph import Operation, Tensor, build, constant_value
 from tflower.runtime import dtypes
 
 
@@ -14,26 +14,26 @@ def _row_count(x: Tensor) -> Tensor:
 
 
 def _product(sizes: Tensor) -> Tensor:
-    return raw.Prod(sizes, 0)
+    return ops.Prod(sizes, 0)
 
 
 @gradient("Gather GatherV2")
 def _gather(op: Operation, grad: Tensor) -> Gradients:
     x, indices, *axis = op.inputs
     if not axis or constant_value(axis[0]) == 0:
-        return only_first(op, raw.UnsortedSegmentSum(grad, indices, _row_count(x)))
-    shape, along, batch = shape_of(x), cast(axis[0], dtypes.int32) % raw.Rank(x), op.attrs["batch_dims"]
-    batch = batch + raw.Rank(indices) if batch < 0 else batch
+        return only_first(op, ops.UnsortedSegmentSum(grad, indices, _row_count(x)))
+    shape, along, batch = shape_of(x), cast(axis[0], dtypes.int32) % ops.Rank(x), op.attrs["batch_dims"]
+    batch = batch + ops.Rank(indices) if batch < 0 else batch
     batches, outer, inner = map(_product, (shape[:batch], shape[batch:along], shape[along + 1 :]))
     size, count = shape[along], _product(shape_of(indices)[batch:])
     # With the indexed axis next to the batch, the two number the rows of a matrix.
-    rows = raw.Transpose(raw.Reshape(grad, [batches, outer, count, inner]), [0, 2, 1, 3])
-    offsets = raw.ExpandDims(raw.Range(0, batches, 1) * size, 1)
-    sums = raw.UnsortedSegmentSum(
-        rows, raw.Reshape(cast(indices, dtypes.int32), [batches, count]) + offsets, batches * size
+    rows = ops.Transpose(ops.Reshape(grad, [batches, outer, count, inner]), [0, 2, 1, 3])
+    offsets = ops.ExpandDims(ops.Range(0, batches, 1) * size, 1)
+    sums = ops.UnsortedSegmentSum(
+        rows, ops.Reshape(cast(indices, dtypes.int32), [batches, count]) + offsets, batches * size
     )
     return only_first(
-        op, raw.Reshape(raw.Transpose(raw.Reshape(sums, [batches, size, outer, inner]), [0, 2, 1, 3]), shape)
+        op, ops.Reshape(ops.Transpose(ops.Reshape(sums, [batches, size, outer, inner]), [0, 2, 1, 3]), shape)
     )
 
 
@@ -44,27 +44,27 @@ def _policy(op: Operation) -> dict[str, Any]:
 @gradient("GatherNd")
 def _gather_nd(op: Operation, grad: Tensor) -> Gradients:
     x, indices = op.inputs
-    return [raw.ScatterNd(indices, grad, shape_of(x, indices.dtype), **_policy(op)), None]
+    return [ops.ScatterNd(indices, grad, shape_of(x, indices.dtype), **_policy(op)), None]
 
 
 @gradient("ScatterNd")
 def _scatter_nd(op: Operation, grad: Tensor) -> Gradients:
-    return [None, raw.GatherNd(grad, op.inputs[0], **_policy(op)), None]
+    return [None, ops.GatherNd(grad, op.inputs[0], **_policy(op)), None]
 
 
 @gradient("TensorScatterUpdate TensorScatterAdd TensorScatterSub ScatterNdNonAliasingAdd")
 @gradient("InplaceUpdate InplaceAdd InplaceSub")
 def _tensor_scatter(op: Operation, grad: Tensor) -> Gradients:
     indices = op.inputs[1]
-    indices = raw.ExpandDims(indices % _row_count(grad), 1) if op.type.startswith("Inplace") else indices
-    taken = raw.GatherNd(grad, indices, **_policy(op))
+    indices = ops.ExpandDims(indices % _row_count(grad), 1) if op.type.startswith("Inplace") else indices
+    taken = ops.GatherNd(grad, indices, **_policy(op))
     if op.type.endswith("Update"):
-        grad = raw.TensorScatterUpdate(grad, indices, raw.ZerosLike(taken), **_policy(op))
+        grad = ops.TensorScatterUpdate(grad, indices, ops.ZerosLike(taken), **_policy(op))
     return [grad, None, -taken if op.type.endswith("Sub") else taken]
 
 
 def _ones_where_equal(x: Tensor, y: Tensor) -> Tensor:
-    return cast(raw.Equal(x, y), x.dtype)
+    return cast(ops.Equal(x, y), x.dtype)
 
 
 @gradient("TensorScatterMin TensorScatterMax")
@@ -73,27 +73,27 @@ def _tensor_scatter_extreme(op: Operation, grad: Tensor) -> Gradients:
     (x, indices, updates), result = op.inputs, op.outputs[0]
     of_x, of_updates = (
         _ones_where_equal(x, result),
-        _ones_where_equal(updates, raw.GatherNd(result, indices, **_policy(op))),
+        _ones_where_equal(updates, ops.GatherNd(result, indices, **_policy(op))),
     )
-    share = grad / raw.TensorScatterAdd(of_x, indices, of_updates, **_policy(op))
-    return [of_x * share, None, of_updates * raw.GatherNd(share, indices, **_policy(op))]
+    share = grad / ops.TensorScatterAdd(of_x, indices, of_updates, **_policy(op))
+    return [of_x * share, None, of_updates * ops.GatherNd(share, indices, **_policy(op))]
 
 
 @gradient("DynamicStitch ParallelDynamicStitch")
 def _dynamic_stitch(op: Operation, grad: Tensor) -> Gradients:
     count = len(op.inputs) // 2
-    return [*[None] * count, *(raw.GatherV2(grad, indices, 0) for indices in op.inputs[:count])]
+    return [*[None] * count, *(ops.GatherV2(grad, indices, 0) for indices in op.inputs[:count])]
 
 
 def _spread(op: Operation, values: Tensor) -> Tensor:
     """For each row that a segment reduction took, the value of its segment; zeros for one that it left out."""
-    zeros = raw.BroadcastTo(scalar(0, values), raw.ConcatV2([[1], shape_of(values)[1:]], 0))
-    return raw.GatherV2(raw.ConcatV2([zeros, values], 0), raw.Maximum(op.inputs[1] + 1, 0), 0)
+    zeros = ops.BroadcastTo(scalar(0, values), ops.ConcatV2([[1], shape_of(values)[1:]], 0))
+    return ops.GatherV2(ops.ConcatV2([zeros, values], 0), ops.Maximum(op.inputs[1] + 1, 0), 0)
 
 
 def _combine(op: Operation, rows: Tensor, combiner: str = "Sum") -> Tensor:
     """Reduce other rows by the same segments."""
-    return build(f"UnsortedSegment{combiner}", rows, op.inputs[1], _row_count(op.outputs[0]))
+    return ops[f"UnsortedSegment{combiner}"](rows, op.inputs[1], _row_count(op.outputs[0]))
 
 
 @gradient("SegmentSum SegmentSumV2 UnsortedSegmentSum")
@@ -103,13 +103,13 @@ def _segment_sum(op: Operation, grad: Tensor) -> Gradients:
 
 @gradient("SegmentMean")
 def _segment_mean(op: Operation, grad: Tensor) -> Gradients:
-    return only_first(op, _spread(op, raw.DivNoNan(grad, _combine(op, raw.OnesLike(op.inputs[0])))))
+    return only_first(op, _spread(op, ops.DivNoNan(grad, _combine(op, ops.OnesLike(op.inputs[0])))))
 
 
 @gradient("SegmentMin SegmentMax SegmentMinV2 SegmentMaxV2 UnsortedSegmentMin UnsortedSegmentMax")
 def _segment_extreme(op: Operation, grad: Tensor) -> Gradients:
     chosen = _ones_where_equal(op.inputs[0], _spread(op, op.outputs[0]))
-    return only_first(op, chosen * _spread(op, raw.DivNoNan(grad, _combine(op, chosen))))
+    return only_first(op, chosen * _spread(op, ops.DivNoNan(grad, _combine(op, chosen))))
 
 
 @gradient("SegmentProd SegmentProdV2 UnsortedSegmentProd")
@@ -134,7 +134,7 @@ def _sparse_segment(op: Operation, grad: Tensor) -> Gradients:
 @gradient(_sparse_segment_ops("Grad", "GradV2"))
 def _sparse_segment_grad(op: Operation, grad: Tensor, *_: Tensor) -> Gradients:
     inner, indices, ids, rows = op.inputs
-    dense = raw.UnsortedSegmentSum(grad, op.outputs[1], rows) if op.type.endswith("V2") else grad
+    dense = ops.UnsortedSegmentSum(grad, op.outputs[1], rows) if op.type.endswith("V2") else grad
     forward = op.type.partition("Grad")[0] + "WithNumSegments"
     return only_first(op, build(forward, dense, indices, ids, _row_count(inner)))
 
@@ -142,12 +142,12 @@ def _sparse_segment_grad(op: Operation, grad: Tensor, *_: Tensor) -> Gradients:
 @gradient("TopK TopKV2")
 def _top_k(op: Operation, grad: Tensor, _: Tensor) -> Gradients:
     shape = shape_of(op.inputs[0])
-    starts = raw.Reshape(raw.Range(0, _product(shape[:-1]), 1) * shape[-1], shape[:-1])
-    places = raw.ExpandDims(starts, -1) + cast(op.outputs[1], dtypes.int32)
-    return only_first(op, raw.Reshape(raw.UnsortedSegmentSum(grad, places, _product(shape)), shape))
+    starts = ops.Reshape(ops.Range(0, _product(shape[:-1]), 1) * shape[-1], shape[:-1])
+    places = ops.ExpandDims(starts, -1) + cast(op.outputs[1], dtypes.int32)
+    return only_first(op, ops.Reshape(ops.UnsortedSegmentSum(grad, places, _product(shape)), shape))
 
 
 @gradient("NthElement")
 def _nth_element(op: Operation, grad: Tensor) -> Gradients:
-    chosen = _ones_where_equal(op.inputs[0], raw.ExpandDims(op.outputs[0], -1))
-    return [chosen * raw.ExpandDims(grad / raw.Sum(chosen, -1), -1), None]
+    chosen = _ones_where_equal(op.inputs[0], ops.ExpandDims(op.outputs[0], -1))
+    return [chosen * ops.ExpandDims(grad / ops.Sum(chosen, -1), -1), None]

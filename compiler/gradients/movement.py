@@ -1,6 +1,6 @@
 """Gradients of the ops that reshape, slice, join, reorder and pad: each moves the gradient back."""
 
-from tflower.compiler.gradients.common import Gradients, conjugate, shape_of, unbroadcast
+from tflower.compiler.gradients.common import Gradients, conjugate, ops, shape_of, unbroadcast
 from tflower.compiler.gradients.registry import gradient, no_gradient
 from tflower.compiler.graph import Operation, Tensor, build, raw
 from tflower.runtime import dtypes
@@ -13,17 +13,17 @@ def only_first(op: Operation, grad: Tensor) -> Gradients:
 
 
 def _total(x: Tensor) -> Tensor:
-    return raw.Sum(raw.Reshape(x, [-1]), 0)
+    return ops.Sum(ops.Reshape(x, [-1]), 0)
 
 
 @gradient("Reshape Squeeze ExpandDims")
 def _reshape(op: Operation, grad: Tensor) -> Gradients:
-    return only_first(op, raw.Reshape(grad, shape_of(op.inputs[0])))
+    return only_first(op, ops.Reshape(grad, shape_of(op.inputs[0])))
 
 
 @gradient("Fill")
 def _fill(op: Operation, grad: Tensor) -> Gradients:
-    return [None, raw.Reshape(_total(grad), shape_of(op.inputs[1]))]
+    return [None, ops.Reshape(_total(grad), shape_of(op.inputs[1]))]
 
 
 @gradient("BroadcastTo")
@@ -35,7 +35,7 @@ def _broadcast_to(op: Operation, grad: Tensor) -> Gradients:
 def _slice(op: Operation, grad: Tensor) -> Gradients:
     x, begin, _ = op.inputs
     end = begin + shape_of(grad, begin.dtype)
-    return only_first(op, raw.StridedSliceGrad(shape_of(x, begin.dtype), begin, end, raw.OnesLike(begin), grad))
+    return only_first(op, ops.StridedSliceGrad(shape_of(x, begin.dtype), begin, end, ops.OnesLike(begin), grad))
 
 
 def _masks(op: Operation) -> dict[str, int]:
@@ -45,24 +45,24 @@ def _masks(op: Operation) -> dict[str, int]:
 @gradient("StridedSlice")
 def _strided_slice(op: Operation, grad: Tensor) -> Gradients:
     x, *bounds = op.inputs
-    return only_first(op, raw.StridedSliceGrad(shape_of(x, bounds[0].dtype), *bounds, grad, **_masks(op)))
+    return only_first(op, ops.StridedSliceGrad(shape_of(x, bounds[0].dtype), *bounds, grad, **_masks(op)))
 
 
 @gradient("StridedSliceGrad")
 def _strided_slice_grad(op: Operation, grad: Tensor) -> Gradients:
-    return [None, None, None, None, raw.StridedSlice(grad, *op.inputs[1:4], **_masks(op))]
+    return [None, None, None, None, ops.StridedSlice(grad, *op.inputs[1:4], **_masks(op))]
 
 
 @gradient("TensorStridedSliceUpdate")
 def _strided_slice_update(op: Operation, grad: Tensor) -> Gradients:
     _, *bounds, value = op.inputs
-    part = raw.StridedSlice(grad, *bounds, **_masks(op))
-    part = raw.BroadcastTo(part, raw.BroadcastArgs(shape_of(part), shape_of(value)))  # The value may have more axes.
-    return [raw.TensorStridedSliceUpdate(grad, *bounds, 0, **_masks(op)), None, None, None, unbroadcast(part, value)]
+    part = ops.StridedSlice(grad, *bounds, **_masks(op))
+    part = ops.BroadcastTo(part, ops.BroadcastArgs(shape_of(part), shape_of(value)))  # The value may have more axes.
+    return [ops.TensorStridedSliceUpdate(grad, *bounds, 0, **_masks(op)), None, None, None, unbroadcast(part, value)]
 
 
 def _split_like(grad: Tensor, parts: tuple[Tensor, ...], axis: Tensor) -> Gradients:
-    axis = axis if axis.dtype.base_dtype is dtypes.int32 else raw.Cast(axis, DstT=dtypes.int32)
+    axis = axis if axis.dtype.base_dtype is dtypes.int32 else ops.Cast(axis, DstT=dtypes.int32)
     sizes = [shape_of(part)[axis] for part in parts]
     return list(raw.SplitV(grad, sizes, axis, num_split=len(parts)))
 
@@ -89,11 +89,11 @@ def _pack(op: Operation, grad: Tensor) -> Gradients:
 
 @gradient("Unpack")
 def _unpack(op: Operation, *grads: Tensor) -> Gradients:
-    return [raw.Pack(grads, axis=op.attrs["axis"])]
+    return [ops.Pack(grads, axis=op.attrs["axis"])]
 
 
 def _joined(grads: tuple[Tensor, ...], axis: Tensor) -> Tensor:
-    return raw.ConcatV2(grads, axis) if len(grads) > 1 else grads[0]
+    return ops.ConcatV2(grads, axis) if len(grads) > 1 else grads[0]
 
 
 @gradient("Split")
@@ -109,26 +109,26 @@ def _split_sizes(op: Operation, *grads: Tensor) -> Gradients:
 @gradient("Transpose ConjugateTranspose")
 def _transpose(op: Operation, grad: Tensor) -> Gradients:
     order = op.inputs[1]
-    moved = raw.Transpose(grad, raw.InvertPermutation(order % raw.Size(order, out_type=order.dtype.base_dtype)))
+    moved = ops.Transpose(grad, ops.InvertPermutation(order % ops.Size(order, out_type=order.dtype.base_dtype)))
     return [moved if op.type == "Transpose" else conjugate(moved), None]
 
 
 @gradient("Tile")
 def _tile(op: Operation, grad: Tensor) -> Gradients:
     x, multiples = op.inputs
-    paired = raw.Reshape(raw.Pack([multiples, shape_of(x, multiples.dtype)], axis=1), [-1])
-    return [raw.Sum(raw.Reshape(grad, paired), raw.Range(0, raw.Size(paired), 2)), None]
+    paired = ops.Reshape(ops.Pack([multiples, shape_of(x, multiples.dtype)], axis=1), [-1])
+    return [ops.Sum(ops.Reshape(grad, paired), ops.Range(0, ops.Size(paired), 2)), None]
 
 
 @gradient("Roll")
 def _roll(op: Operation, grad: Tensor) -> Gradients:
-    return only_first(op, raw.Roll(grad, -op.inputs[1], op.inputs[2]))
+    return only_first(op, ops.Roll(grad, -op.inputs[1], op.inputs[2]))
 
 
 @gradient("Pad PadV2")
 def _pad(op: Operation, grad: Tensor) -> Gradients:
     x, paddings, *fill = op.inputs
-    inside = raw.Slice(grad, paddings[:, 0], shape_of(x, paddings.dtype))
+    inside = ops.Slice(grad, paddings[:, 0], shape_of(x, paddings.dtype))
     return [inside, None, *(_total(grad) - _total(inside) for _ in fill)]
 
 
@@ -157,16 +157,16 @@ def _band(op: Operation, position: int) -> dict[str, object]:
 
 @gradient("MatrixDiag BatchMatrixDiag MatrixDiagV2 MatrixDiagV3")
 def _matrix_diag(op: Operation, grad: Tensor) -> Gradients:
-    return only_first(op, raw.MatrixDiagPartV3(grad, padding_value=0, **_band(op, 1)))
+    return only_first(op, ops.MatrixDiagPartV3(grad, padding_value=0, **_band(op, 1)))
 
 
 @gradient("MatrixDiagPart BatchMatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")
 def _matrix_diag_part(op: Operation, grad: Tensor) -> Gradients:
-    return only_first(op, raw.MatrixSetDiagV3(raw.ZerosLike(op.inputs[0]), grad, **_band(op, 1)))
+    return only_first(op, ops.MatrixSetDiagV3(ops.ZerosLike(op.inputs[0]), grad, **_band(op, 1)))
 
 
 @gradient("MatrixSetDiag BatchMatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3")
 def _matrix_set_diag(op: Operation, grad: Tensor) -> Gradients:
-    diagonals = raw.MatrixDiagPartV3(grad, padding_value=0, **_band(op, 2))
-    rest = raw.MatrixSetDiagV3(grad, raw.ZerosLike(diagonals), **_band(op, 2))
+    diagonals = ops.MatrixDiagPartV3(grad, padding_value=0, **_band(op, 2))
+    rest = ops.MatrixSetDiagV3(grad, ops.ZerosLike(diagonals), **_band(op, 2))
     return [rest, diagonals, *[None] * (len(op.inputs) - 2)]

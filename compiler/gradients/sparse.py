@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from tflower.compiler.gradients.common import Gradients, cast, conjugate, is_differentiable, shape_of
+from tflower.compiler.gradients.common import Gradients, cast, conjugate, is_differentiable, ops, shape_of
 from tflower.compiler.gradients.registry import gradient
 from tflower.compiler.graph import Operation, Tensor, get_default_graph, raw
 from tflower.runtime import dtypes
@@ -10,12 +10,12 @@ from tflower.runtime import dtypes
 
 def _numbered(x: Tensor, first: Tensor | int = 0) -> Tensor:
     """A tensor of the same shape that counts the elements."""
-    return raw.Reshape(raw.Range(0, raw.Size(x), 1) + first, shape_of(x))
+    return ops.Reshape(ops.Range(0, ops.Size(x), 1) + first, shape_of(x))
 
 
 def _collected(grad: Tensor, numbers: Tensor, x: Tensor) -> Tensor:
     """For each element of `x`, the sum of the gradient wherever its number is."""
-    return raw.Reshape(raw.UnsortedSegmentSum(grad, numbers, raw.Size(x)), shape_of(x))
+    return ops.Reshape(ops.UnsortedSegmentSum(grad, numbers, ops.Size(x)), shape_of(x))
 
 
 @gradient("SparseToDense SparseReorder SparseConcat SparseSlice SparseSplit SparseFillEmptyRows DynamicPartition")
@@ -23,21 +23,21 @@ def _collected(grad: Tensor, numbers: Tensor, x: Tensor) -> Tensor:
 def _moved(op: Operation, *grads: Tensor) -> Gradients:
     """These ops never look at the values that they move. Run on the values' numbers, they tell where each went."""
     places = [place for place, x in enumerate(op.inputs) if is_differentiable(x)]
-    sizes = [raw.Size(op.inputs[place]) for place in places]
+    sizes = [ops.Size(op.inputs[place]) for place in places]
     numbers = {place: _numbered(op.inputs[place], first) for place, first in zip(places, accumulate(sizes, initial=0))}
     dtype = op.inputs[places[0]].dtype.base_dtype
     attrs = {name: dtypes.int32 if value is dtype else value for name, value in op.attrs.items()}
     replay = get_default_graph().create_op(op.type, [numbers.get(i, x) for i, x in enumerate(op.inputs)], attrs=attrs)
     moves = zip(op.outputs, grads, replay.outputs)
-    sums = raw.AddN([raw.UnsortedSegmentSum(grad, to, sum(sizes)) for y, grad, to in moves if is_differentiable(y)])
+    sums = ops.AddN([ops.UnsortedSegmentSum(grad, to, sum(sizes)) for y, grad, to in moves if is_differentiable(y)])
     parts = dict(zip(places, raw.SplitV(sums, sizes, 0, num_split=len(sizes))))
-    return [raw.Reshape(parts[place], shape_of(x)) if place in parts else None for place, x in enumerate(op.inputs)]
+    return [ops.Reshape(parts[place], shape_of(x)) if place in parts else None for place, x in enumerate(op.inputs)]
 
 
 def _at_entries(indices: Tensor, shape: Tensor, dense: Tensor) -> Tensor:
     """The elements of a dense tensor, broadcast to `shape`, at the indices."""
-    zeros = raw.Fill(shape_of(indices)[:1], raw.Cast(0, DstT=dense.dtype.base_dtype))
-    return raw.SparseDenseCwiseAdd(indices, zeros, shape, dense)
+    zeros = ops.Fill(shape_of(indices)[:1], ops.Cast(0, DstT=dense.dtype.base_dtype))
+    return ops.SparseDenseCwiseAdd(indices, zeros, shape, dense)
 
 
 @gradient("SparseDenseCwiseAdd SparseDenseCwiseMul SparseDenseCwiseDiv")
@@ -53,18 +53,18 @@ def _with_dense(op: Operation, grad: Tensor) -> Gradients:
 
 @gradient("SparseTensorDenseAdd")
 def _dense_add(op: Operation, grad: Tensor) -> Gradients:
-    return [None, raw.GatherNd(grad, op.inputs[0]), None, grad]
+    return [None, ops.GatherNd(grad, op.inputs[0]), None, grad]
 
 
 @gradient("SparseTensorDenseMatMul")
 def _dense_matmul(op: Operation, grad: Tensor) -> Gradients:
     (indices, values, shape, b), adjoint_a, adjoint_b = op.inputs, op.attrs["adjoint_a"], op.attrs["adjoint_b"]
-    of_b = raw.SparseTensorDenseMatMul(indices, values, shape, grad, adjoint_a=not adjoint_a)
-    factors = raw.Transpose(b, [1, 0]) if adjoint_b else conjugate(b)
+    of_b = ops.SparseTensorDenseMatMul(indices, values, shape, grad, adjoint_a=not adjoint_a)
+    factors = ops.Transpose(b, [1, 0]) if adjoint_b else conjugate(b)
     rows, inner = indices[:, int(adjoint_a)], indices[:, int(not adjoint_a)]
-    of_values = raw.Sum(raw.GatherV2(grad, rows, 0) * raw.GatherV2(factors, inner, 0), 1)
+    of_values = ops.Sum(ops.GatherV2(grad, rows, 0) * ops.GatherV2(factors, inner, 0), 1)
     of_values = conjugate(of_values) if adjoint_a else of_values
-    return [None, of_values, None, raw.ConjugateTranspose(of_b, [1, 0]) if adjoint_b else of_b]
+    return [None, of_values, None, ops.ConjugateTranspose(of_b, [1, 0]) if adjoint_b else of_b]
 
 
 @gradient("SparseAdd")
@@ -76,14 +76,14 @@ def _add(op: Operation, _: Tensor, grad: Tensor, __: Tensor) -> Gradients:
 @gradient("SparseReduceSum")
 def _reduce_sum(op: Operation, grad: Tensor) -> Gradients:
     indices, _, shape, axes = op.inputs
-    places = raw.Reshape(axes % raw.Size(shape), [-1, 1])
-    kept = raw.TensorScatterUpdate(shape, places, cast(raw.OnesLike(places[:, 0]), dtypes.int64))
-    return [None, _at_entries(indices, shape, raw.Reshape(grad, kept)), None, None]
+    places = ops.Reshape(axes % ops.Size(shape), [-1, 1])
+    kept = ops.TensorScatterUpdate(shape, places, cast(ops.OnesLike(places[:, 0]), dtypes.int64))
+    return [None, _at_entries(indices, shape, ops.Reshape(grad, kept)), None, None]
 
 
 @gradient("SparseSoftmax")
 def _softmax(op: Operation, grad: Tensor) -> Gradients:
     """As in TensorFlow, the indices are taken to be in order."""
     (indices, _, shape), y = op.inputs, op.outputs[0]
-    sums = raw.SparseReduceSum(indices, y * grad, shape, [-1], keep_dims=True)
+    sums = ops.SparseReduceSum(indices, y * grad, shape, [-1], keep_dims=True)
     return [None, y * (grad - _at_entries(indices, shape, sums)), None]

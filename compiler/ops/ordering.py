@@ -3,6 +3,7 @@
 from functools import partial
 
 from tflower.compiler import core
+from tflower.compiler.core import primitives
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops import extents
 from tflower.compiler.ops.indexing import take_along
@@ -10,13 +11,36 @@ from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
+_BLOCK = 32
+
+
+def _sorted_positions(x: Value, count: Dim, descending: bool = False) -> Value:
+    return core.slice_axis(core.argsort(x, descending), -1, 0, count)
+
+
+def _largest(x: Value, count: Dim) -> Value:
+    """Only the `count` blocks with the largest maxima can hold the largest elements, so the rest is never sorted."""
+    *rows, length = x.shape
+    is_short = isinstance(length, int) and not (isinstance(count, int) and 0 < 2 * count * _BLOCK <= length)
+    if is_short or count == length:
+        return _sorted_positions(x, count, descending=True)
+    blocks = extents.quotient(length + _BLOCK - 1, _BLOCK)
+    lowest = core.constant(primitives.identity("max", x.dtype), x.dtype)
+    grid = core.reshape(core.pad(x, [0] * x.rank, [*rows, blocks * _BLOCK], lowest), [*rows, blocks, _BLOCK])
+    maxima, wanted = core.reduce(grid, "max", [-1]), core.smaller(count, blocks)
+    chosen = _largest(maxima, wanted) if isinstance(blocks, int) else _sorted_positions(maxima, wanted, descending=True)
+    chosen = take_along(chosen, core.argsort(chosen), -1)  # In their own order, so that ties go to the earlier element.
+    candidates = core.reshape(take_along(grid, chosen, -1), [*rows, wanted * _BLOCK])
+    best = _sorted_positions(candidates, count, descending=True)
+    return take_along(chosen, best / _BLOCK, -1) * _BLOCK + core.remainder(best, _BLOCK)
+
 
 def _first(x: Value, count: Dim, descending: bool, index_type: DType = dtypes.int32) -> list[Value]:
     """The first elements of each sorted row, and where they were. Of equal ones, the earlier comes first."""
     core.require(x.rank > 0, "The input must be at least a vector")
     fits = count == x.shape[-1] or (count >= 0) & (count <= x.shape[-1])
     core.require(fits, "Cannot take {} elements from rows of {}", count, x.shape[-1])
-    positions = core.slice_axis(core.argsort(x, descending), -1, 0, count)
+    positions = _largest(x, count) if descending else _sorted_positions(x, count)
     return [take_along(x, positions, -1), core.convert(positions, index_type)]
 
 

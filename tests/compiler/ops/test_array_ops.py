@@ -57,6 +57,7 @@ RESULTS = [
     ("DynamicStitch", [i32([3, 0]), i32(0), f32([1, 2]), f32(7)], {}, [f32([7, 0, 0, 1])]),
     ("Bincount", [i32([1, 1, 9]), i32(3), f32([])], {}, [f32([0, 2, 0])]),
     ("TopKV2", [f32([1, 3, 2, 3]), i32(3)], {}, [f32([3, 3, 2]), i32([1, 3, 2])]),
+    ("TopKV2", [f32(np.arange(500) % 230), i32(3)], {}, [f32([229, 229, 228]), i32([229, 459, 228])]),
     ("UpperBound", [f32([[1, 2, 2]]), f32([[0, 2, 1]])], {}, [i32([[0, 3, 1]])]),
     ("SparseToDense", [ENTRIES, DENSE_SHAPE, VALUES, f32(0)], {}, [DENSE]),
     ("SparseTensorDenseMatMul", [ENTRIES, VALUES, DENSE_SHAPE, M], {"adjoint_b": True}, [DENSE @ M.T]),

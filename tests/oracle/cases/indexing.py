@@ -147,6 +147,9 @@ def ordering():
     for dims, k in (((4,), 4), ((4,), 0), ((0, 3), 1), ((2, 2, 9), 1)):
         yield op("TopKV2", values(dims, i32, 0, 3), array(k, i16), index_type=i64)
     yield op("TopK", specials()[1:], k=7, index_type=i32)  # The kernel is only found with this attribute of TopKV2.
+    for length, dtype, k in ((1001, f32, 5), (1001, i32, 15), (9000, f16, 2), (300, u8, 1)):
+        yield op("TopKV2", values((2, length), dtype), k)
+    yield op("TopKV2", np.full(333, -np.inf, np.float32), 4)
     for k in (-1, 4):
         yield fails(op("TopKV2", values(3), k))
     yield fails(op("NthElement", values(3), 3))
