@@ -16,7 +16,9 @@ from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError
 
 LONGEST_LIST = 64
-"""A tensor of more numbers than this is written in base64, or left out by `elide`."""
+"""A tensor of more numbers than this is written in base64."""
+LONGEST_SHOWN = 8
+"""`elide` leaves out a tensor of more elements than this, unless they are all the same."""
 WORDS: dict[str, Any] = {"true": True, "false": False, "none": None, "nan": math.nan, "inf": math.inf}
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
@@ -119,7 +121,7 @@ def spell_elements(array: Array, elide: bool = False) -> str:
         return "[]"
     if array.ndim and is_uniform(array):
         array = array.flat[:1].reshape(())
-    if elide and array.size > LONGEST_LIST:
+    if elide and array.size > LONGEST_SHOWN:
         return "..."
     if array.dtype.kind in "OSU":
         return nest([quote(_as_string(item)) for item in array.flat], array.shape)

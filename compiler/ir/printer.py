@@ -32,6 +32,9 @@ class Names:
             self._number(value, "%" if value.binder is None else "%n")
         return self._names[value]
 
+    def __contains__(self, value: Value) -> bool:
+        return value in self._names
+
     def suggest(self, value: Value, hint: str) -> None:
         stem = re.sub(r"\W", "_", hint.removesuffix(":0"), flags=re.ASCII)
         if value not in self._names and stem and not stem[0].isdigit() and f"%{stem}" not in self._taken:

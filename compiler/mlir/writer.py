@@ -54,7 +54,7 @@ def dense(values: Array, elide: bool = False) -> str:
         return "dense<>"
     if is_uniform(values):
         values = values.flat[:1].reshape(())
-    if values.size > LONGEST_LIST and elide:
+    if elide and values.size > LONGEST_LIST:
         return "dense_resource<__elided__>"
     if values.size > LONGEST_LIST and values.dtype != bool:  # Versions of MLIR differ in how they pack bools.
         return f'dense<"0x{values.tobytes().hex().upper()}">'

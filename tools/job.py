@@ -1,0 +1,144 @@
+"""A model as a command line describes it."""
+
+import argparse
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tflower.compiler.codegen.program import ports_of
+from tflower.compiler.graph.endpoints import find_tensor
+from tflower.compiler.ir.nodes import Module, Type
+from tflower.compiler.ir.printer import print_type
+from tflower.executable import Executable, State
+from tflower.model import tokens_of
+from tflower.passes.lower import NeedsInputs, lower
+from tflower.pipeline import Observer, Specialization
+from tflower.runtime import callbacks, dtypes
+from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.errors import InvalidArgumentError, NotFoundError
+from tflower.runtime.feeds import as_feed, as_feeds, in_order, position_of
+from tflower.sources import open_source
+from tflower.tools.arguments import StatedShape, import_function, optimizer_options
+from tflower.tools.arrays import read_inputs
+
+
+class Job:
+    """`values` are those of `--input`, which need not give any."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        named = read_inputs(arguments.input)
+        self.values = {name: value for name, value in named.items() if value is not None}
+        self.options = optimizer_options(arguments)
+        self.source = open_source(
+            arguments.model, list(named) or None, arguments.output or None, arguments.signature, arguments.checkpoint
+        )
+        self._bindings = dict(arguments.py_func)
+        self._shapes: dict[int, StatedShape] = {}
+        for name, shape in arguments.shape:
+            self._state_shape(name, shape)
+
+    def _state_shape(self, name: str, shape: StatedShape) -> None:
+        """A tensor that is no input, such as a callback's result, is checked for its shape when the graph runs."""
+        try:
+            self._shapes[position_of(name, self.source.inputs, "input")] = shape
+        except NotFoundError:
+            if self.source.graph is None:
+                raise
+            tensor = find_tensor(self.source.graph, name)
+            if tensor in self.source.feeds:
+                self._shapes[self.source.feeds.index(tensor)] = shape
+                return
+            try:
+                tensor.set_shape(shape)
+            except ValueError as error:
+                raise InvalidArgumentError(f"--shape does not fit '{name}': {error}") from None
+
+    @cached_property
+    def module(self) -> Module:
+        """Its inputs have the shapes of `--shape`, or else of their values."""
+        module = self.source.module([self._fed_dtype(name) for name in self.source.inputs])
+        params, types = module.entry.body.params, []
+        for position, (param, port) in enumerate(zip(params, ports_of(params, self.source.inputs, "input"))):
+            shape = self._shapes.get(position)
+            if shape is None and port.name in self.values:
+                shape = as_feed(self.values[port.name], port).shape
+            types.append(_refined(port.name, param.type.erased(), shape))
+        if not any(param.bound_dims() for param in params):
+            for param, type in zip(params, types):
+                param.type = type
+            return module
+        return module if types == [param.type.erased() for param in params] else lower(module, types)
+
+    def _fed_dtype(self, name: str) -> DType | None:
+        if name not in self.source.untyped:
+            return None
+        try:
+            return dtypes.as_dtype(np.asarray(self.values[name]).dtype)
+        except (KeyError, TypeError, ValueError):
+            raise InvalidArgumentError(f"The graph has no dtype for '{name}': give --input {name}=FILE.npy") from None
+
+    def feeds(self, defaults: Mapping[str, Array] | None = None) -> list[Array]:
+        ports = ports_of(self.module.entry.body.params, self.source.inputs, "input")
+        try:
+            values = in_order({**(defaults or {}), **self.values}, self.source.inputs)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"{error.message}: give --input NAME=FILE.npy") from None
+        return as_feeds(values, ports)
+
+    @cached_property
+    def initializer(self) -> Module | None:
+        return self.source.initializer()
+
+    @cached_property
+    def variables(self) -> dict[str, Array]:
+        return self.source.variables(self._modules)
+
+    @property
+    def _modules(self) -> list[Module]:
+        return [self.module, self.initializer] if self.initializer else [self.module]
+
+    @cached_property
+    def py_funcs(self) -> dict[str, Callable[..., Any]]:
+        functions = {token: import_function(target) for token, target in self._bindings.items()}
+        callbacks.require_bound(functions, [token for module in self._modules for token in tokens_of(module)])
+        return functions
+
+    @cached_property
+    def specialization(self) -> Specialization:
+        """An input that decides the form of the code, such as an axis, is fixed at its value."""
+        fixed: dict[int, Array] = {}
+        while len(self.values) == len(self.source.inputs) > 0:
+            try:
+                lower(self.module, None, fixed)
+                break
+            except NeedsInputs as need:
+                if need.values <= fixed.keys():
+                    raise
+                fixed |= {position: self.feeds()[position] for position in need.values}
+        return Specialization(fixed=fixed, frozen=self.variables)
+
+    def new_state(self, **more_py_funcs: Callable[..., Any]) -> State:
+        """As it is when the model has just been loaded."""
+        state = State({**self.py_funcs, **more_py_funcs}, self.variables)
+        if self.initializer:
+            Executable(self.initializer, state, self.options)()
+        return state
+
+    def executable(self, observe: Observer | None = None, profile: bool = False) -> Executable:
+        executable = Executable(self.module, self.new_state(), self.options, profile=profile)
+        executable.pipeline = replace(executable.pipeline, observe=observe)
+        return executable
+
+
+def _refined(name: str, type: Type, shape: StatedShape | None) -> Type:
+    if shape is None or type.shape is None:
+        return Type(type.dtype, type.shape if shape is None else shape)
+    if len(shape) != len(type.shape) or any(
+        None not in sizes and len(set(sizes)) > 1 for sizes in zip(shape, type.shape)
+    ):
+        stated = print_type(Type(type.dtype, shape))
+        raise InvalidArgumentError(f"--shape says that '{name}' is {stated}, but the model says {print_type(type)}")
+    return Type(type.dtype, tuple(own if size is None else size for size, own in zip(shape, type.shape)))
