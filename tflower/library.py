@@ -6,6 +6,7 @@ from pathlib import Path
 from tflower.compiler.codegen.c_header import header_text
 from tflower.compiler.codegen.c_interface import OPTIONAL_TOKEN, host_ops, string_ports
 from tflower.compiler.codegen.library import emit_library, stem_of
+from tflower.compiler.codegen.program import ports_of
 from tflower.compiler.codegen.toolchain import Packager
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import Module, Op, Symbol, Value
@@ -17,52 +18,43 @@ from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
 from tflower.runtime.files import FilePath, write_atomically
 from tflower.runtime.program import Manifest
-from tflower.sources import Source
 
 _ON_BOXES = (f"{HOST_PREFIX}Deferred", f"{HOST_PREFIX}Box")
 """How the tokens start of the host ops that stand in for an op on a tensor of unknown rank."""
 
 
-def write_library(source: Source, path: FilePath, pipeline: Pipeline) -> list[str]:
-    """Write a .so, .a or .o, and a .h beside it. Gives the warnings."""
+def write_library(
+    path: FilePath, module: Module, initializer: Module | None, variables: Mapping[str, Array], pipeline: Pipeline
+) -> list[str]:
+    """Write a .so, .a or .o, and a .h beside it, and give the warnings.
+
+    `variables` has the checkpoint's values, and `initializer` runs once before `module` does.
+    """
     path = Path(path)
     stem, packager = stem_of(path.stem), Packager(path.suffix, pipeline.target)
-    main, initializer, variables = _lower(source, pipeline)
+    initializer = initializer and _to_core(initializer, pipeline, {})
+    shared = _variables_of(initializer) if initializer else set()
+    main = _to_core(module, pipeline, {name: array for name, array in variables.items() if name not in shared})
+    if not shared & _variables_of(main) and all(op.attrs["token"] == OPTIONAL_TOKEN for op in _callbacks(main)):
+        initializer = None  # It cannot matter, and its host ops would keep C from running the model.
     kernels = pipeline.to_kernels(main), initializer and pipeline.to_kernels(initializer)
     code, manifest = emit_library(stem, *kernels, variables, pipeline.target)
     packaged = packager.package(stem, code)
     with (
-        write_atomically(path.with_suffix(".h")) as header,
         write_atomically(path, permissions=0o777 if path.suffix == ".so" else 0o666) as library,
+        write_atomically(path.with_suffix(".h")) as header,
     ):
-        header.write(header_text(stem, manifest, pipeline.target).encode())
         library.write(packaged)
+        header.write(header_text(stem, manifest, pipeline.target).encode())
     return _warnings(manifest)
 
 
-def _lower(source: Source, pipeline: Pipeline) -> tuple[Module, Module | None, dict[str, Array]]:
-    """The model and its init op, if that can matter to it, in the core dialect; and the checkpoint's values."""
-    if source.untyped:
-        raise InvalidArgumentError(
-            f"Nothing in the graph tells the dtype of '{source.untyped[0]}': feed another tensor"
-        )
-    module, initializer = source.module(), source.initializer()
-    for name, param in zip(source.inputs, module.entry.body.params):
-        if param.is_box:
-            raise InvalidArgumentError(f"The rank of '{name}' is not known. {_give_shape(name)}")
-    variables = source.variables([module, initializer] if initializer else [module])
-    initializer = initializer and pipeline.to_core(pipeline.optimize(initializer))
-    shared = _variables_of(initializer) if initializer else set()
-    main = _to_core(module, pipeline, {name: array for name, array in variables.items() if name not in shared})
-    calls_out = any(op.attrs["token"] != OPTIONAL_TOKEN for op in _callbacks(main))
-    if initializer is None or not (calls_out or shared & _variables_of(main)):
-        return main, None, variables
-    _require_ranks(initializer)
-    return main, initializer, variables
-
-
 def _to_core(module: Module, pipeline: Pipeline, frozen: Mapping[str, Array]) -> Module:
-    optimized, inputs = pipeline.optimize(module), module.entry.inputs
+    inputs = ports_of(module.entry.body.params, module.entry.inputs, "input")
+    for port in inputs:
+        if port.shape is None:
+            raise InvalidArgumentError(f"The rank of '{port.name}' is not known. {_give_shape(port.name)}")
+    optimized = pipeline.optimize(module)
     for op in optimized.walk():
         if isinstance(op.kind, OpDef) and any(isinstance(value, Symbol) for value in op.attrs.values()):
             message = f"{op.kind.type} has a function compiled while it runs, which a library cannot do"
@@ -71,10 +63,11 @@ def _to_core(module: Module, pipeline: Pipeline, frozen: Mapping[str, Array]) ->
         core = pipeline.to_core(optimized, Specialization(frozen=frozen))
     except NeedsInputs as need:
         if need.values:
-            remedy = f"A library cannot be fed '{inputs[min(need.values)]}': make it a constant of the graph"
+            remedy = f"A library cannot be fed '{inputs[min(need.values)].name}': make it a constant of the graph"
         else:
-            name, rank = inputs[min(need.shapes)], module.entry.body.params[min(need.shapes)].rank
-            remedy = f"Give its sizes, as in --shape '{name}={','.join('N' * rank)}'"
+            port = inputs[min(need.shapes)]
+            sizes = ",".join("N" if size is None else str(size) for size in port.shape or ())
+            remedy = f"Give a size for each N in --shape '{port.name}={sizes}'"
         raise InvalidArgumentError(f"{need.message}. {remedy}", node=need.node) from None
     _require_ranks(core)
     return core

@@ -12,7 +12,7 @@ import tflower.compiler.gradients  # noqa: F401  # It expands SymbolicGradient.
 from tflower.compiler.formats.model_files import StoredModel, is_ir_text, read_model
 from tflower.compiler.formats.restoration import variable_values
 from tflower.compiler.formats.text import decode_text
-from tflower.compiler.graph import Graph, Tensor
+from tflower.compiler.graph import Graph, Operation, Tensor
 from tflower.compiler.graph.endpoints import default_inputs, default_outputs, find_operation, find_tensor
 from tflower.compiler.graph.importing import graph_from_def
 from tflower.compiler.graph.translate import to_module
@@ -38,6 +38,7 @@ class Source:
     feeds: Sequence[Tensor] = ()
     fetches: Sequence[Tensor] = ()
     assets: Mapping[Tensor, str] = field(default_factory=dict)
+    targets: Sequence[Operation] = ()  # Run for their effects.
 
     @property
     def untyped(self) -> list[str]:
@@ -52,7 +53,7 @@ class Source:
         assets = {tensor: path for tensor, path in self.assets.items() if tensor not in self.feeds}
         fed = [*(fed or [None] * len(self.feeds)), *[dtypes.string] * len(assets)]
         module = _with_paths(
-            to_module(self.graph, [*self.feeds, *assets], self.fetches, (), fed), list(assets.values())
+            to_module(self.graph, [*self.feeds, *assets], self.fetches, self.targets, fed), list(assets.values())
         )
         module.entry.inputs, module.entry.outputs = self.inputs, self.outputs
         return module
@@ -96,11 +97,12 @@ def open_source(
     outputs: Sequence[str] | None = None,
     signature: str | None = None,
     checkpoint: FilePath | None = None,
+    targets: Sequence[str] = (),
 ) -> Source:
     inputs, outputs = _names(inputs, "inputs"), _names(outputs, "outputs")
     if is_ir_text(path):
-        if signature or checkpoint:
-            raise InvalidArgumentError("IR text has neither signatures nor checkpoints")
+        if signature or checkpoint or targets:
+            raise InvalidArgumentError("IR text has neither signatures nor checkpoints, nor ops to run by name")
         return _from_text(path, inputs, outputs)
     stored = read_model(path, signature=signature, checkpoint=checkpoint)
     graph, chosen = graph_from_def(stored.graph_def), stored.signature
@@ -108,21 +110,21 @@ def open_source(
         raise InvalidArgumentError(f"Choose a signature among {', '.join(map(repr, stored.signatures))}")
     if outputs is None:
         outputs = tuple(chosen.outputs if chosen else (tensor.name for tensor in default_outputs(graph)))
-    if not outputs:
+    if not outputs and not targets:
         raise InvalidArgumentError("The model has no outputs: name those that you want")
     fetches = [_find(graph, name, chosen.outputs if chosen else {}) for name in outputs]
     assets = {find_tensor(graph, name): file for name, file in stored.assets.items()}
-    if inputs is None and chosen and set(outputs) <= set(chosen.outputs):
+    effects = [find_operation(graph, name) for name in targets]
+    if inputs is None and chosen and not effects and set(outputs) <= set(chosen.outputs):
         inputs = tuple(chosen.inputs)
     elif inputs is None:
         keys = {find_tensor(graph, name): key for key, name in chosen.inputs.items()} if chosen else {}
-        inputs = tuple(
-            keys.get(tensor, tensor.name) for tensor in default_inputs(graph, fetches) if tensor not in assets
-        )
+        needed = default_inputs(graph, fetches, effects)
+        inputs = tuple(keys.get(tensor, tensor.name) for tensor in needed if tensor not in assets)
     feeds = [_find(graph, name, chosen.inputs if chosen else {}) for name in inputs]
     if len(set(feeds)) < len(feeds):
         raise InvalidArgumentError(f"A tensor is named twice among the inputs {list(inputs)}")
-    return Source(inputs, outputs, None, stored, graph, feeds, fetches, assets)
+    return Source(inputs, outputs, None, stored, graph, feeds, fetches, assets, effects)
 
 
 def _names(names: Sequence[str] | None, what: str) -> tuple[str, ...] | None:
