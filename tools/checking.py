@@ -37,10 +37,10 @@ class Checker:
         """Native code's results. Raises `InternalError` if the interpreter's, without any optimisation, differ."""
         module = self._core(self.pipeline)
         expected, got = self._interpret(self.job.module), self._run_natively(module)
-        if difference := self._compare(got, expected):
+        if found := self._compare(got, expected):
             fused = self.pipeline.to_kernels(copy_module(module))
             cause = self._first_op(module) or self._first_op(fused) or self._first_pass(expected)
-            raise InternalError(f"Native code differs from the interpreter: {difference}.\n{cause}")
+            raise InternalError(f"Native code differs from the interpreter: {found}.\n{cause}")
         if isinstance(got, OpError):
             raise got
         return got
@@ -75,8 +75,8 @@ class Checker:
             told = [f"fails with '{each}'" if isinstance(each, OpError) else "succeeds" for each in (got, expected)]
             return None if type(got) is type(expected) else f"it {told[0]}, and the interpreter {told[1]}"
         for name, x, y in zip(self.job.source.outputs, got, expected):
-            if difference := _difference(x, y, self.tolerance):
-                return f"'{name}' {difference}"
+            if found := difference(x, y, self.tolerance):
+                return f"'{name}' {found}"
         return None
 
     def _first_op(self, module: Module) -> str | None:
@@ -88,9 +88,9 @@ class Checker:
         self._run_natively(module, **{_PROBE: lambda *seen: native.append(seen)})
         self._interpret(module, **{_PROBE: lambda *seen: reference.append(seen)})
         for (position, *got), (other, *expected) in zip(native, reference):
-            differences = (_difference(x, y, self.tolerance) for x, y in zip(got, expected))
-            if difference := next(filter(None, differences), None) if position == other else "is on another path":
-                return f"The first to differ is {_describe(probed[position])}: its result {difference}."
+            differences = (difference(x, y, self.tolerance) for x, y in zip(got, expected))
+            if found := next(filter(None, differences), None) if position == other else "is on another path":
+                return f"The first to differ is {_describe(probed[position])}: its result {found}."
         return None
 
     def _first_pass(self, expected: Outcome) -> str:
@@ -135,7 +135,7 @@ def _describe(op: Op) -> str:
     return f"node {nodes} ({what})" if nodes else what if op.kind is KERNEL else f"`{print_op(op)}`"
 
 
-def _difference(got: Array, expected: Array, tolerance: float | None) -> str | None:
+def difference(got: Array, expected: Array, tolerance: float | None) -> str | None:
     """Floats may differ by a share of the largest, since sums are free to change their order."""
     got, expected = (np.asarray(x, object if isinstance(x, bytes) else None) for x in (got, expected))
     if got.shape != expected.shape:

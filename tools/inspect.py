@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tflower.compiler.formats.attributes import decode_shape
+from tflower.compiler.formats.attributes import decode_attr, decode_shape
 from tflower.compiler.formats.model_files import StoredModel, is_ir_text, read_model
 from tflower.compiler.formats.restoration import VARIABLE_OPS
 from tflower.compiler.graph import Tensor
@@ -39,7 +39,7 @@ def execute(arguments: argparse.Namespace) -> None:
         arguments.signature = None if stored.signature else next(iter(stored.signatures), None)
     job = Job(arguments)
     facts = _of_text(job.module) if job.source.stored is None else _of_graph(job, job.source.stored)
-    facts["next"] = None if facts["problem"] else _next_command(arguments, facts)
+    facts["next"] = None if facts["problem"] else _next_command(arguments, facts, tokens_of(job.module))
     if arguments.json:
         print(json.dumps(facts, indent=2))
     else:
@@ -90,8 +90,10 @@ def _of_graph(job: Job, stored: StoredModel) -> Facts:
         "outputs": [_port(name, tensor, tensor.static_shape) for name, tensor in zip(source.outputs, source.fetches)],
         "parameters": _parameters(weights),
         "ops": dict(Counter(node.op for node in nodes).most_common()),
-        "py_funcs": tokens_of(job.module) if not problem else [],
-        "unsupported": {node.op: node.name for node in reversed(nodes) if not (node.op in callable_names or find_op(node.op))},
+        "py_funcs": sorted({str(decode_attr(node.attr["token"])) for node in nodes if node.op.startswith("PyFunc")}),
+        "unsupported": {
+            node.op: node.name for node in reversed(nodes) if not (node.op in callable_names or find_op(node.op))
+        },
         "problem": problem,
     }
 
@@ -107,7 +109,7 @@ def _parameters(tensors: Iterable[tuple[int, Any]]) -> Facts:
     return {"count": sum(count for count, _ in sizes), "bytes": sum(count * size for count, size in sizes)}
 
 
-def _next_command(arguments: argparse.Namespace, facts: Facts) -> str:
+def _next_command(arguments: argparse.Namespace, facts: Facts, tokens: Sequence[str]) -> str:
     """`bench` makes up its inputs, so it can be tried at once wherever only the size of the batch is open."""
     inputs = facts["inputs"]
     is_ready = all(port["shape"] is not None and None not in port["shape"][1:] for port in inputs)
@@ -123,7 +125,7 @@ def _next_command(arguments: argparse.Namespace, facts: Facts) -> str:
         if None in port["shape"] or arguments.shape:
             words += ["--shape", f"{port['name']}={','.join('1' if n is None else str(n) for n in port['shape'])}"]
     words += [word for name in arguments.output for word in ("--output", name)]
-    words += [word for token in facts["py_funcs"] for word in ("--py-func", f"{token}=module:function")]
+    words += [word for token in tokens for word in ("--py-func", f"{token}=module:function")]
     return shlex.join(words)
 
 

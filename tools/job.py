@@ -1,7 +1,7 @@
 """A model as a command line describes it."""
 
 import argparse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -28,13 +28,12 @@ from tflower.tools.arrays import read_inputs
 class Job:
     """`values` are those of `--input`, which need not give any."""
 
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, targets: Sequence[str] = ()) -> None:
         named = read_inputs(arguments.input)
         self.values = {name: value for name, value in named.items() if value is not None}
         self.options = optimizer_options(arguments)
-        self.source = open_source(
-            arguments.model, list(named) or None, arguments.output or None, arguments.signature, arguments.checkpoint
-        )
+        inputs, outputs = list(named) or None, arguments.output or None
+        self.source = open_source(arguments.model, inputs, outputs, arguments.signature, arguments.checkpoint, targets)
         self._bindings = dict(arguments.py_func)
         self._shapes: dict[int, StatedShape] = {}
         for name, shape in arguments.shape:
