@@ -4,7 +4,7 @@ from itertools import accumulate
 
 from tflower.compiler.gradients.common import Gradients, cast, conjugate, is_differentiable, ops, shape_of
 from tflower.compiler.gradients.registry import gradient
-from tflower.compiler.graph import Operation, Tensor, get_default_graph, raw
+from tflower.compiler.graph import Operation, Tensor, constant, get_default_graph, raw
 from tflower.runtime import dtypes
 
 
@@ -24,12 +24,13 @@ def _moved(op: Operation, *grads: Tensor) -> Gradients:
     """These ops never look at the values that they move. Run on the values' numbers, they tell where each went."""
     places = [place for place, x in enumerate(op.inputs) if is_differentiable(x)]
     sizes = [ops.Size(op.inputs[place]) for place in places]
-    numbers = {place: _numbered(op.inputs[place], first) for place, first in zip(places, accumulate(sizes, initial=0))}
+    *firsts, total = accumulate(sizes, initial=constant(0))
+    numbers = {place: _numbered(op.inputs[place], first) for place, first in zip(places, firsts)}
     dtype = op.inputs[places[0]].dtype.base_dtype
     attrs = {name: dtypes.int32 if value is dtype else value for name, value in op.attrs.items()}
     replay = get_default_graph().create_op(op.type, [numbers.get(i, x) for i, x in enumerate(op.inputs)], attrs=attrs)
     moves = zip(op.outputs, grads, replay.outputs)
-    sums = ops.AddN([ops.UnsortedSegmentSum(grad, to, sum(sizes)) for y, grad, to in moves if is_differentiable(y)])
+    sums = ops.AddN([ops.UnsortedSegmentSum(grad, to, total) for y, grad, to in moves if is_differentiable(y)])
     parts = dict(zip(places, raw.SplitV(sums, sizes, 0, num_split=len(sizes))))
     return [ops.Reshape(parts[place], shape_of(x)) if place in parts else None for place, x in enumerate(op.inputs)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tflower.compiler import core
@@ -37,6 +38,22 @@ class Masks(NamedTuple):
     ellipsis: int = 0
     new_axis: int = 0
     shrink_axis: int = 0
+
+
+def _reading_masks(lower: Callable[..., Value]) -> Callable[..., Value]:
+    """A lowering that has the five attributes, from one that takes them together after its inputs."""
+
+    def lowering(
+        *inputs: Value,
+        begin_mask: int = 0,
+        end_mask: int = 0,
+        ellipsis_mask: int = 0,
+        new_axis_mask: int = 0,
+        shrink_axis_mask: int = 0,
+    ) -> Value:
+        return lower(*inputs, Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask))
+
+    return lowering
 
 
 class Range(NamedTuple):
@@ -127,19 +144,8 @@ def cut(shape: Shape, begin: Value, end: Value, strides: Value, masks: Masks) ->
 
 
 @op("StridedSlice", f"input: T, {_BOUNDS} -> output: T", ranks=(None, 1, 1, 1))
-def strided_slice(
-    x: Value,
-    begin: Value,
-    end: Value,
-    strides: Value,
-    *,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
-) -> Value:
-    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+@_reading_masks
+def strided_slice(x: Value, begin: Value, end: Value, strides: Value, masks: Masks) -> Value:
     taken = cut(x.shape, begin, end, strides, masks)
     return core.reshape(core.slice_(x, taken.starts, taken.sizes, taken.steps), taken.shape)
 
@@ -157,7 +163,11 @@ def _write(x: Value, taken: Cut, part: Value) -> Value:
     return core.scatter(x, [start + step * core.iota(grid, axis) for axis, (start, _, step) in enumerate(ranges)], part)
 
 
-def assign(x: Value, begin: Value, end: Value, strides: Value, value: Value, masks: Masks) -> Value:
+@op("TensorStridedSliceUpdate", f"input: T, {_BOUNDS}, value: T -> output: T", ranks=(None, 1, 1, 1))
+@_reading_masks
+def tensor_strided_slice_update(
+    x: Value, begin: Value, end: Value, strides: Value, value: Value, masks: Masks
+) -> Value:
     """`x` with `value`, which broadcasts, in place of a strided slice."""
     taken = cut(x.shape, begin, end, strides, masks)
     if (extra := value.rank - len(taken.shape)) > 0:
@@ -165,40 +175,11 @@ def assign(x: Value, begin: Value, end: Value, strides: Value, value: Value, mas
     return _write(x, taken, core.broadcast_to(value, taken.shape))
 
 
-@op("TensorStridedSliceUpdate", f"input: T, {_BOUNDS}, value: T -> output: T", ranks=(None, 1, 1, 1))
-def tensor_strided_slice_update(
-    x: Value,
-    begin: Value,
-    end: Value,
-    strides: Value,
-    value: Value,
-    *,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
-) -> Value:
-    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    return assign(x, begin, end, strides, value, masks)
-
-
 @op("StridedSliceGrad", f"shape: Index, {_BOUNDS}, dy: T -> output: T", ranks=(1, 1, 1, 1))
-def strided_slice_grad(
-    shape: Value,
-    begin: Value,
-    end: Value,
-    strides: Value,
-    dy: Value,
-    *,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
-) -> Value:
+@_reading_masks
+def strided_slice_grad(shape: Value, begin: Value, end: Value, strides: Value, dy: Value, masks: Masks) -> Value:
     whole = tuple(extents.sizes(shape))
-    taken = cut(whole, begin, end, strides, Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask))
+    taken = cut(whole, begin, end, strides, masks)
     dy = core.conform(core.refine(dy, (None,) * len(taken.shape)), taken.shape, "dy has shape {}, but the slice {}")
     steps = [step for step in taken.steps if isinstance(step, int)]
     if len(steps) < len(whole):

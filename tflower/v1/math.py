@@ -46,7 +46,7 @@ def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
 
 def erfcinv(x: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "erfcinv", [x]):
-        return apply("Ndtri", 0.5 * convert_to_tensor(x)) * -(0.5**0.5)
+        return apply("Mul", ndtri(0.5 * convert_to_tensor(x)), -(0.5**0.5))
 
 
 def polyval(coeffs: Sequence[Any], x: Any, name: str | None = None) -> Tensor:
