@@ -5,7 +5,7 @@ import argparse
 from tflower.compiler.codegen.target import Target
 from tflower.library import write_library
 from tflower.pipeline import Pipeline
-from tflower.tools.arguments import add_model_arguments
+from tflower.tools.arguments import add_model_arguments, add_target_arguments
 from tflower.tools.job import Job
 from tflower.tools.terminal import progress, say
 
@@ -14,16 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", dest="file", metavar="FILE", required=True, help="a .so, .a or .o; a .h of the same name goes beside it"
     )
-    parser.add_argument("--target", metavar="TRIPLE", help="x86_64-linux-gnu or aarch64-linux-gnu")
-    parser.add_argument(
-        "--cpu",
-        metavar="NAME",
-        help="native, x86-64, x86-64-v2 to -v4, armv8-a or armv8.1-a; by default native, or with --target the oldest",
-    )
     parser.add_argument(
         "--run", metavar="OP", action="append", default=[], help="an op to run for its effects, such as a training step"
     )
     add_model_arguments(parser)
+    add_target_arguments(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
