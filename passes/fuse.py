@@ -148,7 +148,9 @@ class _Choice:
 
     def _find_epilogues(self) -> set[Value]:
         """The values that a product or a pooling could compute as it stores its own, if it were fused up to there."""
-        is_pointwise = {op: op.kind is p.RESHAPE or bool(op.kind.traits & Trait.ELEMENTWISE) for op in self._fusible.values()}
+        is_pointwise = {
+            op: op.kind is p.RESHAPE or bool(op.kind.traits & Trait.ELEMENTWISE) for op in self._fusible.values()
+        }
         ends = {value for op, flag in is_pointwise.items() if not flag for value in op.operands} | self.stored
         found: set[Value] = set()
         for value, op in self._fusible.items():

@@ -359,6 +359,6 @@ LIST_SIZE = _define("list_size", Trait.READS, arity=1)
 LIST_RESIZE = _define("list_resize", Trait.WRITES, arity=1)
 LIST_HAS = _define("list_has", Trait.READS, arity=1)
 """Whether the slot at the index exists and holds a tensor."""
-LIST_GET = _define("list_get", Trait.READS, arity=1)
+LIST_GET = _define("list_get", Trait.READS | Trait.CHECKS, arity=1)
 """Fails with `{message}` and `{code}` on an empty slot, and if the tensor is not of the result's type."""
 LIST_SET = _define("list_set", Trait.WRITES, arity=2)

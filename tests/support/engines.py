@@ -43,7 +43,9 @@ def op_module(name, inputs, attrs=None, constants=()):
 
 
 def lower_for(module, arrays, dynamic=False):
-    """With `dynamic`, every size that can be left to run time is."""
+    """With `dynamic`, every size that can be left to run time is. With None, the module is core IR to take as it is."""
+    if dynamic is None:
+        return module
     fixed, sized = {}, set() if dynamic else set(range(len(arrays)))
     while True:
         shapes = [x.shape if i in sized else (None,) * x.ndim for i, x in enumerate(arrays)]
