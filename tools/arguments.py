@@ -36,6 +36,16 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{flag}", action=argparse.BooleanOptionalAction, help=meaning)
 
 
+def add_target_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the machine to compile for (by default, this one)")
+    group.add_argument("--target", metavar="TRIPLE", help="x86_64-linux-gnu or aarch64-linux-gnu")
+    group.add_argument(
+        "--cpu",
+        metavar="NAME",
+        help="native, x86-64, x86-64-v2 to -v4, armv8-a or armv8.1-a; with --target, by default the oldest",
+    )
+
+
 def _shape(text: str) -> tuple[str, StatedShape]:
     name, _, listed = text.rpartition("=")
     sizes = [size.strip() for size in listed.strip("[]() ").split(",") if size.strip()]

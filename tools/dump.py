@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 
 from tflower.compiler.codegen.machine import translate
+from tflower.compiler.codegen.target import Target
 from tflower.compiler.ir.nodes import Module
 from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.rewriting import copy_module
@@ -16,7 +17,7 @@ from tflower.passes.stablehlo import export_stablehlo
 from tflower.pipeline import Pipeline
 from tflower.runtime.errors import InternalError, InvalidArgumentError
 from tflower.runtime.files import write_atomically
-from tflower.tools.arguments import add_model_arguments
+from tflower.tools.arguments import add_model_arguments, add_target_arguments
 from tflower.tools.dot import to_dot
 from tflower.tools.job import Job
 from tflower.tools.layout import lay_out
@@ -45,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--color", choices=("auto", "always", "never"), default="auto")
     add_model_arguments(parser)
+    add_target_arguments(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -77,7 +79,7 @@ def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
     try:
         with progress("Compiling") as report:
             job = Job(arguments)
-            pipeline = Pipeline(job.options, observe=observe)
+            pipeline = Pipeline(job.options, Target.named(arguments.target, arguments.cpu), observe)
             for name, module in _stages(job, pipeline, _MADE_FROM.get(stage, stage), arguments.passes):
                 if (is_page and not every_pass) or (every_pass and name == "graph"):
                     history.record(name, module)

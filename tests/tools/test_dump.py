@@ -36,6 +36,10 @@ def test_the_later_stages(tflower, stage, sign):
     assert sign in tflower(f"{DUMP} --stage {stage}").out
 
 
+def test_assembly_for_another_machine(tflower):
+    assert re.search(r"fmla\s+v\d+\.4s", tflower(f"{DUMP} --stage asm --target aarch64-linux-gnu").out)
+
+
 def test_shapes_come_from_the_flag_or_a_value(tflower):
     assert "f32[%n0, 6]" in tflower(f"{DUMP} --stage core").out
     assert "f32[5, 6]" in tflower(f"{DUMP} --stage core --shape x=5,?").out
