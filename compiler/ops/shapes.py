@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Dim, Type, Value
-from tflower.compiler.ops import extents
+from tflower.compiler.ops import axis_sets, extents
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -30,8 +29,7 @@ def shape_of(x: Value, dtype: DType = dtypes.int64) -> Value:
 
 def elements_of(x: Value) -> Value:
     """A tensor of known rank that has the elements of `x`, which may be a box, in their order."""
-    found: Value | None = current().recall((elements_of, x))  # A sum of run-time rank leaves this note.
-    x = _opened(x if found is None else found)
+    x = _opened(axis_sets.elements_of(x))
     return core.host_call("BoxElements", [x], [Type(x.dtype, (None,))])[0] if x.is_box else x
 
 
