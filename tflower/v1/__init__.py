@@ -38,6 +38,7 @@ from tflower.v1.framework import *
 from tflower.v1.framework import tuple_ as tuple
 from tflower.v1.gradients import *
 from tflower.v1.higher_order import *
+from tflower.v1.network_names import *
 from tflower.v1.op_names import *
 from tflower.v1.script_ops import py_func
 from tflower.v1.script_ops import py_func as numpy_function

@@ -13,6 +13,8 @@ from tflower.runtime.protos import (
     SaverDef,
     SequenceExample,
 )
+from tflower.v1.summary import FileWriter as SummaryWriter
+from tflower.v1.summary import summary_iterator
 from tflower.v1.train.averages import ExponentialMovingAverage
 from tflower.v1.train.checkpoints import CheckpointReader as NewCheckpointReader
 from tflower.v1.train.checkpoints import CheckpointReader as load_checkpoint

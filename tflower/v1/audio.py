@@ -1,0 +1,6 @@
+"""`tf.audio`: WAV files."""
+
+from tflower.v1.wrapping import wrap
+
+decode_wav = wrap("DecodeWav", "contents", desired_channels=-1, desired_samples=-1)
+encode_wav = wrap("EncodeWav", "audio sample_rate")

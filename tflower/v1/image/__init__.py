@@ -1,0 +1,27 @@
+"""`tf.image`."""
+
+# ruff: noqa: F401
+# isort: skip_file
+# fmt: off
+from tflower.v1.image.boxes import (
+    combined_non_max_suppression, crop_and_resize, non_max_suppression, non_max_suppression_overlaps,
+    non_max_suppression_padded, non_max_suppression_with_scores,
+)
+from tflower.v1.image.colour import (
+    adjust_brightness, adjust_contrast, adjust_gamma, adjust_hue, adjust_saturation, convert_image_dtype,
+    grayscale_to_rgb, hsv_to_rgb, per_image_standardization, psnr, random_brightness, random_contrast, random_hue,
+    random_saturation, rgb_to_grayscale, rgb_to_hsv, total_variation,
+)
+from tflower.v1.image.files import (
+    decode_and_crop_jpeg, decode_bmp, decode_gif, decode_image, decode_jpeg, decode_png, encode_jpeg, encode_png,
+    extract_jpeg_shape,
+)
+from tflower.v1.image.geometry import (
+    ResizeMethod, central_crop, crop_to_bounding_box, extract_image_patches, flip_left_right, flip_up_down,
+    pad_to_bounding_box, random_crop, random_flip_left_right, random_flip_up_down, resize_area, resize_bicubic,
+    resize_bilinear, resize_image_with_pad, resize_images, resize_nearest_neighbor, resize_with_crop_or_pad, rot90,
+    transpose,
+)
+
+resize, resize_image_with_crop_or_pad, transpose_image = resize_images, resize_with_crop_or_pad, transpose
+per_image_whitening = per_image_standardization

@@ -1,0 +1,34 @@
+"""`tf.nn`: the building blocks of neural networks."""
+
+# ruff: noqa: F401
+# isort: skip_file
+# fmt: off
+from tflower.v1.arrays import depth_to_space, space_to_batch, space_to_depth
+from tflower.v1.elementwise import sigmoid, tanh
+from tflower.v1.nn import rnn_cell
+from tflower.v1.nn.activations import (
+    bias_add, crelu, dropout, elu, in_top_k, leaky_relu, log_softmax, relu, relu6, relu_layer, selu, softmax, softplus,
+    softsign, swish, top_k, xw_plus_b,
+)
+from tflower.v1.nn.embeddings import embedding_lookup, embedding_lookup_sparse
+from tflower.v1.nn.losses import (
+    ctc_beam_search_decoder, ctc_greedy_decoder, ctc_loss, l2_loss, log_poisson_loss, sigmoid_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits, softmax_cross_entropy_with_logits_v2, sparse_softmax_cross_entropy_with_logits,
+    weighted_cross_entropy_with_logits,
+)
+from tflower.v1.nn.normalization import (
+    batch_norm_with_global_normalization, batch_normalization, fused_batch_norm, l2_normalize, lrn, moments,
+    weighted_moments, zero_fraction,
+)
+from tflower.v1.nn.recurrence import bidirectional_dynamic_rnn, dynamic_rnn, static_bidirectional_rnn, static_rnn
+from tflower.v1.nn.windows import (
+    atrous_conv2d, atrous_conv2d_transpose, avg_pool1d, avg_pool2d, avg_pool3d, avg_pool_v2, conv1d, conv1d_transpose,
+    conv2d, conv2d_backprop_filter, conv2d_backprop_input, conv2d_transpose, conv3d, conv3d_transpose, conv_transpose,
+    convolution, depthwise_conv2d, depthwise_conv2d_native, depthwise_conv2d_native_backprop_filter,
+    depthwise_conv2d_native_backprop_input, dilation2d, erosion2d, max_pool1d, max_pool2d, max_pool3d, max_pool_v2,
+    max_pool_with_argmax, pool, separable_conv2d,
+)
+
+avg_pool, max_pool, local_response_normalization, silu = avg_pool2d, max_pool2d, lrn, swish
+depthwise_conv2d_backprop_filter = depthwise_conv2d_native_backprop_filter
+depthwise_conv2d_backprop_input = depthwise_conv2d_native_backprop_input

@@ -1,0 +1,148 @@
+"""Cross-entropies and other losses on logits."""
+
+import math
+from typing import Any
+
+from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
+from tflower.runtime import dtypes
+from tflower.v1.arrays import move_axis, reshape, shape, stop_gradient
+from tflower.v1.elementwise import cast
+from tflower.v1.sparse_tensor import SparseTensor
+from tflower.v1.wrapping import apply, either, wrap
+
+l2_loss = wrap("L2Loss", "t")
+
+
+def _labels_and_logits(labels: Any, logits: Any) -> tuple[Tensor, Tensor]:
+    if labels is None or logits is None:
+        raise ValueError("Both `labels` and `logits` must be provided")
+    logits = convert_to_tensor(logits, name="logits")
+    return convert_to_tensor(labels, name="labels", preferred_dtype=logits.dtype), logits
+
+
+def _as_rows(x: Tensor) -> Tensor:
+    return x if x.shape.rank == 2 else apply("Reshape", x, [-1, shape(x)[-1]])
+
+
+def _per_row(losses: Tensor, logits: Tensor, name: str) -> Tensor:
+    return apply("Reshape", losses, shape(logits)[:-1], name=name)
+
+
+def softmax_cross_entropy_with_logits_v2(
+    labels: Any, logits: Any, axis: Any = None, name: str | None = None, dim: Any = None
+) -> Tensor:
+    with name_scope(name, "softmax_cross_entropy_with_logits", [logits, labels]) as scope:
+        labels, logits = _labels_and_logits(labels, logits)
+        if (axis := either(axis=axis, dim=dim)) not in (None, -1):
+            labels, logits = move_axis(labels, axis, -1), move_axis(logits, axis, -1)
+        losses = raw.SoftmaxCrossEntropyWithLogits(_as_rows(logits), _as_rows(cast(labels, logits.dtype))).loss
+        return _per_row(losses, logits, scope)
+
+
+def softmax_cross_entropy_with_logits(
+    logits: Any = None, labels: Any = None, dim: Any = None, name: str | None = None, axis: Any = None
+) -> Tensor:
+    """No gradient flows into the labels. By position the logits come first, as they did while that was allowed."""
+    with name_scope(name, "softmax_cross_entropy_with_logits_sg", [logits, labels]) as scope:
+        labels, logits = _labels_and_logits(labels, logits)
+        return softmax_cross_entropy_with_logits_v2(stop_gradient(labels), logits, axis, scope, dim)
+
+
+def sparse_softmax_cross_entropy_with_logits(logits: Any = None, labels: Any = None, name: str | None = None) -> Tensor:
+    if labels is None or logits is None:
+        raise ValueError("Both `labels` and `logits` must be provided")
+    with name_scope(name, "SparseSoftmaxCrossEntropyWithLogits", [logits, labels]) as scope:
+        labels, logits = convert_to_tensor(labels, name="labels"), convert_to_tensor(logits, name="logits")
+        if not labels.dtype.is_integer:
+            raise TypeError(f"`labels` must be class numbers, but have the dtype {labels.dtype.name}")
+        if not labels.shape.is_compatible_with(logits.shape.with_rank_at_least(1)[:-1]):
+            raise ValueError(f"Expected a label for each row of logits {logits.shape}, but got {labels.shape}")
+        losses = raw.SparseSoftmaxCrossEntropyWithLogits(_as_rows(logits), reshape(labels, [-1])).loss
+        return _per_row(losses, logits, scope)
+
+
+def _matching(labels: Any, logits: Any) -> tuple[Tensor, Tensor]:
+    labels, logits = _labels_and_logits(labels, logits)
+    if not labels.shape.is_compatible_with(logits.shape):
+        raise ValueError(f"`logits` and `labels` must have the same shape, but have {logits.shape} and {labels.shape}")
+    return labels, logits
+
+
+def _logistic_loss(labels: Any, logits: Any, weight: Any, name: str) -> Tensor:
+    """Each term is a softplus, which neither overflows nor cancels."""
+    labels, logits = _matching(labels, logits)
+    positive = labels if weight is None else labels * weight
+    return apply("AddV2", (1 - labels) * apply("Softplus", logits), positive * apply("Softplus", -logits), name=name)
+
+
+def sigmoid_cross_entropy_with_logits(
+    logits: Any = None, labels: Any = None, name: str | None = None, targets: Any = None
+) -> Tensor:
+    with name_scope(name, "logistic_loss", [logits, labels, targets]) as scope:
+        return _logistic_loss(either(labels=labels, targets=targets), logits, None, scope)
+
+
+def weighted_cross_entropy_with_logits(
+    labels: Any = None, logits: Any = None, pos_weight: Any = None, name: str | None = None, targets: Any = None
+) -> Tensor:
+    with name_scope(name, "logistic_loss", [logits, labels, targets]) as scope:
+        return _logistic_loss(either(labels=labels, targets=targets), logits, pos_weight, scope)
+
+
+def log_poisson_loss(targets: Any, log_input: Any, compute_full_loss: bool = False, name: str | None = None) -> Tensor:
+    with name_scope(name, "log_poisson_loss", [log_input, targets]):
+        counts, log_rates = _matching(targets, log_input)
+        loss = apply("Exp", log_rates) - log_rates * counts
+        if not compute_full_loss:
+            return loss
+        stirling = counts * apply("Log", counts) - counts + 0.5 * apply("Log", 2 * math.pi * counts)
+        return loss + apply("SelectV2", (counts >= 0) & (counts <= 1), 0, stirling)
+
+
+def ctc_loss(
+    labels: SparseTensor,
+    inputs: Any = None,
+    sequence_length: Any = None,
+    preprocess_collapse_repeated: bool = False,
+    ctc_merge_repeated: bool = True,
+    ignore_longer_outputs_than_inputs: bool = False,
+    time_major: bool = True,
+    logits: Any = None,
+) -> Tensor:
+    """The last class is the blank."""
+    if not isinstance(labels, SparseTensor):
+        raise TypeError(f"`labels` must be a SparseTensor, but is {labels!r}")
+    logits = either(inputs=inputs, logits=logits)
+    loss: Tensor = raw.CTCLoss(
+        logits if time_major else apply("Transpose", logits, [1, 0, 2]),
+        labels.indices,
+        cast(labels.values, dtypes.int32),
+        sequence_length,
+        preprocess_collapse_repeated=preprocess_collapse_repeated,
+        ctc_merge_repeated=ctc_merge_repeated,
+        ignore_longer_outputs_than_inputs=ignore_longer_outputs_than_inputs,
+    ).loss
+    return loss
+
+
+def ctc_greedy_decoder(
+    inputs: Any, sequence_length: Any, merge_repeated: bool = True, blank_index: int | None = None
+) -> tuple[list[SparseTensor], Tensor]:
+    *parts, cost = raw.CTCGreedyDecoder(inputs, sequence_length, merge_repeated=merge_repeated, blank_index=blank_index)
+    return [SparseTensor(*parts)], cost
+
+
+def ctc_beam_search_decoder(
+    inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1, merge_repeated: bool = True
+) -> tuple[list[SparseTensor], Tensor]:
+    *parts, scores = raw.CTCBeamSearchDecoder(
+        inputs, sequence_length, beam_width=beam_width, top_paths=top_paths, merge_repeated=merge_repeated
+    )
+    return [SparseTensor(*path) for path in zip(*parts)], scores
+
+
+def edit_distance(
+    hypothesis: SparseTensor, truth: SparseTensor, normalize: bool = True, name: str = "edit_distance"
+) -> Tensor:
+    parts = (part for x in (hypothesis, truth) for part in (x.indices, x.values, x.dense_shape))
+    return apply("EditDistance", *parts, normalize=normalize, name=name)
