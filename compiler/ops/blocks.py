@@ -12,6 +12,7 @@ from tflower.runtime.errors import UnimplementedError
 
 def _require_blocks(x: Value, blocks: Sequence[Dim]) -> None:
     core.require(x.rank > len(blocks), "A tensor of shape {} has too few axes for blocks of {}", x.shape, blocks)
+    extents.require_addressable([*blocks, *x.shape])
     for block in blocks:
         core.require(block > 0, "The block's sizes must be positive, but are {}", blocks)
 

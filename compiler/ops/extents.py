@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import Dim, Value
+from tflower.runtime import dtypes
 
 _KEEP_SIGN = (p.ADD, p.MULTIPLY, p.DIVIDE, p.MINIMUM, p.SELECT)
 _DEEPEST = 5
+_MOST_ELEMENTS = 2**61
 
 
 def is_size(number: Dim, depth: int = _DEEPEST) -> bool:
@@ -38,11 +41,22 @@ def require_sizes(numbers: Sequence[Dim], what: str) -> None:
         core.require(is_size(number) or number >= 0, "{} must not be negative, but is {}", what, numbers)
 
 
+def require_addressable(shape: Sequence[Dim]) -> None:
+    """Sizes that are data may multiply to more than an i64 holds, and then pass for a small tensor."""
+    if any(isinstance(size, Value) and not is_size(size) for size in shape):
+        factors = (core.scalar(core.larger(size, 1), dtypes.float64) for size in shape)
+        core.require(reduce(core.multiply, factors) < _MOST_ELEMENTS, "A shape of {} has too many elements", shape)
+    else:
+        count = math.prod(size or 1 for size in shape if isinstance(size, int))
+        core.require(count < _MOST_ELEMENTS, "A shape of {} has too many elements", shape)
+
+
 def sizes(x: Value, what: str = "The shape") -> list[Dim]:
     """The elements of an operand that holds a shape."""
     core.require(x.rank <= 1, "{} must be a vector, but has shape {}", what, x.shape)
     numbers = core.dims(x)
     require_sizes(numbers, what)
+    require_addressable(numbers)
     return numbers
 
 
@@ -57,6 +71,8 @@ def pairs(x: Value, count: int, what: str) -> list[tuple[Dim, Dim]]:
     """The rows of an operand that holds two sizes for each of `count` axes."""
     numbers = core.dims(core.conform(x, (count, 2), f"{what} has shape {{}}, but must have shape {{}}"))
     require_sizes(numbers, what)
+    for number in numbers:
+        require_addressable([number])
     return list(zip(numbers[::2], numbers[1::2]))
 
 

@@ -29,10 +29,10 @@ def _lengths(splits: Value, total: Dim) -> Value:
     """The rows' lengths, once the splits have been checked to divide `total` values."""
     core.require(splits.shape[0] > 0, "Ragged splits must not be empty")
     splits, rows = _wide(splits), splits.shape[0] - 1
-    lengths = core.slice_axis(splits, 0, 1, rows) - core.slice_axis(splits, 0, 0, rows)
+    starts, ends = core.slice_axis(splits, 0, 0, rows), core.slice_axis(splits, 0, 1, rows)
     is_sound = core.same_size(core.pick(splits, 0), 0) & core.same_size(_total(splits), total)
-    core.require(is_sound & core.reduce(lengths >= 0, "min"), "Ragged splits must rise from 0 to {}", total)
-    return lengths
+    core.require(is_sound & core.reduce(starts <= ends, "min"), "Ragged splits must rise from 0 to {}", total)
+    return ends - starts
 
 
 def _rows_and_places(splits: Value, total: Dim) -> tuple[Value, Value]:
@@ -157,6 +157,7 @@ def ragged_to_tensor(
     natural = [*dense.shape, *values.shape[1:]]
     wanted = core.dims(core.conform(shape, [len(natural)])) if shape.rank else [-1] * len(natural)
     sizes = [core.choose(size < 0, own, size) for size, own in zip(wanted, natural)]
+    extents.require_addressable(sizes)
     ragged = len(dense.shape)
     filled = core.broadcast_to(default, (*sizes[:ragged], *values.shape[1:]))
     result = core.scatter(filled, dense.positions, values)

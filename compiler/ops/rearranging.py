@@ -42,6 +42,7 @@ def tile(x: Value, multiples: Value) -> Value:
     pairs = list(zip(extents.sizes(core.reshape(multiples, [x.rank]), "multiples"), x.shape))
     # Only an axis that is truly repeated needs a second one for the copies.
     groups = [(count * size,) if 1 in (count, size) else (count, size) for count, size in pairs]
+    extents.require_addressable([size for pair in pairs for size in pair])
     spaced = core.reshape(x, [part for group, size in zip(groups, x.shape) for part in (1, size)[-len(group) :]])
     copies = core.broadcast(spaced, [size for group in groups for size in group])
     return core.reshape(copies, map(core.product, groups))

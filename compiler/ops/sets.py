@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ops import extents
 from tflower.compiler.ops.indexing import unravel
 from tflower.compiler.ops.selection import comparable, distinct_rows, run_starts, tally, true_positions
 from tflower.compiler.ops.sparse import SPARSE_RANKS, Sparse, flat_positions, require_increasing
@@ -82,4 +83,5 @@ def set_operation(*parts: Value, set_operation: str, validate_indices: bool = Tr
 def set_size(*parts: Value, validate_indices: bool = True) -> Value:
     sets = _read(parts, validate_indices)
     owners, _ = _distinct(sets.owners, sets.members)
+    extents.require_addressable(sets.shape)
     return core.reshape(tally(owners, core.product(sets.shape), dtypes.int32), sets.shape)

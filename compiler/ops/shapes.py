@@ -84,6 +84,7 @@ def resolve_shape(given: Sequence[Dim], wanted: Sequence[Dim]) -> list[Dim]:
 def reshape(x: Value, shape: Value) -> Value:
     core.require(shape.rank <= 1, "The shape must be a vector, but has shape {}", shape.shape)
     wanted = core.dims(shape)
+    extents.require_addressable(wanted)
     x = elements_of(x)
     return core.reshape(x, resolve_shape(x.shape, wanted))
 

@@ -29,7 +29,8 @@ class Sparse(NamedTuple):
         """The parts' shapes are checked to agree; the indices themselves are not."""
         if isinstance(indices.shape[1], int):
             shape = core.conform(shape, indices.shape[1:], "The dense shape has shape {}, but must have {}")
-        sizes = extents.sizes(shape, "The dense shape")
+        sizes = core.dims(shape)
+        extents.require_sizes(sizes, "The dense shape")
         indices = core.conform(indices, (values.shape[0], len(sizes)), _WRONG_INDICES)
         return cls(core.convert(indices, dtypes.int64), values, sizes)
 

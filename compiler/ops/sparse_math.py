@@ -5,6 +5,7 @@ from functools import partial
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ops import extents
 from tflower.compiler.ops.indexing import unravel
 from tflower.compiler.ops.segments import combine_segments
 from tflower.compiler.ops.selection import (
@@ -151,6 +152,7 @@ def _sparse_reduction(combiner: str, *operands: Value, keep_dims: bool = False) 
 
 def _dense_reduction(combiner: str, *operands: Value, keep_dims: bool = False) -> Value:
     x = _reduce_to_sparse(combiner, Sparse.read(*operands[:3]), operands[3], keep_dims)
+    extents.require_addressable(x.shape)
     zeros = core.zeros([core.product(x.shape)], x.values.dtype)
     return core.reshape(core.scatter(zeros, [flat_positions(x.indices, x.shape, checked=False)], x.values), x.shape)
 
