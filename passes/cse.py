@@ -45,4 +45,4 @@ def _comparable(attribute: Any) -> Hashable:
         )
     if isinstance(attribute, tuple | list):
         return tuple(map(_comparable, attribute))
-    return attribute.hex() if isinstance(attribute, float) else attribute  # type: ignore[no-any-return]
+    return attribute.hex() if isinstance(attribute, float) else attribute

@@ -1,5 +1,7 @@
 """Removes the ops, the results of branches, the loop state and the functions that nothing needs."""
 
+from collections.abc import Sequence
+
 from tflower.compiler.ir.effects import Effects
 from tflower.compiler.ir.nodes import IF, WHILE, Block, Module, Op, Value, owner
 from tflower.compiler.ir.rewriting import reachable
@@ -14,7 +16,7 @@ def prune(module: Module) -> None:
 
 def _mark(body: Block, effects: Effects) -> set[Op | Value]:
     pending: list[Op | Value] = [*body.results]
-    tied: dict[Value, list[Value]] = {}  # What else lives if a value that crosses a region's edge does.
+    tied: dict[Value, Sequence[Value]] = {}  # What else lives if a value that crosses a region's edge does.
     for op in body.walk():
         if effects.is_needed(op):
             pending.append(op)
@@ -23,7 +25,7 @@ def _mark(body: Block, effects: Effects) -> set[Op | Value]:
         elif op.kind is WHILE:
             test, step = op.regions
             for state in zip(op.results, test.params, step.params, op.operands, step.results):
-                tied.update(dict.fromkeys(state[:3], list(state)))
+                tied.update(dict.fromkeys(state[:3], state))
     live: set[Op | Value] = set()
     while pending:
         thing = pending.pop()

@@ -16,7 +16,7 @@ _WIDENING = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c"}
 
 
 def as_feed(value: Any, port: Port) -> Array:
-    """Numbers are converted if only precision can be lost: never floats to integers, or an integer that does not fit."""
+    """Numbers are converted if only precision can be lost: never floats to integers, or integers that do not fit."""
     array, dtype = _as_array(value, port), port.dtype
     if dtype.kind != "O" and array.dtype != dtype.numpy:
         found = _dtype_of(array, port)

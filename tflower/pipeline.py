@@ -60,14 +60,15 @@ class Pipeline:
     target: Target = field(default_factory=Target.host)
     observe: Observer | None = None
 
-    def passes(self, frozen: Mapping[str, Array] | None = None) -> dict[str, Pass]:
+    def passes(self, specialization: Specialization | None = None) -> dict[str, Pass]:
+        specialization = specialization or Specialization()
         return {
             "prune": prune,
             "inline": inline,
             "cse": cse,
             "fold": partial(fold, limit=self.options.folded_bytes),
-            "lower": partial(_lower_in_place, Specialization()),
-            "freeze": partial(freeze, values=frozen or {}),
+            "lower": partial(_lower_in_place, specialization),
+            "freeze": partial(freeze, values=specialization.frozen),
             "unbox": unbox_callbacks,
             "simplify": simplify,
             "split": split_reductions,
@@ -100,7 +101,7 @@ class Pipeline:
         specialization = specialization or Specialization()
         if _is_fused(module):
             return copy_module(module)
-        passes = {**self.passes(specialization.frozen), "lower": partial(_lower_in_place, specialization)}
+        passes = self.passes(specialization)
         names = "lower prune " + "freeze " * bool(specialization.frozen) + "unbox simplify fold simplify cse prune"
         return self._run(Module(dict(module.functions)), names, passes)
 

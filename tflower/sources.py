@@ -145,7 +145,7 @@ def _find(graph: Graph, name: str, keys: Mapping[str, str]) -> Tensor:
 def _from_text(path: FilePath, inputs: tuple[str, ...] | None, outputs: tuple[str, ...] | None) -> Source:
     from tflower.compiler.ir.parser import parse_module  # Lark is slow to import.
 
-    module = parse_module(decode_text(read_bytes(path)), os.fspath(path))
+    module = parse_module(decode_text(read_bytes(path)) or "", os.fspath(path))
     entry, body = module.entry, module.entry.body
     own_inputs = tuple(entry.inputs or (f"input_{position}" for position in range(len(body.params))))
     own_outputs = tuple(entry.outputs or (f"output_{position}" for position in range(len(body.results))))

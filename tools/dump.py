@@ -14,7 +14,7 @@ from tflower.compiler.ir.rewriting import copy_module
 from tflower.compiler.ir.verifier import MalformedIR, verify
 from tflower.passes.lower import is_lowered
 from tflower.passes.stablehlo import export_stablehlo
-from tflower.pipeline import Pipeline
+from tflower.pipeline import Pipeline, Specialization
 from tflower.runtime.errors import InternalError, InvalidArgumentError
 from tflower.runtime.files import write_atomically
 from tflower.tools.arguments import add_model_arguments, add_target_arguments
@@ -117,7 +117,7 @@ def _stages(job: Job, pipeline: Pipeline, last: str, passes: str | None) -> Iter
     module = job.module
     for name in _IR_STAGES[: _IR_STAGES.index(last) + 1]:
         yield name, (module := steps[name](module))
-    table = pipeline.passes(job.variables if passes else None)
+    table = pipeline.passes(Specialization(frozen=job.variables) if passes else None)
     for name in passes.replace(",", " ").split() if passes else ():
         if name not in table:
             raise InvalidArgumentError(f"There is no pass '{name}'; there are {', '.join(table)}")

@@ -32,6 +32,10 @@ class Elements:
         self.given: dict[Value, Reg] = {}  # The elements of a product, while its tile is being stored.
         self.staged: dict[Value, tuple[Reg, int]] = {}  # An address, and how many leading axes it leaves out.
 
+    def address(self, value: Value, index: Sequence[Index]) -> Reg:
+        """Of an element of a tensor in memory."""
+        return self.flat_index(value, index).address(self._outside(value), scalars.memory_type(value.dtype))
+
     def size(self, dim: Dim) -> Reg:
         return llvm.const(dim) if isinstance(dim, int) else self.at(dim, (), Lanes())
 
@@ -80,7 +84,7 @@ class Elements:
             return scalars.immediate(op.attrs["value"], dtype)
         match op.kind:
             case p.IOTA:
-                return index[op.attrs["axis"]].value(lanes.count).to(scalars.register_type(dtype))
+                return index[int(op.attrs["axis"])].value(lanes.count).to(scalars.register_type(dtype))
             case p.PAD:
                 return self._pad(op, index, lanes)
             case p.GATHER:
@@ -186,7 +190,7 @@ class Elements:
             with indexing.loop_nest(sizes[:-1]) as outer:
 
                 def include_row(step: Index, active: Lanes) -> None:
-                    include([*outer, step], active._replace(guard=lanes.guard))
+                    include([*outer, step], Lanes(active.count, active.mask, lanes.guard))
 
                 indexing.vector_loop(ZERO, sizes[-1], self.width, self.unroll, include_row)
             return _across_lanes(total.get(), lambda a, b: scalars.combine(combiner, x.dtype, a, b))

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import BOOL, I32, I64, Number, Reg, Ty, as_reg
@@ -83,7 +82,8 @@ def _settled(step: int | Reg) -> int | Reg:
     return step.number if isinstance(step, Reg) and step.number is not None else step
 
 
-class Lanes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Lanes:
     """How many elements are computed at once. Memory may be touched only under `mask`, and only if `guard` holds."""
 
     count: int = 1
@@ -98,8 +98,8 @@ class Lanes(NamedTuple):
         if condition.number:
             return self
         if condition.ty.lanes == 1:
-            return self._replace(guard=condition if self.guard is None else self.guard & condition)
-        return self._replace(mask=condition if self.mask is None else self.mask & condition)
+            return replace(self, guard=condition if self.guard is None else self.guard & condition)
+        return replace(self, mask=condition if self.mask is None else self.mask & condition)
 
 
 def flat_index(index: Sequence[Index], sizes: Sequence[Reg]) -> Index:
@@ -128,7 +128,7 @@ def product(sizes: Sequence[Number]) -> Reg:
 
 def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
     """From memory that does not change while the index can be reached. Equal lanes give a scalar."""
-    count, mask, guard = lanes
+    count, mask, guard = lanes.count, lanes.mask, lanes.guard
     if flat.is_scattered or (count > 1 and flat.step not in (0, 1) and isinstance(flat.step, int)):
         return _load_apart(start, ty, flat, lanes)
     address = flat.address(start, ty)
@@ -151,7 +151,7 @@ def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
 
 
 def _load_apart(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
-    count, mask, guard = lanes
+    count, mask, guard = lanes.count, lanes.mask, lanes.guard
     if mask is None and guard is None and not flat.is_scattered:
         if flat.step == -1:
             backwards = (flat + (1 - count)).address(start, ty).load(ty.times(count), unchanging=True)

@@ -16,7 +16,7 @@ def long_axes(shape: Sequence[Dim]) -> list[int]:
 
 
 def reshape_groups(source: Shape, result: Shape) -> list[tuple[list[int], list[int]]]:
-    """The shortest runs of axes, in each shape, that are known to hold the same elements. Axes of size 1 are in none."""
+    """The shortest runs of axes, in each shape, known to hold the same elements. Axes of size 1 are in none."""
     before, after = long_axes(source), long_axes(result)
     head = _take_groups(source, before, result, after)
     before.reverse()

@@ -11,6 +11,7 @@ from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ir.parser import parse_module
 from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.verifier import verify
+from tflower.passes.prune import prune
 from tflower.runtime.errors import OpError
 
 RUN_TIME_SIZES = (3, 1, 0)
@@ -33,6 +34,16 @@ def check_pass(pass_function, diff_text, *, inputs=None, py_funcs=None, rtol=0.0
     for arrays in [seeded_inputs(original, seed) for seed in range(3)] if inputs is None else inputs:
         first, second = (_behaviour(module, arrays, py_funcs or {}) for module in (original, changed))
         _assert_same(first, second, rtol)
+
+
+def pruned(pass_function):
+    """The pass, and then the removal of what it left unused."""
+
+    def run(module):
+        pass_function(module)
+        prune(module)
+
+    return run
 
 
 def _version(diff_text, dropped):

@@ -1,0 +1,40 @@
+# Each target sets up the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= .venv-peers
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint test-oracle fuzz bench
+
+demo: $(VENV)/.ready
+	$(BIN)/python examples/spirals.py
+
+test: $(VENV)/.ready
+	$(BIN)/python -m pytest -q -n auto
+
+lint: $(VENV)/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PYTHON=$(abspath $(BIN))/python .ci/typecheck
+
+test-oracle: $(VENV)/.ready $(PEERS)/.ready
+	TFLOWER_ORACLE_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python tests/oracle
+
+fuzz: $(VENV)/.ready
+	TFLOWER_FUZZ_COUNT=20000 $(BIN)/python -m pytest -q -n auto -k "random_programs or mutat"
+
+bench: $(VENV)/.ready $(PEERS)/.ready
+	$(BIN)/python benchmarks/run.py --peers-python $(abspath $(PEERS))/bin/python
+
+$(VENV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q tflower compiler passes runtime tools
+	touch $@
+
+# TensorFlow and the other peers live apart, as tflower needs none of them.
+$(PEERS)/.ready:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet tensorflow-cpu tf2onnx onnxruntime
+	$(PEERS)/bin/pip install --quiet --no-deps openvino
+	touch $@
