@@ -18,7 +18,7 @@ Environment = dict[Value, Any]
 Binder = Callable[[str, Mapping[str, Any], Sequence[DType]], Callable[..., Sequence[Array]]]
 """Gives the function for a callback's token, further attributes and result dtypes."""
 
-_DEEPEST_CALL = 200
+_DEEPEST_CALL = 100
 
 
 @dataclass
