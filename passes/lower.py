@@ -47,6 +47,10 @@ class NeedsInputs(UnimplementedError):
 def is_lowered(module: Module) -> bool:
     values = [*module.entry.body.params, *(result for op in module.walk() for result in op.results)]
     is_open = any(None in (value.type.shape or ()) for value in values)
+    tests = (
+        op.operand if op.kind is IF else op.regions[0].results[0] for op in module.walk() if op.kind in (IF, WHILE)
+    )
+    is_open = is_open or any(test.type.shape != () or not test.dtype.is_bool for test in tests)
     return not (is_open or any(param.is_box for param in module.entry.body.params) or _has_tf_ops(module))
 
 
