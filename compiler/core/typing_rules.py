@@ -1,118 +1,42 @@
-"""What each primitive demands of its operands, indices, attributes and result.
+"""What each primitive demands of the types and the sizes of its operands and its result.
 
 A rule on sizes is checked where they are numbers. Where they wait for run time, it is up to a `check` before the op.
 """
 
-import functools
-import inspect
 import math
 import string
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.dialects import Dialect
-from tflower.compiler.ir.nodes import INDEX, Dim, Kind, Op, Shape, Trait, Type, Value
+from tflower.compiler.ir.nodes import Dim, Kind, Op, Shape, Trait, Type, Value
 from tflower.compiler.ir.verifier import expect
 from tflower.runtime import dtypes
 
-_Rule: TypeAlias = Callable[..., None]
+Rule: TypeAlias = Callable[..., None]
 """Takes the op, its operands, and by keyword the attributes that it must have."""
 
-_TYPE_RULES: dict[Kind, _Rule] = {}
-_BOUNDS_RULES: dict[Kind, _Rule] = {}
+TYPE_RULES: dict[Kind, Rule] = {}
+BOUNDS_RULES: dict[Kind, Rule] = {}
 
-_TRUTH, _LIST = Type(dtypes.bool_, ()), Type(dtypes.variant, ())
+TRUTH = Type(dtypes.bool_, ())
+CALLBACKS = (p.CALLBACK, p.PURE_CALLBACK)
 _COMPARISONS = (p.EQUAL, p.NOT_EQUAL, p.LESS, p.LESS_EQUAL)
-_FIXED_RESULTS: dict[Kind, Sequence[Type]] = {
-    **dict.fromkeys((p.CHECK, p.LIST_RESIZE, p.LIST_SET), ()),
-    **dict.fromkeys((p.VARIABLE, p.LIST_NEW, p.LIST_COPY), (_LIST,)),
-    **dict.fromkeys((p.ENTROPY, p.LIST_SIZE), (INDEX,)),
-    p.LIST_HAS: (_TRUTH,),
-}
-_INDICES: dict[Kind, Callable[[Op], int]] = {
-    **dict.fromkeys((p.LIST_NEW, p.LIST_RESIZE, p.LIST_HAS, p.LIST_GET, p.LIST_SET), lambda op: 1),
-    **dict.fromkeys((p.PAD, p.UPDATE), lambda op: op.operand.rank),
-    p.SLICE: lambda op: 2 * op.operand.rank,
-    p.CHECK: lambda op: len(op.indices),
-}
-_CALLBACKS = (p.CALLBACK, p.PURE_CALLBACK)
-_FORMS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
-    int: ("an integer", lambda value: isinstance(value, int) and not isinstance(value, bool) and abs(value) < 2**63),
-    bool: ("true or false", lambda value: isinstance(value, bool)),
-    str: ("a string", lambda value: isinstance(value, str)),
-    Sequence[int]: ("a list of integers", lambda value: isinstance(value, tuple) and all(map(_FORMS[int][1], value))),
-}
 
 
-def _rule(table: dict[Kind, _Rule], *kinds: Kind) -> Callable[[_Rule], _Rule]:
-    def register(rule: _Rule) -> _Rule:
+def _rule(table: dict[Kind, Rule], *kinds: Kind) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
         table.update(dict.fromkeys(kinds, rule))
         return rule
 
     return register
 
 
-@functools.cache
-def _keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    parameters = inspect.signature(function).parameters
-    return {name: parameter for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY}
-
-
-def _apply(rule: _Rule | None, op: Op) -> None:
-    if rule:
-        rule(op, *op.operands, **{name: op.attrs[name] for name in _keywords(rule) if name in op.attrs})
-
-
-def _check(op: Op) -> None:
-    kind = op.kind
-    assert isinstance(kind, p.Primitive)
-    expect(kind.arity in (None, len(op.operands)), "{} takes {} operands, not {}", kind, kind.arity, len(op.operands))
-    if kind in _FIXED_RESULTS:
-        found, fixed = tuple(result.type for result in op.results), _FIXED_RESULTS[kind]
-        expect(found == fixed, "{} gives {}", kind, fixed[0] if fixed else "nothing")
-    elif kind not in _CALLBACKS:
-        expect(len(op.results) == 1, "{} has one result, not {}", kind, len(op.results))
-    _check_attributes(op, kind)
-    _check_ranks(op, kind)
-    count = _INDICES[kind](op) if kind in _INDICES else 0
-    expect(len(op.indices) == count, "{} takes {} indices here, not {}", kind, count, len(op.indices))
-    if kind.evaluate and op.operands:
-        computed = op.operands[-1 if kind is p.SELECT else 0].dtype
-        expect(computed.kind in kind.kinds, "{} is not defined for {}", kind, computed.short)
-    _apply(_elementwise if kind.traits & Trait.ELEMENTWISE else _TYPE_RULES.get(kind), op)
-
-
-def _check_attributes(op: Op, kind: p.Primitive) -> None:
-    """They are the keywords of the primitive's definition, or else of its rule."""
-    source = kind.evaluate or _TYPE_RULES.get(kind)
-    keywords = _keywords(source) if source else {}
-    for name, parameter in keywords.items():
-        if name in op.attrs and parameter.annotation in _FORMS:
-            form, has_form = _FORMS[parameter.annotation]
-            expect(has_form(op.attrs[name]), "The attribute '{}' must be {}", name, form)
-        expect(name in op.attrs or parameter.default is not parameter.empty, "{} needs the attribute '{}'", kind, name)
-    for name in () if kind in _CALLBACKS else op.attrs:
-        expect(name in keywords, "{} has no attribute '{}'", kind, name)
-
-
-def _check_ranks(op: Op, kind: p.Primitive) -> None:
-    """Among `tf` ops, an elementwise primitive may leave its shape for lowering to work out."""
-    for result in op.results:
-        expect(not result.dtype.is_ref, "{} cannot give a reference", kind)
-        expect(not kind.evaluate or not result.bound_dims(), "A dimension of the result of {} is not defined", kind)
-    if not kind.traits & Trait.ELEMENTWISE:
-        for value in (*op.operands, *op.results) if kind.evaluate else op.results:
-            expect(not kind.evaluate or not value.is_box, "{} needs to know the rank of {}", kind, value)
-            expect(None not in (value.type.shape or ()), "{} needs a number or a %name for each `?` in {}", kind, value)
-        expect(kind.arity is not None or op.operands or not kind.evaluate, "{} needs an operand", kind)
-
-
 def _is_open(value: Value) -> bool:
     return value.is_box or None in value.shape
 
 
-def _elementwise_type(kind: Kind, operands: Sequence[Value]) -> Type:
+def elementwise_type(kind: Kind, operands: Sequence[Value]) -> Type:
     """The dtype of a conversion is not implied, and is left as it was."""
     dtype = operands[-1].dtype
     if kind in _COMPARISONS:
@@ -125,6 +49,7 @@ def _elementwise_type(kind: Kind, operands: Sequence[Value]) -> Type:
     return Type(dtype, shapes.pop() if len(shapes) == 1 or not any(map(_is_open, operands)) else None)
 
 
+@_rule(TYPE_RULES, *(kind for kind in p.PRIMITIVES.values() if kind.traits & Trait.ELEMENTWISE))
 def _elementwise(op: Op, *operands: Value) -> None:
     x, result = operands[-1], op.result
     for other in operands[1 if op.kind is p.SELECT else 0 : -1]:
@@ -137,7 +62,7 @@ def _elementwise(op: Op, *operands: Value) -> None:
         expect(result.dtype.kind in p.BITCAST.kinds and result.dtype.size == x.dtype.size, "{} is no {}", x, result)
     else:
         expect(op.kind is not p.COMPLEX or x.dtype.size >= 4, "The parts of a complex number are f32 or f64")
-        dtype = _elementwise_type(op.kind, operands).dtype
+        dtype = elementwise_type(op.kind, operands).dtype
         expect(result.dtype is dtype, "The result must be {}, not {}", dtype.short, result.dtype.short)
     for operand in () if _is_open(result) else operands:
         expect(operand.type.shape == result.shape, "{} must have the shape of {}: broadcast it", operand, result)
@@ -181,50 +106,50 @@ def _numbers(*dims: Dim) -> list[int]:
     return [] if any(size is None for size in known) else [int(size) for size in known if size is not None]
 
 
-@_rule(_TYPE_RULES, p.IOTA)
+@_rule(TYPE_RULES, p.IOTA)
 def _iota(op: Op, *, axis: int) -> None:
     expect(op.result.dtype.is_integer, "iota gives integers, not {}", op.result)
     _has_axes(op.result, axis)
 
 
-@_rule(_TYPE_RULES, p.RESHAPE)
+@_rule(TYPE_RULES, p.RESHAPE)
 def _reshape(op: Op, x: Value) -> None:
     _gives(op)
 
 
-@_rule(_BOUNDS_RULES, p.RESHAPE)
+@_rule(BOUNDS_RULES, p.RESHAPE)
 def _reshape_keeps_size(op: Op, x: Value) -> None:
     if sizes := _numbers(*x.shape, *op.result.shape):
         fits = math.prod(sizes[: x.rank]) == math.prod(sizes[x.rank :])
         expect(fits, "{} and {} have different numbers of elements", x, op.result)
 
 
-@_rule(_TYPE_RULES, p.BROADCAST)
+@_rule(TYPE_RULES, p.BROADCAST)
 def _broadcast(op: Op, x: Value, *, axes: Sequence[int]) -> None:
     _gives(op)
     _has_axes(op.result, *axes)
     expect(len(axes) == x.rank, "Each axis of {} needs a place in 'axes'", x)
 
 
-@_rule(_BOUNDS_RULES, p.BROADCAST)
+@_rule(BOUNDS_RULES, p.BROADCAST)
 def _broadcast_fits(op: Op, x: Value, *, axes: Sequence[int]) -> None:
     for size, axis in zip(x.shape, axes):
         sizes = _numbers(size, op.result.shape[axis])
         expect(not sizes or sizes[0] in (1, sizes[1]), "{} cannot be stretched to {}", x, op.result)
 
 
-@_rule(_TYPE_RULES, p.TRANSPOSE)
+@_rule(TYPE_RULES, p.TRANSPOSE)
 def _transpose(op: Op, x: Value, *, order: Sequence[int]) -> None:
     expect(sorted(order) == list(range(x.rank)), "{} is not an order of the axes of {}", list(order), x)
     _gives(op, (x.shape[axis] for axis in order))
 
 
-@_rule(_TYPE_RULES, p.SLICE)
+@_rule(TYPE_RULES, p.SLICE)
 def _slice(op: Op, x: Value) -> None:
     _keeps_rank(op)
 
 
-@_rule(_BOUNDS_RULES, p.SLICE)
+@_rule(BOUNDS_RULES, p.SLICE)
 def _slice_is_inside(op: Op, x: Value) -> None:
     cuts = () if 0 in op.result.shape else zip(x.shape, op.result.shape, op.indices, op.indices[x.rank :])
     for axis, cut in enumerate(cuts):
@@ -235,7 +160,7 @@ def _slice_is_inside(op: Op, x: Value) -> None:
                 expect(0 <= end < size, "Position {} of axis {} is outside {}", end, axis, x)
 
 
-@_rule(_TYPE_RULES, p.WINDOW)
+@_rule(TYPE_RULES, p.WINDOW)
 def _window(op: Op, x: Value, *, axis: int, strides: Sequence[int], dilations: Sequence[int]) -> None:
     count, shape = len(strides), op.result.shape
     expect(len(dilations) == count and min((1, *strides, *dilations)) > 0, "Give a positive dilation for each stride")
@@ -244,7 +169,7 @@ def _window(op: Op, x: Value, *, axis: int, strides: Sequence[int], dilations: S
     _gives(op, (*x.shape[:axis], *shape[axis : axis + 2 * count], *x.shape[axis + count :]))
 
 
-@_rule(_BOUNDS_RULES, p.WINDOW)
+@_rule(BOUNDS_RULES, p.WINDOW)
 def _windows_are_inside(op: Op, x: Value, *, axis: int, strides: Sequence[int], dilations: Sequence[int]) -> None:
     shape = op.result.shape
     for at, (stride, dilation) in enumerate(() if 0 in shape else zip(strides, dilations), axis):
@@ -254,14 +179,14 @@ def _windows_are_inside(op: Op, x: Value, *, axis: int, strides: Sequence[int], 
             expect(end < size, "The windows reach position {} of axis {}, which is outside {}", end, at, x)
 
 
-@_rule(_TYPE_RULES, p.PAD)
+@_rule(TYPE_RULES, p.PAD)
 def _pad(op: Op, x: Value, fill: Value, *, steps: Sequence[int]) -> None:
     _keeps_rank(op)
     expect(fill.type == (x.dtype, ()), "The fill must be a scalar of {}, not {}", x.dtype.short, fill)
     expect(len(steps) == x.rank and min(steps, default=1) > 0, "Give a positive step for each axis of {}", x)
 
 
-@_rule(_TYPE_RULES, p.CONCAT)
+@_rule(TYPE_RULES, p.CONCAT)
 def _concat(op: Op, *parts: Value, axis: int) -> None:
     _keeps_rank(op, *parts)
     _has_axes(op.result, axis)
@@ -269,18 +194,18 @@ def _concat(op: Op, *parts: Value, axis: int) -> None:
         _gives(op, (*part.shape[:axis], op.result.shape[axis], *part.shape[axis + 1 :]))
 
 
-@_rule(_BOUNDS_RULES, p.CONCAT)
+@_rule(BOUNDS_RULES, p.CONCAT)
 def _parts_add_up(op: Op, *parts: Value, axis: int) -> None:
     if sizes := _numbers(*(value.shape[axis] for value in (op.result, *parts))):
         expect(sizes[0] == sum(sizes[1:]), "The parts add up to {} along axis {}", sum(sizes[1:]), axis)
 
 
-@_rule(_TYPE_RULES, p.GATHER)
+@_rule(TYPE_RULES, p.GATHER)
 def _gather(op: Op, x: Value, *positions: Value, axis: int) -> None:
     _gives(op, _positions_shape(x, positions, axis))
 
 
-@_rule(_TYPE_RULES, p.SCATTER)
+@_rule(TYPE_RULES, p.SCATTER)
 def _scatter(op: Op, x: Value, *others: Value, combiner: str) -> None:
     wanted = Type(x.dtype, _positions_shape(x, others[1:], 0))
     expect(others[0].type == wanted, "The updates must be {}, not {}", wanted, others[0])
@@ -289,13 +214,13 @@ def _scatter(op: Op, x: Value, *others: Value, combiner: str) -> None:
     _gives(op, x.shape)
 
 
-@_rule(_TYPE_RULES, p.UPDATE)
+@_rule(TYPE_RULES, p.UPDATE)
 def _update(op: Op, x: Value, part: Value) -> None:
     _keeps_rank(op, part)
     _gives(op, x.shape)
 
 
-@_rule(_BOUNDS_RULES, p.UPDATE)
+@_rule(BOUNDS_RULES, p.UPDATE)
 def _update_is_inside(op: Op, x: Value, part: Value) -> None:
     for axis, place in enumerate(() if 0 in part.shape else zip(op.indices, part.shape, x.shape)):
         if numbers := _numbers(*place):
@@ -303,7 +228,7 @@ def _update_is_inside(op: Op, x: Value, part: Value) -> None:
             expect(0 <= start <= size - count, "{} at {} on axis {} is outside {}", part, start, axis, x)
 
 
-@_rule(_TYPE_RULES, p.REDUCE)
+@_rule(TYPE_RULES, p.REDUCE)
 def _reduce(op: Op, x: Value, *, combiner: str, axes: Sequence[int], block: int = 0) -> None:
     _has_combiner(x, combiner)
     _has_axes(x, *axes)
@@ -316,21 +241,22 @@ def _reduce(op: Op, x: Value, *, combiner: str, axes: Sequence[int], block: int 
     _gives(op, shape)
 
 
-@_rule(_TYPE_RULES, p.SCAN)
+@_rule(TYPE_RULES, p.SCAN)
 def _scan(op: Op, x: Value, *, combiner: str, axis: int) -> None:
     _has_combiner(x, combiner)
     _has_axes(x, axis)
     _gives(op, x.shape)
 
 
-@_rule(_TYPE_RULES, p.ARGSORT)
+@_rule(TYPE_RULES, p.ARGSORT)
 def _argsort(op: Op, keys: Value) -> None:
     expect(keys.dtype is dtypes.int64 and keys.rank, "The keys must be rows of i64, not {}", keys)
     _gives(op, keys.shape)
 
 
-@_rule(_TYPE_RULES, p.DOT)
-def _dot(op: Op, a: Value, b: Value, *, batch: int, depth: int, packed: bool = False) -> None:
+@_rule(TYPE_RULES, p.DOT)
+def _dot(op: Op, a: Value, b: Value, *, batch: int, depth: int, tile: Sequence[int] = (), packed: bool = False) -> None:
+    expect(not tile or (len(tile) == 2 and min(tile) > 0), "A tile has a number of rows and of columns")
     expect(min(batch, depth) >= 0 and a.dtype is b.dtype, "Give operands of one dtype, and counts of axes")
     right = _unpacked(b, batch, op.result) if packed else b.shape
     fits = batch + depth <= a.rank and (*a.shape[:batch], *a.shape[a.rank - depth :]) == right[: batch + depth]
@@ -347,13 +273,13 @@ def _unpacked(panels: Value, batch: int, like: Value) -> Shape:
     return (*panels.shape[:batch], *panels.shape[batch + 1 : -1], like.shape[-1])
 
 
-@_rule(_TYPE_RULES, p.PACK)
+@_rule(TYPE_RULES, p.PACK)
 def _pack(op: Op, x: Value, *, batch: int) -> None:
     _gives(op)
     expect(_unpacked(op.result, batch, x) == x.shape, "{} is not {} in panels", op.result, x)
 
 
-@_rule(_TYPE_RULES, p.STAGE)
+@_rule(TYPE_RULES, p.STAGE)
 def _stage(op: Op, x: Value) -> None:
     _gives(op, x.shape)
 
@@ -366,66 +292,42 @@ def _is_template(message: str, fields: int) -> None:
     expect(found == [("", "", None)] * fields, "The message needs a {{}} for each index, and its other braces doubled")
 
 
-@_rule(_TYPE_RULES, p.CHECK)
+@_rule(TYPE_RULES, p.CHECK)
 def _check_condition(op: Op, condition: Value, *, message: str, code: int) -> None:
-    expect(condition.type == _TRUTH, "The condition must be a bool[], not {}", condition)
+    expect(condition.type == TRUTH, "The condition must be a bool[], not {}", condition)
     expect(0 < code < 256, "{} is not the code of an error", code)
     _is_template(message, len(op.indices))
 
 
-@_rule(_TYPE_RULES, p.BOX, p.UNBOX)
+@_rule(TYPE_RULES, p.BOX, p.UNBOX)
 def _box(op: Op, x: Value) -> None:
     boxed, plain = (op.result, x) if op.kind is p.BOX else (x, op.result)
     expect(boxed.is_box and not plain.is_box, "{} cannot turn {} into {}", op.kind, x, op.result)
     expect(x.dtype is op.result.dtype, "{} keeps the dtype", op.kind)
 
 
-@_rule(_TYPE_RULES, *_CALLBACKS)
+@_rule(TYPE_RULES, *CALLBACKS)
 def _callback(op: Op, *operands: Value, token: str) -> None:
     """Its further attributes, and its types, are the business of the function that is bound."""
 
 
-@_rule(_TYPE_RULES, p.VARIABLE)
+@_rule(TYPE_RULES, p.VARIABLE)
 def _variable(op: Op, *, name: str) -> None:
     """A name is all it takes."""
 
 
-@_rule(_TYPE_RULES, p.LIST_COPY, p.LIST_SIZE, p.LIST_RESIZE, p.LIST_HAS, p.LIST_SET)
+@_rule(TYPE_RULES, p.LIST_COPY, p.LIST_SIZE, p.LIST_RESIZE, p.LIST_HAS, p.LIST_SET)
 def _list(op: Op, handle: Value, *others: Value) -> None:
     expect(handle.dtype is dtypes.variant and not handle.type.shape, "A list is a variant[], not {}", handle)
 
 
-@_rule(_TYPE_RULES, p.LIST_GET)
+@_rule(TYPE_RULES, p.LIST_GET)
 def _list_get(op: Op, handle: Value, *, message: str, code: int) -> None:
     _list(op, handle)
     expect(0 < code < 256, "{} is not the code of an error", code)
     _is_template(message, 0)
 
 
-@_rule(_BOUNDS_RULES, p.LIST_NEW, p.LIST_RESIZE)
+@_rule(BOUNDS_RULES, p.LIST_NEW, p.LIST_RESIZE)
 def _list_size_is_natural(op: Op, *operands: Value) -> None:
     expect(min(_numbers(*op.indices), default=0) >= 0, "The size of a list must not be negative")
-
-
-def _check_bounds(op: Op) -> None:
-    for result in op.results:
-        for dim in result.free_dims():
-            expect(dim.known is None or dim.known >= 0, "A dimension of {} is negative", result)
-    _apply(_BOUNDS_RULES.get(op.kind), op)
-
-
-def _infer(kind: Kind, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Sequence[Type] | None:
-    if kind in _FIXED_RESULTS or not operands:
-        return _FIXED_RESULTS.get(kind)
-    if kind.traits & Trait.ELEMENTWISE and kind not in (p.CONVERT, p.BITCAST):
-        return [_elementwise_type(kind, operands)]
-    if kind in (p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT, p.STAGE):
-        return [operands[0].type]
-    return [Type(operands[0].dtype, None)] if kind is p.BOX else None
-
-
-def _ends_run(op: Op) -> bool:
-    return op.kind is p.CHECK and op.operand.known is not None and not op.operand.known
-
-
-DIALECT = Dialect(p.PRIMITIVES, _infer, _check, _check_bounds, _ends_run)

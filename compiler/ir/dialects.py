@@ -2,11 +2,18 @@
 
 import functools
 import importlib
+import inspect
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args, get_origin
 
-from tflower.compiler.ir.nodes import Kind, Op, Type, Value
+import numpy as np
+
+from tflower.compiler.formats.attributes import FunctionRef, ShapeAttr
+from tflower.compiler.ir.nodes import Kind, Op, Symbol, Type, Value
+from tflower.runtime.dtypes import DType
+from tflower.runtime.errors import InvalidArgumentError
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,7 @@ class Dialect:
 
 
 # Dialects build on the container, so it knows them only by name, and loads one when it meets the first of its ops.
-_MODULES = {"": "tflower.compiler.core.typing_rules", "tf": "tflower.compiler.ops.dialect"}
+_MODULES = {"": "tflower.compiler.core.dialect", "tf": "tflower.compiler.ops.dialect"}
 
 
 def dialect_of(name: str) -> Dialect:
@@ -35,3 +42,28 @@ def dialect_of(name: str) -> Dialect:
 def _load(module: str) -> Dialect:
     dialect: Dialect = importlib.import_module(module).DIALECT
     return dialect
+
+
+_FORMS: dict[object, tuple[str, tuple[type, ...]]] = {
+    bool: ("true or false", (bool, np.bool_)),
+    int: ("an integer", (numbers.Integral,)),
+    float: ("a number", (numbers.Real,)),
+    str: ("a string", (str, Symbol, FunctionRef)),  # A lowering gets a function as its text.
+    DType: ("a dtype", (DType,)),
+    ShapeAttr: ("a shape", (ShapeAttr,)),
+    np.ndarray: ("a tensor", (np.ndarray,)),
+}
+
+
+def check_attributes(attrs: Mapping[str, Any], parameters: Mapping[str, inspect.Parameter]) -> None:
+    """In both dialects, an op's attributes are the keywords of a function, whose annotations give their forms."""
+    for name in (name for name in parameters if name in attrs):
+        annotation, value = parameters[name].annotation, attrs[name]
+        is_list = get_origin(annotation) in (tuple, Sequence)
+        annotation = get_args(annotation)[0] if is_list else get_origin(annotation) or annotation
+        form, classes = _FORMS.get(annotation, ("", (object,)))
+        items = (value if isinstance(value, tuple | list) else [None]) if is_list else [value]
+        if not all(isinstance(item, classes) and not (annotation is int and isinstance(item, bool)) for item in items):
+            raise InvalidArgumentError(f"The attribute '{name}' must be {'a list, each item ' * is_list}{form}")
+        if annotation is int and not all(-(2**63) <= item < 2**63 for item in items):
+            raise InvalidArgumentError(f"The attribute '{name}' does not fit 64 bits")

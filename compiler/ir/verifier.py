@@ -164,12 +164,13 @@ class _Verifier:
         elif op.kind is KERNEL:
             sizes = _pass(op.operands, op.regions[0].params, "operand")
             _pass(op.regions[0].results, op.results, "result of the kernel", sizes)
+            dialect_of(KERNEL.name).check(op)
         elif op.kind is CALL:
             expect(isinstance(op.attrs.get("callee"), Symbol), "A call needs a callee")
             callee = self.module.functions[op.attrs["callee"].name].body
             _pass(callee.results, op.results, "result", _pass(op.operands, callee.params, "argument"))
         if op.kind.name in STRUCTURE:
-            expect(not op.indices or op.kind is KERNEL, "{} takes no indices", op.kind)
+            expect(not op.indices, "{} takes no indices", op.kind)
             return
         dialect = dialect_of(op.kind.name)
         expect(dialect.kinds.get(op.kind.name) is op.kind, "No dialect has the op {}", op.kind)

@@ -31,6 +31,9 @@ from tflower.compiler.mlir.writer import (
 from tflower.runtime.callbacks import HOST_PREFIX
 from tflower.runtime.errors import UnimplementedError
 
+_VARIABLE = "a variable that changes, or a random op, which keeps its state in one"
+_LIST = "a list that is an input or an output"
+
 
 def require_forms(module: Module) -> None:
     """Name each kind of op that has no form, with a node that it came from."""
@@ -41,6 +44,8 @@ def require_forms(module: Module) -> None:
     for op in module.walk():
         if lack := _lack_of_form(op):
             found.setdefault(lack, op.node)
+    if _VARIABLE in found:
+        found.pop(_LIST, None)  # A variable is read and written as a list.
     if found:
         listed = [f"\n  {what}" + (f", at '{node}'" if node else "") for what, node in found.items()]
         raise UnimplementedError("StableHLO has no form for:" + "".join(listed))
@@ -53,14 +58,14 @@ def _lack_of_form(op: Op) -> str | None:
     if op.attrs.get("packed"):
         return "a product with packed weights: export the stage before fusion"
     if op.kind is p.VARIABLE:
-        return "a variable, or a random op that keeps its state in one"
+        return _VARIABLE
     if op.kind.name.startswith("list_"):
-        return "the list of a variable, an input or an output"
+        return _LIST
     if op.kind in (p.BOX, p.UNBOX):
         return "a tensor of unknown rank"
     if op.kind not in FORMS:
         return op.kind.name
-    return next((f"{op.kind} with a result {lack}" for lack in map(_lack_of_type, op.results) if lack), None)
+    return next((f"a tensor {lack}" for lack in map(_lack_of_type, op.results) if lack), None)
 
 
 def _lack_of_type(value: Value) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tflower.compiler.ir.dialects import Dialect
+from tflower.compiler.ir.dialects import Dialect, check_attributes
 from tflower.compiler.ir.nodes import Kind, Op, Type, Value
 from tflower.compiler.ops.table import OPS, PREFIX, OpDef
 from tflower.runtime import dtypes
@@ -28,6 +28,7 @@ class _Kinds(Mapping[str, Kind]):
 
 def _signature(kind: Kind, operands: Sequence[Value], attrs: Mapping[str, Any]) -> tuple[list[DType], list[DType]]:
     assert isinstance(kind, OpDef)
+    check_attributes(attrs, kind.parameters)
     arguments = (*kind.inputs, *kind.outputs)
     for name in (argument.count for argument in arguments if argument.count):
         if isinstance(count := attrs.get(name), int) and not 0 <= count <= _LONGEST_LIST:

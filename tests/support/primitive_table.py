@@ -231,7 +231,8 @@ OTHERS = {
           }
           %k = kernel %y, %x (%a, %b) {
             %c = multiply %a, %b
-            yield %c
+            %staged = stage %c
+            yield %staged
           }
           %fine = less_equal %zero, %n
           check %fine [%n] {message = "{} is negative", code = 3}
@@ -339,9 +340,9 @@ PACKED = """
     func @f(%a: f32[3, 4], %b: f32[4, 10]) {
       %panels = pack %b {batch = 0} : f32[3, 4, 4]
       %c = kernel %a, %panels (%left, %right) {
-        %staged = stage %left
-        %product = dot %staged, %right {batch = 0, depth = 1, tile = [2, 4], packed = true} : f32[3, 10]
-        yield %product
+        %product = dot %left, %right {batch = 0, depth = 1, tile = [2, 4], packed = true} : f32[3, 10]
+        %staged = stage %product
+        yield %staged
       }
       return %c
     }"""

@@ -42,6 +42,13 @@ def test_strings_and_awkward_names(tflower):
     assert np.load("out.npz")["file"].tolist() == [b"a", "é".encode()]
 
 
+def test_a_condition_written_by_hand_may_be_any_number(tflower):
+    Path("if.tfl").write_text(
+        "func @f(%x: f32[], %y: f32[]) {\n %z = if %x { yield %x } else { yield %y }\n return %z\n}"
+    )
+    assert tflower("run if.tfl --input x=0 --input y=5").out.endswith("\n5.\n")
+
+
 def test_a_callback_from_the_current_folder(tflower, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("doubling.py").write_text("def double(x):\n    return 2 * x\n")
