@@ -22,6 +22,7 @@ from tflower.v1 import nest
 from tflower.v1.framework import GraphKeys, placeholder
 from tflower.v1.script_ops import py_funcs
 from tflower.v1.steps import blame
+from tflower.v1.variable_scopes import AUTO_REUSE, get_variable_scope, variable_scope
 
 
 class _Trace(Executable):
@@ -98,10 +99,12 @@ class Jitted:
         names = _parameter_names(self.function, len(types))
         with self.graph.as_default():
             feeds = [placeholder(dtypes.as_dtype(dtype), shape, name) for (dtype, shape), name in zip(types, names)]
-            structure = nest.map_structure(_as_result, self.function(*feeds))
+            with variable_scope(get_variable_scope(), reuse=AUTO_REUSE):
+                structure = nest.map_structure(_as_result, self.function(*feeds))
         self._initialize()
         leaves = nest.flatten(structure)
-        fetches, targets = ([leaf for leaf in leaves if isinstance(leaf, kind)] for kind in (Tensor, Operation))
+        fetches = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        targets = [leaf for leaf in leaves if isinstance(leaf, Operation)]
         return _Trace(self, to_module(self.graph, feeds, fetches, targets), structure)
 
     def _initialize(self) -> None:

@@ -74,7 +74,13 @@ def _brief(value: Any) -> str:
 def constant(
     value: Any, dtype: Any = None, shape: Any = None, name: str | None = "Const", verify_shape: bool = False
 ) -> Tensor:
-    """A Const. Too few values for `shape` are filled up with the last one."""
+    array = constant_array(value, dtype, shape, verify_shape)
+    attrs = {"value": array, "dtype": dtypes.as_dtype(array.dtype)}
+    return get_default_graph().create_op("Const", (), name=name, attrs=attrs).outputs[0]
+
+
+def constant_array(value: Any, dtype: Any = None, shape: Any = None, verify_shape: bool = False) -> Array:
+    """A read-only array. Too few values for `shape` are filled up with the last one."""
     array = as_array(value, None if dtype is None else dtypes.as_dtype(dtype).base_dtype)
     if shape is not None:
         sizes = tuple(map(int, TensorShape(as_static_shape(shape))))
@@ -82,8 +88,7 @@ def constant(
             raise TypeError(f"Expected Tensor's shape: {sizes}, but got {array.shape}.")
         array = _fill(array, sizes)
     array.flags.writeable = False
-    attrs = {"value": array, "dtype": dtypes.as_dtype(array.dtype)}
-    return get_default_graph().create_op("Const", (), name=name, attrs=attrs).outputs[0]
+    return array
 
 
 def _fill(array: Array, shape: tuple[int, ...]) -> Array:

@@ -16,13 +16,13 @@ from tflower.compiler.graph.liveness import Search
 from tflower.compiler.graph.operations import Operation
 from tflower.compiler.graph.tensors import Tensor
 from tflower.compiler.ir.nodes import Trait
-from tflower.runtime import protos
+from tflower.runtime import dtypes, protos
 
-PRODUCER = 134  # The GraphDef version of TensorFlow 1.15.
+_COLOCATION = "_class"  # It names nodes, which importing may have renamed or moved, and means nothing on one device.
 
 
 def graph_to_def(graph: Graph, from_version: int = 0, add_shapes: bool = False) -> protos.GraphDef:
-    writer, graph_def = _Writer(), protos.GraphDef(versions={"producer": PRODUCER})
+    writer, graph_def = _Writer(), protos.GraphDef(versions={"producer": graph.producer})
     for op in graph.nodes.values():
         if op.id >= from_version:
             writer.node(graph_def.node.add(), op, _graph_name, add_shapes)
@@ -59,6 +59,11 @@ def _graph_name(tensor: Tensor) -> str:
     return tensor.name if tensor.value_index else tensor.op.name
 
 
+def _recorded_shape(tensor: Tensor) -> ShapeAttr:
+    """A handle's shape is not the one that TensorFlow gives it."""
+    return ShapeAttr(None if tensor.known_dtype in (dtypes.resource, dtypes.variant) else tensor.static_shape)
+
+
 def is_stateful(op: Operation) -> bool:
     return op.definition is not None and bool(op.definition.traits & (Trait.READS | Trait.WRITES | Trait.CHECKS))
 
@@ -76,9 +81,9 @@ class _Writer:
         reference = op.called.reference if isinstance(op.called, FunctionGraph) else op.called
         attrs = op.stated | dict(reference.attrs if reference else ())
         if shapes or any(tensor.declared_shape is not None for tensor in op.outputs):
-            attrs["_output_shapes"] = tuple(ShapeAttr(tensor.static_shape) for tensor in op.outputs)
+            attrs["_output_shapes"] = tuple(map(_recorded_shape, op.outputs))
         for name in op.encoded:
-            if name not in attrs:
+            if name not in attrs and name != _COLOCATION:
                 node.attr[name].CopyFrom(op.encoded[name])
         known = attribute_kinds(op.definition) if op.definition and not op.encoded else {}
         for name, value in attrs.items():

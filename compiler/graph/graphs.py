@@ -62,6 +62,7 @@ class Graph:
         self.scopes = Scopes()
         self.seed: int | None = None
         self.finalized = False
+        self.producer = 134  # TensorFlow 1.15's GraphDef version, or that of the oldest GraphDef imported.
         self.version = 0  # Counts the operations added.
         self.edits = 0  # Counts the changes to existing operations, each of which outdates compiled code.
         self.kept: list[object] = []  # What must live as long as the graph does, such as its callbacks.

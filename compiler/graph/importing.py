@@ -45,6 +45,7 @@ def import_nodes(
     `replacements` take the place of inputs, spelled `node:0` or `^node`.
     """
     producer = graph_def.versions.producer or graph_def.version
+    graph.producer = min(graph.producer, producer)
     _store_functions(graph.library, graph_def.library, producer)
     return _Reader(graph, producer, replacements or {}).read(graph_def.node, rename)
 
@@ -162,12 +163,12 @@ class _Reader:
         if op.type == "Const" and "dtype" not in op.stated and "value" in op.encoded:
             op.stated["dtype"] = decode_dtype(op.encoded["value"].tensor.dtype)
         given = [tensor.known_dtype for tensor in op.inputs]
-        if None in given and not names <= op.stated.keys() | definition.defaults.keys():
+        if not all(given) and not names <= op.stated.keys() | definition.defaults.keys():
             op.is_open = True  # Its dtypes follow from those of the fed arrays.
             return
         known = [dtype or dtypes.float32 for dtype in given]
         attrs = complete_attributes(op, known + known[:1] * unconnected)
-        if None in given:
+        if not all(given):
             for tensor, dtype in zip(op.inputs, definition.input_dtypes(attrs)):
                 tensor.known_dtype = tensor.known_dtype or dtype.base_dtype
         op.add_outputs(definition.output_dtypes(attrs))

@@ -31,18 +31,22 @@ from tflower.runtime.protos import (
     RunMetadata,
     RunOptions,
 )
-from tflower.v1 import dtypes, function, nest, script_ops, test
+from tflower.v1 import app, compat, dtypes, function, gfile, graph_util, logging, nest, script_ops, test
+from tflower.v1.app import flags
 from tflower.v1.control_flow import *
 from tflower.v1.dtypes import *
 from tflower.v1.framework import *
+from tflower.v1.framework import print_ as print
 from tflower.v1.framework import tuple_ as tuple
 from tflower.v1.gradients import *
+from tflower.v1.graph_util import *
 from tflower.v1.higher_order import *
 from tflower.v1.network_names import *
 from tflower.v1.op_names import *
 from tflower.v1.script_ops import py_func
 from tflower.v1.script_ops import py_func as numpy_function
 from tflower.v1.session import InteractiveSession, Session
+from tflower.v1.specs import TensorSpec
 from tflower.v1.state_names import *
 from tflower.v1.subscriptions import subscribe
 from tflower.v1.tensor_array import TensorArray

@@ -148,7 +148,7 @@ def case(
 def switch_case(branch_index: Any, branch_fns: Any, default: Branch | None = None, name: str = "switch_case") -> Any:
     """The result of the function at `branch_index`; out of range, that of `default` or else of the last one."""
     items = list(branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns)
-    numbered = dict(enumerate(items) if all(map(callable, items)) else items)
+    numbered: dict[int, Any] = dict(enumerate(items) if all(map(callable, items)) else items)
     if not items or sorted(numbered) != list(range(len(items))):
         raise ValueError(f"The branches must be numbered from 0 with no gaps or repeats, not {sorted(numbered)}")
     functions = [numbered[position] for position in range(len(items))] + ([] if default is None else [default])

@@ -1,6 +1,7 @@
 """The default graph's scopes and collections as functions, and the ops that feed a graph and tie it together."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -18,10 +19,8 @@ from tflower.compiler.graph import (
     raw,
 )
 from tflower.compiler.graph.defaults import SESSIONS
-from tflower.compiler.graph.importing import import_nodes
 from tflower.compiler.graph.shapes import Dimension
-from tflower.runtime import dtypes, protos
-from tflower.runtime.errors import InvalidArgumentError
+from tflower.runtime import dtypes
 from tflower.v1 import nest
 from tflower.v1.sparse_tensor import SparseTensor
 
@@ -43,7 +42,6 @@ __all__ = [
     "get_default_session",
     "get_static_value",
     "group",
-    "import_graph_def",
     "is_tensor",
     "no_op",
     "op_scope",
@@ -51,6 +49,8 @@ __all__ = [
     "placeholder_with_default",
     "with_dependencies",
 ]
+
+_MARK = "<tensor to print>"
 
 
 class GraphKeys:
@@ -189,8 +189,7 @@ def tuple_(tensors: Sequence[Any], name: str | None = None, control_inputs: Sequ
         if not waited:
             raise ValueError("Must have at least one Tensor.")
         gate = group(*waited)
-        gated = {Tensor: lambda item: with_dependencies([gate], item), Operation: lambda item: group(gate, item)}
-        return [None if item is None else gated[type(item)](item) for item in items]
+        return [with_dependencies([gate], x) if isinstance(x, Tensor) else x and group(gate, x) for x in items]
 
 
 def Print(
@@ -211,63 +210,23 @@ def Assert(condition: Any, data: Sequence[Any], summarize: int | None = None, na
     return op
 
 
-def import_graph_def(
-    graph_def: Any,
-    input_map: Mapping[str, Any] | None = None,
-    return_elements: Sequence[str] | None = None,
-    name: str | None = None,
-    op_dict: Any = None,
-    producer_op_list: Any = None,
-) -> list[Any] | None:
-    """Add a GraphDef's nodes to the default graph, under the scope `name`."""
-    if not (hasattr(graph_def, "node") and hasattr(graph_def, "SerializeToString")):
-        raise TypeError("Argument `graph_def` must be a GraphDef proto.")
-    if isinstance(return_elements, str) or not all(isinstance(wanted, str) for wanted in return_elements or ()):
-        raise TypeError("Argument `return_elements` must be a list of strings.")
-    # The copy is the graph's own, and makes TensorFlow's GraphDef class as good as tflower's.
-    graph_def, input_map = protos.GraphDef.FromString(graph_def.SerializeToString()), input_map or {}
-    nodes = {node.name for node in graph_def.node}
-    if unknown := [key for key in input_map if key.removeprefix("^").partition(":")[0] not in nodes]:
-        raise ValueError(f"Attempted to map inputs that were not found in graph_def: [{', '.join(unknown)}]")
-    with name_scope(name, "import", input_map.values()) as scope:
-        graph = get_default_graph()
-        with name_scope("_inputs" if scope else "inputs") if input_map else nullcontext():
-            replacements = dict(_replacement(key, value) for key, value in input_map.items())
-
-        def rename(node: str) -> str:
-            with graph.name_scope(None):
-                return graph.unique_name(scope + node) if scope + node in graph.nodes else scope + node
-
-        try:
-            ops = import_nodes(graph, graph_def, rename, replacements)
-        except InvalidArgumentError as error:
-            raise ValueError(str(error)) from None
-    _require_same_dtypes(ops, replacements)
-    return None if return_elements is None else [_requested(ops, wanted) for wanted in return_elements]
+def print_(
+    *inputs: Any, output_stream: Any = None, summarize: int = 3, sep: str = " ", end: str = "\n", name: Any = None
+) -> Operation:
+    """An op that prints its inputs, which may be nested and mix tensors with Python's values."""
+    with name_scope(name, "PrintV2", inputs) as scope:
+        tensors = [leaf for leaf in nest.flatten(inputs) if isinstance(leaf, TensorLike)]
+        marked = nest.map_structure(lambda leaf: _MARK if isinstance(leaf, TensorLike) else leaf, inputs)
+        template = sep.join(map(str, marked)).replace(repr(_MARK), _MARK)
+        text = raw.StringFormat(tensors, template=template, placeholder=_MARK, summarize=summarize)
+        if len(inputs) == len(tensors) == 1 and inputs[0] is tensors[0] and _is_text(convert_to_tensor(inputs[0])):
+            text = inputs[0]
+        stream = (
+            output_stream if isinstance(output_stream, str) else "stdout" if output_stream is sys.stdout else "stderr"
+        )
+        op: Operation = raw.PrintV2(text, output_stream=stream, end=end, name=scope)
+    return op
 
 
-def _replacement(key: str, value: Any) -> tuple[str, Tensor | Operation]:
-    if key.startswith("^"):
-        return key, getattr(value, "op", value)
-    return key if ":" in key else f"{key}:0", convert_to_tensor(value)
-
-
-def _requested(ops: Mapping[str, Operation], name: str) -> Tensor | Operation:
-    node, colon, index = name.partition(":")
-    if node in ops:
-        try:
-            element: Tensor | Operation = ops[node].graph.as_graph_element(ops[node].name + colon + index)
-            return element
-        except KeyError as error:
-            raise ValueError(error.args[0]) from None
-    raise ValueError(f"Requested return node '{node}' not found in graph def")
-
-
-def _require_same_dtypes(ops: Mapping[str, Operation], replacements: Mapping[str, Tensor | Operation]) -> None:
-    for key, new in replacements.items():
-        if isinstance(new, Tensor):
-            old = _requested(ops, key)
-            if isinstance(old, Tensor) and old.has_dtype and old.dtype.base_dtype is not new.dtype.base_dtype:
-                raise ValueError(
-                    f"input_map gives {new.dtype.name} for '{key}', incompatible with its {old.dtype.name}"
-                )
+def _is_text(tensor: Tensor) -> bool:
+    return tensor.dtype.base_dtype is dtypes.string and tensor.static_shape == ()

@@ -1,0 +1,22 @@
+"""`tf.compat`: text and bytes. `tf.compat.v1` is `tf` itself."""
+
+import sys
+from typing import Any
+
+
+def as_bytes(bytes_or_text: bytes | bytearray | str, encoding: str = "utf-8") -> bytes:
+    if not isinstance(bytes_or_text, bytes | bytearray | str):
+        raise TypeError(f"Expected binary or unicode string, got {bytes_or_text!r}")
+    return bytes_or_text.encode(encoding) if isinstance(bytes_or_text, str) else bytes(bytes_or_text)
+
+
+def as_text(bytes_or_text: bytes | str, encoding: str = "utf-8") -> str:
+    return bytes_or_text if isinstance(bytes_or_text, str) else as_bytes(bytes_or_text).decode(encoding)
+
+
+def as_str_any(value: Any) -> str:
+    return as_text(value) if isinstance(value, bytes) else str(value)
+
+
+as_str = as_text
+v1 = sys.modules["tflower.v1"]
