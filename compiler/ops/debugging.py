@@ -4,13 +4,12 @@ import math
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.checks import Detail, escape
+from tflower.compiler.core.checks import Detail
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Trait, Type, Value
 from tflower.compiler.ops import shapes
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
-from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.host.printing import first_elements
 
 _LONGEST_NATIVE = 16  # Integers of one tensor that a native message may show.
@@ -20,7 +19,7 @@ _STREAMS = ("stdout", "stderr", "log(info)", "log(warning)", "log(error)")
 def _native_summary(x: Value, limit: int) -> tuple[str, list[Detail]] | None:
     """A template and its details, if a check's message can show `x`."""
     if x.known is not None:
-        return escape(first_elements(x.known, limit)), []
+        return "{}", [first_elements(x.known, limit)]
     size = x.static_size
     if size is None or x.rank > 1 or x.dtype.kind not in "bi":
         return None
@@ -32,13 +31,9 @@ def _native_summary(x: Value, limit: int) -> tuple[str, list[Detail]] | None:
 
 def _check(condition: Value, message: str, *details: Detail) -> None:
     """`core.require`, but a failure that is certain waits for run time too, where the effects before it take place."""
-    if condition.known is None or condition.known:
-        core.require(condition, message, *details)
-        return
-    try:
-        core.require(False, message, *details)
-    except InvalidArgumentError as error:
-        current().create(p.CHECK, [condition], (), {"message": escape(error.message), "code": error.error_code})
+    if condition.known is not None and not condition.known:
+        condition = current().create(p.NOT, [core.constant(True)], [condition.type]).result
+    core.require(condition, message, *details)
 
 
 @op("Assert", "condition: bool, data: *T ->", traits=Trait.CHECKS)

@@ -10,7 +10,8 @@ from tflower.compiler.formats.detection import parse_model_file
 from tflower.compiler.formats.tensors import as_bytes
 from tflower.compiler.graph import Graph, Operation, Tensor, get_default_graph
 from tflower.runtime import files, protos
-from tflower.v1.framework import GraphKeys, import_graph_def
+from tflower.v1.framework import GraphKeys
+from tflower.v1.graph_util import import_graph_def
 from tflower.v1.variables import Variable
 
 _VARIABLE_KEYS = (

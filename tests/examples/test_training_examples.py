@@ -1,0 +1,22 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+import tflower.v1 as tf
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def last_number(capsys, name, *arguments):
+    with tf.Graph().as_default():
+        runpy.run_path(str(EXAMPLES / name))["main"](*arguments)
+    return float(capsys.readouterr().out.split()[-1])
+
+
+def test_the_convolutional_network_learns(capsys):
+    assert last_number(capsys, "train_convolutional.py", 120) > 0.95
+
+
+def test_the_fit_through_python_finds_the_eccentricity(capsys):
+    assert last_number(capsys, "train_through_python.py") == pytest.approx(0.6, abs=0.01)
