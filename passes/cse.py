@@ -9,6 +9,7 @@ from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.effects import Effects
 from tflower.compiler.ir.nodes import KERNEL, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
+from tflower.runtime import dtypes
 
 _LARGEST_COMPARED = 1 << 14
 """Bytes. Larger constants are equal only if they are one array."""
@@ -18,7 +19,7 @@ def cse(module: Module) -> None:
     effects = Effects(module)
 
     def merge(op: Op) -> Sequence[Value] | None:
-        if op.regions or not effects.is_repeatable(op):
+        if op.regions or not effects.is_repeatable(op) or _starts_a_list(op):
             return None
         types = (result.type.erased() if result.bound_dims() else result.type for result in op.results)
         attrs = frozenset((name, _comparable(value)) for name, value in op.attrs.items())
@@ -31,6 +32,13 @@ def cse(module: Module) -> None:
     if not any(op.kind is KERNEL for op in module.walk()):
         for function in module.functions.values():
             rewrite(function.body, merge)
+
+
+def _starts_a_list(op: Op) -> bool:
+    """Lowering learns a list's element type from all its uses, so equal new lists must stay apart."""
+    return any(r.dtype is dtypes.variant for r in op.results) and all(
+        v.dtype is not dtypes.variant for v in op.operands
+    )
 
 
 def _comparable(attribute: Any) -> Hashable:

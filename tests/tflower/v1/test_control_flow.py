@@ -87,3 +87,9 @@ def test_loops_over_rows(sess):
     got = [result.tolist() for result in sess.run(fetches, {x: [1, 2, 3]})]
     assert got == [123, 9321, [1, 12, 123], [321, 32, 3], [[1, -1], [2, -2], [3, -3]]]
     assert sess.run(fetches[-1], {x: []}).shape == (0, 2)
+
+
+def test_the_gradient_of_a_loop_in_a_branch_keeps_its_tapes_apart(sess):
+    x, flag = tf.placeholder(tf.float64, [None]), tf.placeholder(tf.bool, [])
+    (slope,) = tf.gradients(tf.cond(flag, lambda: tf.map_fn(lambda e: e * e, x), lambda: x), x)
+    assert [sess.run(slope, {x: [1, 2], flag: value}).tolist() for value in (True, False)] == [[2, 4], [1, 1]]
