@@ -9,6 +9,7 @@ from tflower.compiler.codegen.library import emit_library, stem_of
 from tflower.compiler.codegen.program import ports_of
 from tflower.compiler.codegen.toolchain import Packager
 from tflower.compiler.core import primitives as p
+from tflower.compiler.graph import Graph, Operation, Tensor
 from tflower.compiler.ir.nodes import Module, Op, Symbol, Value
 from tflower.compiler.ops import OpDef
 from tflower.passes.lower import NeedsInputs
@@ -24,17 +25,24 @@ _ON_BOXES = (f"{HOST_PREFIX}Deferred", f"{HOST_PREFIX}Box")
 
 
 def write_library(
-    path: FilePath, module: Module, initializer: Module | None, variables: Mapping[str, Array], pipeline: Pipeline
+    path: FilePath,
+    module: Module,
+    initializer: Module | None,
+    variables: Mapping[str, Array],
+    pipeline: Pipeline,
+    graph: Graph | None = None,
 ) -> list[str]:
     """Write a .so, .a or .o, and a .h beside it, and give the warnings.
 
-    `variables` has the checkpoint's values, and `initializer` runs once before `module` does.
+    `variables` has the checkpoint's values, and `initializer` runs once before `module` does. Errors name
+    the tensors of `graph`, which the modules came from.
     """
     path = Path(path)
     stem, packager = stem_of(path.stem), Packager(path.suffix, pipeline.target)
-    initializer = initializer and _to_core(initializer, pipeline, {})
+    initializer = initializer and _to_core(initializer, pipeline, {}, graph)
     shared = _variables_of(initializer) if initializer else set()
-    main = _to_core(module, pipeline, {name: array for name, array in variables.items() if name not in shared})
+    frozen = {name: array for name, array in variables.items() if name not in shared}
+    main = _to_core(module, pipeline, frozen, graph)
     if not shared & _variables_of(main) and all(op.attrs["token"] == OPTIONAL_TOKEN for op in _callbacks(main)):
         initializer = None  # It cannot matter, and its host ops would keep C from running the model.
     kernels = pipeline.to_kernels(main), initializer and pipeline.to_kernels(initializer)
@@ -49,7 +57,7 @@ def write_library(
     return _warnings(manifest)
 
 
-def _to_core(module: Module, pipeline: Pipeline, frozen: Mapping[str, Array]) -> Module:
+def _to_core(module: Module, pipeline: Pipeline, frozen: Mapping[str, Array], graph: Graph | None) -> Module:
     inputs = ports_of(module.entry.body.params, module.entry.inputs, "input")
     for port in inputs:
         if port.shape is None:
@@ -69,7 +77,7 @@ def _to_core(module: Module, pipeline: Pipeline, frozen: Mapping[str, Array]) ->
             sizes = ",".join("N" if size is None else str(size) for size in port.shape or ())
             remedy = f"Give a size for each N in --shape '{port.name}={sizes}'"
         raise InvalidArgumentError(f"{need.message}. {remedy}", node=need.node) from None
-    _require_ranks(core)
+    _require_ranks(core, graph)
     return core
 
 
@@ -81,27 +89,38 @@ def _variables_of(module: Module) -> set[str]:
     return {op.attrs["name"] for op in module.walk() if op.kind is p.VARIABLE}
 
 
-def _require_ranks(module: Module) -> None:
+def _require_ranks(module: Module, graph: Graph | None) -> None:
     """A library has no compiler to call when a box arrives."""
     for op in _callbacks(module):
         if not op.attrs["token"].startswith(_ON_BOXES):
             continue
-        box = next((operand for operand in op.operands if operand.is_box), None)
-        if box is None:
+        boxes = [operand for operand in op.operands if operand.is_box]
+        if not boxes:
             message = "An operand decides this op's code or its result's rank, but is known only at run time"
             raise UnimplementedError(f"{message}. A library needs it to be a constant", node=op.node)
-        name = _tensor_name(box, op)
-        raise InvalidArgumentError(f"The rank of '{name}' is known only at run time. {_give_shape(name)}", node=op.node)
+        tensor = _tensor_of(boxes[0], graph.find_node(op.node) if graph else None)
+        if tensor is not None and tensor.graph is graph:
+            message = f"The rank of '{tensor.name}' is known only at run time. {_give_shape(tensor.name)}"
+        else:
+            what = "an operand" if tensor is None else f"'{tensor.name}'"
+            message = f"The rank of {what} is known only at run time. --shape cannot reach it: give it in the model"
+        raise InvalidArgumentError(message, node=op.node)
 
 
-def _tensor_name(box: Value, user: Op) -> str:
-    """A read of a variable bears its reader's name, so the variable is named in its place."""
-    maker = box.op
-    if maker is None:
-        return f"an input of {user.node}"
-    if maker.kind is p.LIST_GET and (variable := maker.operand.defined_by(p.VARIABLE)):
-        return f"{variable.node}:0"
-    return f"{maker.node}:{maker.results.index(box)}"
+def _tensor_of(box: Value, user: Operation | None) -> Tensor | None:
+    """The input of `user` that the box stands for, from before any Identity."""
+    candidates = []
+    for tensor in user.inputs if user else ():
+        while tensor.op.type == "Identity" and not tensor.op.inputs[0].dtype.is_ref:
+            tensor = tensor.op.inputs[0]
+        candidates += [tensor] if tensor.static_shape is None else []
+
+    def likelihood(tensor: Tensor) -> tuple[bool, bool]:
+        """A reference variable is read by its user, so its box bears no name of its own."""
+        is_maker = box.op is not None and box.op.node == tensor.op.name
+        return is_maker, any(other.dtype.is_ref for other in (tensor, *tensor.op.inputs))
+
+    return max(candidates, key=likelihood, default=None)
 
 
 def _give_shape(name: str) -> str:

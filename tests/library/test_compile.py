@@ -103,6 +103,29 @@ def test_an_op_on_an_unknown_rank_says_what_shape_to_give(tmp_path, refusal, use
     np.testing.assert_array_equal(load_library(library, {"f": lambda x: (x, -x)})(x), expected)
 
 
+def branches():
+    x = tf.placeholder(tf.float32, [2, 3], "x")
+    return tf.cond(x[0, 0] > 0, lambda: (x[0, 0], x), lambda: (x[0, 1], x[0]))[1]
+
+
+def reference_variable():
+    return tf.identity(tf.raw_ops.VariableV2(dtype=tf.float32, shape=None))
+
+
+def resource_variable():
+    handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=None)
+    return tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.float32)
+
+
+@pytest.mark.parametrize("unranked", [branches, reference_variable, resource_variable])
+def test_the_flag_that_an_error_suggests_mends_it(tmp_path, refusal, unranked):
+    with saved_graph(model := tmp_path / "m.pb"):
+        tf.add(tf.placeholder(tf.float32, None, "other"), unranked(), name="y")
+    flags = ["--output", "y", "--shape", "other=3"]
+    suggested = re.search("--shape '(.*?)'", refusal(model, *flags))[1]
+    compile_model(model, tmp_path / "net.o", *flags, "--shape", suggested)
+
+
 def test_a_value_that_decides_the_code_is_named(tmp_path, refusal):
     with saved_graph(model := tmp_path / "m.pb"):
         x = tf.placeholder(tf.float32, [None, 3], "x")
