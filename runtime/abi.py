@@ -5,7 +5,7 @@ from typing import Any
 
 VERSION = 1
 """Of these records and of a program's description."""
-MAX_RANK = 13
+MAX_RANK = 12
 """Of a tensor that enters or leaves a function, a list or a callback."""
 MAX_THREADS = 256
 MESSAGE_SIZE = 1024
@@ -27,7 +27,7 @@ class Header(Structure):
 class Slot(Structure):
     """A tensor. `owner` is the header of the block that holds the data; null if the data outlive the run anyway."""
 
-    _fields_ = [*_words("*data *owner rank"), ("dims", c_int64 * MAX_RANK)]
+    _fields_ = [*_words("*data *owner dtype rank"), ("dims", c_int64 * MAX_RANK)]
 
 
 class Tensor(Structure):

@@ -1,10 +1,11 @@
 """What lasts from run to run."""
 
 import threading
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.dtypes import Array, DType, as_dtype
 from tflower.runtime.host.table import Host
 from tflower.runtime.objects import Objects
 from tflower.runtime.support import Support, Variable
@@ -23,6 +24,7 @@ class NativeState:
         self.initial = dict(initial or {})  # The values of the variables that no program has bound yet.
         self.py_funcs = {} if py_funcs is None else py_funcs
         self.host = Host()
+        weakref.finalize(self, self.host.close)  # The host's threads would keep it alive.
         self.objects = Objects()
         self._variables: dict[str, Variable] = {}
         self._lock = threading.Lock()
@@ -32,14 +34,14 @@ class NativeState:
             if name not in self._variables:
                 self._variables[name] = Variable(self.support)
                 if name in self.initial:
-                    self._variables[name].write(self._native(self.initial.pop(name)))
+                    self._write(self._variables[name], self.initial.pop(name))
             return self._variables[name]
 
     def write(self, name: str, array: Array) -> None:
-        self.variable(name).write(self._native(array))
+        self._write(self.variable(name), array)
 
-    def _native(self, array: Array) -> Array:
-        return self.objects.keep(array) if array.dtype == object else array
+    def _write(self, variable: Variable, array: Array) -> None:
+        variable.write(self.objects.keep(array) if array.dtype == object else array, as_dtype(array.dtype))
 
     def read(self, name: str, dtype: DType) -> Array | None:
         if name in self.initial:

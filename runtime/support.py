@@ -95,11 +95,11 @@ class Variable:
         self.address: int = support.list_new(1)
         weakref.finalize(self, support.release, self.address).atexit = False
 
-    def write(self, array: Array) -> None:
+    def write(self, array: Array, dtype: DType) -> None:
         array = np.require(array, requirements="C")
         if array.ndim > abi.MAX_RANK:
             raise UnimplementedError(f"A variable has at most {abi.MAX_RANK} axes")
-        slot = abi.Slot(data=array.ctypes.data, rank=array.ndim, dims=array.shape)
+        slot = abi.Slot(data=array.ctypes.data, dtype=dtype.as_datatype_enum, rank=array.ndim, dims=array.shape)
         if not self._support.list_set(self.address, 0, ctypes.byref(slot), array.itemsize):
             raise ResourceExhaustedError("Out of memory")
 
@@ -109,6 +109,9 @@ class Variable:
         self._support.list_get(self.address, 0, ctypes.byref(slot))
         if not slot.owner:
             return None
+        if slot.dtype != dtype.as_datatype_enum:
+            self._support.release(slot.owner)
+            raise InvalidArgumentError(f"The variable holds {dtypes.as_dtype(slot.dtype).name}, not {dtype.name}")
         array = np.empty(slot.dims[: slot.rank], native_dtype(dtype))
         ctypes.memmove(array.ctypes.data, slot.data, array.nbytes)
         self._support.release(slot.owner)

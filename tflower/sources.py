@@ -116,7 +116,7 @@ def open_source(
     assets = {find_tensor(graph, name): file for name, file in stored.assets.items()}
     effects = [find_operation(graph, name) for name in targets]
     if inputs is None and chosen and not effects and set(outputs) <= set(chosen.outputs):
-        inputs = tuple(chosen.inputs)
+        inputs = tuple(sorted({name: key for key, name in reversed(list(chosen.inputs.items()))}.values()))
     elif inputs is None:
         keys = {find_tensor(graph, name): key for key, name in chosen.inputs.items()} if chosen else {}
         needed = default_inputs(graph, fetches, effects)

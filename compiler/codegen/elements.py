@@ -14,7 +14,7 @@ from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, reshape_
 from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Trait, Value
 from tflower.runtime.errors import UnimplementedError
 
-_LARGEST_UNROLLED = 27
+LARGEST_UNROLLED = 27
 """Elements of a reduction, such as a pooling window, that are written out in full."""
 
 
@@ -131,12 +131,16 @@ class Elements:
                 if step > 1:
                     conditions.append((place % step).eq(0))
                     i = Index.of(place // step)
-                conditions.append(place.to(llvm.U64) < (self.size(size) * step).to(llvm.U64))
+                if step > 1 or not i.is_within(self.size(size), lanes.count):
+                    conditions.append(place.to(llvm.U64) < (self.size(size) * step).to(llvm.U64))
             inner.append(i)
         inside = llvm.const(True, llvm.BOOL)
         for condition in conditions:
             lanes, inside = lanes.only_where(condition), inside & condition
-        return llvm.select(inside, self.at(x, inner, lanes), self.at(fill, (), lanes))
+        element, filling = self.at(x, inner, lanes), self.at(fill, (), lanes)
+        is_zero = fill.known is not None and not any(fill.known.tobytes())
+        is_loaded = x not in self._fused and (element.ty.lanes > 1 or all(c.ty.lanes == 1 for c in conditions))
+        return element if is_zero and is_loaded and x.rank else llvm.select(inside, element, filling)
 
     def _gather(self, op: Op, index: Sequence[Index], lanes: Lanes) -> Reg:
         (x, *positions), first = op.operands, op.attrs["axis"]
@@ -194,7 +198,7 @@ class Elements:
 
                 indexing.vector_loop(ZERO, sizes[-1], self.width, self.unroll, include_row)
             return _across_lanes(total.get(), lambda a, b: scalars.combine(combiner, x.dtype, a, b))
-        if all(size.number is not None for size in sizes) and math.prod(s.number for s in sizes) <= _LARGEST_UNROLLED:
+        if all(size.number is not None for size in sizes) and math.prod(s.number for s in sizes) <= LARGEST_UNROLLED:
             for steps in itertools.product(*(range(size.number) for size in sizes)):
                 include([Index.of(step) for step in steps], lanes)
         else:

@@ -159,7 +159,7 @@ class Frame:
         sizes = [] if is_list(value) else self.sizes(value)
         if len(sizes) > MAX_RANK:
             raise errors.UnimplementedError(f"A tensor that is passed on has at most {MAX_RANK} axes", node=self.node)
-        slot.rank = len(sizes)
+        slot.dtype, slot.rank = value.dtype.as_datatype_enum, len(sizes)
         for axis, size in enumerate(sizes):
             slot.dims.at(axis, I64).store(size)
 

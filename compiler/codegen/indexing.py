@@ -15,6 +15,10 @@ from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import BOOL, I32, I64, Number, Reg, Ty, as_reg
 
 
+_ZEROS = 1 << 20
+"""Bytes that a load reads in place of the tensor's where its guard fails. They take address space, not memory."""
+
+
 @dataclass(frozen=True, eq=False)
 class Index:
     """`offset`, plus each register times its factor, plus `step` times the number of the lane."""
@@ -53,6 +57,15 @@ class Index:
     @property
     def is_uniform(self) -> bool:
         return self.step == 0 and not self.is_scattered
+
+    def is_within(self, size: Reg, lanes: int) -> bool:
+        """Whether every lane's index is known to be in [0, size)."""
+        ranges = [llvm.current().ranges.get(reg.ref) for reg, _ in self.terms]
+        if size.number is None or not isinstance(self.step, int) or not all(ranges):
+            return False
+        ends = [(span[0] * factor, span[-1] * factor) for span, (_, factor) in zip(ranges, self.terms) if span]
+        ends.append((self.offset, self.offset + self.step * (lanes - 1)))
+        return sum(map(min, ends)) >= 0 and bool(sum(map(max, ends)) < size.number)
 
     def parts(self) -> list[Reg]:
         """Registers that add up to the first lane's index, those of the outer loops first."""
@@ -114,9 +127,16 @@ def flat_index(index: Sequence[Index], sizes: Sequence[Reg]) -> Index:
 def unflatten(flat: Reg, sizes: Sequence[Reg]) -> list[Index]:
     index = []
     for size in reversed(sizes[1:]):
-        index.append(Index.of(flat % size))
+        index.append(below(flat % size, size))
         flat //= size
-    return [Index.of(flat), *reversed(index)] if sizes else []
+    return [below(flat, sizes[0]), *reversed(index)] if sizes else []
+
+
+def below(position: Reg, end: Reg) -> Index:
+    """An index that the caller knows to be in [0, end)."""
+    if end.number is not None and position.number is None:
+        llvm.current().ranges.setdefault(position.ref, range(end.number))
+    return Index.of(position)
 
 
 def product(sizes: Sequence[Number]) -> Reg:
@@ -127,13 +147,15 @@ def product(sizes: Sequence[Number]) -> Reg:
 
 
 def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
-    """From memory that does not change while the index can be reached. Equal lanes give a scalar."""
+    """From memory that does not change while the index can be reached. Equal lanes give a scalar, inactive ones 0."""
     count, mask, guard = lanes.count, lanes.mask, lanes.guard
     if flat.is_scattered or (count > 1 and flat.step not in (0, 1) and isinstance(flat.step, int)):
         return _load_apart(start, ty, flat, lanes)
-    address = flat.address(start, ty)
-    if guard is not None:
-        address = llvm.select(guard, address, llvm.current().unit.zeroed("tflower.nothing", 4096))
+    near = flat.offset if abs(flat.offset * ty.size) < _ZEROS // 4 else 0
+    address = (flat + -near).address(start, ty)
+    if guard is not None:  # Choosing before the constant offset is added lets neighbouring loads share the choice.
+        address = llvm.select(guard, address, llvm.current().unit.zeroed("tflower.zeros", _ZEROS).at(_ZEROS // 2))
+    address = address.at(near, ty)
     if flat.step == 0 or count == 1:
         return address.load(ty, unchanging=True)
     if flat.step == 1:
@@ -141,10 +163,13 @@ def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
     assert isinstance(flat.step, Reg)
     step, loaded = flat.step, llvm.Variable(ty.times(count))
 
+    def repeat() -> None:
+        active = llvm.const(True, BOOL) if mask is None else mask
+        one = load(start, ty, replace(flat, step=0), lanes.only_where(llvm.any_lane(active)))
+        loaded.set(llvm.select(active, one, 0))
+
     def unusual() -> None:
-        llvm.branch(
-            step.eq(0), lambda: loaded.set(address.load(ty)), lambda: loaded.set(_load_apart(start, ty, flat, lanes))
-        )
+        llvm.branch(step.eq(0), repeat, lambda: loaded.set(_load_apart(start, ty, flat, lanes)))
 
     llvm.branch(step.eq(1), lambda: loaded.set(address.load(ty.times(count), mask)), unusual)
     return loaded.get()

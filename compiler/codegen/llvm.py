@@ -380,6 +380,7 @@ class Function:
         self.is_open = True
         self.scopes = [_Scope()]
         self.depths: dict[str, int] = {}  # Of the scope that defines each register.
+        self.ranges: dict[str, range] = {}  # Of the registers that are known to stay within one.
         self.memo: dict[Hashable, Any] = {}  # What was computed on every path to here.
         self._count = 0
 
@@ -581,6 +582,8 @@ def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
         place(top)
         with scope(preheader):
             index = counter.get()
+            if first.number is not None and end.number is not None:
+                function.ranges[index.ref] = range(first.number, end.number, step)
             yield index
             following = pure(f"add nsw {index}, {step}", I64)
             counter.set(following)

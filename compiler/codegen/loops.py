@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tflower.compiler.codegen import indexing, llvm, scalars
-from tflower.compiler.codegen.elements import Elements
+from tflower.compiler.codegen.elements import LARGEST_UNROLLED, Elements
 from tflower.compiler.codegen.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.launch import Inside, Site, scaled
 from tflower.compiler.codegen.llvm import Reg
@@ -17,6 +18,7 @@ from tflower.compiler.ir.nodes import Block, Op, Value
 _ENOUGH_TASKS = 16
 _CHUNK = 4096
 """Elements of the innermost loop in a task, where the outer loops give too few tasks."""
+_MOST_TAPS_TOGETHER = 80
 _UNROLLED_CYCLES = 4000
 _LONGEST_UNROLLED = 160
 """Instructions for each element: a longer body hides latency by itself, and would be slow to compile."""
@@ -71,6 +73,24 @@ class _Stage(NamedTuple):
         axes = [axis for axis in long_axes(self.value.shape) if axis >= skipped]
         return runs(axes, lambda a, b: not a < self.axis <= b and walker.joins(self.value, a, b))
 
+    def together(self, loops: Sequence[Sequence[int]]) -> int:
+        """How many steps of the last loop but one to take at once. Windows that overlap then share their loads."""
+        windows = [
+            op
+            for op in self.ops
+            if op.kind is p.WINDOW and op.result.rank == self.value.rank + len(op.attrs["strides"])
+        ]
+        if len(loops) < 2 or len(loops[-2]) > 1 or not windows or self.is_by_rows or vector_width(self.ops) == 1:
+            return 1
+        size, first, count = self.value.shape[loops[-2][0]], windows[0].attrs["axis"], len(windows[0].attrs["strides"])
+        taps = windows[0].result.shape[first + count :][:count]
+        if not all(isinstance(dim, int) for dim in (size, *taps)) or math.prod(taps) > LARGEST_UNROLLED:
+            return 1
+        most = min(
+            _MOST_TAPS_TOGETHER // max(math.prod(taps), 1), llvm.current().unit.target.vector_registers // 4, size
+        )
+        return min(range(1, max(most, 1) + 1), key=lambda n: -(-size // n) * (n + 2))
+
     def emit(
         self,
         elements: Elements,
@@ -82,14 +102,23 @@ class _Stage(NamedTuple):
     ) -> None:
         """Run `loops` from `index`, the last only over `innermost` elements if that is given."""
         sizes = [elements.extent(self.value, group) for group in loops]
-        with indexing.loop_nest(sizes[:-1]) as outer:
+        together, counts = self.together(loops), sizes[:-1]
+        if together > 1:
+            counts[-1] = llvm.ceil_divide(sizes[-2], together)
+        with indexing.loop_nest(counts) as outer:
+            if together > 1:  # The last group moves back over the one before, so that it is whole too.
+                last_start = sizes[-2] - together
+                outer[-1] = indexing.below(llvm.minimum(outer[-1].value() * together, last_start), last_start + 1)
             for group, step in zip(loops, outer):
                 index[group[-1]] = step
 
             def body(step: Index, lanes: Lanes) -> None:
-                place = [step if loops and axis == loops[-1][-1] else i for axis, i in enumerate(index)]
-                element = scalars.to_memory(elements.at(self.value, place, lanes))
-                indexing.store(address, elements.flat_index(self.result, place, skipped), element, lanes)
+                first = [step if loops and axis == loops[-1][-1] else i for axis, i in enumerate(index)]
+                others = [[i + n if a == loops[-2][-1] else i for a, i in enumerate(first)] for n in range(1, together)]
+                results = [(place, elements.at(self.value, place, lanes)) for place in (first, *others)]
+                for place, element in results:
+                    flat = elements.flat_index(self.result, place, skipped)
+                    indexing.store(address, flat, scalars.to_memory(element), lanes)
 
             if not loops:
                 return body(ZERO, Lanes())
@@ -120,7 +149,7 @@ def _unroll(stages: Sequence[_Stage], cycles: Reg) -> int:
     longest = max(cost_of(stage.ops) for stage in stages)
     is_small = cycles.number is not None and cycles.number < _UNROLLED_CYCLES
     has_window = any(op.kind is p.WINDOW for stage in stages for op in stage.ops)
-    return 1 if is_small or longest > _LONGEST_UNROLLED else 2 if has_window or longest > _LONGEST_UNROLLED // 2 else 4
+    return 1 if is_small or has_window or longest > _LONGEST_UNROLLED else 2 if longest > _LONGEST_UNROLLED // 2 else 4
 
 
 def _emit_stage(site: Site, region: Block, stage: _Stage, address: Reg) -> None:
@@ -132,9 +161,14 @@ def _emit_stage(site: Site, region: Block, stage: _Stage, address: Reg) -> None:
     loops = stage.loops(Walker({op.result for op in ops}.__contains__))
     sizes = [product([site.size(value.shape[axis]) for axis in group]) for group in loops]
     shared, count = 0, llvm.const(1)
-    while shared < len(loops) - (not stage.is_by_rows) and (count.number is None or count.number < _ENOUGH_TASKS):
+    kept = 2 if stage.together(loops) > 1 else 0 if stage.is_by_rows else 1
+    while shared < len(loops) - kept and (count.number is None or count.number < _ENOUGH_TASKS):
         count, shared = count * sizes[shared], shared + 1
-    chunk = _chunk(stage, width, sizes[-1]) if len(loops) - shared == 1 and (count.number or 0) < _ENOUGH_TASKS else 0
+    chunk = (
+        _chunk(stage, width, sizes[-1])
+        if 0 < kept == len(loops) - shared and (count.number or 0) < _ENOUGH_TASKS
+        else 0
+    )
     chunks = llvm.ceil_divide(sizes[-1], chunk) if chunk else llvm.const(1)
 
     def body(inside: Inside, task: Reg) -> None:

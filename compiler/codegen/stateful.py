@@ -31,6 +31,9 @@ def _put(frame: Frame, handle: Reg, position: llvm.Number, slot: Record, value: 
 
 def _receive(frame: Frame, slot: Record, value: Value) -> None:
     """Define `value` by a slot's reference, to a tensor whose shape has yet to be checked."""
+    with frame.failing_if(slot.dtype.ne(value.dtype.as_datatype_enum), errors.INVALID_ARGUMENT):
+        run.describe(frame.run, frame.text(frame.node), frame.text(f"The stored tensor is not {value.dtype.name}"))
+        heap.release(slot.owner)
     if value.is_box:
         adopt_list(frame, value, frame.checked(lists.list_new(1)))
         _put(frame, frame.values[value], 0, slot, value)
@@ -115,7 +118,7 @@ def _copy_result(frame: Frame, tensor: Record, value: Value, what: str) -> None:
     frame.fail_if(size.ne(0) & tensor.data.eq(NULL), invalid, f"{what} has no data")
     if value.is_box:
         slot = Record.on_stack(Slot)
-        slot.data, slot.owner, slot.rank = tensor.data, NULL, rank
+        slot.data, slot.owner, slot.dtype, slot.rank = tensor.data, NULL, tensor.dtype, rank
         llvm.copy_bytes(slot.dims, dims, 8 * rank)
         return _receive(frame, slot, value)
     frame.expect_shape(value, dims, rank)

@@ -132,6 +132,11 @@ def _define(names: Sequence[Value], arrays: Sequence[Any], values: Environment) 
 
 
 def _require_type(result: Value, array: Any, values: Environment) -> None:
+    if (
+        isinstance(array, list) != (result.dtype is dtypes.variant)
+        or getattr(array, "dtype", object) != result.dtype.numpy
+    ):
+        raise errors.InvalidArgumentError(f"The stored tensor is not {result.dtype.name}")
     if result.is_box or result.dtype is dtypes.variant:
         return
     bound = {dim for _, dim in result.bound_dims()}
