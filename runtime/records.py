@@ -16,6 +16,7 @@ from tflower.runtime.errors import DataLossError, FailedPreconditionError, Inval
 from tflower.runtime.files import FilePath, translate_os_errors
 
 _HEADER = struct.Struct("<8sI")
+FRAME_SIZE = _HEADER.size + 4
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}  # This is how zlib is told the framing.
 _LARGEST_READ = 1 << 26
 _COMPRESSED_READ = 1 << 14
@@ -31,7 +32,7 @@ class _Inflater:
     """Reads a compressed file. Unlike `gzip`, it hands over everything that precedes a fault before it fails."""
 
     def __init__(self, file: BinaryIO, window_bits: int) -> None:
-        self._chunks = self._inflate(file, window_bits)
+        self._chunks = self.inflate(file, window_bits)
         self._buffer = bytearray()
 
     def read(self, size: int) -> bytes:
@@ -42,7 +43,7 @@ class _Inflater:
         return data
 
     @staticmethod
-    def _inflate(file: BinaryIO, window_bits: int) -> Generator[bytes, None, None]:
+    def inflate(file: BinaryIO, window_bits: int) -> Generator[bytes, None, None]:
         compressed = file.read(_COMPRESSED_READ)
         while compressed:  # Compressed files may be joined end to end.
             stream = zlib.decompressobj(window_bits)
@@ -84,9 +85,27 @@ def read_records(path: FilePath, compression: str | None = None) -> Generator[by
                 if masked_crc32c(data) != int.from_bytes(footer, "little"):
                     raise loss("damaged: its data fails the checksum")
                 yield data
-                offset += _HEADER.size + length + 4
+                offset += FRAME_SIZE + length
         except zlib.error as error:
             raise loss(f"not valid {compression} data: {error}") from None
+
+
+def read_chunks(path: FilePath, compression: str | None = None) -> Generator[bytes, None, None]:
+    """The bytes of any file, a piece at a time."""
+    window_bits, offset = _window_bits(compression), 0
+    with translate_os_errors("read", path), open(path, "rb") as file:
+        try:
+            for chunk in iter(file.read1, b"") if window_bits is None else _Inflater.inflate(file, window_bits):
+                offset += len(chunk)
+                yield chunk
+        except zlib.error as error:
+            raise DataLossError(f"'{os.fspath(path)}' is not valid {compression} at offset {offset}: {error}") from None
+
+
+def frame(record: bytes) -> bytes:
+    """A record as it stands in a file."""
+    length = len(record).to_bytes(8, "little")
+    return _HEADER.pack(length, masked_crc32c(length)) + record + masked_crc32c(record).to_bytes(4, "little")
 
 
 def _read_in_parts(read: Callable[[int], bytes], length: int) -> bytes:
@@ -114,8 +133,7 @@ class RecordWriter:
             self._file = open(path, "wb")  # noqa: SIM115 (it stays open until `close`)
 
     def write(self, record: bytes) -> None:
-        length = len(record).to_bytes(8, "little")
-        framed = _HEADER.pack(length, masked_crc32c(length)) + record + masked_crc32c(record).to_bytes(4, "little")
+        framed = frame(record)
         self._require_open()
         with translate_os_errors("write", self.path):
             self._file.write(self._compressor.compress(framed) if self._compressor else framed)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tflower.runtime.dtypes import Array
-from tflower.runtime.errors import UnimplementedError
+from tflower.runtime.errors import CancelledError, UnimplementedError
 
 Compiled = Callable[..., Sequence[Array]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -31,6 +31,7 @@ class Host:
 
     compiler: Callable[[str], Compiled] | None = None
     resources: dict[str, Any] = field(default_factory=dict)
+    is_closed: bool = False
     _functions: dict[str, Compiled] = field(default_factory=dict)
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
@@ -45,18 +46,25 @@ class Host:
     def resource(self, name: str, create: Callable[[], _Resource]) -> _Resource:
         """The table, iterator or queue of this name, made on first use."""
         with self._lock:
+            if self.is_closed:
+                raise closed_error()
             if name not in self.resources:
                 self.resources[name] = create()
             found: _Resource = self.resources[name]
             return found
 
     def close(self) -> None:
-        """Close the resources that have threads or files."""
+        """Have the resources `cancel` whatever waits on them, and then `close` their threads and files."""
         with self._lock:
-            resources, self.resources = list(self.resources.values()), {}
-        for resource in resources:
-            if hasattr(resource, "close"):
-                resource.close()
+            resources, self.resources, self.is_closed = list(self.resources.values()), {}, True
+        for step in ("cancel", "close"):
+            for resource in resources:
+                if hasattr(resource, step):
+                    getattr(resource, step)()
+
+
+def closed_error() -> CancelledError:
+    return CancelledError("The session has been closed")
 
 
 def host_op(name: str) -> Callable[[_Function], _Function]:

@@ -93,6 +93,9 @@ MESSAGES = {
         1 variable_name string, 2 initializer_name string, 3 snapshot_name string,
         4 save_slice_info_def SaveSliceInfoDef, 5 is_resource bool, 6 initial_value_name string, 7 trainable bool""",
     "SaveSliceInfoDef": "1 full_name string, 2 full_shape int64[], 3 var_offset int64[], 4 var_shape int64[]",
+    "QueueRunnerDef": """
+        1 queue_name string, 2 enqueue_op_name string[], 3 close_op_name string, 4 cancel_op_name string,
+        5 queue_closed_exception_types int32[]""",
     "SaverDef": """
         1 filename_tensor_name string, 2 save_tensor_name string, 3 restore_op_name string, 4 max_to_keep int32,
         5 sharded bool, 6 keep_checkpoint_every_n_hours float, 7 version CheckpointFormatVersion""",

@@ -34,6 +34,7 @@ from tflower.runtime.protos import (
 from tflower.v1 import app, compat, dtypes, function, gfile, graph_util, logging, nest, script_ops, test
 from tflower.v1.app import flags
 from tflower.v1.control_flow import *
+from tflower.v1.data_names import *
 from tflower.v1.dtypes import *
 from tflower.v1.framework import *
 from tflower.v1.framework import print_ as print

@@ -87,7 +87,7 @@ def _results(op: Operation) -> Any:
     return tuple(op.outputs) if len(op.outputs) > 1 else op.outputs[0] if op.outputs else op
 
 
-class _CopyingGraph(FunctionGraph):
+class CopyingGraph(FunctionGraph):
     """Computes outer tensors anew instead of taking them as inputs."""
 
     @cached_property
@@ -105,7 +105,7 @@ class _CopyingGraph(FunctionGraph):
                 copies[op] = self.capture(op.mirrored).op
                 continue
             is_input = op.type in kinds.PLACEHOLDERS or op.type == kinds.PARAMETER
-            if is_input or is_stateful(op):
+            if is_input or self.holds_state(op):
                 what = "placeholder" if is_input else "stateful node"
                 raise ValueError(f"Cannot capture a {what} (name:{op.name}, type:{op.type}) by value.")
             inputs = [self._copy_of(given) for given in op.inputs]
@@ -114,6 +114,9 @@ class _CopyingGraph(FunctionGraph):
                 op, self, self.unique_name(op.name), inputs, map(copies.__getitem__, op.control_inputs)
             )
         return self._copy_of(tensor)
+
+    def holds_state(self, op: Operation) -> bool:
+        return is_stateful(op)
 
     def _copy_of(self, tensor: Tensor) -> Tensor:
         source = tensor.op.mirrored
@@ -134,7 +137,7 @@ class DefinedFunction:
     def _graph(self) -> FunctionGraph:
         settings = self._settings
         stem = re.sub(r"\W", "", getattr(self._func, "__name__", "function"), flags=re.ASCII).lstrip("_") or "function"
-        kind = _CopyingGraph if settings.capture_by_value else FunctionGraph
+        kind = CopyingGraph if settings.capture_by_value else FunctionGraph
         graph = kind(settings.func_name or stem, get_default_graph())
         graph.description, graph.attrs = self._func.__doc__ or "", dict(settings.attrs)
         with graph.as_default():

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from tflower.compiler.graph import Tensor, TensorShape, constant, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
 from tflower.v1 import gfile as gfile
+from tflower.v1.python_io import *  # noqa: F403
+from tflower.v1.sparse_packing import *  # noqa: F403
 from tflower.v1.sparse_tensor import SparseTensor
 from tflower.v1.wrapping import apply, wrap
 

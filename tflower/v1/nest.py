@@ -22,22 +22,22 @@ def _keys(mapping: Mapping[Any, Any]) -> list[Any]:
         return list(mapping)
 
 
-def _children(structure: Any) -> Sequence[Any]:
+def children(structure: Any) -> Sequence[Any]:
     return [structure[key] for key in _keys(structure)] if isinstance(structure, Mapping) else structure
 
 
-def _like(structure: Any, children: list[Any]) -> Any:
+def like(structure: Any, parts: list[Any]) -> Any:
     if isinstance(structure, Mapping):
-        found = dict(zip(_keys(structure), children))
+        found = dict(zip(_keys(structure), parts))
         items = {key: found[key] for key in structure}
         if isinstance(structure, defaultdict):
             return defaultdict(structure.default_factory, items)
         return type(structure)(items) if isinstance(structure, dict) else items
-    return type(structure)(*children) if hasattr(structure, "_fields") else type(structure)(children)
+    return type(structure)(*parts) if hasattr(structure, "_fields") else type(structure)(parts)
 
 
 def flatten(structure: Any) -> list[Any]:
-    return [leaf for child in _children(structure) for leaf in flatten(child)] if is_nested(structure) else [structure]
+    return [leaf for child in children(structure) for leaf in flatten(child)] if is_nested(structure) else [structure]
 
 
 def flatten_up_to(shallow: Any, structure: Any) -> list[Any]:
@@ -45,7 +45,7 @@ def flatten_up_to(shallow: Any, structure: Any) -> list[Any]:
     if not is_nested(shallow):
         return [structure]
     _require_same_level(shallow, structure, False)
-    return [part for pair in zip(_children(shallow), _children(structure)) for part in flatten_up_to(*pair)]
+    return [part for pair in zip(children(shallow), children(structure)) for part in flatten_up_to(*pair)]
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
@@ -57,7 +57,7 @@ def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
 def refill(structure: Any, leaves: Iterator[Any]) -> Any:
     if not is_nested(structure):
         return next(leaves)
-    return _like(structure, [refill(child, leaves) for child in _children(structure)])
+    return like(structure, [refill(child, leaves) for child in children(structure)])
 
 
 def map_structure(func: Callable[..., Any], *structures: Any, check_types: bool = True) -> Any:
@@ -69,7 +69,7 @@ def map_structure(func: Callable[..., Any], *structures: Any, check_types: bool 
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> None:
     if is_nested(nest1) or is_nested(nest2):
         _require_same_level(nest1, nest2, check_types)
-        for a, b in zip(_children(nest1), _children(nest2)):
+        for a, b in zip(children(nest1), children(nest2)):
             assert_same_structure(a, b, check_types)
 
 

@@ -48,6 +48,10 @@ class Session:
     def graph_def(self) -> protos.GraphDef:
         return self.graph.as_graph_def()
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
     def as_default(self) -> AbstractContextManager[Session]:
         return SESSIONS.pushed(self)
 

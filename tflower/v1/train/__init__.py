@@ -1,6 +1,6 @@
 """`tf.train`: optimizers, the global step, checkpoints, and the protos of training data."""
 
-# ruff: noqa: F401
+# ruff: noqa: F401, F403
 from tflower.runtime.protos import (
     BytesList,
     Example,
@@ -15,10 +15,13 @@ from tflower.runtime.protos import (
 )
 from tflower.v1.summary import FileWriter as SummaryWriter
 from tflower.v1.summary import summary_iterator
+from tflower.v1.train import coordination as queue_runner
 from tflower.v1.train.averages import ExponentialMovingAverage
 from tflower.v1.train.checkpoints import CheckpointReader as NewCheckpointReader
 from tflower.v1.train.checkpoints import CheckpointReader as load_checkpoint
 from tflower.v1.train.checkpoints import init_from_checkpoint, list_variables, load_variable
+from tflower.v1.train.coordination import Coordinator, QueueRunner, add_queue_runner, start_queue_runners
+from tflower.v1.train.inputs import *
 from tflower.v1.train.meta_graphs import export_meta_graph, write_graph
 from tflower.v1.train.optimizer import Optimizer
 from tflower.v1.train.optimizers import (

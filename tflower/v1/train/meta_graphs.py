@@ -12,6 +12,7 @@ from tflower.compiler.graph import Graph, Operation, Tensor, get_default_graph
 from tflower.runtime import files, protos
 from tflower.v1.framework import GraphKeys
 from tflower.v1.graph_util import import_graph_def
+from tflower.v1.train.coordination import QueueRunner
 from tflower.v1.variables import Variable
 
 _VARIABLE_KEYS = (
@@ -43,6 +44,7 @@ def _encode(key: str, items: list[Any]) -> protos.CollectionDef | None:
     """None for a collection of other objects, which a file cannot hold."""
     kinds: tuple[tuple[str, Any, Callable[[Any], Any]], ...] = (
         ("bytes_list", Variable if key in _VARIABLE_KEYS else (), lambda v: v.to_proto().SerializeToString()),
+        ("bytes_list", QueueRunner, lambda runner: runner.to_proto().SerializeToString()),
         ("node_list", Variable | Tensor | Operation, lambda item: item.name),
         ("bytes_list", str | bytes, as_bytes),
         ("int64_list", int, int),
@@ -106,7 +108,9 @@ def import_into_default_graph(
     for key, collection in sorted(meta_graph.collection_def.items()):
         kind = collection.WhichOneof("kind")
         for item in getattr(collection, kind).value if kind and key not in _CONTEXT_KEYS else ():
-            if kind != "node_list":
+            if kind == "bytes_list" and key == GraphKeys.QUEUE_RUNNERS:
+                graph.add_to_collection(key, QueueRunner.from_proto(protos.QueueRunnerDef.FromString(item), prefix))
+            elif kind != "node_list":
                 graph.add_to_collection(key, variable(item) if key in _VARIABLE_KEYS else item)
             elif renamed(item).partition(":")[0] in graph.nodes:
                 graph.add_to_collection(key, graph.as_graph_element(renamed(item)))

@@ -1,0 +1,98 @@
+"""Tensors as strings, and a sparse tensor as one vector of three, so that it can be queued and batched."""
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from tflower.runtime import dtypes, protos
+from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.errors import DataLossError, InvalidArgumentError
+from tflower.runtime.host.table import Host, host_op
+
+Sparse = tuple[Array, Array, Array]
+
+
+def _encode(array: Array) -> protos.TensorProto:
+    """An array of arrays, which is what a packed sparse tensor is, becomes a variant."""
+    proto = protos.TensorProto(tensor_shape={"dim": [{"size": size} for size in array.shape]})
+    dtype = dtypes.as_dtype(array.dtype)
+    if array.dtype != object:
+        proto.tensor_content = array.tobytes()
+    elif all(isinstance(item, bytes) for item in array.flat):
+        proto.string_val.extend(array.flat)
+    elif all(isinstance(item, np.ndarray) for item in array.flat):
+        proto.variant_val.add(tensors=map(_encode, array.flat))
+        dtype = dtypes.variant
+    else:
+        raise InvalidArgumentError("A dataset or a resource cannot be serialized")
+    proto.dtype = dtype.as_datatype_enum
+    return proto
+
+
+def _decode(proto: protos.TensorProto) -> Array:
+    dtype, shape = dtypes.as_dtype(proto.dtype), [dim.size for dim in proto.tensor_shape.dim]
+    if dtype.kind != "O":
+        return np.frombuffer(proto.tensor_content, dtype.numpy).reshape(shape).copy()
+    items = proto.string_val if dtype is dtypes.string else map(_decode, proto.variant_val[0].tensors)
+    return np.fromiter(items, object).reshape(shape)
+
+
+def _parse(string: bytes, error: type[DataLossError | InvalidArgumentError]) -> Array:
+    try:
+        return _decode(protos.TensorProto.FromString(string))
+    except (DecodeError, TypeError, ValueError, IndexError):
+        raise error(f"Could not parse a serialized tensor from {string[:40]!r}") from None
+
+
+def pack_tensors(arrays: tuple[Array, ...]) -> bytes:
+    return bytes(_encode(np.fromiter(arrays, object)).SerializeToString())
+
+
+def unpack_tensors(string: bytes) -> tuple[Array, ...]:
+    return tuple(_parse(string, DataLossError).flat)
+
+
+def _checked(indices: Array, values: Array, shape: Array) -> Sparse:
+    is_whole = values.ndim == shape.ndim == 1 and indices.shape == (len(values), len(shape))
+    if not is_whole or indices.dtype != np.int64 or shape.dtype != np.int64:
+        shapes = ", ".join(str(list(part.shape)) for part in (indices, values, shape))
+        raise InvalidArgumentError(f"Indices, values and a shape of the shapes {shapes} are no sparse tensor")
+    return indices, values, shape
+
+
+@host_op("SerializeSparse")
+def serialize(host: Host, indices: Array, values: Array, shape: Array, *, as_strings: bool) -> Array:
+    parts = _checked(indices, values, shape)
+    return np.fromiter((_encode(part).SerializeToString() for part in parts) if as_strings else parts, object, 3)
+
+
+@host_op("SerializeManySparse")
+def serialize_rows(host: Host, indices: Array, values: Array, shape: Array, *, as_strings: bool) -> Array:
+    if len(_checked(indices, values, shape)[2]) < 2:
+        raise InvalidArgumentError(f"The rank of the sparse tensor should be more than 1, but is {len(shape)}")
+    rows, count = indices[:, 0], int(shape[0])
+    if count < 0 or ((rows < 0) | (rows >= count)).any():
+        raise InvalidArgumentError(f"An index is outside the sparse tensor's {count} rows")
+    order = np.argsort(rows, kind="stable")
+    packed = np.empty((count, 3), object)
+    for row, chosen in zip(packed, np.split(order, np.searchsorted(rows[order], np.arange(1, count)))):
+        row[:] = serialize(host, indices[chosen, 1:], values[chosen], shape[1:], as_strings=as_strings)
+    return packed
+
+
+@host_op("DeserializeSparse")
+def deserialize(host: Host, packed: Array, *, dtype: DType) -> Sparse:
+    """The axes before the last become the first axes of the result, which is as large as the largest tensor."""
+    if packed.shape[-1:] != (3,) or not packed.size:
+        raise InvalidArgumentError(f"Expected at least one serialized sparse tensor, but the shape is {packed.shape}")
+    parts = [_parse(part, InvalidArgumentError) if isinstance(part, bytes) else part for part in packed.flat]
+    if not all(isinstance(part, np.ndarray) for part in parts):
+        raise InvalidArgumentError("Expected serialized sparse tensors")
+    indices, values, shapes = zip(*map(_checked, parts[::3], parts[1::3], parts[2::3]))
+    if any(part.dtype != dtype.numpy for part in values) or len(set(map(len, shapes))) > 1:
+        raise InvalidArgumentError(f"The serialized sparse tensors must all be {dtype.name}, and have one rank")
+    if packed.ndim == 1:
+        return indices[0], values[0], shapes[0]
+    outer = packed.shape[:-1]
+    places = np.unravel_index(np.repeat(np.arange(len(values)), list(map(len, values))), outer)
+    shape = np.array([*outer, *np.max(shapes, 0)], np.int64)
+    return np.column_stack([*places, np.concatenate(indices)]), np.concatenate(values), shape

@@ -1,0 +1,159 @@
+"""What datasets are made of: streams of elements, compiled functions applied to them, and threads that run ahead.
+
+A dataset is a function that starts a pass over its elements, as a generator. A failure travels down the stream as an
+item, so it surfaces in its element's turn, and the elements after it can still be had.
+"""
+
+import threading
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, TypeAlias, TypeVar
+
+from tflower.runtime.dtypes import Array
+from tflower.runtime.errors import InvalidArgumentError, OpError
+from tflower.runtime.host.table import Host, closed_error, handle, host_op
+from tflower.runtime.support import thread_count
+
+Element: TypeAlias = tuple[Array, ...]
+Item: TypeAlias = Element | BaseException
+Stream: TypeAlias = Generator[Item, None, None]
+Dataset: TypeAlias = Callable[[], Stream]
+_Builder = TypeVar("_Builder", bound=Callable[..., Dataset])
+_Thing = TypeVar("_Thing")
+
+AUTOTUNE = -1
+PATIENCE = 5.0
+"""Seconds that closing waits for a thread. Only a callback that does not return takes this long."""
+
+
+def dataset_op(name: str) -> Callable[[_Builder], _Builder]:
+    """Register a host op whose result is the dataset that the function returns."""
+
+    def register(build: _Builder) -> _Builder:
+        host_op(name)(lambda host, *operands, **attrs: handle(build(host, *operands, **attrs)))
+        return build
+
+    return register
+
+
+def opened(reference: Array, kind: type[_Thing]) -> _Thing:
+    """The object behind a handle."""
+    thing = reference.item() if reference.size == 1 else None
+    if not isinstance(thing, kind):
+        raise InvalidArgumentError(f"The handle is not that of a {kind.__name__.lower()}")
+    return thing
+
+
+def as_dataset(reference: Array) -> Dataset:
+    dataset = reference.item() if reference.size == 1 else None
+    if not callable(dataset):
+        raise InvalidArgumentError("Expected a dataset, but got another tensor")
+    return dataset  # type: ignore[no-any-return]
+
+
+def scalar(operand: Array, name: str, least: int | None = None) -> Any:
+    if operand.ndim:
+        raise InvalidArgumentError(f"'{name}' must be a scalar, but has the shape {list(operand.shape)}")
+    if least is not None and operand.item() < least:
+        raise InvalidArgumentError(f"'{name}' must be at least {least}, but is {operand.item()}")
+    return operand.item()
+
+
+def tuned(operand: Array, name: str, least: int = 1) -> int:
+    """A number of threads or of buffered elements, which may be left to tflower."""
+    number: int = thread_count() if scalar(operand, name) == AUTOTUNE else scalar(operand, name, least)
+    return number
+
+
+def applying(host: Host, text: str, captured: Sequence[Array]) -> Callable[[Item], Item]:
+    """A dataset's function. It hands a failure on, and returns its own."""
+    function = host.function(text)
+
+    def apply(item: Item) -> Item:
+        if type(item) is not tuple:
+            return item
+        if host.is_closed:
+            return closed_error()
+        try:
+            return tuple(function(*item, *captured))
+        except OpError as error:
+            return error
+
+    return apply
+
+
+def attempt(function: Callable[..., _Thing], *arguments: Any) -> _Thing | OpError:
+    try:
+        return function(*arguments)
+    except OpError as error:
+        return error
+
+
+def succeeded(item: Item) -> Element:
+    if isinstance(item, BaseException):
+        raise item
+    return item
+
+
+class _Crew:
+    """Threads that take turns to read a stream, and then work on their items side by side.
+
+    Each item gets a place of its own, and the places queue up in the order of reading. None marks the end.
+    """
+
+    def __init__(self, stream: Stream, work: Callable[[Item], Item], size: int, capacity: int) -> None:
+        self._stream, self._work = stream, work
+        self._places: SimpleQueue[SimpleQueue[Item | None]] = SimpleQueue()
+        self._room = threading.Semaphore(capacity)
+        self._reading = threading.Lock()
+        self._is_done = False
+        self._threads = [threading.Thread(target=self._serve, name="tflower-data", daemon=True) for _ in range(size)]
+
+    def items(self) -> Stream:
+        for thread in self._threads:
+            thread.start()
+        while (item := self._places.get().get()) is not None:
+            self._room.release()
+            yield item
+
+    def _serve(self) -> None:
+        while self._room.acquire():
+            place: SimpleQueue[Item | None] = SimpleQueue()
+            try:
+                with self._reading:
+                    if self._is_done:
+                        return self._stream.close()
+                    self._places.put(place)
+                    item = next(self._stream, None)
+                place.put(None if item is None else self._work(item))
+            except BaseException as error:  # Even a SystemExit in a callback belongs to whoever asks for the element.
+                place.put(error)
+
+    def cancel(self) -> None:
+        self._is_done = True
+        self._room.release(len(self._threads))
+        for item in (closed_error(), None):
+            place: SimpleQueue[Item | None] = SimpleQueue()
+            place.put(item)
+            self._places.put(place)
+
+    def close(self) -> None:
+        for thread in self._threads:
+            if thread.is_alive() and thread is not threading.current_thread():
+                thread.join(PATIENCE)
+
+
+def ahead(
+    host: Host, stream: Stream, capacity: int, work: Callable[[Item], Item] = lambda item: item, threads: int = 1
+) -> Stream:
+    """`work` done on up to `capacity` items before they are asked for. The order is kept."""
+    crew = _Crew(stream, work, threads, capacity)
+    name = f"threads:{id(crew)}"
+    try:
+        with suppress(GeneratorExit):
+            yield from host.resource(name, lambda: crew).items()
+    finally:
+        crew.cancel()
+    crew.close()  # Ctrl-C does not come this far: it leaves the waiting to the host.
+    host.resources.pop(name, None)

@@ -1,0 +1,154 @@
+"""What a dataset's elements are like: specs, in nested tuples and dicts. A list is a tensor, not a level of nesting."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from tflower.compiler.graph import Tensor, TensorShape, convert_to_tensor, raw
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import DType
+from tflower.v1 import nest
+from tflower.v1.sparse_packing import deserialize_sparse, serialize_many_sparse, serialize_sparse
+from tflower.v1.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
+
+
+class TensorSpec:
+    """One component of an element. Whatever its class, ops carry it as a single tensor."""
+
+    value_type: type = Tensor
+
+    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32, name: str | None = None) -> None:
+        self.shape, self.dtype, self.name = TensorShape(shape), dtypes.as_dtype(dtype).base_dtype, name
+
+    @property
+    def carrier(self) -> tuple[DType, TensorShape]:
+        return self.dtype, self.shape
+
+    def pack(self, value: Any, is_sliced: bool = False) -> Tensor:
+        """With `is_sliced`, each slice of the tensor along its first axis carries that slice of the value."""
+        return convert_to_tensor(value, self.dtype)
+
+    def unpack(self, tensor: Tensor) -> Any:
+        return tensor
+
+    def with_shape(self, shape: Any) -> Self:
+        return type(self)(shape, self.dtype)
+
+    def batched(self, size: int | None) -> Self:
+        return self.with_shape(TensorShape([size]).concatenate(self.shape))
+
+    def sliced(self) -> Self:
+        if self.shape.rank == 0:
+            raise ValueError("Unbatching a tensor is only supported for rank >= 1")
+        return self.with_shape(self.shape[1:])
+
+    def is_compatible_with(self, other: TensorSpec) -> bool:
+        return type(other) is type(self) and other.dtype is self.dtype and self.shape.is_compatible_with(other.shape)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorSpec) and self.is_compatible_with(other) and self.shape == other.shape
+
+    def __hash__(self) -> int:
+        return hash((self.shape, self.dtype))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype!r})"
+
+
+class SparseTensorSpec(TensorSpec):
+    value_type = SparseTensor
+
+    @property
+    def carrier(self) -> tuple[DType, TensorShape]:
+        return dtypes.variant, TensorShape(None)
+
+    def pack(self, value: Any, is_sliced: bool = False) -> Tensor:
+        return (serialize_many_sparse if is_sliced else serialize_sparse)(value, out_type=dtypes.variant)
+
+    def unpack(self, tensor: Tensor) -> SparseTensor:
+        sparse = deserialize_sparse(tensor, self.dtype, self.shape.rank)
+        sparse.set_shape(self.shape)
+        return sparse
+
+
+def normalized(element: Any) -> Any:
+    """The same structure with a tensor, a sparse tensor or a dataset at each leaf."""
+    if isinstance(element, Mapping | tuple) and nest.is_nested(element):
+        return nest.like(element, [normalized(child) for child in nest.children(element)])
+    return element if hasattr(element, "type_spec") else convert_to_tensor_or_sparse_tensor(element)
+
+
+def specs_of(element: Any) -> Any:
+    def spec_of(value: Any) -> Any:
+        kind = SparseTensorSpec if isinstance(value, SparseTensor) else TensorSpec
+        return value.type_spec if hasattr(value, "type_spec") else kind(value.shape, value.dtype)
+
+    return nest.map_structure(spec_of, element)
+
+
+def stated_specs(types: Any, shapes: Any = None, classes: Any = None) -> Any:
+    """From the older description by three parallel structures. Among the types, a list does nest."""
+
+    def tupled(structure: Any) -> Any:
+        children = [tupled(child) for child in nest.children(structure)] if nest.is_nested(structure) else None
+        return structure if children is None else nest.like(() if type(structure) is list else structure, children)
+
+    types = tupled(types)
+    flat = nest.flatten(types)
+    shapes, classes = ([None] * len(flat) if x is None else nest.flatten_up_to(types, x) for x in (shapes, classes))
+    kinds = (SparseTensorSpec if kind is SparseTensor else TensorSpec for kind in classes)
+    return nest.pack_sequence_as(types, [kind(shape, dtype) for kind, shape, dtype in zip(kinds, shapes, flat)])
+
+
+def pack(specs: Any, element: Any, is_sliced: bool = False) -> list[Tensor]:
+    return [spec.pack(value, is_sliced) for spec, value in zip(nest.flatten(specs), nest.flatten(element))]
+
+
+def unpack(specs: Any, tensors: Sequence[Tensor]) -> Any:
+    return nest.pack_sequence_as(specs, [spec.unpack(tensor) for spec, tensor in zip(nest.flatten(specs), tensors)])
+
+
+def attributes(specs: Any) -> dict[str, Any]:
+    """How an op is told of its elements."""
+    carriers = [spec.carrier for spec in nest.flatten(specs)]
+    if not carriers:
+        raise ValueError("A dataset's elements must have at least one component")
+    return dict(zip(("output_types", "output_shapes"), zip(*carriers)))
+
+
+def read(op_type: str, specs: Any, *inputs: Any, **attrs: Any) -> Any:
+    """Add an op whose outputs are an element."""
+    return unpack(specs, getattr(raw, op_type)(*inputs, **attributes(specs), **attrs))
+
+
+def common_specs(a: Any, b: Any, what: str) -> Any:
+    """Those that allow for both. They may differ only in their shapes."""
+
+    def common(x: TensorSpec, y: TensorSpec) -> TensorSpec:
+        if not x.with_shape(None).is_compatible_with(y):
+            raise TypeError(f"{x} is not like {y}")
+        return x.with_shape(x.shape.most_specific_compatible_shape(y.shape))
+
+    try:
+        return nest.map_structure(common, a, b)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{what} must have the same types and structure: {error}") from None
+
+
+class Described:
+    """Datasets and iterators tell of their elements in the same ways."""
+
+    element_spec: Any
+
+    @property
+    def output_types(self) -> Any:
+        return nest.map_structure(lambda spec: spec.dtype, self.element_spec)
+
+    @property
+    def output_shapes(self) -> Any:
+        return nest.map_structure(lambda spec: spec.shape, self.element_spec)
+
+    @property
+    def output_classes(self) -> Any:
+        return nest.map_structure(lambda spec: spec.value_type, self.element_spec)
