@@ -11,7 +11,7 @@ from tflower.compiler.core.checks import Condition, escape, require
 from tflower.compiler.core.emission import constant
 from tflower.compiler.core.movement import zeros
 from tflower.compiler.core.sizes import known, scalar
-from tflower.compiler.core.state import Contents, box, in_scope, join_shapes, list_new
+from tflower.compiler.core.state import box, in_scope, join_shapes, list_new, watching_lists
 from tflower.compiler.ir.builder import building, current
 from tflower.compiler.ir.nodes import IF, WHILE, Block, Dim, Type, Value
 from tflower.runtime import dtypes
@@ -118,19 +118,19 @@ def while_loop(condition: Callable[..., Value], body: Body, start: Sequence[Valu
         return params
 
     while True:
-        revisions = Contents.revisions
-        test, test_error = _trace(lambda *values: [condition(*values)], state())
-        if test_error:
-            raise test_error
-        step, step_error = _trace(body, state())
-        if step_error:
-            step.results = list(step.params)
-        require(len(step.results) == len(start), "A loop of {} values gives {}", len(start), len(step.results))
-        for before, after in zip(start, step.results):
-            if before.contents and after.contents:
-                before.contents.absorb(after.contents)
+        with watching_lists() as watch:
+            test, test_error = _trace(lambda *values: [condition(*values)], state())
+            if test_error:
+                raise test_error
+            step, step_error = _trace(body, state())
+            if step_error:
+                step.results = list(step.params)
+            require(len(step.results) == len(start), "A loop of {} values gives {}", len(start), len(step.results))
+            for before, after in zip(start, step.results):
+                if before.contents and after.contents:
+                    before.contents.absorb(after.contents)
         widened = [_join(type, value.type) for type, value in zip(types, step.results)]
-        if widened == types and revisions == Contents.revisions:
+        if widened == types and not watch.is_stale:
             break
         types = widened
     with building(step, nested=True):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+import itertools
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.checks import agree, escape, require
@@ -17,6 +20,7 @@ from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError, OpError
 
 LIST = Type(dtypes.variant, ())
+_SERIALS = itertools.count()
 
 
 def join_shapes(a: PartialShape, b: PartialShape) -> PartialShape:
@@ -29,6 +33,27 @@ def join_shapes(a: PartialShape, b: PartialShape) -> PartialShape:
 def in_scope(shape: PartialShape) -> PartialShape:
     """`shape` without the run-time sizes that cannot be seen from the builder's place."""
     return shape and tuple(None if isinstance(dim, Value) and not current().sees(dim) else dim for dim in shape)
+
+
+@dataclass
+class Watch:
+    """Whether something that lowering relied on has changed for a list that is older than the watch."""
+
+    serial: int = field(default_factory=_SERIALS.__next__)
+    is_stale: bool = False
+
+
+_WATCHES: ContextVar[tuple[Watch, ...]] = ContextVar("watches", default=())
+
+
+@contextmanager
+def watching_lists() -> Iterator[Watch]:
+    """For a loop, which lowers its body again if a write comes too late for a read. Its own lists start anew."""
+    token = _WATCHES.set((*_WATCHES.get(), watch := Watch()))
+    try:
+        yield watch
+    finally:
+        _WATCHES.reset(token)
 
 
 @dataclass(eq=False)
@@ -47,12 +72,16 @@ class Contents:
     size: Dim | None = None  # The number of slots, if that never changes.
     scope: Builder | None = None  # Where the list was made. A size from further in may differ from write to write.
     aliases: list[Contents] = field(default_factory=list)  # Of the references that may turn out to be this list.
-    revisions: ClassVar[int] = 0  # Counts the changes that came too late for a read: loops lower their bodies again.
+    serial: int = field(default_factory=_SERIALS.__next__)
 
     @property
     def facts(self) -> Hashable:
         """Equal as long as code lowered for this list stays right."""
         return self, self.is_set, self.shape, self.size
+
+    def _revise(self) -> None:
+        for watch in _WATCHES.get():
+            watch.is_stale |= self.serial < watch.serial
 
     def include(self, shape: PartialShape) -> None:
         if shape and self.scope:
@@ -60,14 +89,15 @@ class Contents:
         joined = join_shapes(self.shape, shape) if self.is_set else shape
         if self.is_set and joined == self.shape:
             return
-        Contents.revisions += self.was_read
+        if self.was_read:
+            self._revise()
         self.shape, self.is_set = joined, True
         for alias in self.aliases:
             alias.absorb(self)
 
     def forget_size(self) -> None:
         if self.size is not None:
-            Contents.revisions += 1
+            self._revise()
             self.size = None
             for alias in self.aliases:
                 alias.forget_size()

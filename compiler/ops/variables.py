@@ -22,8 +22,9 @@ from tflower.runtime.errors import FailedPreconditionError, OutOfRangeError
 @op("VarHandleOp", "-> resource: resource", traits=Trait.READS)
 def variable(*, dtype: DType, shape: ShapeAttr = UNKNOWN_SHAPE, shared_name: str = "") -> Value:
     name, dtype = shared_name or current().node, dtype.base_dtype
-    key = (variable, name, dtype)
+    key = (variable, name)
     held = current().recall(key) or core.Contents(dtype, shape.dims, True, notes={"name": name})
+    core.require(held.dtype is dtype, "The variable {} is both {} and {}", name, held.dtype.name, dtype.name)
     current().remember(key, held)
     return core.variable(name, held)
 

@@ -97,6 +97,14 @@ def test_the_length_of_a_list_is_constant_only_if_no_path_changes_it():
     assert [interpret(lengths, {grows: np.array(taken)}) for taken in (True, False)] == [[2, 2], [2, 3]]
 
 
+def test_a_list_that_a_loop_body_makes_and_widens_does_not_keep_lowering_going():
+    def length(taken):
+        short, long = (lambda size=size: raw.TensorListFromTensor(tf.zeros(size), -1) for size in (1, 2))
+        return raw.TensorListLength(tf.cond(taken, short, long))
+
+    assert interpret([tf.map_fn(length, tf.constant([True, False]), tf.int32)])[0].tolist() == [1, 2]
+
+
 def test_elements_of_unknown_rank_are_stacked_and_unstacked():
     boxed = raw.PyFunc([], token="grid", Tout=[tf.float32])[0]
     listed, grid = raw.TensorListFromTensor(boxed, -1), np.arange(6, dtype=np.float32).reshape(3, 2)
