@@ -15,11 +15,13 @@ from tflower.runtime.dtypes import bool_, int32, int64
 _NEVER = -math.inf  # The logarithm of a probability of 0.
 
 
-def _checked_lengths(logits: Value, lengths: Value) -> Value:
+def _checked(logits: Value, lengths: Value) -> tuple[Value, Value]:
     core.require(logits.shape[2] > 0, "There must be at least one class, the blank")
-    lengths = core.conform(lengths, logits.shape[1:2], "sequence_length has the shape {}, but the batch is {}")
+    batch = core.agree(lengths.shape, logits.shape[1:2], "sequence_length has the shape {}, but the batch is {}")
     core.require_in_range(lengths, logits.shape[0] + 1, "The sequence_length")
-    return core.convert(lengths, int64)
+    return core.reshape(logits, core.replaced(logits.shape, 1, *batch)), core.reshape(
+        core.convert(lengths, int64), batch
+    )
 
 
 def _log_sum(terms: Value, axis: int = 0) -> Value:
@@ -55,7 +57,7 @@ def _is_new(labels: Value) -> Value:
 def greedy_decoder(
     logits: Value, lengths: Value, *, merge_repeated: bool = False, blank_index: int = -1
 ) -> list[Value]:
-    lengths, classes = _checked_lengths(logits, lengths), logits.shape[2]
+    (logits, lengths), classes = _checked(logits, lengths), logits.shape[2]
     blank = blank_index + classes if blank_index < 0 else blank_index
     core.require((blank >= 0) & (blank < classes), "blank_index {} is not one of {} classes", blank_index, classes)
     logits = core.transpose(logits, [1, 0, 2])
@@ -135,7 +137,8 @@ def beam_search_decoder(
     logits: Value, lengths: Value, *, beam_width: int, top_paths: int, merge_repeated: bool = True
 ) -> list[Value]:
     core.require(0 < top_paths <= beam_width, "Cannot take {} paths from a beam of width {}", top_paths, beam_width)
-    lengths, (times, batch, _) = _checked_lengths(logits, lengths), logits.shape
+    logits, lengths = _checked(logits, lengths)
+    times, batch, _ = logits.shape
     frames, never = log_softmax(logits), core.full([beam_width], _NEVER, logits.dtype)
 
     def search(entry: Value, paths: Value, scores: Value) -> list[Value]:
@@ -186,7 +189,8 @@ def ctc_loss(
     ignore_longer_outputs_than_inputs: bool = False,
 ) -> list[Value]:
     """The forward-backward algorithm, over states that are the labels with a blank before, between and after."""
-    lengths, (times, batch, classes) = _checked_lengths(logits, lengths), logits.shape
+    logits, lengths = _checked(logits, lengths)
+    times, batch, classes = logits.shape
     blank, dtype = classes - 1, logits.dtype
     labels, counts = _targets(indices, values, batch, blank, preprocess_collapse_repeated)
     too_long = (counts > lengths) & (lengths > 0)

@@ -51,13 +51,12 @@ def max_pool_v2(x: Value, *window: Value, padding: str, data_format: str = "NHWC
     return max_pool(x, ksize=ksize, strides=strides, padding=padding, data_format=data_format)
 
 
-def _winners(view: Value, windows: Windows, last: bool = False) -> Value:
-    """The number of the first tap, or the last, that holds each window's largest value."""
+def _winners(view: Value, windows: Windows) -> Value:
+    """The number of the first tap that holds each window's largest value."""
     largest = windows.per_tap(core.reduce(view, "max", windows.tap_axes))
     wins = core.equal(view, largest) | core.is_nan(view)
     numbers = core.broadcast(windows.tap_numbers(), view.shape, windows.tap_axes)
-    loser = -1 if last else dtypes.int32.max
-    return core.reduce(core.select(wins, numbers, loser), "max" if last else "min", windows.tap_axes)
+    return core.reduce(core.select(wins, numbers, dtypes.int32.max), "min", windows.tap_axes)
 
 
 def _phased_taps(windows: Windows, transposed: Transposed) -> Value:

@@ -24,7 +24,13 @@ FEEDS = {
     "i": np.int32([3, 1, 0, 3, 2, 1]),
     "b": np.array([True, False, True]),
     "w": np.array([b"a b", b" abba ", b"a b"], object),
+    "p": np.float32(_random.random((2, 7, 6, 3))),
+    "u": _random.integers(0, 256, (5, 4, 3), np.uint8),
 }
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
 
 
 def flattened(tf, result):
@@ -40,7 +46,12 @@ def evaluate(tf, line):
             shapes = {name: (None, 3, 4) if name == "x" else x.shape for name, x in FEEDS.items()}
             names = {name: tf.placeholder(x.dtype, shapes[name], name=f"fed_{name}") for name, x in FEEDS.items()}
             feeds = {names[name]: x for name, x in FEEDS.items()}
-            names |= {"tf": tf, "np": np, "s": tf.SparseTensor([[0, 1], [2, 0], [2, 2]], [1.0, 4.0, 2.0], [3, 4])}
+            names |= {
+                "tf": tf,
+                "np": np,
+                "normal": normal,
+                "s": tf.SparseTensor([[0, 1], [2, 0], [2, 2]], [1.0, 4.0, 2.0], [3, 4]),
+            }
             fetches = flattened(tf, eval(line.lstrip("~ "), names))
             pairs = [(x, value) for x, value in zip(fetches, session.run(fetches, feeds)) if value is not None]
             return [(x.name, None if x.shape.rank is None else x.shape.as_list(), value) for x, value in pairs]

@@ -246,10 +246,9 @@ class BatchNormalization(Layer):
             for variable, value in zip(moving, averaged):
                 x.graph.add_to_collection(GraphKeys.UPDATE_OPS, assign_sub(variable, (variable - value) * rate))
         sizes = [-1, *[1] * (rank - axis - 1)]
-        vectors = (
-            None if vector is None else reshape(vector, sizes) for vector in (mean, variance, self.beta, self.gamma)
-        )
-        return normalization.batch_normalization(inputs, *vectors, variance_epsilon=self.epsilon)
+        vectors = mean, variance, self.beta, self.gamma
+        mean, variance, offset, scale = (None if vector is None else reshape(vector, sizes) for vector in vectors)
+        return normalization.batch_normalization(inputs, mean, variance, offset, scale, self.epsilon)
 
 
 def _function(layer: type[Layer]) -> Callable[..., Any]:

@@ -23,7 +23,7 @@ class ResizeMethod:
 
 
 _RESIZERS = (resize_bilinear, resize_nearest_neighbor, resize_bicubic, resize_area)
-_METHODS = {**dict(enumerate(_RESIZERS)), **dict(zip(("bilinear", "nearest", "bicubic", "area"), _RESIZERS))}
+_METHODS = dict(zip([*range(4), "bilinear", "nearest", "bicubic", "area"], _RESIZERS * 2))
 
 
 def as_image(image: Any) -> Tensor:
@@ -38,6 +38,11 @@ def as_image(image: Any) -> Tensor:
 
 def _height_and_width(image: Tensor) -> list[Any]:
     return sizes_of(image)[-3:-1]
+
+
+def _sides(image: Tensor) -> Tensor:
+    """A constant if both are known, so that the sizes that are computed from them are known too."""
+    return convert_to_tensor(_height_and_width(image), dtypes.int32)
 
 
 def _around(image: Tensor, rows: Any, columns: Any, other: Any) -> list[Any]:
@@ -157,9 +162,9 @@ def central_crop(image: Any, central_fraction: float) -> Tensor:
         raise ValueError(f"central_fraction must be within (0, 1], but is {central_fraction}")
     with name_scope("central_crop", values=[image]):
         image = as_image(image)
-        sides = cast(shape(image)[-3:-1], dtypes.float64)
+        sides = cast(_sides(image), dtypes.float64)
         margins = cast((sides - sides * central_fraction) / 2, dtypes.int32)
-        kept = shape(image)[-3:-1] - 2 * margins
+        kept = _sides(image) - 2 * margins
         return crop_to_bounding_box(image, margins[0], margins[1], kept[0], kept[1])
 
 
@@ -167,7 +172,7 @@ def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -
     """Cuts or fills each side evenly."""
     with name_scope("resize_image_with_crop_or_pad", values=[image]):
         image, target = as_image(image), convert_to_tensor([target_height, target_width], dtypes.int32)
-        sides = shape(image)[-3:-1]
+        sides = _sides(image)
         cut, filled, kept = maximum((sides - target) // 2, 0), maximum((target - sides) // 2, 0), minimum(sides, target)
         cropped = crop_to_bounding_box(image, cut[0], cut[1], kept[0], kept[1])
         return pad_to_bounding_box(cropped, filled[0], filled[1], target_height, target_width)
@@ -175,8 +180,15 @@ def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -
 
 def _fitted(image: Tensor, size: Tensor) -> Tensor:
     """The largest height and width within `size` that keep the image's proportions, before rounding."""
-    sides = cast(shape(image)[-3:-1], dtypes.float32)
+    sides = cast(_sides(image), dtypes.float32)
     return sides * apply("Min", cast(size, dtypes.float32) / sides, 0)
+
+
+def _resized(images: Tensor, size: Tensor, method: Any, align_corners: bool) -> Tensor:
+    if method not in _METHODS:
+        raise ValueError(f"The resize method {method!r} is not implemented")
+    resize: Callable[[Tensor], Tensor] = partial(_METHODS[method], size=size, align_corners=align_corners)
+    return resize(images) if images.shape.rank == 4 else squeeze(resize(expand_dims(images, 0)), [0])
 
 
 def resize_images(
@@ -188,8 +200,6 @@ def resize_images(
     name: str | None = None,
 ) -> Tensor:
     """Gives float32, except by nearest neighbours and when the size is known to stay."""
-    if method not in _METHODS:
-        raise ValueError(f"The resize method {method!r} is not implemented")
     with name_scope(name, "resize", [images, size]):
         if convert_to_tensor(images).shape.rank is None:
             raise ValueError("'images' contains no shape: give it with set_shape")
@@ -199,9 +209,8 @@ def resize_images(
         if preserve_aspect_ratio:
             size = cast(apply("Round", _fitted(images, size)), dtypes.int32)
         if (known := constant_value(size)) is not None and known.tolist() == images.shape.as_list()[-3:-1]:
-            return images
-        resize: Callable[[Tensor], Tensor] = partial(_METHODS[method], size=size, align_corners=align_corners)
-        return resize(images) if images.shape.rank == 4 else squeeze(resize(expand_dims(images, 0)), [0])
+            return apply("Identity", images)
+        return _resized(images, size, method, align_corners)
 
 
 def resize_image_with_pad(
@@ -209,10 +218,10 @@ def resize_image_with_pad(
 ) -> Tensor:
     with name_scope("resize_image_with_pad", values=[image]):
         image = as_image(image)
-        sides, target = cast(shape(image)[-3:-1], dtypes.float32), cast([target_height, target_width], dtypes.float32)
+        sides, target = cast(_sides(image), dtypes.float32), cast([target_height, target_width], dtypes.float32)
         fitted = sides / apply("Max", sides / target, 0)
         margins = maximum(cast(apply("Floor", (target - fitted) / 2), dtypes.int32), 0)
-        resized = resize_images(image, cast(fitted, dtypes.int32), method, align_corners)
+        resized = _resized(image, cast(fitted, dtypes.int32), method, align_corners)
         return pad_to_bounding_box(resized, margins[0], margins[1], target_height, target_width)
 
 

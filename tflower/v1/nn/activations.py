@@ -4,7 +4,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
-from tflower.compiler.graph import Tensor, build, convert_to_tensor, name_scope
+from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope
 from tflower.runtime import dtypes
 from tflower.v1.arrays import concat, move_axis, shape
 from tflower.v1.elementwise import cast
@@ -90,7 +90,7 @@ def dropout(
         if isinstance(rate, int | float) and not 0 <= rate < 1:
             raise ValueError(f"The rate must be in [0, 1), and so keep_prob in (0, 1], but the rate is {rate:g}")
         if isinstance(rate, int | float) and rate == 0:
-            return x
+            return apply("Identity", x, name=scope)
         rate, sizes = convert_to_tensor(rate, x.dtype, "rate"), shape(x)
         if isinstance(noise_shape, list | tuple):
             noise_shape = [sizes[axis] if size is None else size for axis, size in enumerate(noise_shape)]
@@ -99,5 +99,4 @@ def dropout(
 
 
 def in_top_k(predictions: Any, targets: Any, k: Any, name: str | None = None) -> Tensor:
-    result: Tensor = build("InTopKV2", predictions, targets, k, name=name or "in_top_k")
-    return result
+    return apply("InTopKV2", predictions, targets, k, name=name or "in_top_k")

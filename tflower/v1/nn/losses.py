@@ -58,7 +58,9 @@ def sparse_softmax_cross_entropy_with_logits(logits: Any = None, labels: Any = N
         if not labels.shape.is_compatible_with(logits.shape.with_rank_at_least(1)[:-1]):
             raise ValueError(f"Expected a label for each row of logits {logits.shape}, but got {labels.shape}")
         losses = raw.SparseSoftmaxCrossEntropyWithLogits(_as_rows(logits), reshape(labels, [-1])).loss
-        return _per_row(losses, logits, scope)
+        losses = _per_row(losses, logits, scope)
+        losses.set_shape(labels.shape)
+        return losses
 
 
 def _matching(labels: Any, logits: Any) -> tuple[Tensor, Tensor]:

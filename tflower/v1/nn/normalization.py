@@ -86,7 +86,7 @@ def fused_batch_norm(
 ) -> tuple[Tensor, Tensor, Tensor]:
     if (mean is None or variance is None) and not (is_training and exponential_avg_factor == 1):
         raise ValueError("`mean` and `variance` are needed for inference, and for a running average")
-    statistics = ([] if given is None else given for given in (mean, variance))
+    statistics: list[Any] = [[] if given is None else given for given in (mean, variance)]
     y, mean, variance, *_ = raw.FusedBatchNormV3(
         x,
         scale,
