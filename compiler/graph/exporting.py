@@ -83,13 +83,15 @@ class _Writer:
         if shapes or any(tensor.declared_shape is not None for tensor in op.outputs):
             attrs["_output_shapes"] = tuple(map(_recorded_shape, op.outputs))
         for name in op.encoded:
-            if name not in attrs and name != _COLOCATION:
+            if name not in attrs:
                 node.attr[name].CopyFrom(op.encoded[name])
         known = attribute_kinds(op.definition) if op.definition and not op.encoded else {}
         for name, value in attrs.items():
             value = self._plain(value)
             kind = known.get(name) if known.get(name) in ("float", "list(float)") else None
             node.attr[name].CopyFrom(encode_attr(value, kind))
+        if _COLOCATION in node.attr:
+            del node.attr[_COLOCATION]
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, tuple):
