@@ -27,6 +27,7 @@ class _Derivative(Replica):
     def __init__(self, source: FunctionGraph, result_dtypes: Sequence[DType]) -> None:
         super().__init__(f"{source.name}_gradient", source)
         self.result_dtypes = result_dtypes
+        self.library.absorb(get_default_graph().library)  # It has the functions that `source` only declares.
         xs, ys = self.inputs, self.outputs
         grads = [self.parameter(y.dtype.base_dtype, y.static_shape, "gradient") for y in ys]
         with differentiating(self.name), self.as_default():

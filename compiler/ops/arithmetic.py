@@ -7,6 +7,7 @@ from functools import reduce
 from tflower.compiler import core
 from tflower.compiler.formats.attributes import ShapeAttr
 from tflower.compiler.ir.nodes import Type, Value
+from tflower.compiler.ops import axis_sets
 from tflower.compiler.ops.list_arithmetic import add_lists
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
@@ -147,7 +148,7 @@ def _chain_rule_with_pole(slope: Callable[[Value], Value]) -> Callable[[Value, V
 
 
 _UNARY: dict[str, Callable[[Value], Value]] = {
-    "Neg": core.negate,
+    "Neg": lambda x: axis_sets.map_sum(core.negate, x),
     "Abs": core.abs_,
     "Square": lambda x: x * x,
     "Reciprocal Inv": lambda x: 1 / x,

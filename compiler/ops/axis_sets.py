@@ -6,7 +6,7 @@ other notes with the builder: under what condition each axis is listed, and whic
 The list and the box are still computed correctly for any other consumer, and are dead code when there is none.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tflower.compiler import core
 from tflower.compiler.ir.builder import current
@@ -45,7 +45,14 @@ def without_axes(x: Value, axes: Membership) -> Value:
         return core.reshape(x, [size for axis, size in enumerate(x.shape) if not axes.get(axis)])
     (result,) = decide((), 0)
     current().remember((elements_of, result), x)
+    current().remember((map_sum, result), axes)
     return result
+
+
+def map_sum(function: Callable[[Value], Value], x: Value) -> Value:
+    """An elementwise function that also takes such a sum. TensorFlow 1's gradient of Sub negates before it reshapes."""
+    axes: Membership | None = current().recall((map_sum, x))
+    return function(x) if axes is None else without_axes(function(elements_of(x)), axes)
 
 
 def elements_of(x: Value) -> Value:
@@ -74,23 +81,25 @@ def _both(a: core.Condition, b: core.Condition) -> core.Condition:
 def broadcast_gradient_args(first: Value, second: Value) -> list[Value]:
     """For each shape, the axes of the broadcast result where it has size 1; for equal shapes, none."""
     a, b = core.dims(first), core.dims(second)
-    rank = len(core.broadcast_shapes(a, b))
+    whole = core.broadcast_shapes(a, b)
     are_equal: core.Condition = len(a) == len(b)
     for x, y in zip(a, b):
         are_equal = _both(are_equal, core.same_size(x, y))
     differ = ~are_equal if isinstance(are_equal, Value) else not are_equal
 
     def stretched(shape: list[Dim]) -> Membership:
-        sizes: list[Dim] = [*[1] * (rank - len(shape)), *shape]
+        sizes: list[Dim] = [*[1] * (len(whole) - len(shape)), *shape]
         axes = {axis: _both(core.same_size(size, 1), differ) for axis, size in enumerate(sizes)}
-        for is_listed, size in zip(axes.values(), sizes):
+        for is_listed, size, joint in zip(axes.values(), sizes, whole):
             if isinstance(is_listed, Value):
-                current().remember((is_idle, is_listed, size), True)
+                current().remember((must_combine, is_listed, joint), core.same_size(size, 1))
+                current().remember((must_combine, is_listed, size), False)
         return axes
 
     return [_axis_list(stretched(shape), first.dtype) for shape in (a, b)]
 
 
-def is_idle(is_listed: core.Condition, size: Dim) -> bool:
-    """Whether an axis of this size is only ever in the set when it has a single element."""
-    return size == 1 or is_listed is False or current().recall((is_idle, is_listed, size)) is not None
+def must_combine(is_listed: core.Condition, size: Dim) -> core.Condition:
+    """The simplest condition that is `is_listed` unless `size` is 1, when reducing changes nothing either way."""
+    simpler: core.Condition | None = current().recall((must_combine, is_listed, size))
+    return is_listed if simpler is None else simpler

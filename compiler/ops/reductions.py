@@ -71,10 +71,11 @@ def _define_reduction(name: str, signature: str, reducer: Reducer) -> None:
     @op(name, signature, defaults=_INDEX_DEFAULT)
     def lower(x: Value, reduction_indices: Value, *, keep_dims: bool = False) -> Value:
         axes = axis_sets.membership(reduction_indices, x.rank)
-        x = reducer(x, [axis for axis, is_listed in axes.items() if is_listed is True])
-        for axis, is_listed in axes.items():
-            if not axis_sets.is_idle(is_listed, x.shape[axis]):
-                x = reduce_if(is_listed, x, axis)
+        needed = {axis: axis_sets.must_combine(is_listed, x.shape[axis]) for axis, is_listed in axes.items()}
+        x = reducer(x, [axis for axis, is_needed in needed.items() if is_needed is True])
+        for axis, is_needed in needed.items():
+            if isinstance(is_needed, Value) and x.shape[axis] != 1:
+                x = reduce_if(is_needed, x, axis)
         return x if keep_dims else axis_sets.without_axes(x, axes)
 
 

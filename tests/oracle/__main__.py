@@ -8,6 +8,7 @@ import importlib
 import inspect
 import multiprocessing
 import os
+import signal
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -25,6 +26,7 @@ import signatures  # noqa: E402
 from notation import DEFINITIONS  # noqa: E402
 
 FAMILIES = sorted(path.stem for path in FOLDER.glob("cases/*.py"))
+LONGEST_CASE = 120  # Seconds.
 ONLY_FAIL = {"PlaceholderV2"}
 
 
@@ -56,6 +58,7 @@ def is_chosen(entry, names):
 
 
 def check(position):
+    signal.alarm(LONGEST_CASE)  # Ends this worker, even in native code.
     return comparison.check(ENTRIES[position].case, ENTRIES[position].question.answer())
 
 
@@ -71,7 +74,7 @@ def faults(jobs):
         except BrokenProcessPool:
             if jobs == 1:
                 done += 1
-                yield "the process crashed"
+                yield "the process crashed or hung"
             jobs = 1
 
 

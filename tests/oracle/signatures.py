@@ -8,7 +8,8 @@ from tflower.compiler.ops.table import Argument
 from tflower.runtime import dtypes, protos
 
 _EFFECTS = Trait.READS | Trait.WRITES | Trait.CHECKS
-_FRESH_BUFFERS = ("Empty", "DeepCopy")  # Stateful only so that TensorFlow's Inplace ops never share their results.
+# Stateful only so that TensorFlow's optimiser leaves their buffers alone.
+_FRESH_BUFFERS = ("Empty", "DeepCopy", "GuaranteeConst")
 
 
 def _argument(proto):
