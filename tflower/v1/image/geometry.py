@@ -180,7 +180,7 @@ def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -
 
 def _fitted(image: Tensor, size: Tensor) -> Tensor:
     """The largest height and width within `size` that keep the image's proportions, before rounding."""
-    sides = cast(_sides(image), dtypes.float32)
+    sides: Tensor = cast(_sides(image), dtypes.float32)
     return sides * apply("Min", cast(size, dtypes.float32) / sides, 0)
 
 
