@@ -40,6 +40,8 @@ def add(x: Value, y: Value) -> Value:
 def add_n(inputs: list[Value]) -> Value:
     if inputs[0].contents:
         return reduce(add_lists, inputs)
+    if ranked := [x for x in inputs if not x.is_box]:
+        inputs = [core.refine(x, ranked[0].shape) if x.is_box else x for x in inputs]
     message = "Inputs to AddN must have the same shape, but have {} and {}"
     shape = reduce(lambda shape, x: core.agree(shape, x.shape, message), inputs[1:], inputs[0].shape)
     return reduce(core.add, (core.reshape(x, shape) for x in inputs))

@@ -126,6 +126,19 @@ def test_the_flag_that_an_error_suggests_mends_it(tmp_path, refusal, unranked):
     compile_model(model, tmp_path / "net.o", *flags, "--shape", suggested)
 
 
+@needs("cc")
+def test_the_gradient_of_a_broadcast_of_any_sizes_needs_no_host(tmp_path, capsys):
+    """As TensorFlow 1 writes it for Sub. The sum's rank depends on which sizes are 1."""
+    with saved_graph(model := tmp_path / "m.pb"):
+        x, y = (tf.placeholder(tf.float32, [None, None], name) for name in "xy")
+        _, axes = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(x), s1=tf.shape(y))
+        tf.reshape(-tf.reduce_sum(x, axes), tf.shape(y), name="dy")
+    library = load_library(compile_model(model, tmp_path / "net.so", "--output", "dy"))
+    assert capsys.readouterr().err == ""
+    assert library([[1, 2], [3, 4]], [[0, 0]]).tolist() == [[-4, -6]]
+    assert library([[1, 2], [3, 4]], [[0], [0]]).tolist() == [[-3], [-7]]
+
+
 def test_a_value_that_decides_the_code_is_named(tmp_path, refusal):
     with saved_graph(model := tmp_path / "m.pb"):
         x = tf.placeholder(tf.float32, [None, 3], "x")
@@ -133,6 +146,12 @@ def test_a_value_that_decides_the_code_is_named(tmp_path, refusal):
         tf.expand_dims(x, tf.shape(x)[0], name="by_size")
     assert "A library cannot be fed 'order:0'" in refusal(model, "--output", "by_value")
     assert "--shape 'x:0=N,3'" in refusal(model, "--output", "by_size")
+
+
+def test_a_dataset_function_is_refused(tmp_path, refusal):
+    with saved_graph(model := tmp_path / "m.pb"):
+        tf.identity(tf.data.Dataset.range(5).make_one_shot_iterator().get_next(), "y")
+    assert "OneShotIterator has a function compiled while it runs" in refusal(model, "--output", "y")
 
 
 def test_a_level_has_the_features_of_those_below():
