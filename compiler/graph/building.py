@@ -55,6 +55,7 @@ def _convert_inputs(definition: OpDef, values: Sequence[Any], attrs: dict[str, A
                 f"List argument '{argument.name}' to '{definition.type}' must have {attrs[argument.count]} items"
             )
     for argument, group in zip(definition.inputs, groups):
+        found = []
         for position, value in enumerate(group):
             wanted: Any = argument.type if isinstance(argument.type, DType) else attrs.get(argument.type)
             if argument.is_mixed and wanted is not None:
@@ -62,7 +63,10 @@ def _convert_inputs(definition: OpDef, values: Sequence[Any], attrs: dict[str, A
             tensor = _convert_input(definition, argument, value, wanted)
             if isinstance(argument.type, str) and not argument.is_mixed:
                 attrs.setdefault(argument.type, tensor.dtype.base_dtype)
+            found.append(tensor.dtype.base_dtype)
             yield tensor
+        if argument.is_mixed:
+            attrs.setdefault(str(argument.type), tuple(found))
 
 
 def _group(definition: OpDef, argument: Argument, value: Any) -> list[Any]:
