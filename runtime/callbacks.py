@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -31,7 +31,9 @@ class Callback:
 
     def __call__(self, *operands: Array) -> tuple[Array, ...]:
         try:
-            return self.accept(self.function(*(x if x.ndim or not self.takes_scalars else x[()] for x in operands)))
+            if self.takes_scalars:
+                return self.accept(self.function(*[x if x.ndim else x[()] for x in operands]))
+            return self.accept(self.function(*operands))
         except errors.OpError:
             raise
         except Exception as error:
@@ -40,6 +42,8 @@ class Callback:
     def accept(self, returned: Any) -> tuple[Array, ...]:
         if not self.results:
             return ()
+        if len(self.results) == 1 and is_ready(returned, self.results[0]):
+            return (returned,)
         values = returned if isinstance(returned, tuple | list) else () if returned is None else (returned,)
         if len(values) != len(self.results):
             if len(self.results) > 1 or not values or not self.token.startswith(HOST_PREFIX):
@@ -47,10 +51,12 @@ class Callback:
                     f"{self.token} returns {len(values)} values, but expects to see {len(self.results)} values."
                 )
             values = (returned,)
-        return tuple(self._array(position, value) for position, value in enumerate(values))
+        return tuple(map(self._array, range(len(values)), values))
 
     def _array(self, position: int, value: Any) -> Array:
-        dtype, array = self.results[position], np.asarray(value, object if isinstance(value, bytes | str) else None)
+        if is_ready(value, dtype := self.results[position]):
+            return value
+        array = np.asarray(value, object if isinstance(value, bytes | str) else None)
         if dtype.kind == "O" and dtype is not dtypes.string:
             return array
         if array.dtype.kind in "OSU":
@@ -63,6 +69,15 @@ class Callback:
                 f"{position}-th value returned by {self.token} is {found.name}, but expects {dtype.name}"
             )
         return np.require(array, dtype.numpy, ["C", "A", "E"])
+
+
+def is_ready(value: Any, dtype: DType) -> TypeGuard[Array]:
+    """Whether native code can be given this as it is; for objects, once they have handles."""
+    if type(value) is not np.ndarray or value.dtype is not dtype.numpy:
+        return False
+    if dtype is dtypes.string:
+        return set(map(type, value.flat)) <= {bytes} if value.ndim else type(value.item()) is bytes
+    return dtype.kind == "O" or ((flags := value.flags).c_contiguous and flags.aligned)
 
 
 def report(error: Exception) -> errors.OpError:

@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import partial
 from types import TracebackType
 from typing import Any
 
@@ -43,7 +42,7 @@ class Program:
         accept: Callable[..., Any]
         function, accept, takes_scalars = callback.function, callback.accept, callback.takes_scalars
         if _has_objects((*site.operands, *site.results)):
-            function = partial(_call_with_objects, callback, site, state.objects)
+            function = _with_objects(callback, site, state.objects)
             accept, takes_scalars = tuple, False
         binding = abi.Binding(id(function), id(accept), takes_scalars)
         self._kept += [binding, function, accept]
@@ -63,14 +62,21 @@ class Program:
         if not self.has_objects:
             return self._native(miss, unwrap)
         native, objects, description = self._native(lambda *_: None, False), self._objects, self.description
-        inputs, outputs = ([port.dtype for port in ports] for ports in (description.inputs, description.outputs))
+        types, keeps = [port.dtype for port in description.inputs], description.keeps_objects
+        inputs, outputs = _object_places(types), _object_places([port.dtype for port in description.outputs])
 
         def run(*arrays: Any) -> Any:
-            if len(arrays) != len(inputs) or not all(_is_ready(x, dtype) for x, dtype in zip(arrays, inputs)):
+            if len(arrays) != len(types):
                 return miss(*arrays)
-            with objects.run(description.keeps_objects):
-                results = native(*_to_native(objects, arrays, inputs))
-                results = results and _from_native(objects, results, outputs)
+            for place in inputs:  # The native entry looks at the others.
+                if not callbacks.is_ready(arrays[place], types[place]):
+                    return miss(*arrays)
+            token = objects.begin_run(keeps)
+            try:
+                results = native(*_converted(arrays, inputs, objects.to_handles))
+                results = results and tuple(_converted(results, outputs, objects.from_handles))
+            finally:
+                objects.end_run(token)
             return miss(*arrays) if results is None else results[0] if unwrap else results
 
         return run
@@ -124,19 +130,21 @@ def _has_objects(found: Sequence[DType]) -> bool:
     return any(dtype.kind == "O" for dtype in found)
 
 
-def _is_ready(x: Any, dtype: DType) -> bool:
-    if type(x) is not np.ndarray or x.dtype != dtype.numpy:
-        return False
-    return dtype.name != "string" or all(type(item) is bytes for item in x.flat)
+def _object_places(found: Sequence[DType]) -> list[int]:
+    return [place for place, dtype in enumerate(found) if dtype.kind == "O"]
 
 
-def _to_native(objects: Objects, arrays: Sequence[Array], found: Sequence[DType]) -> tuple[Array, ...]:
-    return tuple(objects.to_handles(x) if dtype.kind == "O" else x for x, dtype in zip(arrays, found))
+def _converted(arrays: Sequence[Array], places: Sequence[int], convert: Callable[[Array], Array]) -> list[Array]:
+    converted = list(arrays)
+    for place in places:
+        converted[place] = convert(converted[place])
+    return converted
 
 
-def _from_native(objects: Objects, arrays: Sequence[Array], found: Sequence[DType]) -> tuple[Array, ...]:
-    return tuple(objects.from_handles(x) if dtype.kind == "O" else x for x, dtype in zip(arrays, found))
+def _with_objects(callback: callbacks.Callback, site: CallbackSite, objects: Objects) -> Callable[..., list[Array]]:
+    operands, results = _object_places(site.operands), _object_places(site.results)
 
+    def call(*arrays: Array) -> list[Array]:
+        return _converted(callback(*_converted(arrays, operands, objects.from_handles)), results, objects.to_handles)
 
-def _call_with_objects(callback: callbacks.Callback, site: CallbackSite, objects: Objects, *arrays: Array) -> Any:
-    return _to_native(objects, callback(*_from_native(objects, arrays, site.operands)), site.results)
+    return call

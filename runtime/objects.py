@@ -1,9 +1,7 @@
 """Strings and the host's objects as the 64-bit handles that native code moves about."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 
 import numpy as np
 
@@ -20,14 +18,11 @@ class Objects:
         self._handles: dict[object, int] = {b"": 0}
         self._lock = threading.Lock()
 
-    @contextmanager
-    def run(self, keeps: bool) -> Iterator[None]:
-        """The objects that this thread meets inside are forgotten afterwards, unless the run `keeps` them."""
-        token = _RUN.set(None if keeps else [])
-        try:
-            yield
-        finally:
-            _RUN.reset(token)
+    def begin_run(self, keeps: bool) -> Token[list[object] | None]:
+        """The objects that this thread meets until `end_run` are then forgotten, unless the run `keeps` them."""
+        return _RUN.set(None if keeps else [])
+
+    end_run = _RUN.reset
 
     def keep(self, array: Array) -> Array:
         handles = []
@@ -44,10 +39,17 @@ class Objects:
         met = _RUN.get()
         if met is None:
             return self.keep(array)
+        if not array.ndim:  # Most are scalars, and an input pipeline meets several for each element.
+            met.append(array.item())
+            return np.array(-len(met))
         met.extend(array.flat)
-        return (~np.arange(len(met) - array.size, len(met))).reshape(array.shape)
+        return np.arange(array.size - len(met) - 1, -len(met) - 1, -1).reshape(array.shape)
 
     def from_handles(self, handles: Array) -> Array:
         met, kept = _RUN.get() or [], self._kept
-        things = (kept[handle] if handle >= 0 else met[~handle] for handle in np.ravel(handles).tolist())
+        if not handles.ndim:
+            scalar, handle = np.empty((), object), handles.item()
+            scalar[()] = kept[handle] if handle >= 0 else met[~handle]
+            return scalar
+        things = [kept[handle] if handle >= 0 else met[~handle] for handle in handles.ravel().tolist()]
         return np.fromiter(things, object, handles.size).reshape(handles.shape)

@@ -46,7 +46,7 @@ def _checked(dtype: DType) -> DType:
 class _Batch:
     def __init__(self, serialized: Value) -> None:
         core.require(serialized.rank <= 1, "serialized must be a scalar or a vector, not {}", serialized.shape)
-        self.shape = serialized.shape
+        self.serialized, self.shape = serialized, serialized.shape
         (self.parsed,) = core.host_call("ParseExamples", [serialized], [Type(dtypes.resource, ())])
 
     def sparse(self, keys: Keys, types: DTypes, of_lists: bool = False) -> list[Value]:
@@ -56,11 +56,12 @@ class _Batch:
 
     def dense(self, keys: Keys, defaults: list[Value], shapes: Shapes) -> list[Value]:
         core.require(len(shapes) == len(defaults), "There are {} shapes for {} features", len(shapes), len(defaults))
-        results = []
-        for key, default, shape in zip(_keys(keys, len(defaults)), defaults, shapes):
-            type = Type(_checked(default.dtype), (*self.shape, *(shape.dims or ())))
-            results += core.host_call("DenseFeature", [self.parsed, key, default], [type], shape=_sizes(shape, True))
-        return results
+        if not (names := _keys(keys, len(defaults))):
+            return []
+        held, sizes = tuple(_checked(x.dtype) for x in defaults), tuple(_sizes(shape, True) for shape in shapes)
+        types = [Type(dtype, (*self.shape, *(shape.dims or ()))) for dtype, shape in zip(held, shapes)]
+        operands = [self.serialized, core.stack(names), *defaults]
+        return core.host_call("DenseFeatures", operands, types, held=held, shapes=sizes)
 
     def ragged(self, keys: Keys, types: DTypes, split_types: DTypes, of_lists: bool = False) -> list[Value]:
         name, features = "RaggedFeatureList" if of_lists else "RaggedFeature", []

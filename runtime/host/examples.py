@@ -59,11 +59,11 @@ def _flat(rows: Sequence[Sequence[Any]], dtype: DType) -> Array:
     return vector((value for row in rows for value in row), dtype)
 
 
-def _padded(key: Array, rows: Sequence[Sequence[Any]], shape: Sequence[int], fill: Array) -> Array:
+def _padded(name: str, rows: Sequence[Sequence[Any]], shape: Sequence[int], fill: Array) -> Array:
     """Rows that each hold a whole number of tensors of `shape`, filled up to the longest."""
     size = math.prod(shape)
     if any(len(row) % size if size else row for row in rows):
-        raise _wrong_count(key, f"a multiple of {size}")
+        raise _wrong_count(name, f"a multiple of {size}")
     longest = max(map(len, rows), default=0)
     result = np.full((len(rows), longest), fill.item(), fill.dtype)
     for place, row in zip(result, rows):
@@ -71,38 +71,61 @@ def _padded(key: Array, rows: Sequence[Sequence[Any]], shape: Sequence[int], fil
     return result.reshape(len(rows), longest // max(size, 1), *shape)
 
 
-def _wrong_count(key: Array, expected: str) -> InvalidArgumentError:
-    return InvalidArgumentError(f"Key: {as_text(key.item())}. Can't parse the Example: expected {expected} values")
+def _wrong_count(name: str, expected: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"Key: {name}. Can't parse the Example: expected {expected} values")
+
+
+def _parse_one(string: bytes) -> Any:
+    try:
+        return protos.SequenceExample.FromString(string)
+    except DecodeError:
+        raise InvalidArgumentError(f"Could not parse example input, value: {string[:80]!r}") from None
 
 
 @host_op("ParseExamples")
 def parse(host: Host, serialized: Array) -> Array:
-    def parse_one(string: bytes) -> Any:
-        try:
-            return protos.SequenceExample.FromString(string)
-        except DecodeError:
-            raise InvalidArgumentError(f"Could not parse example input, value: {string[:80]!r}") from None
-
-    return handle(Batch(list(map(parse_one, serialized.ravel().tolist())), serialized.ndim == 0))
+    return handle(Batch(list(map(_parse_one, serialized.flat)), serialized.ndim == 0))
 
 
-@host_op("DenseFeature")
-def dense_feature(host: Host, parsed: Array, key: Array, default: Array, *, shape: Sequence[int]) -> Array:
-    """A first size of -1 is that of the longest. An empty default makes the feature required."""
-    batch, dtype = parsed.item(), dtypes.as_dtype(default.dtype)
-    rows, size = batch.features(key, dtype), math.prod(shape)
-    if shape and shape[0] < 0:
-        if default.size != 1:
-            raise InvalidArgumentError(f"The padding for '{as_text(key.item())}' must be a single element")
-        return np.asarray(batch.dense(_padded(key, [row or () for row in rows], shape[1:], default)))
-    if default.size and default.shape != tuple(shape):
-        raise InvalidArgumentError(f"The default of '{as_text(key.item())}' must have the shape {list(shape)}")
-    if None in rows and not default.size:
-        raise InvalidArgumentError(f"Feature: {as_text(key.item())} ({dtype.name}) is required but could not be found")
-    rows = [default.ravel().tolist() if row is None else row for row in rows]
-    if any(len(row) != size for row in rows):
-        raise _wrong_count(key, str(size))
-    return np.asarray(batch.dense(_flat(rows, dtype).reshape(len(rows), *shape)))
+@host_op("DenseFeatures")
+def dense_features(
+    host: Host,
+    serialized: Array,
+    keys: Array,
+    *defaults: Array,
+    held: Sequence[DType],
+    shapes: Sequence[tuple[int, ...]],
+) -> tuple[Array, ...]:
+    """Parses for itself and gives all the features at once, since most pipelines run this for every element."""
+    maps = [_parse_one(string).context.feature for string in serialized.flat]
+    results = []
+    for key, default, dtype, shape in zip(keys.flat, defaults, held, shapes):
+        name = as_text(key)
+        rows = [_values(features.get(name), name, dtype) for features in maps]
+        if shape and shape[0] < 0:
+            if default.size != 1:
+                raise InvalidArgumentError(f"The padding for '{name}' must be a single element")
+            padded = _padded(name, [row or () for row in rows], shape[1:], default)
+            results.append(padded if serialized.ndim else padded[0])
+        else:
+            results.append(np.array(_filled(name, rows, shape, default), dtype.numpy).reshape(serialized.shape + shape))
+    return tuple(results)
+
+
+def _filled(name: str, rows: list[Any], shape: tuple[int, ...], default: Array) -> list[Any]:
+    """Rows of one length. An empty default makes the feature required."""
+    if default.size and default.shape != shape:
+        raise InvalidArgumentError(f"The default of '{name}' must have the shape {list(shape)}")
+    size = math.prod(shape)
+    for place, row in enumerate(rows):
+        if row is None and default.size:
+            rows[place] = default.ravel().tolist()
+        elif row is None:
+            dtype = dtypes.as_dtype(default.dtype)
+            raise InvalidArgumentError(f"Feature: {name} ({dtype.name}) is required but could not be found")
+        elif len(row) != size:
+            raise _wrong_count(name, str(size))
+    return rows
 
 
 @host_op("SparseFeature")
@@ -123,9 +146,9 @@ def dense_feature_list(
     batch = parsed.item()
     lists = batch.feature_lists(key, dtype, not may_lack)
     if any(len(step) != math.prod(shape) for steps in lists for step in steps):
-        raise _wrong_count(key, str(math.prod(shape)))
+        raise _wrong_count(as_text(key.item()), str(math.prod(shape)))
     zero = np.array(b"" if dtype is dtypes.string else 0, dtype.numpy)
-    padded = _padded(key, [_flat(steps, dtype).tolist() for steps in lists], shape, zero)
+    padded = _padded(as_text(key.item()), [_flat(steps, dtype).tolist() for steps in lists], shape, zero)
     return batch.dense(padded), batch.dense(vector(map(len, lists), dtypes.int64))
 
 

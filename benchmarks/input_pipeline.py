@@ -1,0 +1,136 @@
+"""An input pipeline, records -> parse -> py_func -> batch, beside TensorFlow; and its memory over a long run.
+
+    python benchmarks/input_pipeline.py --tensorflow PYTHON [--elements 20000] [--rounds 3] [--long 1000000]
+
+PYTHON is an interpreter that has TensorFlow. Both sides read the same file and run the same program in processes of
+their own, in turns, and their results are compared. Fails if tflower is the slower, or if its memory grows.
+"""
+
+import argparse
+import importlib
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+
+BATCH = 64
+RECORDS = 4096
+WARM_UP = 16  # Batches, during which tflower compiles.
+VARIANTS = {"sequential": (None, 0), "prefetched": (None, 2), "parallel": (4, 2)}  # Parallel calls, batches ahead.
+MOST_GROWTH = 8.0  # Megabytes.
+
+
+def write_records(path):
+    import tflower.v1 as tf
+
+    random = np.random.default_rng(0)
+    with tf.python_io.TFRecordWriter(path) as writer:
+        for number in range(RECORDS):
+            features = {
+                "name": {"bytes_list": {"value": [b"sample %d" % number]}},
+                "label": {"int64_list": {"value": [number % 10]}},
+                "signal": {"float_list": {"value": random.random(32).tolist()}},
+            }
+            writer.write(tf.train.Example(features={"feature": features}).SerializeToString())
+
+
+def pipeline(tf, path, variant):
+    features = {
+        "name": tf.FixedLenFeature([], tf.string),
+        "label": tf.FixedLenFeature([], tf.int64),
+        "signal": tf.FixedLenFeature([32], tf.float32),
+    }
+
+    def augment(example):
+        signal = tf.py_func(lambda x: x[::-1] * np.float32(2), [example["signal"]], tf.float32)
+        signal.set_shape([32])
+        return signal, example["label"], example["name"]
+
+    calls, ahead = VARIANTS[variant]
+    parsed = tf.data.TFRecordDataset(path).repeat().map(lambda record: tf.parse_single_example(record, features), calls)
+    batches = parsed.map(augment, calls).batch(BATCH)
+    return (batches.prefetch(ahead) if ahead else batches).make_one_shot_iterator().get_next()
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def measure(module, path, variant, elements):
+    """Elements a second, a sum over the elements, and the peak memory after a tenth of them and after all."""
+    tf = importlib.import_module(module)
+    count, total, early = max(elements // BATCH, 1), 0.0, 0.0
+    with tf.Graph().as_default(), tf.Session() as session:
+        batch = pipeline(tf, path, variant)
+        for _ in range(WARM_UP):
+            session.run(batch)
+        start = time.perf_counter()
+        for step in range(count):
+            signals, labels, names = session.run(batch)
+            total += float(signals[:, 0] @ labels) + len(names[0])
+            early = peak_megabytes() if step == count // 10 else early
+        rate = count * BATCH / (time.perf_counter() - start)
+    return {"rate": rate, "total": total, "early": early, "late": peak_megabytes()}
+
+
+def measure_apart(python, module, path, variants, elements):
+    job = json.dumps([module, path, list(variants), elements])
+    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
+    finished = subprocess.run([python, __file__, "--job", job], capture_output=True, text=True, env=environment)
+    if finished.returncode:
+        sys.exit(f"{module} failed:\n{finished.stderr}")
+    return json.loads(finished.stdout.splitlines()[-1])
+
+
+def compare(options, path):
+    """Whether tflower keeps up in every variant."""
+    sides = {"tflower.v1": sys.executable, "tensorflow.compat.v1": options.tensorflow}
+    rounds = [
+        [measure_apart(python, module, path, VARIANTS, options.elements) for module, python in sides.items() if python]
+        for _ in range(options.rounds)
+    ]
+    print(f"{'elements a second':<20}{'tflower':>10}" + f"{'TensorFlow':>12}{'ratio':>8}" * bool(options.tensorflow))
+    keeps_up = True
+    for variant in VARIANTS:
+        if not np.allclose(
+            [[side[variant]["total"] for side in both] for both in rounds], rounds[0][0][variant]["total"]
+        ):
+            sys.exit(f"The results of '{variant}' differ")
+        ours, *theirs = (statistics.median(side[variant]["rate"] for side in column) for column in zip(*rounds))
+        print(f"{variant:<20}{ours:>10,.0f}" + "".join(f"{rate:>12,.0f}{ours / rate:>8.2f}" for rate in theirs))
+        keeps_up &= all(ours >= rate for rate in theirs)
+    return keeps_up
+
+
+def stays_flat(path, elements):
+    (result,) = measure_apart(sys.executable, "tflower.v1", path, ["prefetched"], elements).values()
+    print(f"peak memory: {result['early']:.1f} MB after {elements // 10:,} elements, {result['late']:.1f} MB after all")
+    return result["late"] - result["early"] <= MOST_GROWTH
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--tensorflow", metavar="PYTHON", help="without it, tflower is measured alone")
+    parser.add_argument("--elements", type=int, default=20_000, help="timed in each round")
+    parser.add_argument("--rounds", type=int, default=3, help="of which the median counts")
+    parser.add_argument("--long", type=int, default=1_000_000, help="elements over which memory is watched; 0 for none")
+    parser.add_argument("--job", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.job:
+        module, path, variants, elements = json.loads(options.job)
+        print(json.dumps({variant: measure(module, path, variant, elements) for variant in variants}))
+        return 0
+    with tempfile.TemporaryDirectory() as folder:
+        write_records(path := os.path.join(folder, "samples.tfrecord"))
+        passed = [compare(options, path), not options.long or stays_flat(path, options.long)]
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
