@@ -10,13 +10,14 @@ from tflower.v1 import arrays
 from tflower.v1.arrays import expand_dims, eye, matrix_transpose, shape, squeeze, stack
 from tflower.v1.elementwise import cast, real
 from tflower.v1.indexing import one_hot
+from tflower.v1.nn import l2_normalize
 from tflower.v1.products import cross, einsum, matmul, tensordot
 from tflower.v1.reductions import global_norm, norm, reduce_max, reduce_sum, trace
 from tflower.v1.wrapping import apply, wrap
 
 __all__ = [
     "adjoint", "band_part", "cholesky", "cholesky_solve", "cross", "det", "diag", "diag_part", "eigh", "eigvalsh",
-    "einsum", "eye", "global_norm", "inv", "logdet", "lstsq", "lu", "lu_solve", "matmul", "matrix_rank",
+    "einsum", "eye", "global_norm", "inv", "l2_normalize", "logdet", "lstsq", "lu", "lu_solve", "matmul", "matrix_rank",
     "matrix_transpose", "matvec", "norm", "normalize", "pinv", "qr", "set_diag", "slogdet", "solve", "sqrtm", "svd",
     "tensor_diag", "tensor_diag_part", "tensordot", "trace", "transpose", "triangular_solve", "tridiagonal_matmul",
     "tridiagonal_solve",

@@ -12,6 +12,14 @@ from tflower.v1.elementwise import *  # noqa: F403
 from tflower.v1.elementwise import abs_, conj, div_no_nan, pow_, real, round_
 from tflower.v1.indexing import bincount as bincount
 from tflower.v1.indexing import confusion_matrix as confusion_matrix
+from tflower.v1.nn import in_top_k as in_top_k
+from tflower.v1.nn import l2_normalize as l2_normalize
+from tflower.v1.nn import log_softmax as log_softmax
+from tflower.v1.nn import softmax as softmax
+from tflower.v1.nn import softplus as softplus
+from tflower.v1.nn import softsign as softsign
+from tflower.v1.nn import top_k as top_k
+from tflower.v1.nn import zero_fraction as zero_fraction
 from tflower.v1.reductions import *  # noqa: F403
 from tflower.v1.reductions import reduce_mean, reduction
 from tflower.v1.wrapping import apply, wrap
