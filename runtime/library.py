@@ -84,7 +84,8 @@ def load_library(path: FilePath, py_funcs: Mapping[str, Callable[..., Any]] | No
     def program(part: Part) -> Program:
         constants = aligned_bytes(*part.constants.shape)
         constants[:] = view(part.constants)
-        return Program(part.description, constants, code.addresses[part.symbol], code, state)
+        kept = code, state  # A state that is dropped closes its tables.
+        return Program(part.description, constants, code.addresses[part.symbol], kept, state)
 
     if manifest.initializer:
         program(manifest.initializer).function(_never)()

@@ -34,8 +34,8 @@ class _Weights:
 
     def add(self, array: Array) -> Placed:
         """Strings become handles, which C only moves about."""
-        array = self._objects.keep(array) if array.dtype == object else array
         placed = Placed(self.size, dtypes.as_dtype(array.dtype), array.shape)
+        array = self._objects.keep(array) if array.dtype == object else array
         self._arrays.append((self.size, array))
         self.size += -(-array.nbytes // _LINE) * _LINE
         if self.size > _MOST_WEIGHTS:

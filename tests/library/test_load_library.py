@@ -1,5 +1,6 @@
 """Compiled libraries from Python."""
 
+import gc
 import shutil
 import struct
 import sys
@@ -91,6 +92,34 @@ def test_the_init_op_runs_once_and_only_changing_variables_are_kept(tmp_path):
         for (int i = 0; i < 2; i++) printf("%d ", net_run(context, NULL, &out) ? -1 : *(int32_t *)out.data);
     """
     assert run_c(body, path) == "110 120 "
+
+
+def test_a_table_that_the_init_op_fills_stays_open(tmp_path):
+    with saved_graph(model := tmp_path / "m.pb"):
+        table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.float32, shared_name="table")
+        key = tf.placeholder(tf.int64, [None], "key")
+        tf.raw_ops.LookupTableImportV2(table_handle=table, keys=np.array([7]), values=[0.5], name="fill")
+        tf.raw_ops.LookupTableFindV2(table_handle=table, keys=key, default_value=-1.0, name="y")
+    module = open_source(model, ["key"], ["y"]).module()
+    write_library(
+        path := tmp_path / "net.so", module, open_source(model, [], [], targets=["fill"]).module(), {}, Pipeline()
+    )
+    library = load_library(path)
+    gc.collect()
+    assert library([7, 8]).tolist() == [0.5, -1]
+
+
+def test_a_variable_of_strings_starts_from_its_value(tmp_path):
+    with saved_graph(model := tmp_path / "m.pb"):
+        words = tf.raw_ops.VariableV2(dtype=tf.string, shape=[None], name="words")
+        doubled = tf.identity(tf.assign(words, tf.tile(words, [2]), validate_shape=False), "doubled")
+        tf.size(doubled, name="count")
+    values = {"words": np.array([b"a", b"b"], object)}
+    for output in ("doubled", "count"):
+        write_library(tmp_path / f"{output}.so", open_source(model, [], [output]).module(), None, values, Pipeline())
+    assert load_library(tmp_path / "doubled.so")().tolist() == [b"a", b"b"] * 2
+    body = 'tflower_tensor out; CHECK(count_run(count_create(1), NULL, &out) == 0); printf("%d", *(int *)out.data);'
+    assert run_c(body, tmp_path / "count.so") == "4"
 
 
 def with_version(data, version):
