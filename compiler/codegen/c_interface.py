@@ -170,6 +170,7 @@ class Interface:
                 binding.store(handle)
             if placed := self.variables.get(name):
                 slot.data, slot.owner, slot.rank = self.weights.at(placed.offset), NULL, len(placed.shape)
+                slot.dtype = placed.dtype.as_datatype_enum
                 for axis, size in enumerate(placed.shape):
                     slot.dims.at(axis, I64).store(size)
                 llvm.jump_if(~lists.list_set(handle, 0, slot.address, placed.dtype.size), failed, rarely=True)
