@@ -9,6 +9,8 @@ MAX_RANK = 12
 """Of a tensor that enters or leaves a function, a list or a callback."""
 MAX_THREADS = 256
 MESSAGE_SIZE = 1024
+MOST_DETAILS = 24
+"""Numbers in a failure's message."""
 PYTHON_ERROR = -1
 """The status while a Python exception is pending."""
 
@@ -44,7 +46,8 @@ class Run(Structure):
     """
 
     _fields_ = [
-        *_words("*bindings *pool *poll budget last_poll *stack_floor float_mode *held *node"),
+        *_words("*bindings *pool *poll budget last_poll *stack_floor float_mode *held *node status"),
+        ("details", c_int64 * MOST_DETAILS),
         ("message", c_char * MESSAGE_SIZE),
     ]
 

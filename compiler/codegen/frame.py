@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tflower.compiler.codegen import indexing, llvm, scalars
@@ -11,10 +10,11 @@ from tflower.compiler.codegen.launch import Site
 from tflower.compiler.codegen.llvm import F64, I32, I64, NULL, PTR, Number, Reg
 from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.storage import Home, Plan, is_list, is_scalar, static_bytes
-from tflower.compiler.codegen.support import heap, run
+from tflower.compiler.codegen.support import failures, heap
+from tflower.compiler.codegen.support.routine import Routine
 from tflower.compiler.ir.nodes import Value
 from tflower.runtime import errors
-from tflower.runtime.abi import MAX_RANK, Run
+from tflower.runtime.abi import MAX_RANK, Run, Slot
 
 
 class Reference(NamedTuple):
@@ -32,12 +32,13 @@ class Frame:
         self.site = Site(self.values, self.run.pool)
         self.node = ""
         self.movable: set[Value] = set()  # Roots whose reference the op at hand may take, as nothing else needs it.
-        self._status, self._failure = llvm.Variable(I32), llvm.label()
+        self.slot = Record.on_stack(Slot)  # For whichever op needs one.
+        self._failure = llvm.label()
         self._owners = llvm.stack(8 * (plan.slot_count + 1), 8)
         llvm.clear_bytes(self._owners, 8 * (plan.slot_count + 1))
         self._arena = NULL
         if plan.arena_size:
-            owner = self.checked(heap.allocate(plan.arena_size))
+            owner = self.reserve(plan.arena_size)
             self._owners.at(plan.slot_count, PTR).store(owner)
             self._arena = heap.data_of(owner)
 
@@ -47,30 +48,32 @@ class Frame:
         llvm.return_(llvm.const(errors.OK, I32))
         llvm.place(self._failure)
         heap.release_all(self._owners, self.plan.slot_count + 1)
-        llvm.return_(self._status.get())
+        llvm.return_(self.run.status.to(I32))
 
-    @contextmanager
-    def failing_if(self, condition: Reg, status: Number) -> Iterator[None]:
-        """The body describes the failure."""
+    def leave_unless(self, condition: Reg) -> None:
+        """The failure is on record in the run already."""
+        llvm.jump_if(~condition, self._failure, rarely=True)
+
+    def attempt(self, routine: Routine, *arguments: Number) -> None:
+        """Call one of the routines in `failures` that give a bool."""
+        self.leave_unless(routine(*self._culprit(), *arguments))
+
+    def _culprit(self) -> tuple[Reg, Reg]:
+        return self.run.address, llvm.current().unit.string(self.node)
+
+    def fail_if(self, condition: Reg, status: int | Reg, message: str, *details: Reg) -> None:
+        """`message` is a template with a `{}` for each i64 of `details`."""
         with llvm.when(condition, rarely=True):
-            yield
-            self._status.set(status)
+            code = status if isinstance(status, int) else errors.UNKNOWN
+            failures.fail(*self._culprit(), failures.reason(code, message, len(details)), *details)
+            if isinstance(status, Reg):
+                self.run.status = status
             llvm.jump(self._failure)
 
-    def fail_if(self, condition: Reg, status: Number, message: str, *details: Reg) -> None:
-        """`message` is a template with a `{}` for each i64 of `details`."""
-        with self.failing_if(condition, status):
-            template = message.replace("%", "%%").format(*["%lld"] * len(details))
-            run.describe(self.run, self.text(self.node), self.text(template), *details)
-
-    def text(self, text: str) -> Reg:
-        return llvm.current().unit.string(text)
-
-    def require_memory(self, is_enough: Reg) -> None:
-        self.fail_if(~is_enough, errors.RESOURCE_EXHAUSTED, "Out of memory")
-
-    def checked(self, owner: Reg) -> Reg:
-        self.require_memory(owner.ne(NULL))
+    def reserve(self, size: Number, source: Reg = NULL) -> Reg:
+        """The header of a new block, with a copy of `source` if there is one."""
+        owner = failures.reserve(*self._culprit(), size, source)
+        self.leave_unless(owner.ne(NULL))
         return owner
 
     def sizes(self, value: Value) -> list[Reg]:
@@ -94,7 +97,7 @@ class Frame:
         """The address to compute a new value at. A scalar must be `settle`d afterwards."""
         home = self.plan.home(value)
         if home is Home.HEAP:
-            owner = self.checked(heap.allocate(self.byte_count(value)))
+            owner = self.reserve(self.byte_count(value))
             self.adopt(value, Reference(heap.data_of(owner), owner))
         elif home is Home.ARENA:
             self.values[value] = self._arena.at(self.plan.offsets[value])
@@ -138,7 +141,7 @@ class Frame:
         if home is Home.BORROWED:
             return Reference(self.values[value], NULL)
         if home is not Home.HEAP:
-            owner = self.checked(heap.duplicate(self.address(value), self.byte_count(value)))
+            owner = self.reserve(self.byte_count(value), self.address(value))
             return Reference(heap.data_of(owner), owner)
         owner = self.owner_slot(root).load(PTR)
         if root in self.movable:
@@ -150,8 +153,7 @@ class Frame:
 
     def release(self, roots: Sequence[Value]) -> None:
         for root in roots:
-            heap.release(self.owner_slot(root).load(PTR))
-            self.owner_slot(root).store(NULL)
+            heap.drop(self.owner_slot(root))
 
     def fill(self, slot: Record, value: Value) -> None:
         """Put a reference to `value`, with its shape, in a slot."""
@@ -172,16 +174,9 @@ class Frame:
         self.bind_dims(value, slot.dims)
         self.adopt(value, Reference(slot.data, NULL if self.plan.home(value) is Home.BORROWED else slot.owner))
 
-    def expect_shape(self, value: Value, dims: Reg, rank: Reg, owner: Reg = NULL) -> None:
-        """Fail, releasing `owner`, unless a tensor from elsewhere has the type of `value`."""
+    def expected_type(self, value: Value) -> Reg:
+        if value.is_box:
+            return failures.expected_type(value.dtype, None)
         bound = dict(value.bound_dims())
-        is_wrong = llvm.Variable(rank.ne(value.rank))
-        with llvm.when(rank.eq(value.rank)):
-            for axis, dim in enumerate(value.shape):
-                if axis not in bound:
-                    is_wrong.set(is_wrong.get() | dims.at(axis, I64).load(I64).ne(self.site.size(dim)))
-        with self.failing_if(is_wrong.get(), errors.INVALID_ARGUMENT):
-            expected = ",".join(str(dim) if isinstance(dim, int) else "?" for dim in value.shape)
-            ending = self.text(f"where [{expected}] is expected")
-            run.describe_shape(self.run.address, self.text(self.node), ending, dims, rank)
-            heap.release(owner)
+        sizes = [self.site.size(failures.ANY if axis in bound else dim) for axis, dim in enumerate(value.shape)]
+        return failures.expected_type(value.dtype, sizes)

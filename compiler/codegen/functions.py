@@ -181,7 +181,7 @@ class _Emitter:
         frame, result = self.frame, op.result
         output = frame.make_room(result) if op.kind in (p.SCAN, p.ARGSORT) else self._changeable(op.operand, result)
         if op.kind is p.ARGSORT:
-            spare = frame.checked(heap.allocate(frame.byte_count(result)))
+            spare = frame.reserve(frame.byte_count(result))
             serial.emit_argsort(self.site, op, output, heap.data_of(spare))
             heap.release(spare)
         else:
@@ -199,7 +199,7 @@ class _Emitter:
         frame.adopt(result, reference)
         data = llvm.Variable(reference.data)
         with llvm.when(~heap.is_unshared(reference.owner)):
-            copy = frame.checked(heap.duplicate(reference.data, frame.byte_count(x)))
+            copy = frame.reserve(frame.byte_count(x), reference.data)
             heap.release(reference.owner)
             frame.adopt(result, Reference(heap.data_of(copy), copy))
             data.set(heap.data_of(copy))
@@ -255,8 +255,8 @@ class _Emitter:
             frame.fill(inputs[position], operand)
         callee = Reg(PTR, f"@{self.linking.symbol(op.attrs['callee'].name)}")
         status = llvm.call(callee, I32, frame.run.address, inputs.address, outputs.address)
-        with frame.failing_if(status.ne(errors.OK), status):
-            self.linking.is_brief = False
+        frame.leave_unless(status.eq(errors.OK))
+        self.linking.is_brief = False
         for position, result in enumerate(op.results):
             frame.drain(outputs[position], result)
 

@@ -2,18 +2,19 @@
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.frame import Frame, Reference
-from tflower.compiler.codegen.llvm import BOOL, I32, I64, NULL, PTR, U64, Reg
+from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, Reg
 from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.storage import is_list
-from tflower.compiler.codegen.support import heap, lists, run
+from tflower.compiler.codegen.support import failures, heap, lists, run
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.checks import escape
 from tflower.compiler.ir.nodes import Op, Value
 from tflower.runtime import errors
-from tflower.runtime.abi import MAX_RANK, Header, Slot, Tensor
+from tflower.runtime.abi import Header, Tensor
 
 
-def adopt_list(frame: Frame, value: Value, handle: Reg) -> None:
+def _adopt_list(frame: Frame, value: Value, handle: Reg) -> None:
+    frame.attempt(failures.has_memory, handle.ne(NULL))
     frame.adopt(value, Reference(handle, handle))
 
 
@@ -25,55 +26,40 @@ def fill_unboxed(frame: Frame, slot: Record, value: Value) -> None:
         frame.fill(slot, value)
 
 
-def _put(frame: Frame, handle: Reg, position: llvm.Number, slot: Record, value: Value) -> None:
-    frame.require_memory(lists.list_set(handle, position, slot.address, value.dtype.size))
-
-
-def _receive(frame: Frame, slot: Record, value: Value) -> None:
-    """Define `value` by a slot's reference, to a tensor whose shape has yet to be checked."""
-    with frame.failing_if(slot.dtype.ne(value.dtype.as_datatype_enum), errors.INVALID_ARGUMENT):
-        run.describe(frame.run, frame.text(frame.node), frame.text(f"The stored tensor is not {value.dtype.name}"))
-        heap.release(slot.owner)
+def _receive(frame: Frame, value: Value) -> None:
+    """Define `value` by the frame's slot, whose tensor is of its type."""
     if value.is_box:
-        adopt_list(frame, value, frame.checked(lists.list_new(1)))
-        _put(frame, frame.values[value], 0, slot, value)
+        _adopt_list(frame, value, lists.list_new(1))
+        frame.attempt(failures.write_slot, frame.values[value], 0, frame.slot.address, value.dtype.size)
     else:
-        frame.expect_shape(value, slot.dims, slot.rank, slot.owner)
-        frame.drain(slot, value)
+        frame.drain(frame.slot, value)
 
 
 def emit_list_op(frame: Frame, op: Op) -> None:
-    index = frame.site.size(op.indices[0]) if op.indices else llvm.const(0)
-    if op.kind is p.LIST_NEW:
-        return adopt_list(frame, op.result, frame.checked(lists.list_new(index)))
-    if op.kind is p.LIST_COPY:
-        return adopt_list(frame, op.result, frame.checked(lists.list_unshare(frame.take(op.operand).owner)))
-    if op.kind in (p.BOX, p.UNBOX):
-        slot = Record.on_stack(Slot)
-        fill_unboxed(frame, slot, op.operand)
-        return _receive(frame, slot, op.result)
-    handle = frame.values[op.operand]
-    size = Record(Header, handle).size
-    exists = index.to(U64) < size.to(U64)
+    index, slot = frame.site.size(op.indices[0] if op.indices else 0), frame.slot
+    handle = frame.values[op.operand] if op.operands else NULL
     match op.kind:
+        case p.BOX | p.UNBOX:
+            fill_unboxed(frame, slot, op.operand)
+            frame.attempt(failures.conforms, slot.address, frame.expected_type(op.result))
+            _receive(frame, op.result)
+        case p.LIST_NEW:
+            _adopt_list(frame, op.result, lists.list_new(index))
+        case p.LIST_COPY:
+            _adopt_list(frame, op.result, lists.list_unshare(frame.take(op.operand).owner))
         case p.LIST_SIZE:
-            frame.values[op.result] = size
+            frame.values[op.result] = Record(Header, handle).size
         case p.LIST_RESIZE:
-            frame.require_memory(lists.list_resize(handle, index))
+            frame.attempt(failures.has_memory, lists.list_resize(handle, index))
         case p.LIST_HAS:
-            answer = llvm.Variable(llvm.const(False, BOOL))
-            with llvm.when(exists):
-                answer.set(lists.slots_of(handle)[index].owner.ne(NULL))
-            frame.values[op.result] = answer.get()
-        case _:
-            frame.fail_if(~exists, errors.INVALID_ARGUMENT, "Index {} is outside a list of {} elements", index, size)
-            slot = Record.on_stack(Slot)
-            if op.kind is p.LIST_SET:
-                fill_unboxed(frame, slot, op.operands[1])
-                return _put(frame, handle, index, slot, op.operands[1])
-            lists.list_get(handle, index, slot.address)
-            frame.fail_if(slot.owner.eq(NULL), op.attrs["code"], op.attrs["message"])
-            _receive(frame, slot, op.result)
+            frame.values[op.result] = lists.list_has(handle, index)
+        case p.LIST_SET:
+            fill_unboxed(frame, slot, op.operands[1])
+            frame.attempt(failures.write_slot, handle, index, slot.address, op.operands[1].dtype.size)
+        case p.LIST_GET:
+            if_empty = failures.reason(op.attrs["code"], op.attrs["message"])
+            frame.attempt(failures.read_slot, handle, index, slot.address, frame.expected_type(op.result), if_empty)
+            _receive(frame, op.result)
 
 
 def emit_callback(frame: Frame, op: Op, function: Reg, user: Reg) -> None:
@@ -94,7 +80,7 @@ def emit_callback(frame: Frame, op: Op, function: Reg, user: Reg) -> None:
     run.set_float_mode(run.flushing(frame.run.float_mode))
     frame.fail_if(status.ne(errors.OK), status, f"The callback '{name}' failed")
     for position, result in enumerate(op.results):
-        _copy_result(frame, outputs[position], result, f"Result {position} of '{name}'")
+        _copy_result(frame, outputs[position], result)
 
 
 def _lend(frame: Frame, tensor: Record, value: Value) -> None:
@@ -109,27 +95,18 @@ def _lend(frame: Frame, tensor: Record, value: Value) -> None:
         dims.at(axis, I64).store(size)
 
 
-def _copy_result(frame: Frame, tensor: Record, value: Value, what: str) -> None:
-    rank, dims, invalid = tensor.rank.to(I64), tensor.shape, errors.INVALID_ARGUMENT
-    frame.fail_if(tensor.dtype.ne(value.dtype.as_datatype_enum), invalid, f"{what} must be {value.dtype.name}")
-    frame.fail_if(rank.to(U64) > MAX_RANK, invalid, f"{what} has rank {{}}; the most is {MAX_RANK}", rank)
-    frame.fail_if(rank.ne(0) & dims.eq(NULL), invalid, f"{what} has no shape")
-    size = lists.byte_count(dims, rank, 1)
-    frame.fail_if(size.ne(0) & tensor.data.eq(NULL), invalid, f"{what} has no data")
+def _copy_result(frame: Frame, tensor: Record, value: Value) -> None:
+    frame.attempt(failures.accept_result, tensor.address, frame.slot.address, frame.expected_type(value))
     if value.is_box:
-        slot = Record.on_stack(Slot)
-        slot.data, slot.owner, slot.dtype, slot.rank = tensor.data, NULL, tensor.dtype, rank
-        llvm.copy_bytes(slot.dims, dims, 8 * rank)
-        return _receive(frame, slot, value)
-    frame.expect_shape(value, dims, rank)
-    frame.bind_dims(value, dims)
-    frame.copy_in(value, tensor.data)
+        return _receive(frame, value)
+    frame.bind_dims(value, frame.slot.dims)
+    frame.copy_in(value, frame.slot.data)
 
 
 def emit_variable(frame: Frame, op: Op, binding: Reg) -> None:
     handle = binding.load(PTR)
     heap.retain(handle)
-    adopt_list(frame, op.result, handle)
+    frame.adopt(op.result, Reference(handle, handle))
 
 
 def emit_entropy(frame: Frame, op: Op) -> None:

@@ -136,7 +136,7 @@ def _require_type(result: Value, array: Any, values: Environment) -> None:
         isinstance(array, list) != (result.dtype is dtypes.variant)
         or getattr(array, "dtype", object) != result.dtype.numpy
     ):
-        raise errors.InvalidArgumentError(f"The stored tensor is not {result.dtype.name}")
+        raise errors.InvalidArgumentError("The stored tensor has another dtype than the op expects")
     if result.is_box or result.dtype is dtypes.variant:
         return
     bound = {dim for _, dim in result.bound_dims()}

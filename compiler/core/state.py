@@ -9,14 +9,18 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.checks import agree, escape, require
 from tflower.compiler.core.emission import as_dim, constant
 from tflower.compiler.core.movement import reshape
+from tflower.compiler.core.sizes import known
 from tflower.compiler.ir.builder import Builder, current
 from tflower.compiler.ir.nodes import INDEX, Dim, Kind, PartialShape, Type, Value
 from tflower.runtime import dtypes
-from tflower.runtime.dtypes import DType
+from tflower.runtime.abi import MAX_RANK
+from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, OpError
 
 LIST = Type(dtypes.variant, ())
@@ -73,11 +77,13 @@ class Contents:
     scope: Builder | None = None  # Where the list was made. A size from further in may differ from write to write.
     aliases: list[Contents] = field(default_factory=list)  # Of the references that may turn out to be this list.
     serial: int = field(default_factory=_SERIALS.__next__)
+    sole: Array | None = None  # The small integers that every element has been so far, such as a stacked shape.
+    is_varied: bool = False  # Whether `sole` has been given up.
 
     @property
     def facts(self) -> Hashable:
         """Equal as long as code lowered for this list stays right."""
-        return self, self.is_set, self.shape, self.size
+        return self, self.is_set, self.shape, self.size, self.is_varied
 
     def _revise(self) -> None:
         for watch in _WATCHES.get():
@@ -95,6 +101,15 @@ class Contents:
         for alias in self.aliases:
             alias.absorb(self)
 
+    def meet(self, elements: Array | None) -> None:
+        """Allow for an element with these numbers; None if they are not known."""
+        if elements is not None and not self.is_varied and (self.sole is None or np.array_equal(self.sole, elements)):
+            self.sole = elements
+            return
+        if self.was_read and self.sole is not None:
+            self._revise()
+        self.sole, self.is_varied = None, True
+
     def forget_size(self) -> None:
         if self.size is not None:
             self._revise()
@@ -106,6 +121,8 @@ class Contents:
         """Allow for this list being `other` at run time."""
         if other is self:
             return
+        self.meet(None)
+        other.meet(None)
         if self not in other.aliases:
             other.aliases.append(self)
         if other.size != self.size:
@@ -168,6 +185,7 @@ def variable(name: str, held: Contents) -> Value:
     """The list of one slot that outlives the run under `name`."""
     (handle,) = _create(p.VARIABLE, (), [LIST], name=name)
     handle.contents = held
+    held.meet(None)
     return handle
 
 
@@ -221,7 +239,7 @@ def list_get(
     type = Type(held.dtype, () if held.inner else element_shape(handle, held))
     (element,) = _create(p.LIST_GET, [handle], [type], [position], message=escape(if_empty), code=code)
     element.contents = held.inner
-    return element
+    return element if held.sole is None else constant(held.sole, held.dtype)
 
 
 def list_set(handle: Value, position: Dim, element: Value, held: Contents | None = None) -> None:
@@ -234,4 +252,5 @@ def list_set(handle: Value, position: Dim, element: Value, held: Contents | None
         held.inner = held.inner or element.contents
         held.inner.absorb(element.contents)
     held.include(element.type.shape)
+    held.meet(known(element) if element.dtype.is_integer and (element.static_size or 0) <= MAX_RANK else None)
     _create(p.LIST_SET, [handle, element], (), [position])

@@ -94,6 +94,14 @@ def release(owner: Reg) -> None:
         heap.kept = heap.kept + block.capacity
 
 
+@routine(VOID, PTR)
+def drop(place: Reg) -> None:
+    """Release the reference that is noted here, and the note."""
+    owner = place.load(PTR)
+    place.store(NULL)
+    release(owner)
+
+
 @routine(VOID, PTR, I64)
 def release_all(owners: Reg, count: Reg) -> None:
     with llvm.loop(0, count) as position:

@@ -72,6 +72,12 @@ def list_unshare(handle: Reg) -> Reg:
     return copy
 
 
+@routine(BOOL, PTR, I64)
+def list_has(handle: Reg, position: Reg) -> Reg:
+    return_if(position.to(U64) >= Record(Header, handle).size.to(U64), const(False, BOOL))
+    return slots_of(handle)[position].owner.ne(NULL)
+
+
 @routine(VOID, PTR, I64, PTR)
 def list_get(handle: Reg, position: Reg, result: Reg) -> None:
     """Copy a slot, with a reference of its own. The owner of an empty one is null."""

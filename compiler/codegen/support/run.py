@@ -1,11 +1,11 @@
-"""The start and end of a call: the floating-point mode, failures, and the chance to interrupt a loop."""
+"""The start and end of a call: the floating-point mode, and the chance to interrupt a loop."""
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Reg, const
 from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.support.routine import return_if, routine
 from tflower.runtime import errors
-from tflower.runtime.abi import MESSAGE_SIZE, Run
+from tflower.runtime.abi import Run
 
 STACK_BYTES = 1 << 20
 """How far recursion may take the stack below the entry."""
@@ -52,30 +52,6 @@ def execute(run: Record, main: Reg, inputs: Record, outputs: Record) -> Reg:
     status = llvm.call(main, I32, run.address, inputs.address, outputs.address)
     set_float_mode(mode)
     return status
-
-
-def describe(run: Record, node: Reg, template: Reg, *details: Reg) -> None:
-    """Say why the run fails. `template` is for `printf`."""
-    run.node = node
-    llvm.call("snprintf", I32, run.message, MESSAGE_SIZE, template, *details, fixed=3)
-
-
-@routine(VOID, PTR, PTR, PTR, PTR, I64)
-def describe_shape(run: Reg, node: Reg, ending: Reg, dims: Reg, rank: Reg) -> None:
-    """Say that a tensor of this shape came where it does not fit."""
-    record, text = Record(Run, run), llvm.current().unit.string
-    record.node = node
-    length = llvm.Variable(0)
-
-    def append(template: Reg, detail: Reg) -> None:
-        end = record.message.at(length.get())
-        written = llvm.call("snprintf", I32, end, MESSAGE_SIZE - length.get(), template, detail, fixed=3)
-        length.set(llvm.minimum(length.get() + written.to(I64), MESSAGE_SIZE - 1))
-
-    append(text("%s"), text("Got a tensor of shape ["))
-    with llvm.loop(0, rank) as axis:
-        append(llvm.select(axis.eq(0), text("%lld"), text(",%lld")), dims.at(axis, I64).load(I64))
-    append(text("] %s"), ending)
 
 
 def nanoseconds() -> Reg:
