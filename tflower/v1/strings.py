@@ -66,7 +66,8 @@ def reduce_join(
 ) -> Tensor:
     x, axis = convert_to_tensor(inputs), either(axis=axis, reduction_indices=reduction_indices)
     keep = either(keepdims=keepdims, keep_dims=keep_dims)
-    return apply("ReduceJoin", x, all_axes(x) if axis is None else axis, keep_dims=keep, separator=separator, name=name)
+    axis = all_axes(x)[::-1] if axis is None else axis  # The first axis listed varies fastest.
+    return apply("ReduceJoin", x, axis, keep_dims=keep, separator=separator, name=name)
 
 
 def _require_sparse(result_type: str) -> None:
