@@ -3,22 +3,20 @@
 from functools import partial
 
 from tflower.compiler import core
+from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Trait, Type, Value
 from tflower.compiler.ops.host_functions import host_type
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
+_GIVEN = "sparse_indices: int64, sparse_values: T, sparse_shape: int64"
+_PARTS = "sparse_indices: int64, sparse_values: dtype, sparse_shape: int64"
+
 
 def _serialize(name: str, shape: tuple[int | None, ...], *parts: Value, out_type: DType = dtypes.string) -> Value:
     core.require(out_type in (dtypes.string, dtypes.variant), "out_type must be string or variant")
     return core.host_call(name, parts, [host_type(out_type, shape)], as_strings=out_type is dtypes.string)[0]
-
-
-_SERIALIZE = "sparse_indices: int64, sparse_values: T, sparse_shape: int64 -> serialized_sparse: out_type"
-_PARTS = "sparse_indices: int64, sparse_values: dtype, sparse_shape: int64"
-for _name, _shape in (("SerializeSparse", (3,)), ("SerializeManySparse", (None, 3))):
-    op(_name, _SERIALIZE, traits=Trait.OPAQUE)(partial(_serialize, _name, _shape))
 
 
 @op("DeserializeSparse", f"serialized_sparse: Tserialized -> {_PARTS}", defaults={"Tserialized": dtypes.string})
@@ -27,3 +25,24 @@ def deserialize(packed: Value, *, dtype: DType) -> list[Value]:
     types = [Type(dtypes.int64, (None, None)), Type(dtype, (None,)), Type(dtypes.int64, (None,))]
     indices, values, shape = core.host_call("DeserializeSparse", [packed], types, dtype=dtype)
     return [indices, core.reshape(values, indices.shape[:1]), core.reshape(shape, indices.shape[1:])]
+
+
+def _store(name: str, shape: tuple[int | None, ...], *parts: Value, shared_name: str = "") -> Value:
+    """TensorFlow's `train.batch` queues the number that this gives in the sparse tensor's place."""
+    packed, numbers = _serialize(name, shape, *parts, out_type=dtypes.variant), Type(dtypes.int64, shape[:-1])
+    return core.host_call("StoreSparse", [packed], [numbers], stateful=True, name=shared_name or current().node)[0]
+
+
+for _name, _shape, _output in (("Sparse", (3,), "sparse_handle"), ("ManySparse", (None, 3), "sparse_handles")):
+    op(f"Serialize{_name}", f"{_GIVEN} -> serialized_sparse: out_type", traits=Trait.OPAQUE)(
+        partial(_serialize, f"Serialize{_name}", _shape)
+    )
+    op(f"Add{_name}ToTensorsMap", f"{_GIVEN} -> {_output}: int64", traits=Trait.WRITES)(
+        partial(_store, f"Serialize{_name}", _shape)
+    )
+
+
+@op("TakeManySparseFromTensorsMap", f"sparse_handles: int64 -> {_PARTS}", ranks=(1,), traits=Trait.WRITES)
+def take(numbers: Value, *, dtype: DType, shared_name: str = "") -> list[Value]:
+    types, name = [Type(dtypes.resource, (None, 3))], shared_name or current().node
+    return deserialize(*core.host_call("TakeSparse", [numbers], types, stateful=True, name=name), dtype=dtype)

@@ -42,7 +42,7 @@ def _pad(position: int, column: Sequence[Array], shape: Sequence[int], fill: Arr
         raise DataLossError(f"Attempted to pad component {position} of shape {largest} to the smaller {list(shape)}")
     batch = np.full((len(column), *map(max, shape, largest)), fill, fill.dtype)
     for number, array in enumerate(column):
-        batch[(number, *map(slice, array.shape), ...)] = array
+        batch[number, ...][tuple(map(slice, array.shape)) or ...] = array
     return batch
 
 

@@ -1,5 +1,7 @@
 """Tensors as strings, and a sparse tensor as one vector of three, so that it can be queued and batched."""
 
+import itertools
+
 import numpy as np
 from google.protobuf.message import DecodeError
 
@@ -96,3 +98,28 @@ def deserialize(host: Host, packed: Array, *, dtype: DType) -> Sparse:
     places = np.unravel_index(np.repeat(np.arange(len(values)), list(map(len, values))), outer)
     shape = np.array([*outer, *np.max(shapes, 0)], np.int64)
     return np.column_stack([*places, np.concatenate(indices)]), np.concatenate(values), shape
+
+
+class _SparseMap:
+    """Where sparse tensors wait while a queue carries their numbers."""
+
+    def __init__(self) -> None:
+        self.rows: dict[int, Array] = {}
+        self.numbers = itertools.count()
+
+
+@host_op("StoreSparse")
+def store(host: Host, packed: Array, *, name: str) -> Array:
+    held, rows = host.resource(f"sparse:{name}", _SparseMap), packed.reshape(-1, 3)
+    numbers = list(itertools.islice(held.numbers, len(rows)))
+    held.rows.update(zip(numbers, rows))
+    return np.array(numbers, np.int64).reshape(packed.shape[:-1])
+
+
+@host_op("TakeSparse")
+def take(host: Host, numbers: Array, *, name: str) -> Array:
+    rows = host.resource(f"sparse:{name}", _SparseMap).rows
+    try:
+        return np.array([rows.pop(number) for number in numbers.tolist()], object).reshape(-1, 3)
+    except KeyError as error:
+        raise InvalidArgumentError(f"Unable to find SparseTensor: {error} in map: {name}") from None

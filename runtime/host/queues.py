@@ -2,18 +2,23 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
-from tflower.runtime.errors import CancelledError, InvalidArgumentError, OutOfRangeError
+from tflower.runtime.errors import CancelledError, DeadlineExceededError, InvalidArgumentError, OutOfRangeError
 from tflower.runtime.host.batching import stack, stack_padded, unstack
 from tflower.runtime.host.shuffling import random_words
 from tflower.runtime.host.streams import Element, opened, scalar
 from tflower.runtime.host.table import Host, closed_error, handle, host_op
+
+TIMEOUT: ContextVar[float | None] = ContextVar("timeout", default=None)
+"""The seconds that this thread's run may wait for a queue that does not move."""
 
 
 class Queue:
@@ -58,7 +63,7 @@ class Queue:
                 raise CancelledError(f"The queue '{self.name}' is closed.")
             self._producers += 1
         try:
-            with self._putting, self._changed:
+            with self._turn(self._putting), self._changed:
                 for element in elements:
                     while len(self.elements) >= self._capacity and not self._drops_waiting:
                         self._wait()
@@ -73,7 +78,7 @@ class Queue:
     def take(self, count: int, allows_fewer: bool = False) -> list[Element]:
         """Elements are taken as they come, so `count` may exceed the capacity. A failure puts them back."""
         taken: list[Element] = []
-        with self._taking, self._changed:
+        with self._turn(self._taking), self._changed:
             try:
                 while len(taken) < count and self._await_element():
                     taken.append(self._pop())
@@ -97,7 +102,19 @@ class Queue:
     def _wait(self) -> None:
         """The other side hears of what has been done so far only now, so it is not woken for each element."""
         self._changed.notify_all()
-        self._changed.wait()
+        self._in_time(self._changed.wait(TIMEOUT.get()))
+
+    @contextmanager
+    def _turn(self, lock: threading.Lock) -> Iterator[None]:
+        self._in_time(lock.acquire(timeout=TIMEOUT.get() or -1))
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _in_time(self, was_woken: bool) -> None:
+        if not was_woken:
+            raise DeadlineExceededError(f"Timed out waiting for the queue '{self.name}'. Are its runners started?")
 
     def _pop(self) -> Element:
         elements = self.elements

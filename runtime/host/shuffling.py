@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tflower.runtime.dtypes import Array
 from tflower.runtime.host.streams import Element, Stream
 
 _LOW = 0xFFFFFFFF
@@ -18,7 +19,7 @@ def random_words(seed: int, seed2: int) -> Iterator[int]:
     if not (seed or seed2):
         seed, seed2 = secrets.randbits(64), secrets.randbits(64)
     for start in itertools.count(0, _BLOCKS):
-        counter = np.arange(start, start + _BLOCKS, dtype=np.uint64)
+        counter: Array = np.arange(start, start + _BLOCKS, dtype=np.uint64)
         a, b = counter & _LOW, counter >> 32
         c, d = (np.full_like(counter, half & _LOW) for half in (seed2, seed2 >> 32))
         keys = seed & _LOW, seed >> 32 & _LOW

@@ -62,7 +62,9 @@ def interpret(module, *arrays, dynamic=False, py_funcs=None, host=None, variable
 
     arrays = [np.asarray(x) for x in arrays]
     host, variables = host or Host(), {} if variables is None else variables
-    host.compiler = lambda text: partial(interpret, parse_module(text), py_funcs=py_funcs, host=host)
+    host.compiler = lambda text: partial(
+        interpret, parse_module(text), py_funcs=py_funcs, host=host, variables=variables
+    )
     bind = partial(callbacks.bind, py_funcs or {}, host)
     return Interpreter(lower_for(module, arrays, dynamic), bind, variables).run(*arrays)
 

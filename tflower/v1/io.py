@@ -13,11 +13,12 @@ from tflower.v1.wrapping import apply, wrap
 
 __all__ = [
     "FixedLenFeature", "FixedLenSequenceFeature", "VarLenFeature", "decode_base64", "decode_compressed", "decode_csv",
-    "decode_json_example", "encode_base64", "matching_files", "parse_example", "parse_single_example",
-    "parse_single_sequence_example", "read_file", "write_file",
+    "decode_json_example", "decode_raw", "encode_base64", "matching_files", "parse_example", "parse_single_example",
+    "parse_single_sequence_example", "parse_tensor", "read_file", "serialize_tensor", "write_file",
 ]  # fmt: skip
 
 read_file, write_file = wrap("ReadFile", "filename"), wrap("WriteFile", "filename contents")
+serialize_tensor, parse_tensor = wrap("SerializeTensor", "tensor"), wrap("ParseTensor", "serialized out_type")
 matching_files = wrap("MatchingFiles", "pattern")
 encode_base64, decode_base64 = wrap("EncodeBase64", "input", pad=False), wrap("DecodeBase64", "input")
 decode_compressed = wrap("DecodeCompressed", "bytes", compression_type="")

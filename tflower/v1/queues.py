@@ -92,8 +92,8 @@ class QueueBase:
         return self._dequeue("QueueDequeueUpToV2", [None], name, n)
 
     def close(self, cancel_pending_enqueues: bool = False, name: str | None = None) -> Operation:
-        attrs = {"cancel_pending_enqueues": cancel_pending_enqueues, "name": name or f"{self.name}_Close"}
-        closing: Operation = build("QueueCloseV2", self.queue_ref, **attrs)
+        name, cancels = name or f"{self.name}_Close", cancel_pending_enqueues
+        closing: Operation = build("QueueCloseV2", self.queue_ref, cancel_pending_enqueues=cancels, name=name)
         return closing
 
     def is_closed(self, name: str | None = None) -> Tensor:

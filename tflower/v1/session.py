@@ -17,6 +17,7 @@ from tflower.v1.script_ops import py_funcs
 from tflower.v1.steps import Signature, Step
 
 _NO_FEEDS: Mapping[Any, Any] = {}
+_TIMED = object()  # The options of a run whose timeout is in force already.
 
 
 class Session:
@@ -36,6 +37,7 @@ class Session:
             self._options = protos.OptimizerOptions.FromString(
                 config.graph_options.optimizer_options.SerializeToString()
             )
+        self._timeout = getattr(config, "operation_timeout_in_ms", 0)
         self._state = State(py_funcs)
         self._steps: dict[Any, Step] = {}  # By the caller's own spelling of the fetches and feeds.
         self._executables: dict[Signature, Executable] = {}
@@ -77,6 +79,8 @@ class Session:
         self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, options: Any = None, run_metadata: Any = None
     ) -> Any:
         """The values of `fetches`, in the same structure. An operation gives None."""
+        if (options is not None or self._timeout) and options is not _TIMED:
+            return self._run_timed(fetches, feed_dict, getattr(options, "timeout_in_ms", 0) or self._timeout)
         feeds = feed_dict or _NO_FEEDS
         is_list = type(fetches) is list
         try:
@@ -87,6 +91,15 @@ class Session:
             return nest.refill(fetches, iter(self._step(nest.flatten(fetches), list(feeds)).run(feeds.values())))
         results = step.run(feeds.values())
         return results if is_list else results[0]
+
+    def _run_timed(self, fetches: Any, feed_dict: Mapping[Any, Any] | None, milliseconds: int) -> Any:
+        from tflower.runtime.host.queues import TIMEOUT  # Most programs need no host ops.
+
+        token = TIMEOUT.set(milliseconds / 1000 if milliseconds > 0 else None)
+        try:
+            return self.run(fetches, feed_dict, _TIMED)
+        finally:
+            TIMEOUT.reset(token)
 
     def make_callable(
         self, fetches: Any, feed_list: Sequence[Any] | None = None, accept_options: bool = False
@@ -100,7 +113,7 @@ class Session:
         def call(*values: Any, options: Any = None, run_metadata: Any = None) -> Any:
             if len(values) != len(keys):
                 raise TypeError(f"Expected {len(keys)} values to feed, but got {len(values)}")
-            return self.run(fetches, dict(zip(keys, values)))
+            return self.run(fetches, dict(zip(keys, values)), options)
 
         return call
 

@@ -15,8 +15,8 @@ from tflower.v1 import nest, random
 from tflower.v1.data import iterators, structure
 from tflower.v1.data.functions import Traced, spread, trace
 from tflower.v1.data.generators import Passes
-from tflower.v1.data.structure import SparseTensorSpec, TensorSpec
 from tflower.v1.framework import Assert, with_dependencies
+from tflower.v1.specs import SparseTensorSpec, TensorSpec
 
 AUTOTUNE = -1
 Function = Callable[..., Any]

@@ -7,8 +7,8 @@ from tflower.compiler.graph import Tensor, convert_to_tensor, raw
 from tflower.runtime import dtypes
 from tflower.v1 import nest
 from tflower.v1.data.datasets import Dataset, count
-from tflower.v1.data.structure import TensorSpec
 from tflower.v1.python_io import compression_name
+from tflower.v1.specs import TensorSpec
 from tflower.v1.wrapping import apply
 
 _RECORD = TensorSpec((), dtypes.string)

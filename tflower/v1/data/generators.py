@@ -11,8 +11,8 @@ from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.v1 import nest
 from tflower.v1.data.functions import Traced, trace
-from tflower.v1.data.structure import TensorSpec
 from tflower.v1.script_ops import py_func
+from tflower.v1.specs import TensorSpec
 
 _PASS = TensorSpec((), dtypes.int64)
 

@@ -3,73 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
-from tflower.compiler.graph import Tensor, TensorShape, convert_to_tensor, raw
-from tflower.runtime import dtypes
-from tflower.runtime.dtypes import DType
+from tflower.compiler.graph import Tensor, raw
 from tflower.v1 import nest
-from tflower.v1.sparse_packing import deserialize_sparse, serialize_many_sparse, serialize_sparse
 from tflower.v1.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
-
-
-class TensorSpec:
-    """One component of an element. Whatever its class, ops carry it as a single tensor."""
-
-    value_type: type = Tensor
-
-    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32, name: str | None = None) -> None:
-        self.shape, self.dtype, self.name = TensorShape(shape), dtypes.as_dtype(dtype).base_dtype, name
-
-    @property
-    def carrier(self) -> tuple[DType, TensorShape]:
-        return self.dtype, self.shape
-
-    def pack(self, value: Any, is_sliced: bool = False) -> Tensor:
-        """With `is_sliced`, each slice of the tensor along its first axis carries that slice of the value."""
-        return convert_to_tensor(value, self.dtype)
-
-    def unpack(self, tensor: Tensor) -> Any:
-        return tensor
-
-    def with_shape(self, shape: Any) -> Self:
-        return type(self)(shape, self.dtype)
-
-    def batched(self, size: int | None) -> Self:
-        return self.with_shape(TensorShape([size]).concatenate(self.shape))
-
-    def sliced(self) -> Self:
-        if self.shape.rank == 0:
-            raise ValueError("Unbatching a tensor is only supported for rank >= 1")
-        return self.with_shape(self.shape[1:])
-
-    def is_compatible_with(self, other: TensorSpec) -> bool:
-        return type(other) is type(self) and other.dtype is self.dtype and self.shape.is_compatible_with(other.shape)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorSpec) and self.is_compatible_with(other) and self.shape == other.shape
-
-    def __hash__(self) -> int:
-        return hash((self.shape, self.dtype))
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype!r})"
-
-
-class SparseTensorSpec(TensorSpec):
-    value_type = SparseTensor
-
-    @property
-    def carrier(self) -> tuple[DType, TensorShape]:
-        return dtypes.variant, TensorShape(None)
-
-    def pack(self, value: Any, is_sliced: bool = False) -> Tensor:
-        return (serialize_many_sparse if is_sliced else serialize_sparse)(value, out_type=dtypes.variant)
-
-    def unpack(self, tensor: Tensor) -> SparseTensor:
-        sparse = deserialize_sparse(tensor, self.dtype, self.shape.rank)
-        sparse.set_shape(self.shape)
-        return sparse
+from tflower.v1.specs import SparseTensorSpec, TensorSpec
 
 
 def normalized(element: Any) -> Any:

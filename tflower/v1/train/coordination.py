@@ -13,6 +13,7 @@ from tflower.compiler.graph import get_default_graph
 from tflower.runtime import errors, protos
 from tflower.v1.framework import GraphKeys, get_default_session
 
+_NO_TIMEOUT = protos.RunOptions(timeout_in_ms=-1)  # A full queue is no fault of the thread that fills it.
 _GLANCE = 0.05  # Seconds between looks at whether a thread, or a session, has ended.
 
 
@@ -149,7 +150,7 @@ class QueueRunner:
         """A failure closes the queue too, so that no run waits for it in vain."""
         try:
             while not (coord and coord.should_stop()):
-                sess.run(enqueue)
+                sess.run(enqueue, options=_NO_TIMEOUT)
         except self.queue_closed_exception_types:
             pass
         except Exception as error:

@@ -1,0 +1,41 @@
+"""Running input pipelines to their end."""
+
+import threading
+
+import numpy as np
+
+import tflower.v1 as tf
+
+
+def outcomes(session, fetches):
+    """What each run gives until the input ends, as plain Python values. A failure stands in its element's place."""
+    seen = []
+    for _ in range(1000):
+        try:
+            seen.append(tf.nest.map_structure(_plain, session.run(fetches)))
+        except tf.errors.OutOfRangeError:
+            return seen
+        except tf.errors.OpError as error:
+            seen.append(error)
+    raise AssertionError("the input never ended")
+
+
+def _plain(value):
+    if isinstance(value, tf.SparseTensorValue):
+        return [part.tolist() for part in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def elements(session, dataset):
+    return outcomes(session, dataset.make_one_shot_iterator().get_next())
+
+
+def data_threads():
+    return [thread for thread in threading.enumerate() if thread.name == "tflower-data"]
+
+
+def write_records(path, records, options=None):
+    with tf.python_io.TFRecordWriter(path, options) as writer:
+        for record in records:
+            writer.write(record)
+    return str(path)
