@@ -4,6 +4,7 @@
 An output that nothing differentiable depends on has zeros for its gradient.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +15,7 @@ from tflower.compiler.graph import Operation
 GradientFunction = Callable[..., Any]
 _Function = TypeVar("_Function", bound=GradientFunction)
 
+CUSTOM_PREFIX = "CustomGradient-"
 CALL = "StatefulPartitionedCall"
 """The entry that also serves a call whose type is the name of its function."""
 
@@ -98,6 +100,10 @@ def find_rule(op: Operation) -> Rule:
         return Rule(None)
     # TensorFlow 2 gives each call the name of a gradient that only the process that made it had.
     found = RULES.get(op.gradient_type) or (RULES[CALL] if op.callee else None)
+    if found is None and op.type == "IdentityN" and op.gradient_type.startswith(CUSTOM_PREFIX):
+        # Recent TensorFlow puts one around ordinary ops too, so an error would rule out training most models.
+        warnings.warn("A custom gradient was not saved with its graph: using the true derivative", stacklevel=1)
+        found = RULES[op.type]
     if found is None:
         raise LookupError(
             f"No gradient defined for operation '{op.name}' (op type: {op.gradient_type}). Register one with "

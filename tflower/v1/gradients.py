@@ -3,7 +3,7 @@
 import enum
 import functools
 import inspect
-import itertools
+import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from tflower.compiler.gradients import NoGradient, RegisterGradient, backpropagate, get_gradient_function
 from tflower.compiler.gradients.backpropagation import Paths
 from tflower.compiler.gradients.common import Gradients, ops, value_dtype, zeros_like
-from tflower.compiler.gradients.registry import RULES, differentiating
+from tflower.compiler.gradients.registry import CUSTOM_PREFIX, RULES, differentiating
 from tflower.compiler.graph import (
     FunctionGraph,
     Graph,
@@ -42,7 +42,6 @@ __all__ = [
 ]
 
 NotDifferentiable = no_gradient = NoGradient
-_serials = itertools.count()
 
 
 class UnconnectedGradients(enum.Enum):
@@ -171,7 +170,7 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
 
 def _register_for(graph: Graph, function: Callable[..., Any]) -> str:
     """Register a gradient function under a new name, for as long as the graph lives."""
-    name = f"CustomGradient-{next(_serials)}"
+    name = CUSTOM_PREFIX + uuid.uuid4().hex  # No graph that is imported may have the same.
     graph.kept.append(function)
     RegisterGradient(name)(weakref.proxy(function, lambda _: RULES.pop(name)))
     return name

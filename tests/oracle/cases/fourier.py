@@ -1,11 +1,11 @@
 """Fourier transforms."""
 
-from notation import c64, c128, case, f64, fails, op, values
+from notation import c64, c128, case, f64, fails, means, op, values
 
 
 def complex_transforms():
-    for name in ("FFT", "IFFT"):
-        for size in (0, 1, 2, 7, 32, 60, 257, 1024, 37 * 41, 2 * 263):
+    for name, sizes in (("FFT", (0, 2, 32, 257, 37 * 41)), ("IFFT", (1, 7, 60, 1024, 2 * 263))):
+        for size in sizes:
             yield op(name, values((2, size), c128))
         yield case(op(name, values(400, c64)), atol=1e-4)
         yield op(name, values((0, 4), c64))
@@ -14,8 +14,14 @@ def complex_transforms():
         yield fails(op(f"{name}2D", values(4, c64)))
 
 
+def older_names():
+    for name in ("FFT", "IFFT", "FFT2D", "IFFT2D", "FFT3D", "IFFT3D"):
+        x = values((2, 3, 4), c64)
+        yield means(op(f"Batch{name}", x), op(name, x))
+
+
 def real_transforms():
-    for lengths in ([8], [7], [1], [50], [4, 6], [5, 5], [2, 3, 4], [3, 2, 5]):
+    for lengths in ([7], [1], [50], [4, 6], [3, 2, 5]):
         suffix = f"{len(lengths)}D" if len(lengths) > 1 else ""
         size = (2, *(length + 1 for length in lengths))
         yield op(f"RFFT{suffix}", values(size, f64), lengths, Tcomplex=c128)

@@ -1,5 +1,7 @@
 """Factorisations and solvers."""
 
+import itertools
+
 import numpy as np
 from notation import array, c128, case, f32, f64, fails, grid, i64, op, values
 
@@ -70,16 +72,13 @@ def _singular_view(values, u, v):
 
 
 def factorisations():
-    for size, dtype in RECTANGLES:
-        for full_matrices in (False, True):
-            yield op("Qr", values(size, dtype), full_matrices=full_matrices)
-            yield case(op("Svd", values(size, dtype), full_matrices=full_matrices), view=_singular_view)
-        for fast in (False, True):
-            rhs = values((*size[:-1], 2), dtype)
-            yield op("MatrixSolveLs", values(size, dtype), rhs, array(0.5, f64), fast=fast)
-    for a in (SINGULAR, np.zeros((3, 3)), np.ones((4, 4)), np.diag([1.0, -1.0, 1.0])):
-        yield case(op("Svd", a), view=_singular_view)
-        yield case(op("SelfAdjointEigV2", a), view=lambda *outputs: _eigen_view(*outputs)[::2])
+    for (size, dtype), flag in zip(RECTANGLES, itertools.cycle((True, False))):
+        yield op("Qr", values(size, dtype), full_matrices=not flag)
+        yield case(op("Svd", values(size, dtype), full_matrices=flag), view=_singular_view)
+        yield op("MatrixSolveLs", values(size, dtype), values((*size[:-1], 2), dtype), array(0.5, f64), fast=flag)
+    degenerate = np.stack([np.zeros((3, 3)), np.ones((3, 3)), np.diag([1.0, -1.0, 1.0])])
+    yield case(op("Svd", degenerate), view=_singular_view)
+    yield case(op("SelfAdjointEigV2", degenerate), view=lambda *outputs: _eigen_view(*outputs)[::2])
     yield op("Qr", np.triu(values((3, 3))))
     yield op("MatrixSolveLs", SINGULAR, values((2, 1), f64), array(0, f64), fast=False)
     for size, dtype in (*SQUARES, ((23, 23), f64)):

@@ -218,6 +218,14 @@ def test_a_custom_gradient_answers_for_its_variables(sess):
         tf.custom_gradient(lambda x: (w * x, lambda grad: grad))(x)
 
 
+def test_an_imported_custom_gradient_falls_to_the_true_derivative_with_a_warning(sess):
+    x = tf.constant(3.0)
+    with sess.graph.gradient_override_map({"IdentityN": "CustomGradient-128"}):
+        x, y = reimported(x, tf.identity_n([x * x, x])[0])
+    with pytest.warns(UserWarning, match="custom gradient was not saved"):
+        assert sess.run(tf.gradients(y, x)) == [6]
+
+
 def test_a_custom_gradient_is_forgotten_with_its_graph():
     gc.collect()
     before = set(RULES)
