@@ -173,6 +173,8 @@ def _of_structure(op: Operation) -> Sequence[Value]:
             return [_either(out, results) for out, *results in zip(op.outputs, *(b.outputs for b in branches))]
     if op.type in kinds.WHILES and (body := op.function("body")).is_branch:
         return [_either(out, state) for out, *state in zip(op.outputs, op.inputs, body.inputs)]
+    if op.type == "OneShotIterator":  # Its `output_shapes` are those of its elements.
+        return [_blank(op.outputs[0], ())]
     shapes = op.attribute("output_shapes")
     shapes = shapes if isinstance(shapes, tuple) else ()
     return [_blank(tensor, shape.dims) for tensor, shape in zip(op.outputs, shapes) if isinstance(shape, ShapeAttr)]

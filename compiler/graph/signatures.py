@@ -36,6 +36,7 @@ ENTERS = _define("Enter RefEnter", "data: &T -> output: &T", is_constant=False)
 EXITS = _define("Exit RefExit", "data: &T -> output: &T")
 NEXT_ITERATIONS = _define("NextIteration RefNextIteration", "data: &T -> output: &T")
 LOOP_CONDITIONS = _define("LoopCond", "input: bool -> output: bool")
+_define("OneShotIterator", "-> handle: resource", shared_name="")
 _define("SymbolicGradient", "input: *Tin -> output: *Tout")
 
 REGIONS = IFS | CASES | WHILES

@@ -9,6 +9,7 @@ from tflower.compiler.graph.functions import FunctionGraph
 from tflower.compiler.graph.graphs import Graph
 from tflower.compiler.graph.guards import Guards
 from tflower.compiler.graph.liveness import Liveness, Scope, Search
+from tflower.compiler.graph.one_shot import expand_one_shot
 from tflower.compiler.graph.operations import Operation
 from tflower.compiler.graph.ordering import changes_a_resource, effect_order
 from tflower.compiler.graph.regions import ScopeTranslation, called_function, unfed_message, value_dtype
@@ -17,6 +18,8 @@ from tflower.compiler.graph.tensors import Tensor
 from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, Symbol, Type, Value
 from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError, OpError, UnimplementedError
+
+kinds.EXPANSIONS["OneShotIterator"] = expand_one_shot
 
 
 def to_module(

@@ -240,14 +240,18 @@ def anonymous_iterator() -> Value:
     return host_object("Iterator", name="")
 
 
-@op("OneShotIterator", "-> handle: resource", traits=Trait.READS)
-def one_shot_iterator(*, dataset_factory: Symbol, shared_name: str = "") -> Value:
-    return host_object("Iterator", name=shared_name or current().node, factory=dataset_factory)
+def _start(starts_over: bool, *operands: Value) -> None:
+    core.host_call("MakeIterator", operands, [], stateful=True, starts_over=starts_over)
 
 
-@op("MakeIterator", "dataset: variant, iterator: resource ->", traits=Trait.WRITES)
-def make_iterator(*operands: Value) -> None:
-    core.host_call("MakeIterator", operands, [], stateful=True)
+for _name in ("MakeIterator", "_StartIterator"):
+    op(_name, "dataset: variant, iterator: resource ->", traits=Trait.WRITES)(partial(_start, _name == "MakeIterator"))
+
+
+@op("_IteratorIsStarted", "iterator: resource -> is_started: bool", traits=Trait.READS)
+def is_started(iterator: Value) -> Value:
+    """With `_StartIterator`, which leaves a started one alone, this is what a OneShotIterator expands to."""
+    return core.host_call("IteratorIsStarted", [iterator], [Type(dtypes.bool_, ())], stateful=True)[0]
 
 
 def _element(name: str, source: Value, *, output_types: DTypes, output_shapes: Shapes) -> list[Value]:

@@ -3,6 +3,8 @@
 import itertools
 import threading
 
+import numpy as np
+
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import (
     AbortedError,
@@ -30,15 +32,14 @@ class Iterator:
         self._stream: Stream | None = None
         self._lock = threading.Lock()
 
-    def start(self, dataset: Dataset) -> None:
-        with self._lock:
-            self._replace(dataset())
+    @property
+    def is_started(self) -> bool:
+        return self._stream is not None
 
-    def start_once(self, host: Host, factory: str) -> None:
-        if self._stream is None:
-            with self._lock:
-                if self._stream is None:
-                    self._stream = as_dataset(*host.function(factory)())()
+    def start(self, dataset: Dataset, starts_over: bool) -> None:
+        with self._lock:
+            if starts_over or not self.is_started:
+                self._replace(dataset())
 
     def _replace(self, stream: Stream | None) -> None:
         old, self._stream = self._stream, stream
@@ -69,19 +70,21 @@ class Iterator:
 
 
 @host_op("Iterator")
-def open_iterator(host: Host, *, name: str, factory: str = "") -> Array:
+def open_iterator(host: Host, *, name: str) -> Array:
     """Without a name it is a new one each time, which lives as long as its handle does."""
     if not name:
         return Iterator(f"anonymous:{next(_anonymous)}").handle
-    iterator = host.resource(f"iterator:{name}", lambda: Iterator(name))
-    if factory:
-        iterator.start_once(host, factory)
-    return iterator.handle
+    return host.resource(f"iterator:{name}", lambda: Iterator(name)).handle
+
+
+@host_op("IteratorIsStarted")
+def is_started(host: Host, iterator: Array) -> Array:
+    return np.array(opened(iterator, Iterator).is_started)
 
 
 @host_op("MakeIterator")
-def make_iterator(host: Host, dataset: Array, iterator: Array) -> None:
-    opened(iterator, Iterator).start(as_dataset(dataset))
+def make_iterator(host: Host, dataset: Array, iterator: Array, *, starts_over: bool) -> None:
+    opened(iterator, Iterator).start(as_dataset(dataset), starts_over)
 
 
 @host_op("IteratorGetNext")

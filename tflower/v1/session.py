@@ -52,7 +52,7 @@ class Session:
 
     @property
     def is_closed(self) -> bool:
-        return self._closed
+        return self._closed or self._state.host.is_closed  # The host closes by itself when Python exits.
 
     def as_default(self) -> AbstractContextManager[Session]:
         return SESSIONS.pushed(self)
