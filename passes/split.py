@@ -42,6 +42,9 @@ def _split(op: Op) -> Value | None:
             _COLUMN_BLOCK * max(1, int(256 // max(_count(x.shape[first + 1 :]), 1))),
             _count([length]) * rest >= 256,
         )
+    is_exact = not x.dtype.is_floating or combiner != "sum"
+    if is_exact and not isinstance(length, int) and _count([s for s in x.shape if isinstance(s, int)]) < 64:
+        return None  # Most likely short, and accurate at any length.
     if not is_long or (not isinstance(length, int) and first != long_axes(x.shape)[0]):
         return None
     if not isinstance(length, int) or rest < block:

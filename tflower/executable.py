@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -131,7 +133,8 @@ class Executable:
     def _add_version(self, key: Hashable, specialization: Specialization) -> None:
         frozen = dict(self.state.initial)
         try:
-            entry = self._compiled(replace(specialization, frozen=frozen))
+            with _without_collection():
+                entry = self._compiled(replace(specialization, frozen=frozen))
         except (MemoryError, RecursionError) as error:
             raise ResourceExhaustedError(f"The graph is too large or too deeply nested to compile: {error!r}") from None
         self.latest = program = loading.load_program(entry, self.state)
@@ -162,6 +165,18 @@ class Executable:
             if key:
                 cache.store(key, entry)
         return entry
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling makes millions of objects that stay, and the cycle collector would take a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _pattern(history: Sequence[Shapes]) -> dict[Axis, Axis]:

@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
-from tflower.compiler.codegen import indexing, llvm, scalars, serial, stateful
+from tflower.compiler.codegen import indexing, llvm, scalars, stateful
 from tflower.compiler.codegen.frame import Frame, Reference
 from tflower.compiler.codegen.indexing import Index
 from tflower.compiler.codegen.linking import Linking
 from tflower.compiler.codegen.llvm import I32, I64, PTR, U64, Reg
-from tflower.compiler.codegen.loops import emit_loops
-from tflower.compiler.codegen.products import emit_product
 from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.storage import Home, Plan, is_list, is_scalar
 from tflower.compiler.codegen.support import heap, run
@@ -70,6 +68,7 @@ class _Carrier:
 class _Emitter:
     def __init__(self, linking: Linking, frame: Frame) -> None:
         self.linking, self.frame, self.plan, self.site = linking, frame, frame.plan, frame.site
+        self.is_in_loop = False
         self.bindings = frame.run.bindings
         self.constants = self.bindings.load(PTR)
 
@@ -99,7 +98,7 @@ class _Emitter:
         frame, kind = self.frame, op.kind
         if kind is CONSTANT:
             self._constant(op.result)
-        elif kind is KERNEL:
+        elif kind in (KERNEL, p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT):
             self._kernel(op)
         elif kind is IF:
             self._branch(op)
@@ -121,9 +120,6 @@ class _Emitter:
             stateful.emit_variable(frame, op, self.bindings.at(self.linking.variable(op.attrs["name"]), PTR))
         elif kind is p.ENTROPY:
             stateful.emit_entropy(frame, op)
-        elif kind in (p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT):
-            with self._timed(op):
-                self._serial(op)
         elif is_alias(op):
             self._alias(op)
         elif kind.traits & Trait.ELEMENTWISE and is_scalar(op.result):
@@ -154,15 +150,16 @@ class _Emitter:
             frame.values[op.result] = address
 
     def _kernel(self, op: Op) -> None:
-        frame, (region,) = self.frame, op.regions
-        outputs = [frame.make_room(result) for result in op.results]
-        frame.values.update((param, frame.values[operand]) for param, operand in zip(region.params, op.operands))
-        dot = next((inner for inner in region.ops if inner.kind is p.DOT), None)
+        frame = self.frame
+        if op.kind in (p.UPDATE, p.SCATTER):
+            outputs = [self._changeable(op.operand, op.result)]
+        else:
+            outputs = [frame.make_room(result) for result in op.results]
+        spares = [frame.reserve(frame.byte_count(op.result))] if op.kind is p.ARGSORT else []
         with self._timed(op):
-            if dot:
-                emit_product(self.site, region, dot, outputs[0])
-            else:
-                emit_loops(self.site, region, outputs, op.attrs.get("rows", 0))
+            self.linking.kernels.call(self.site, op, [*outputs, *map(heap.data_of, spares)], self.is_in_loop)
+        for spare in spares:
+            heap.release(spare)
         for result, address in zip(op.results, outputs):
             frame.settle(result, address)
 
@@ -176,18 +173,6 @@ class _Emitter:
         timer = self.bindings.at(2, PTR).load(PTR).at(2 * self.linking.timer(op), I64)
         for counter, amount in ((timer, run.nanoseconds() - start), (timer.at(1, I64), llvm.const(1))):
             counter.store(counter.load(I64) + amount)
-
-    def _serial(self, op: Op) -> None:
-        frame, result = self.frame, op.result
-        output = frame.make_room(result) if op.kind in (p.SCAN, p.ARGSORT) else self._changeable(op.operand, result)
-        if op.kind is p.ARGSORT:
-            spare = frame.reserve(frame.byte_count(result))
-            serial.emit_argsort(self.site, op, output, heap.data_of(spare))
-            heap.release(spare)
-        else:
-            emit = {p.UPDATE: serial.emit_update, p.SCATTER: serial.emit_scatter, p.SCAN: serial.emit_scan}
-            emit[op.kind](self.site, op, output)  # type: ignore[index]
-        frame.settle(result, output)
 
     def _changeable(self, x: Value, result: Value) -> Reg:
         """Define `result` as equal to `x`, in memory of its own: that of `x`, if nothing else refers to it."""
@@ -224,7 +209,7 @@ class _Emitter:
         carriers = [_Carrier(self.frame, result) for result in op.results]
         for put_down in [carrier.pick_up(start) for carrier, start in zip(carriers, op.operands)]:
             put_down()
-        was_in_loop, site.is_in_loop, before = site.is_in_loop, True, site.cycles
+        was_in_loop, self.is_in_loop, before = self.is_in_loop, True, site.cycles
         with llvm.forever() as finished:
             for carrier, *params in zip(carriers, test.params, step.params):
                 for param in params:
@@ -234,7 +219,7 @@ class _Emitter:
             self._yield(step, carriers)
             self.frame.node = op.node
             self.poll(site.cycles - before + 4 * len(step.ops) + 4)
-        site.is_in_loop, self.linking.is_brief = was_in_loop, False
+        self.is_in_loop, self.linking.is_brief = was_in_loop, False
         for carrier, result in zip(carriers, op.results):
             carrier.define(result)
 

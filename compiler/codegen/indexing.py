@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import BOOL, I32, I64, Number, Reg, Ty, as_reg
-
 
 _ZEROS = 1 << 20
 """Bytes that a load reads in place of the tensor's where its guard fails. They take address space, not memory."""
@@ -36,17 +36,21 @@ class Index:
 
     def __add__(self, number: Number | Index) -> Index:
         other = Index.of(number)
+        if self is ZERO or other is ZERO:
+            return other if self is ZERO else self
         return Index(self.terms + other.terms, self.offset + other.offset, _settled(self.step + other.step))
 
     def __mul__(self, number: Number) -> Index:
         by = as_reg(number)
+        if by.number == 1 or self is ZERO:
+            return self
         if by.number is not None:
             terms = tuple((reg, factor * by.number) for reg, factor in self.terms if by.number)
             return Index(terms, self.offset * by.number, _settled(self.step * by.number))
         terms = (*((reg * by, factor) for reg, factor in self.terms), *([(by, self.offset)] if self.offset else []))
         return Index(terms, 0, _settled(by * self.step))
 
-    @property
+    @cached_property
     def key(self) -> Hashable:
         return *((reg.ref, factor) for reg, factor in self.terms), self.offset, str(self.step)
 
@@ -223,6 +227,8 @@ def vector_loop(start: Index, size: Reg, width: int, unroll: int, body: Callable
     """Cover `size` elements from `start` with `unroll` vectors at a time, and what is left with masked ones."""
     wide = width * unroll
     whole = size - size % wide
+    if size.number is None and llvm.current().unit.target.has_mask_registers:  # One loop is half the code.
+        whole, width = as_reg(0), wide
 
     def run(position: Number, lanes: Lanes) -> None:
         body(start + Index.of(position, int(lanes.count > 1)), lanes)
@@ -230,7 +236,7 @@ def vector_loop(start: Index, size: Reg, width: int, unroll: int, body: Callable
     if whole.number != 0:
         with llvm.loop(0, whole, wide) as position:
             run(position, Lanes(wide))
-    if size.number is None and wide > 1:
+    if size.number is None and (wide > 1 or whole.number == 0):
         with llvm.loop(whole, size, width) as position:
             run(position, first_lanes(width, size - position))
     elif (rest := size % wide).number:

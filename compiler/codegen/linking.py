@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tflower.compiler.codegen.kernels import Kernels
 from tflower.compiler.codegen.llvm import Unit
 from tflower.compiler.ir.nodes import CONSTANT, ENTRY, Op, Trait
 from tflower.runtime.dtypes import Array
@@ -20,6 +21,7 @@ class Linking:
     is_profiled: bool = False
     is_brief: bool = True
     cycles: int = 0
+    kernels: Kernels = field(default_factory=Kernels)
     variables: dict[str, int] = field(default_factory=dict)
     callbacks: list[CallbackSite] = field(default_factory=list)
     timers: list[Timer] = field(default_factory=list)

@@ -13,7 +13,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from tflower.compiler.codegen.target import Target
 
@@ -25,6 +26,7 @@ class Ty(NamedTuple):
     bits: int
     lanes: int = 1
 
+    @cache  # noqa: B019
     def __str__(self) -> str:
         name = _NAMES.get((self.kind, self.bits)) or f"i{self.bits}"
         return name if self.lanes == 1 else f"<{self.lanes} x {name}>"
@@ -40,6 +42,7 @@ class Ty(NamedTuple):
         name = "p0" if self.kind == "p" else f"{'f' if self.kind == 'f' else 'i'}{self.bits}"
         return name if self.lanes == 1 else f"v{self.lanes}{name}"
 
+    @cache  # noqa: B019
     def times(self, lanes: int) -> Ty:
         return Ty(self.kind, self.bits, lanes)
 
@@ -112,9 +115,9 @@ class Reg:
     eq, ne = _comparison("eq", lambda a, b: a == b), _comparison("ne", lambda a, b: a != b)
 
     def splat(self, lanes: int) -> Reg:
-        ty = self.ty.times(lanes)
         if self.ty.lanes == lanes:
             return self
+        ty = self.ty.times(lanes)
         if self.number is not None:
             return const(self.number, ty)
         first = pure(f"insertelement {ty} poison, {self}, i64 0", ty)
@@ -201,8 +204,15 @@ def _literal(number: Any, ty: Ty) -> tuple[str, Any]:
 
 
 def const(number: Any, ty: Ty = I64) -> Reg:
+    return _constant(number, ty) if ty.kind == "f" else _shared_constant(number, ty)  # 0.0 and -0.0 compare equal.
+
+
+def _constant(number: Any, ty: Ty) -> Reg:
     text, number = _literal(number, ty)
     return Reg(ty, text if ty.lanes == 1 else f"splat ({ty.times(1)} {text})", number)
+
+
+_shared_constant = lru_cache(4096)(_constant)
 
 
 def vector(numbers: Sequence[Any], scalar: Ty) -> Reg:
@@ -224,7 +234,8 @@ def unify(*numbers: Number) -> list[Reg]:
 
 
 def _binary(opcode: str, left: Number, right: Number) -> Reg:
-    a, b = unify(left, right)
+    is_alike = isinstance(left, Reg) and isinstance(right, Reg) and left.ty.lanes == right.ty.lanes
+    a, b = cast(tuple[Reg, Reg], (left, right)) if is_alike else unify(left, right)
     if a.ty.kind != "f":
         if a.number is not None and b.number is not None:
             if opcode in _FOLDS:
@@ -388,9 +399,11 @@ class Function:
     def address(self) -> Reg:
         return Reg(PTR, f"@{self.name}")
 
-    def add_param(self, ty: Ty) -> Reg:
-        self.params.append(Reg(ty, f"%p{len(self.params)}"))
-        return self.params[-1]
+    def load_on_entry(self, param: Reg, offset: int, ty: Ty) -> Reg:
+        address, result = self.fresh("%s"), Reg(ty, self.fresh("%s"))
+        self.prologue.append(f"{address} = getelementptr i8, {param}, i64 {offset}")
+        self.prologue.append(f"{result.ref} = load {ty}, ptr {address}, align 8")
+        return result
 
     def fresh(self, stem: str) -> str:
         self._count += 1

@@ -148,6 +148,9 @@ def emit_loops(site: Site, region: Block, outputs: Sequence[Reg], rows: int = 0)
 def _unroll(stages: Sequence[_Stage], cycles: Reg) -> int:
     longest = max(cost_of(stage.ops) for stage in stages)
     is_small = cycles.number is not None and cycles.number < _UNROLLED_CYCLES
+    if cycles.number is None:  # Code for run-time sizes is long already, and often runs on short tensors.
+        is_small = longest < 16 and not any(stage.is_by_rows for stage in stages)
+        longest = max(longest, _LONGEST_UNROLLED)
     has_window = any(op.kind is p.WINDOW for stage in stages for op in stage.ops)
     return 1 if is_small or has_window or longest > _LONGEST_UNROLLED else 2 if longest > _LONGEST_UNROLLED // 2 else 4
 
@@ -183,7 +186,7 @@ def _emit_stage(site: Site, region: Block, stage: _Stage, address: Reg) -> None:
             innermost = llvm.const(chunk) if is_even else llvm.minimum(size - piece.value() * chunk, chunk)
         stage.emit(elements, index, loops[shared:], inside(address), innermost=innermost)
 
-    site.launch("loops", count * chunks, cycles, body)
+    site.launch(count * chunks, cycles, body)
 
 
 def _chunk(stage: _Stage, width: int, size: Reg) -> int:
@@ -219,7 +222,7 @@ def _emit_rows(site: Site, region: Block, addresses: dict[Value, Reg], rows: int
             # A new name for the address keeps later loads from being lifted above the stores.
             elements.staged[result] = llvm.instruction(f"getelementptr i8, {address}, i64 0", llvm.PTR), skipped
 
-    site.launch("rows", product(sizes), cycles, body)
+    site.launch(product(sizes), cycles, body)
 
 
 def _stored(value: Value) -> llvm.Ty:

@@ -15,10 +15,15 @@ from tflower.compiler.codegen.launch import Inside, Site, scaled
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.codegen.loops import cost_of
 from tflower.compiler.core.axes import runs
-from tflower.compiler.ir.nodes import Block, Op, Value
+from tflower.compiler.ir.nodes import Block, Op, Trait, Value
 
 _BLOCK_BYTES = 1 << 18
 """Of the left operand: so much stays in the second-level cache while each panel of the right one passes over it."""
+_RESIDENT_BYTES = 1 << 17
+"""A right operand of this size stays in the cache whole, so tiles can go along the rows of the result, in order."""
+_MOST_PREFETCHING_TILES = 64
+_SMALLEST_PREFETCHED_RESULT = 1 << 19
+_LINE = 64
 _CHAINS = 8
 """Independent sums that keep the multiply-add units busy."""
 _LONGEST_UNROLLED_EPILOGUE = 24
@@ -52,16 +57,20 @@ class _Product:
             with llvm.when(tile < inside(tiles)):
                 places = self._rows(tile, inside(rows))
                 lanes = self._columns(panel, inside(columns))
-                sums = self._accumulate(elements, batch, places, panel, lanes, (inner, inside(block), inside(depth)))
                 first_row = indexing.flat_index(batch, [inside(size) for size in batches]) * inside(rows)
+                if (self.dot.result.static_size or 0) * self.ty.size >= _SMALLEST_PREFETCHED_RESULT:
+                    self._prefetch_results(elements, [first_row + place for place in places], panel, inside(output))
+                sums = self._accumulate(elements, batch, places, panel, lanes, inner, block.number)
                 self._store(elements, sums, [first_row + place for place in places], panel, lanes, inside(output))
 
-        site.launch("product", product(counts), cycles, body)
+        site.launch(product(counts), cycles, body)
 
     def _tiles_in_a_block(self, tiles: Reg, depth: Reg, columns: Reg) -> Reg:
         """Threads divide the rows if the left operand is the larger, and else the columns."""
         if depth.number is None:
             return llvm.minimum(tiles, 16)
+        if columns.number is not None and columns.number * depth.number * self.ty.size <= _RESIDENT_BYTES:
+            return llvm.const(1)
         source = self.a
         while source.op and source.op.operands:
             source = source.op.operand
@@ -114,7 +123,8 @@ class _Product:
         places: list[Index],
         panel: Index,
         lanes: list[Lanes],
-        progress: tuple[Index, Reg, Reg],
+        tile: Index,
+        tiles: int | None,
     ) -> list[list[Reg]]:
         a, b, walker = self.a, self.b, elements.walker
         shift = self.batch + self.is_packed - self.depth_axes.start  # From a depth axis of `a` to that of `b`.
@@ -128,18 +138,41 @@ class _Product:
         zero = llvm.const(0, self.ty.times(self.width))
         sums = [[[llvm.Variable(zero) for _ in lanes] for _ in rows] for _ in range(chains)]
         with indexing.loop_nest([*sizes[:-1], sizes[-1] // chains]) as (*outer, last):
-            for chain, tile in enumerate(sums):
+            if self.is_packed and tiles and 1 < tiles <= _MOST_PREFETCHING_TILES and b.static_size:
+                self._prefetch(
+                    elements, [*batch, panel], indexing.flat_index([*outer, last * chains], sizes), tile, tiles
+                )
+            for chain, totals_by_row in enumerate(sums):
                 placed = {group[-1]: step for group, step in zip(groups, (*outer, last * chains + chain))}
                 depth = [placed.get(axis, ZERO) for axis in self.depth_axes]
                 rights = [self._right(elements, batch, depth, panel, n, one) for n, one in enumerate(lanes)]
-                for row, totals in zip(rows, tile):
+                for row, totals in zip(rows, totals_by_row):
                     left = elements.at(a, [*batch, *row, *depth], Lanes())
                     for right, total in zip(rights, totals):
                         total.set(llvm.multiply_add(left, right, total.get()))
         return [
-            [sum((tile[row][n].get() for tile in sums[1:]), sums[0][row][n].get()) for n in range(len(lanes))]
+            [sum((chain[row][n].get() for chain in sums[1:]), sums[0][row][n].get()) for n in range(len(lanes))]
             for row in range(len(rows))
         ]
+
+    def _prefetch(self, elements: Elements, panel: list[Index], step: Index, tile: Index, tiles: int) -> None:
+        """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them."""
+        size = elements.extent(self.b, range(len(panel), self.b.rank)).number * self.ty.size
+        stride = -(-self.breadth * self.ty.size // tiles)
+        start = elements.address(self.b, [*panel, *[ZERO] * (self.depth + 1)])
+        for line in range(0, stride, _LINE):
+            llvm.prefetch((tile * (size // tiles) + step * stride + (size + line)).address(start, llvm.I8))
+
+    def _prefetch_results(self, elements: Elements, rows: list[Index], panel: Index, output: Reg) -> None:
+        """What the tile will be stored over, and the residual that is added to it, arrive while it is summed."""
+        (result,) = self.region.results
+        read = {operand for op in self.region.ops if op.kind.traits & Trait.ELEMENTWISE for operand in op.operands}
+        residuals = [x for x in self.region.params if x in read and x.shape == result.shape]
+        for x, start in [(result, output), *((x, elements.address(x, [ZERO] * x.rank)) for x in residuals)]:
+            for row in rows:
+                first = (row * elements.size(result.shape[-1]) + panel * self.breadth) * x.dtype.size
+                for line in range(0, self.breadth * x.dtype.size, _LINE):
+                    llvm.prefetch((first + line).address(start, llvm.I8))
 
     def _right(
         self, elements: Elements, batch: list[Index], depth: list[Index], panel: Index, vector: int, lanes: Lanes

@@ -48,7 +48,7 @@ def emit_update(site: Site, op: Op, output: Reg) -> None:
 
             indexing.vector_loop(ZERO, run, width, 1, copy)
 
-    site.launch("update", 1, scaled(_count(site, part.shape), 1 / width), body)
+    site.launch(1, scaled(_count(site, part.shape), 1 / width), body)
 
 
 def emit_scatter(site: Site, op: Op, output: Reg) -> None:
@@ -75,7 +75,7 @@ def emit_scatter(site: Site, op: Op, output: Reg) -> None:
             with llvm.when(is_inside):
                 indexing.vector_loop(ZERO, run, width, 1, combine)
 
-    site.launch("scatter", 1, scaled(_count(site, updates.shape), 2), body)
+    site.launch(1, scaled(_count(site, updates.shape), 2), body)
 
 
 def emit_scan(site: Site, op: Op, output: Reg) -> None:
@@ -94,7 +94,7 @@ def emit_scan(site: Site, op: Op, output: Reg) -> None:
 
         indexing.vector_loop(ZERO, run, width, 1, scan)
 
-    site.launch("scan", _count(site, x.shape[:axis]), scaled(_count(site, x.shape), 2), body)
+    site.launch(_count(site, x.shape[:axis]), scaled(_count(site, x.shape), 2), body)
 
 
 def emit_argsort(site: Site, op: Op, output: Reg, spare: Reg) -> None:
@@ -104,4 +104,4 @@ def emit_argsort(site: Site, op: Op, output: Reg, spare: Reg) -> None:
         length = inside(site.size(keys.shape[-1]))
         argsort(*(inside(start).at(task * length, I64) for start in (site.values[keys], output, spare)), length)
 
-    site.launch("argsort", _count(site, keys.shape[:-1]), scaled(_count(site, keys.shape), 40), body)
+    site.launch(_count(site, keys.shape[:-1]), scaled(_count(site, keys.shape), 40), body)

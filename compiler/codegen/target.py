@@ -95,5 +95,5 @@ class Target:
         return self.has("fma") or not self.is_x86
 
     @property
-    def has_masked_loads(self) -> bool:
-        return self.has("avx2")
+    def has_mask_registers(self) -> bool:
+        return self.has("avx512bw")

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import as_dim, constant, emit
 from tflower.compiler.ir.builder import current
@@ -28,7 +30,7 @@ def require(condition: Condition, message: str, *details: Detail, error: type[Op
         if isinstance(detail, Sequence):
             return f"[{','.join(map(spell, detail))}]"
         if not isinstance(detail, Value) or detail.known is not None:
-            return str(detail.known if isinstance(detail, Value) else detail)
+            return str(np.asarray(detail.known).astype(np.int64) if isinstance(detail, Value) else detail)
         indices.append(detail if detail.dtype is dtypes.int64 else emit(p.CONVERT, [detail], dtypes.int64, ()))
         return "{}"
 

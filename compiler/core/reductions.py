@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from tflower.compiler.core import elementwise as e
 from tflower.compiler.core import movement as m
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.checks import agree, normalize_axis, require
-from tflower.compiler.core.emission import emit
+from tflower.compiler.core.checks import agree, normalize_axis, require, same_size
+from tflower.compiler.core.emission import constant, emit
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.runtime import dtypes
 from tflower.runtime.errors import UnimplementedError
@@ -78,7 +78,6 @@ def dot(a: Value, b: Value, batch: int = 0, depth: int = 1) -> Value:
 
 def require_in_range(positions: Value, size: Dim, what: str = "index") -> None:
     """Fail, naming an offender, unless every position is in [0, size)."""
-    positions = e.convert(positions, dtypes.int64)
-    outside = (positions < 0) | (positions >= size)
-    offender = reduce(e.select(outside, positions, dtypes.int64.min), "max")
-    require(~reduce(outside, "max"), "{} {} is not in [0, {})", what, offender, size)
+    largest = reduce(e.convert(e.convert(positions, dtypes.int64), dtypes.uint64), "max")  # Negative ones wrap.
+    is_inside = largest < e.convert(constant(size) if isinstance(size, int) else size, dtypes.uint64)
+    require(is_inside | same_size(m.product(positions.shape), 0), "{} {} is not in [0, {})", what, largest, size)

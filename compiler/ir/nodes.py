@@ -11,6 +11,7 @@ import enum
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, ClassVar, NamedTuple, TypeAlias, cast
 
 from tflower.runtime import dtypes
@@ -38,6 +39,11 @@ class Trait(enum.Flag):
     """Each element of the result depends on the same element of each operand."""
     VIEW = enum.auto()
     """Each element of the result is an element of the first operand, at an index that is linear in its own."""
+
+    @cache
+    def __and__(self, other: Trait) -> Trait:
+        """Passes ask this of every op, and the inherited operator is slow."""
+        return Trait(self.value & other.value)
 
 
 @dataclass(frozen=True, eq=False)

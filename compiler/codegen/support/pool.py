@@ -95,11 +95,11 @@ def _start(pool: Record) -> None:
 
 @routine(VOID, PTR, PTR, PTR, I64)
 def parallel(address: Reg, function: Reg, arguments: Reg, count: Reg) -> None:
-    """Run tasks 0 to `count`. If another caller has the pool, this one does all its own work."""
+    """Run tasks 0 to `count`. With no pool, or one that another caller has, this thread does all the work."""
     pool, alone, done = Record(Pool, address), llvm.label(), llvm.label()
+    llvm.jump_if(address.eq(NULL) | (count <= 1), alone)
     threads = pool.threads
-    return_if(count <= 0)
-    llvm.jump_if((threads <= 1) | count.eq(1), alone)
+    llvm.jump_if(threads <= 1, alone)
     llvm.jump_if(pool.field("is_busy").atomic("xchg", 1).ne(0), alone)
     with llvm.when(pool.started.eq(0), rarely=True):
         _start(pool)
