@@ -112,7 +112,7 @@ def _require_philox(algorithm: Value) -> None:
     core.require(is_philox, "Of the random algorithms only Philox exists, not {}", algorithm, error=UnimplementedError)
 
 
-def _keyed(key: Value, counter: Value, algorithm: Value) -> Stream:
+def keyed(key: Value, counter: Value, algorithm: Value) -> Stream:
     _require_philox(algorithm)
     core.agree(key.shape, [1], "The key must have shape [1], not {}")
     core.require(counter.shape[0] >= 2, "The counter must have at least 2 elements, but has shape {}", counter.shape)
@@ -151,7 +151,7 @@ def _define(distribution: Distribution, stateful: str, stateless: str, of_genera
 
     @op(f"{stateless}V2", f"{_KEYED} -> output: dtype", ranks=(1, 1, 1, 0))
     def from_key(shape: Value, key: Value, counter: Value, algorithm: Value, *, dtype: DType = default) -> Value:
-        return distribution(_keyed(key, counter, algorithm), _shape(shape), dtype)
+        return distribution(keyed(key, counter, algorithm), _shape(shape), dtype)
 
     @op(of_generator, f"{_GENERATOR} -> output: dtype", ranks=(None, 0, 1), traits=Trait.WRITES)
     def from_generator(handle: Value, algorithm: Value, shape: Value, *, dtype: DType = default) -> Value:
@@ -181,7 +181,7 @@ def uniform_int_from_seed(shape: Value, seed: Value, low: Value, high: Value) ->
 
 @op("StatelessRandomUniformIntV2", f"{_KEYED}, {_BOUNDED}", ranks=(1, 1, 1, 0, 0, 0))
 def uniform_int_from_key(shape: Value, key: Value, counter: Value, algorithm: Value, low: Value, high: Value) -> Value:
-    return _integers(_keyed(key, counter, algorithm), _shape(shape), low, high)
+    return _integers(keyed(key, counter, algorithm), _shape(shape), low, high)
 
 
 @op("StatefulUniformInt", f"{_GENERATOR}, {_BOUNDED}", ranks=(None, 0, 1, 0, 0), traits=Trait.WRITES)
@@ -240,7 +240,7 @@ def shuffle(x: Value, *, seed: int = 0, seed2: int = 0) -> Value:
 
 @op("StatelessShuffle", "value: T, key: uint64, counter: uint64, alg: int32 -> output: T", ranks=(None, 1, 1, 0))
 def shuffle_from_key(x: Value, key: Value, counter: Value, algorithm: Value) -> Value:
-    return _shuffle(x, lambda _: _keyed(key, counter, algorithm))
+    return _shuffle(x, lambda _: keyed(key, counter, algorithm))
 
 
 def _multinomial(logits: Value, count: Dim, stream: Stream, dtype: DType) -> Value:

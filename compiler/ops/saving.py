@@ -1,23 +1,26 @@
-"""The ops of a Saver. Their host halves are here too, since checkpoints are among the compiler's file formats."""
+"""The ops of a Saver, and tensors as protos. Their host halves are here too, since the formats are the compiler's."""
 
 import os
 from contextlib import suppress
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from tflower.compiler import core
 from tflower.compiler.formats.checkpoint_paths import checkpoint_files
 from tflower.compiler.formats.checkpoints import read_checkpoint, write_checkpoint
+from tflower.compiler.formats.tensors import decode_tensor, encode_tensor
 from tflower.compiler.ir.nodes import Trait, Type, Value
 from tflower.compiler.ops import strings
 from tflower.compiler.ops.table import op
-from tflower.runtime.dtypes import Array, DType
+from tflower.runtime import protos
+from tflower.runtime.dtypes import Array, DType, as_dtype, string
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
 from tflower.runtime.host.table import Host, host_op
 
 
 def _texts(strings: Array) -> list[str]:
-    return [os.fsdecode(string) for string in strings.flat]
+    return [os.fsdecode(item) for item in strings.flat]
 
 
 @op(
@@ -114,3 +117,29 @@ def merge_files(host: Host, prefixes: Array, destination: Array, *, tidy: bool, 
                 os.unlink(path)
             if tidy:
                 os.rmdir(os.path.dirname(part))
+
+
+@op("SerializeTensor", "tensor: T -> serialized: string")
+def serialize(x: Value) -> Value:
+    return core.host_call("SerializeTensor", [x], [Type(string, ())])[0]
+
+
+@host_op("SerializeTensor")
+def to_proto(host: Host, x: Array) -> bytes:
+    return bytes(encode_tensor(x).SerializeToString())
+
+
+@op("ParseTensor", "serialized: string -> output: out_type", ranks=(0,))
+def parse(serialized: Value, *, out_type: DType) -> Value:
+    return core.host_call("ParseTensor", [serialized], [Type(out_type, None)], dtype=out_type)[0]
+
+
+@host_op("ParseTensor")
+def from_proto(host: Host, serialized: Array, *, dtype: DType) -> Array:
+    try:
+        x = decode_tensor(protos.TensorProto.FromString(serialized.item()))
+    except DecodeError:
+        raise InvalidArgumentError("Could not parse `serialized` as a TensorProto") from None
+    if as_dtype(x.dtype) is not dtype:
+        raise InvalidArgumentError(f"The parsed tensor is {as_dtype(x.dtype).name}, but {dtype.name} is expected")
+    return np.array(x)

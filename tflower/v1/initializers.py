@@ -11,7 +11,7 @@ from tflower.compiler.graph import Tensor, TensorShape, convert_to_tensor, raw
 from tflower.compiler.graph import constant as constant_tensor
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
-from tflower.v1 import arrays, linalg, random
+from tflower.v1 import arrays, random
 from tflower.v1.lookup import tables_initializer as tables_initializer
 from tflower.v1.variables import global_variables_initializer, local_variables_initializer, variables_initializer
 
@@ -150,7 +150,7 @@ class Orthogonal(Initializer):
         rows, columns = math.prod(map(int, shape[:-1])), int(shape[-1])
         q, r = raw.Qr(random.normal([max(rows, columns), min(rows, columns)], dtype=dtype, seed=self.seed))
         q *= raw.Sign(raw.DiagPart(r))  # Makes the distribution uniform.
-        return self.gain * arrays.reshape(raw.Transpose(q, [1, 0]) if rows < columns else q, shape)
+        return convert_to_tensor(self.gain * arrays.reshape(raw.Transpose(q, [1, 0]) if rows < columns else q, shape))
 
 
 @dataclass(eq=False)
@@ -161,7 +161,7 @@ class Identity(Initializer):
     def _make(self, shape: Any, dtype: DType) -> Tensor:
         if len(shape) != 2:
             raise ValueError(f"An identity matrix must be two-dimensional, not of shape {shape}")
-        return convert_to_tensor(self.gain * linalg.eye(shape[0], shape[1], dtype=dtype))
+        return constant_tensor(self.gain * np.eye(int(shape[0]), int(shape[1])), dtype)
 
 
 zeros, ones, constant, orthogonal, identity = Zeros, Ones, Constant, Orthogonal, Identity

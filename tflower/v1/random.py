@@ -1,8 +1,10 @@
-"""`tf.random`. An op that has a seed of its own gives the numbers that it gives in TensorFlow."""
+"""`tf.random`. With a seed of its own, an op other than gamma and Poisson gives TensorFlow's numbers."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
+
+import ml_dtypes
 
 from tflower.compiler.graph import FunctionGraph, Graph, Tensor, convert_to_tensor, get_default_graph, name_scope
 from tflower.runtime import dtypes
@@ -112,6 +114,30 @@ random_normal, stateless_normal = _normal_pair("RandomStandardNormal", "Stateles
 truncated_normal, stateless_truncated_normal = _normal_pair(
     "TruncatedNormal", "StatelessTruncatedNormal", "truncated_normal"
 )
+
+
+def gamma(
+    shape: Any,
+    alpha: Any,
+    beta: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A tensor of `shape` for each pair of the shape `alpha` and the rate `beta`. No value rounds to zero."""
+    with name_scope(name, "random_gamma", [shape, alpha, beta]) as scope:
+        alpha, beta = convert_to_tensor(alpha, dtype, "alpha"), convert_to_tensor(1 if beta is None else beta, dtype)
+        values = _seeded("RandomGamma", seed, _sizes(shape), alpha + apply("ZerosLike", beta)) / beta
+        limits = cast(Any, ml_dtypes).finfo(alpha.dtype.numpy)
+        return apply("Maximum", values, float(limits.tiny), name=scope)
+
+
+def poisson(
+    lam: Any, shape: Any, dtype: Any = dtypes.float32, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """A tensor of `shape` for each rate."""
+    with name_scope(name, "random_poisson", [lam, shape]):
+        return _seeded("RandomPoissonV2", seed, _sizes(shape), lam, dtype=dtype)
 
 
 def random_shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Tensor:

@@ -21,5 +21,6 @@ uniform_unit_scaling_initializer = initializers.uniform_unit_scaling
 
 random_uniform, random_normal, truncated_normal = random.uniform, random.normal, random.truncated_normal
 random_shuffle, multinomial = random.shuffle, random.multinomial
+random_gamma, random_poisson = random.gamma, random.poisson
 set_random_seed, get_seed = random.set_random_seed, random.get_seed
 tables_initializer = initialize_all_tables = lookup.tables_initializer

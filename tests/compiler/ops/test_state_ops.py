@@ -146,6 +146,15 @@ def test_truncated_normal_values_fill_their_range():
     assert values.std() == pytest.approx(0.88, abs=0.03)
 
 
+@pytest.mark.parametrize(
+    "sample", [lambda mean: tf.random_gamma([5000], mean), lambda mean: tf.random_poisson(mean, [5000])]
+)
+def test_gamma_and_poisson_values_have_their_parameter_for_mean_and_variance(sample):
+    tf.set_random_seed(1)
+    (values,) = interpret([sample([0.5, 30.0])])
+    np.testing.assert_allclose([values.mean(0), values.var(0)], [[0.5, 30]] * 2, 0.15)
+
+
 def test_an_assertion_on_integers_needs_no_host():
     x, feeds = tf.placeholder(tf.int32), np.arange(5, dtype=np.int32)
     check = raw.Assert(tf.size(x) < 5, ["too {long}:", x])

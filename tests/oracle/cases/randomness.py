@@ -1,5 +1,6 @@
-"""Seeded and stateless ops give TensorFlow's very numbers."""
+"""Seeded and stateless ops give TensorFlow's very numbers, but for those that sample by rejection."""
 
+import numpy as np
 from notation import FLOATS, array, case, f32, f64, fails, i32, i64, op, shape, string, u32, u64, values
 
 SEEDS = {"seed": 87654321, "seed2": -5}
@@ -68,3 +69,20 @@ def multinomials():
     yield op("Multinomial", values((2, 4), f64), 0, output_dtype=i32, **SEEDS)
     yield op("StatelessMultinomial", logits, 5, [1, 2])
     yield fails(op("Multinomial", values((2, 0)), 3))
+
+
+def by_rejection():
+    """Two samples of 20,000 have distribution functions within 0.025 of each other all but once in 100,000 times."""
+    count, parameters = 20_000, array([0.3, 1, 4, 12, 200])
+    marks = parameters + np.sqrt(parameters) * np.linspace(-1.5, 1.5, 13)[:, None, None]
+    for node in (
+        op("RandomGamma", [count], parameters, **SEEDS),
+        op("RandomPoisson", [count], parameters, **SEEDS),
+        op("RandomPoissonV2", [count], parameters, **SEEDS),
+        op("StatelessRandomGammaV2", [count, 5], [1, 2], parameters),
+        op("StatelessRandomGammaV3", [count, 5], *KEYED, parameters),
+        op("StatelessRandomPoisson", [count, 5], [1, 2], parameters, dtype=i32),
+    ):
+        yield case(node, view=lambda x: (x <= marks).mean(1), rtol=0, atol=0.025)
+    yield op("RandomPoissonV2", [3], [0.0])
+    yield op("RandomGamma", [0], [1.0])

@@ -6,6 +6,7 @@ import numpy as np
 from notation import array, case, f32, fails, i32, i64, op, shape, string, values
 
 from tflower.runtime import protos
+from tflower.runtime.dtypes import as_dtype
 
 FOLDER = Path(__file__).parents[3] / "build" / "oracle" / "files"
 KEYS, NUMBERS, NONE = array(["a", "b", "c"]), array([1, 2, 3], i64), array([], string)
@@ -83,6 +84,14 @@ def checkpoints():
     save = op("Save", old, ["w"], values((4, 2)))
     yield case(save, op("Restore", old, "w", dt=f32))
     yield case(op("SaveSlices", old, ["w"], [""], values((4, 2))), op("RestoreSlice", old, "w", "4 2 -:1,1", dt=f32))
+
+
+def tensor_protos():
+    for x in (values((2, 3)), KEYS, array(3, i64), values(0)):
+        yield op("ParseTensor", op("SerializeTensor", x), out_type=as_dtype(x.dtype))
+    yield op("SerializeTensor", values((2, 3)))
+    yield fails(op("ParseTensor", op("SerializeTensor", 1), out_type=f32))
+    yield fails(op("ParseTensor", "text", out_type=f32))
 
 
 def _feature(values):
