@@ -11,6 +11,7 @@ from tflower.compiler.graph.tensors import Tensor
 from tflower.runtime import dtypes
 from tflower.runtime.errors import NotFoundError
 
+_INPUT_OPS = ("IteratorGetNext", "QueueDequeue", "ReaderRead")  # They move on, but are there for their results.
 _SAVER_OPS = ("Save", "Restore", "MergeV2Checkpoints")
 
 
@@ -41,7 +42,8 @@ def default_outputs(graph: Graph) -> list[Tensor]:
     """The tensors of the ops that nothing consumes, but for leftovers, and for what updates, saves or restores."""
     ops = graph.get_operations()
     consumed = {other for op in ops for other in op.predecessors()}
-    updating = _with_followers(op for op in ops if changes_a_resource(op) or op.type.startswith(_SAVER_OPS))
+    changing = (op for op in ops if changes_a_resource(op) or op.type.startswith(_SAVER_OPS))
+    updating = _with_followers(op for op in changing if not op.type.startswith(_INPUT_OPS))
     ends = [op for op in ops if op not in consumed and op not in updating and not _is_leftover(op)]
     computed = [op for op in ends if op.inputs or has_own_effect(op)]
     tensors = [tensor for op in computed or ends for tensor in _results(op)]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from pipelines import data_threads, elements, outcomes, write_records
 
+import tflower
 import tflower.v1 as tf
 
 Dataset = tf.data.Dataset
@@ -192,11 +193,13 @@ def test_replaced_datasets_are_freed(sess):
         assert sess.run(item) == 1 and len(alive) == 1
 
 
-def test_exported_pipeline_runs(sess):
+def test_exported_pipeline_runs(sess, tmp_path):
     tf.identity(Dataset.range(4).map(lambda k: k * k).batch(3).make_one_shot_iterator().get_next(), name="batch")
     with tf.Graph().as_default(), tf.Session() as other:
         tf.import_graph_def(sess.graph_def, name="")
         assert outcomes(other, "batch:0") == [[0, 1, 4], [9]]
+    model = tflower.load(tf.train.write_graph(sess.graph, tmp_path, "squares.pbtxt"))
+    assert [model().tolist(), model().tolist()] == [[0, 1, 4], [9]]
 
 
 @pytest.mark.parametrize(
