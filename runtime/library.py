@@ -4,7 +4,6 @@ import ctypes
 import hashlib
 import os
 import platform
-import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +16,7 @@ from tflower.runtime.entry import Program
 from tflower.runtime.errors import FailedPreconditionError, InvalidArgumentError
 from tflower.runtime.feeds import as_feeds, in_order
 from tflower.runtime.files import FilePath, read_bytes, translate_os_errors
+from tflower.runtime.forking import awaited_lock
 from tflower.runtime.program import Manifest, Part, Placed, aligned_bytes
 from tflower.runtime.state import NativeState
 from tflower.runtime.support import Support
@@ -29,7 +29,7 @@ class _Code(NamedTuple):
 
 _LOADED: dict[bytes, _Code] = {}
 """By digest. Code stays loaded, as results point into its heap; libraries that differ only in weights share it."""
-_LOCK = threading.Lock()
+_LOCK = awaited_lock()
 
 
 class Library:

@@ -1,11 +1,11 @@
 """Strings and the host's objects as the 64-bit handles that native code moves about."""
 
-import threading
 from contextvars import ContextVar, Token
 
 import numpy as np
 
 from tflower.runtime.dtypes import Array
+from tflower.runtime.forking import renewed_lock
 
 _RUN: ContextVar[list[object] | None] = ContextVar("objects of the run", default=None)
 
@@ -16,7 +16,7 @@ class Objects:
     def __init__(self) -> None:
         self._kept: list[object] = [b""]
         self._handles: dict[object, int] = {b"": 0}
-        self._lock = threading.Lock()
+        self._lock = renewed_lock()
 
     def begin_run(self, keeps: bool) -> Token[list[object] | None]:
         """The objects that this thread meets until `end_run` are then forgotten, unless the run `keeps` them."""

@@ -1,11 +1,11 @@
 """What lasts from run to run."""
 
-import threading
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from tflower.runtime.dtypes import Array, DType, as_dtype
+from tflower.runtime.forking import renewed_lock
 from tflower.runtime.host.table import Host
 from tflower.runtime.objects import Objects
 from tflower.runtime.support import Support, Variable
@@ -27,7 +27,7 @@ class NativeState:
         weakref.finalize(self, self.host.close)  # The host's threads would keep it alive.
         self.objects = Objects()
         self._variables: dict[str, Variable] = {}
-        self._lock = threading.Lock()
+        self._lock = renewed_lock()
 
     def variable(self, name: str) -> Variable:
         with self._lock:

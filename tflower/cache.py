@@ -24,6 +24,7 @@ from tflower.compiler.ir.printer import print_module
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import OpError
 from tflower.runtime.files import write_atomically
+from tflower.runtime.guard_pages import guarded_side
 from tflower.runtime.program import aligned_bytes
 
 MOST_BYTES = 2 << 30
@@ -56,7 +57,7 @@ def _compiler_version() -> str:
     ]
     files = (os.path.join(top, name) for root in roots for top, _, names in os.walk(root) for name in names)
     stats = sorted((stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, (f for f in files if f.endswith(".py"))))
-    return f"{llvmlite.__version__} {hash(tuple(stats))}"
+    return f"{llvmlite.__version__} {guarded_side()} {hash(tuple(stats))}"
 
 
 def key_of(facts: Iterable[object]) -> bytes:
@@ -110,7 +111,7 @@ def store(key: bytes, entry: Entry) -> None:
 def _trim(root: Path) -> None:
     """Keep the entries that were used last."""
     entries = []
-    for path in root.glob(f"*{_SUFFIX}*"):
+    for path in (*root.glob(f"*{_SUFFIX}"), *root.glob(".tflower-*.tmp")):  # A killed process leaves the latter.
         with contextlib.suppress(OSError):
             entries.append((path.stat().st_mtime_ns, path.stat().st_size, path))
     total = 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -23,6 +22,7 @@ from tflower.runtime.dtypes import Array
 from tflower.runtime.entry import Program
 from tflower.runtime.errors import ResourceExhaustedError
 from tflower.runtime.feeds import as_feeds
+from tflower.runtime.forking import renewed_lock
 from tflower.runtime.state import NativeState
 
 Shapes = tuple[tuple[int, ...], ...]
@@ -72,7 +72,7 @@ class Executable:
         self._seen: dict[Hashable, list[Shapes]] = defaultdict(list)
         self._fixed: frozenset[int] = frozenset()  # The inputs whose values decide the form of the code.
         self._sized: frozenset[int] = frozenset()  # And those whose sizes do.
-        self._lock = threading.RLock()
+        self._lock = renewed_lock()
         self._switch_to(self._dispatch)
 
     def _switch_to(self, function: Callable[..., Any]) -> None:
@@ -98,7 +98,8 @@ class Executable:
                 key = (*(specialization.types or ()), *specialization.ties.items(), *fixed)
                 try:
                     if key not in self._versions:
-                        self._add_version(key, specialization)
+                        with loading.COMPILING:
+                            self._add_version(key, specialization)
                     break
                 except NeedsInputs as need:
                     if need.values <= self._fixed and need.shapes <= self._sized:

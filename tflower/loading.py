@@ -1,6 +1,5 @@
 """Object code for this process, from the cache or the compiler, loaded and bound. Internal."""
 
-import threading
 from functools import cache as once
 
 from tflower import cache
@@ -10,11 +9,13 @@ from tflower.compiler.codegen.program import ENTRY_SYMBOL
 from tflower.compiler.codegen.support import ROUTINES, define_support
 from tflower.compiler.codegen.target import Target
 from tflower.runtime.entry import Program
+from tflower.runtime.forking import awaited_lock
 from tflower.runtime.program import Description
 from tflower.runtime.state import NativeState
 from tflower.runtime.support import Support
 
-_LOCK = threading.Lock()
+COMPILING = awaited_lock()
+"""Held while code is made and loaded. Python and LLVM would each let only one thread do that anyway."""
 
 
 @once
@@ -30,7 +31,7 @@ def _routines() -> tuple[LoadedObject, Support]:
 
 
 def support() -> Support:
-    with _LOCK:
+    with COMPILING:
         return _routines()[1]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ from tflower.executable import Executable, State
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import OpError
+from tflower.runtime.forking import renewed_lock
 from tflower.v1 import nest
 from tflower.v1.framework import GraphKeys, placeholder
 from tflower.v1.script_ops import py_funcs
@@ -59,7 +59,7 @@ class Jitted:
         self.graph, self.state = Graph(), State(py_funcs)
         self._traces: dict[Hashable, _Trace | None] = {}  # None where the function needs to know the sizes.
         self._initialized: set[Operation] = set()
-        self._lock = threading.RLock()
+        self._lock = renewed_lock()
         self._switch_to(self.route)
 
     def _switch_to(self, function: Callable[..., Any]) -> None:

@@ -15,7 +15,7 @@ from tflower.compiler.codegen import llvm, processor
 from tflower.compiler.codegen.llvm import F64, I32, I64, NULL, PTR, U32, VOID, Number, Reg, Ty, Unit, const
 from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.support import heap, lists, pool, run
-from tflower.compiler.codegen.support.routine import return_if
+from tflower.compiler.codegen.support.routine import count_fork, fork_count, return_if
 from tflower.runtime import dtypes, errors
 from tflower.runtime.abi import MAX_THREADS, MESSAGE_SIZE, Pool, Slot, Tensor
 from tflower.runtime.callbacks import HOST_PREFIX
@@ -104,7 +104,6 @@ class Interface:
         self.unit, self.stem, self.manifest, self.weights = unit, stem, manifest, weights
         self.variables, self.strings = variables, strings
         self.layout = _context_layout(manifest)
-        self.forks = unit.zeroed("tflower.forks", 8)  # How often this process, or one before it, was a fork's child.
 
     def define(self) -> None:
         processor.define_complaint(self.unit)
@@ -153,7 +152,7 @@ class Interface:
                 _say(context, "%s", complaint)
                 llvm.return_(context.address)
             self._watch_for_forks()
-            Record(Pool, context.pool).threads, context.forks = _thread_count(threads.to(I64)), self.forks.load(I64)
+            Record(Pool, context.pool).threads, context.forks = _thread_count(threads.to(I64)), fork_count().load(I64)
             for part in self.manifest.parts:
                 for position, placed in enumerate((part.constants, self.strings[part.symbol])):
                     self._binding(context, part, position).store(self.weights.at(placed.offset))
@@ -181,13 +180,12 @@ class Interface:
 
     def _watch_for_forks(self) -> None:
         with self.unit.function("tflower_forked", VOID, [], "internal") as forked:
-            self.forks.store(self.forks.load(I64) + 1)
-            heap.unlock_after_fork()
+            count_fork()
         with llvm.when(self.unit.zeroed("tflower.is_watching", 8).atomic("xchg", 1).eq(0)):
             llvm.call("pthread_atfork", I32, NULL, NULL, forked.address)
 
     def _notice_fork(self, context: Record) -> None:
-        forks = self.forks.load(I64)
+        forks = fork_count().load(I64)
         with llvm.when(context.forks.ne(forks), rarely=True):
             context.forks = forks
             pool.forget_threads(context.pool)

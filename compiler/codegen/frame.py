@@ -172,7 +172,12 @@ class Frame:
     def drain(self, slot: Record, value: Value) -> None:
         """The reverse of `fill`."""
         self.bind_dims(value, slot.dims)
-        self.adopt(value, Reference(slot.data, NULL if self.plan.home(value) is Home.BORROWED else slot.owner))
+        self.adopt(value, Reference(slot.data, slot.owner))
+
+    def borrow(self, slot: Record, value: Value) -> None:
+        """Define `value` by a slot that has no owner."""
+        self.bind_dims(value, slot.dims)
+        self.copy_in(value, slot.data)
 
     def expected_type(self, value: Value) -> Reg:
         if value.is_box:

@@ -14,7 +14,7 @@ from tflower.compiler.codegen.linking import Linking
 from tflower.compiler.codegen.llvm import I32, I64, PTR, U64, Reg
 from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.storage import Home, Plan, is_list, is_scalar
-from tflower.compiler.codegen.support import heap, run
+from tflower.compiler.codegen.support import heap, run, stack
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_alias
 from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, IF, KERNEL, WHILE, Block, Function, Op, Trait, Value
@@ -136,7 +136,7 @@ class _Emitter:
         elif is_scalar(value):
             self.frame.values[value] = scalars.immediate(value.known, value.dtype)
         else:
-            self.frame.values[value] = self.constants.at(self.linking.constant(value.known))
+            self.frame.copy_in(value, self.constants.at(self.linking.constant(value.known)))
 
     def _alias(self, op: Op) -> None:
         frame, x = self.frame, op.operand
@@ -234,8 +234,9 @@ class _Emitter:
     def _call(self, op: Op) -> None:
         frame = self.frame
         inputs, outputs = Record.on_stack(Slot, len(op.operands)), Record.on_stack(Slot, len(op.results) + 1)
-        is_too_deep = outputs.address.to(U64) < frame.run.stack_floor.to(U64)
-        frame.fail_if(is_too_deep, errors.RESOURCE_EXHAUSTED, "Calls nest too deeply: a recursion may have no end")
+        with llvm.when(outputs.address.to(U64) < frame.run.stack_floor.to(U64), rarely=True):
+            is_too_deep = stack.is_too_deep(frame.run.address, outputs.address)
+            frame.fail_if(is_too_deep, errors.RESOURCE_EXHAUSTED, "Calls nest too deeply: a recursion may have no end")
         for position, operand in enumerate(op.operands):
             frame.fill(inputs[position], operand)
         callee = Reg(PTR, f"@{self.linking.symbol(op.attrs['callee'].name)}")
@@ -255,7 +256,7 @@ def emit_function(linking: Linking, function: Function) -> None:
         inputs, outputs = (Record(Slot, address) for address in emitted.params[1:])
         emitter = _Emitter(linking, frame)
         for position, param in enumerate(body.params):
-            frame.drain(inputs[position], param)
+            (frame.borrow if is_entry else frame.drain)(inputs[position], param)
         if not is_entry:
             emitter.poll(100 * len(body.ops) + 100)
         emitter.block(body)

@@ -99,8 +99,7 @@ def _copy_result(frame: Frame, tensor: Record, value: Value) -> None:
     frame.attempt(failures.accept_result, tensor.address, frame.slot.address, frame.expected_type(value))
     if value.is_box:
         return _receive(frame, value)
-    frame.bind_dims(value, frame.slot.dims)
-    frame.copy_in(value, frame.slot.data)
+    frame.borrow(frame.slot, value)
 
 
 def emit_variable(frame: Frame, op: Op, binding: Reg) -> None:

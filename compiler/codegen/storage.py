@@ -16,6 +16,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_alias
 from tflower.compiler.ir.nodes import CALL, CONSTANT, IF, KERNEL, WHILE, Block, Op, Value
 from tflower.runtime import dtypes
+from tflower.runtime.guard_pages import guarded_side
 
 SMALL_BYTES = 256
 """Up to this size a tensor is copied rather than counted, which lets LLVM keep it in registers."""
@@ -90,6 +91,8 @@ class Plan:
         size = static_bytes(value)
         if is_scalar(value):
             home = Home.REGISTER
+        elif guarded_side():
+            home = None  # Only the heap has guard pages, so inputs and constants are copied there too.
         elif home is None and size is not None:
             if size <= SMALL_BYTES:
                 self._stacked += 1

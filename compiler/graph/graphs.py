@@ -22,6 +22,7 @@ from tflower.compiler.graph.tensors import Tensor, TensorLike
 from tflower.runtime import protos
 from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
+from tflower.runtime.forking import renewed_lock
 
 if TYPE_CHECKING:
     from tflower.compiler.graph.functions import FunctionGraph
@@ -70,7 +71,7 @@ class Graph:
         self._names: dict[str, int] = {}
         self._collections: dict[Any, list[Any]] = defaultdict(list)
         self._unfeedable: set[Tensor] = set()
-        self._lock = threading.RLock()
+        self._lock = renewed_lock()
 
     @property
     def outermost(self) -> Graph:

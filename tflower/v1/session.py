@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self
@@ -12,6 +11,7 @@ from tflower.compiler.graph.defaults import GRAPHS, SESSIONS
 from tflower.executable import Executable, State
 from tflower.runtime import protos
 from tflower.runtime.errors import UnimplementedError
+from tflower.runtime.forking import renewed_lock
 from tflower.v1 import nest
 from tflower.v1.script_ops import py_funcs
 from tflower.v1.steps import Signature, Step
@@ -43,7 +43,7 @@ class Session:
         self._executables: dict[Signature, Executable] = {}
         self._edits = self.graph.edits
         self._closed = False
-        self._lock = threading.RLock()
+        self._lock = renewed_lock()
         self._contexts: list[ExitStack] = []
 
     @property

@@ -5,8 +5,10 @@ import ctypes
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import BOOL, I32, I64, NULL, PTR, U64, VOID, Reg, const
 from tflower.compiler.codegen.records import Record
+from tflower.compiler.codegen.support import mappings
 from tflower.compiler.codegen.support.routine import locked, return_if, routine
 from tflower.runtime.abi import Header, Slot
+from tflower.runtime.guard_pages import guarded_side
 
 HEADER = ctypes.sizeof(Header)
 LARGEST = 1 << 46
@@ -26,13 +28,15 @@ def _heap() -> Record:
 
 
 def data_of(owner: Reg) -> Reg:
-    return owner.at(HEADER)
+    return Record(Header, owner).next if guarded_side() else owner.at(HEADER)
 
 
 @routine(PTR, I64)
 def allocate(size: Reg) -> Reg:
     """The header of a new block with one reference, or null. Sizes go in four steps to the doubling."""
     return_if(size.to(U64) > LARGEST, NULL)
+    if guarded_side():
+        return mappings.map_block(size)
     last_line = llvm.maximum(size - 1, 0) >> 6
     shift = llvm.maximum(61 - llvm.pure_call("llvm.ctlz.i64", I64, last_line, const(False, BOOL)), 0)
     steps = (last_line >> shift) + 1
@@ -84,6 +88,8 @@ def release(owner: Reg) -> None:
         with llvm.loop(0, block.size) as position:
             release(Record(Slot, data_of(block.slots))[position].owner)
         release(block.slots)
+    if guarded_side():
+        return mappings.unmap_block(owner)
     with llvm.when(heap.kept + block.capacity > _MOST_KEPT, rarely=True):
         llvm.call("free", VOID, owner)
         llvm.return_()
@@ -129,7 +135,3 @@ def trim() -> None:
             waiting.store(block.next)
             llvm.call("free", VOID, block.address)
         heap.kept = 0
-
-
-def unlock_after_fork() -> None:
-    _heap().lock = 0

@@ -47,7 +47,8 @@ def list_resize(handle: Reg, size: Reg) -> Reg:
     with llvm.when(size * SLOT > room.get()):
         grown = heap.allocate(llvm.maximum(size, 2 * before) * SLOT)
         return_if(grown.eq(NULL), const(False, BOOL))
-        llvm.copy_bytes(heap.data_of(grown), slots_of(handle).address, before * SLOT)
+        with llvm.when(before > 0):
+            llvm.copy_bytes(heap.data_of(grown), slots_of(handle).address, before * SLOT)
         heap.release(header.slots)
         header.slots = grown
     with llvm.loop(size, before) as position:

@@ -10,8 +10,8 @@ import ctypes
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Reg, const
 from tflower.compiler.codegen.records import Record
-from tflower.compiler.codegen.support import heap, run
-from tflower.compiler.codegen.support.routine import return_if, routine
+from tflower.compiler.codegen.support import run
+from tflower.compiler.codegen.support.routine import count_fork, return_if, routine
 from tflower.runtime.abi import Pool, Share
 
 _SPINS = 20_000
@@ -145,4 +145,4 @@ def forget_threads(address: Reg) -> None:
 def after_fork(address: Reg) -> None:
     """A child process has only the thread that forked: forget the others, and any lock that they held."""
     forget_threads(address)
-    heap.unlock_after_fork()
+    count_fork()

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.llvm import I32, PTR, VOID, Number, Reg, Ty, Unit
+from tflower.compiler.codegen.llvm import I32, I64, PTR, VOID, Number, Reg, Ty, Unit
 
 ROUTINES: dict[str, "Routine"] = {}
 
@@ -48,11 +48,24 @@ def return_if(condition: Reg, value: Reg | None = None) -> None:
         llvm.return_(value)
 
 
+def fork_count() -> Reg:
+    """The address of how many forks lie between the process that loaded this code and the present one."""
+    return llvm.current().unit.zeroed("tflower.forks", 8)
+
+
+def count_fork() -> None:
+    fork_count().store(fork_count().load(I64) + 1)
+
+
 @contextmanager
 def locked(lock: Reg) -> Iterator[None]:
-    """Hold the spin lock at this address, which is only ever held for a few instructions."""
+    """Hold the spin lock at this address, which is only ever held for a few instructions.
+
+    Each process marks a lock in its own way, so one that was held at a `fork` is free in the child.
+    """
+    mark = fork_count().load(I64) + 1
     with llvm.forever() as acquired:
-        llvm.jump_if(lock.atomic("xchg", 1).eq(0), acquired)
+        llvm.jump_if(lock.atomic("xchg", mark).ne(mark), acquired)
         llvm.call("sched_yield", I32)
     yield
     lock.publish(0)

@@ -3,12 +3,11 @@
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Reg, const
 from tflower.compiler.codegen.records import Record
+from tflower.compiler.codegen.support import stack
 from tflower.compiler.codegen.support.routine import return_if, routine
 from tflower.runtime import errors
 from tflower.runtime.abi import Run
 
-STACK_BYTES = 1 << 20
-"""How far recursion may take the stack below the entry."""
 POLL_BUDGET = 1 << 22
 """Roughly the instructions between two looks at the clock."""
 _POLL_NANOSECONDS = 50_000_000
@@ -41,7 +40,7 @@ def flushing(mode: Reg) -> Reg:
 def new_run(bindings: Reg, pool: Reg, poll: Reg = NULL) -> Record:
     run = Record.on_stack(Run)
     run.bindings, run.pool, run.poll, run.budget, run.last_poll = bindings, pool, poll, POLL_BUDGET, 0
-    run.stack_floor, run.held, run.node = run.address.at(-STACK_BYTES), NULL, NULL
+    run.stack_floor, run.held, run.node = run.address.at(-stack.UNASKED_BYTES), NULL, NULL
     return run
 
 
