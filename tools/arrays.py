@@ -56,7 +56,7 @@ def write_results(path: str, results: Mapping[str, Array]) -> None:
     arrays = {name: _storable(name, array) for name, array in results.items()}
     with write_atomically(path) as file:
         if path.endswith(".npy"):
-            np.save(file, *arrays.values())
+            np.save(file, next(iter(arrays.values())))
             return
         with zipfile.ZipFile(file, "w") as archive:  # `np.savez` would take some names for its own parameters.
             for name, array in arrays.items():

@@ -55,5 +55,6 @@ class History:
 
 
 def _diff(before: Snapshot, after: Snapshot) -> str:
-    hunks = difflib.unified_diff(*([line.text for line in each.lines] for each in (before, after)), lineterm="", n=2)
+    old, new = ([line.text for line in each.lines] for each in (before, after))
+    hunks = difflib.unified_diff(old, new, lineterm="", n=2)
     return "".join(f"{line}\n" for line in list(hunks)[2:])

@@ -62,7 +62,7 @@ def check_attributes(attrs: Mapping[str, Any], parameters: Mapping[str, inspect.
         is_list = get_origin(annotation) in (tuple, Sequence)
         annotation = get_args(annotation)[0] if is_list else get_origin(annotation) or annotation
         form, classes = _FORMS.get(annotation, ("", (object,)))
-        items = (value if isinstance(value, tuple | list) else [None]) if is_list else [value]
+        items: Sequence[Any] = (value if isinstance(value, tuple | list) else [None]) if is_list else [value]
         if not all(isinstance(item, classes) and not (annotation is int and isinstance(item, bool)) for item in items):
             raise InvalidArgumentError(f"The attribute '{name}' must be {'a list, each item ' * is_list}{form}")
         if annotation is int and not all(-(2**63) <= item < 2**63 for item in items):
