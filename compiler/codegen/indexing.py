@@ -106,6 +106,7 @@ class Lanes:
     count: int = 1
     mask: Reg | None = None
     guard: Reg | None = None
+    square: tuple[str, int] | None = None  # This is step n of `count` that are taken at once from the named register.
 
     @property
     def key(self) -> Hashable:
@@ -182,6 +183,10 @@ def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
 def _load_apart(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
     count, mask, guard = lanes.count, lanes.mask, lanes.guard
     if mask is None and guard is None and not flat.is_scattered:
+        corner, row = lanes.square or ("", 0)
+        if sum(factor for reg, factor in flat.terms if reg.ref == corner) == 1 and isinstance(flat.step, int):
+            starts = [(flat + (lane * flat.step - row)).address(start, ty) for lane in range(count)]
+            return _transposed([address.load(ty.times(count), unchanging=True) for address in starts])[row]
         if flat.step == -1:
             backwards = (flat + (1 - count)).address(start, ty).load(ty.times(count), unchanging=True)
             return backwards.shuffle(range(count - 1, -1, -1))
@@ -202,6 +207,19 @@ def _load_apart(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
         offsets = llvm.vector([lane * flat.step for lane in range(count)], I32 if abs(flat.step) < 1 << 20 else I64)
         addresses = flat.address(start, ty).at(offsets, ty)
     return addresses.load(ty.times(count), mask, unchanging=True)
+
+
+def _transposed(rows: list[Reg]) -> list[Reg]:
+    """Each round interleaves the first half of the rows with the second. The steps of a square share all of it."""
+    count, half, function = len(rows), len(rows) // 2, llvm.current()
+    key = _transposed, *(row.ref for row in rows)
+    if key not in function.memo:
+        zips = [[first + lane // 2 + lane % 2 * count for lane in range(count)] for first in (0, half)]
+        for _ in range(count.bit_length() - 1):
+            rows = [a.shuffle(lanes, b) for a, b in zip(rows, rows[half:]) for lanes in zips]
+        function.remember(key, rows)
+    turned: list[Reg] = function.memo[key]
+    return turned
 
 
 def store(start: Reg, flat: Index, value: Reg, lanes: Lanes) -> None:

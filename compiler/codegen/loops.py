@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tflower.compiler.codegen import indexing, llvm, scalars
@@ -13,12 +14,13 @@ from tflower.compiler.codegen.launch import Inside, Site, scaled
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, runs
-from tflower.compiler.ir.nodes import Block, Op, Value
+from tflower.compiler.ir.nodes import Block, Dim, Op, Value
 
 _ENOUGH_TASKS = 16
 _CHUNK = 4096
 """Elements of the innermost loop in a task, where the outer loops give too few tasks."""
 _MOST_TAPS_TOGETHER = 80
+_LONGEST_TURNED = 16
 _UNROLLED_CYCLES = 4000
 _LONGEST_UNROLLED = 160
 """Instructions for each element: a longer body hides latency by itself, and would be slow to compile."""
@@ -41,6 +43,11 @@ def _needed(root: Value) -> list[Op]:
             found[op] = None
             pending += op.operands
     return list(found)
+
+
+def _static_product(sizes: Iterable[Dim]) -> int:
+    """0 if a size waits for run time."""
+    return math.prod(size if isinstance(size, int) else 0 for size in sizes)
 
 
 def cost_of(ops: Sequence[Op]) -> int:
@@ -74,22 +81,23 @@ class _Stage(NamedTuple):
         return runs(axes, lambda a, b: not a < self.axis <= b and walker.joins(self.value, a, b))
 
     def together(self, loops: Sequence[Sequence[int]]) -> int:
-        """How many steps of the last loop but one to take at once. Windows that overlap then share their loads."""
-        windows = [
-            op
-            for op in self.ops
-            if op.kind is p.WINDOW and op.result.rank == self.value.rank + len(op.attrs["strides"])
-        ]
-        if len(loops) < 2 or len(loops[-2]) > 1 or not windows or self.is_by_rows or vector_width(self.ops) == 1:
+        """How many steps of the last loop but one to take at once.
+
+        Windows that overlap then share their loads, and a transpose turns whole squares in registers.
+        """
+        ops = self.ops
+        sizes = [_static_product(self.value.shape[axis] for axis in group) for group in loops[-2:]]
+        if len(loops) < 2 or not sizes[0] or self.is_by_rows or (width := vector_width(ops)) == 1:
             return 1
-        size, first, count = self.value.shape[loops[-2][0]], windows[0].attrs["axis"], len(windows[0].attrs["strides"])
-        taps = windows[0].result.shape[first + count :][:count]
-        if not all(isinstance(dim, int) for dim in (size, *taps)) or math.prod(taps) > LARGEST_UNROLLED:
-            return 1
-        most = min(
-            _MOST_TAPS_TOGETHER // max(math.prod(taps), 1), llvm.current().unit.target.vector_registers // 4, size
-        )
-        return min(range(1, max(most, 1) + 1), key=lambda n: -(-size // n) * (n + 2))
+        for op in ops:
+            if op.kind is p.WINDOW and op.result.rank == self.value.rank + (count := len(op.attrs["strides"])):
+                taps = _static_product(op.result.shape[op.attrs["axis"] + count :][:count])
+                registers = llvm.current().unit.target.vector_registers
+                most = min(_MOST_TAPS_TOGETHER // taps, registers // 4, sizes[0]) if 0 < taps <= LARGEST_UNROLLED else 1
+                return min(range(1, most + 1), key=lambda n: -(-sizes[0] // n) * (n + 2))
+        turns = any(op.kind is p.TRANSPOSE and op.attrs["order"][-1] != op.result.rank - 1 for op in ops)
+        is_plain = cost_of(ops) <= _LONGEST_TURNED and not any(op.kind is p.REDUCE for op in ops)
+        return width if turns and is_plain and min(sizes) >= width and width <= 16 else 1
 
     def emit(
         self,
@@ -103,19 +111,25 @@ class _Stage(NamedTuple):
         """Run `loops` from `index`, the last only over `innermost` elements if that is given."""
         sizes = [elements.extent(self.value, group) for group in loops]
         together, counts = self.together(loops), sizes[:-1]
+        is_dense = together > 1 and not any(op.kind is p.PAD for op in self.ops)  # Every step reads memory.
         if together > 1:
             counts[-1] = llvm.ceil_divide(sizes[-2], together)
         with indexing.loop_nest(counts) as outer:
             if together > 1:  # The last group moves back over the one before, so that it is whole too.
                 last_start = sizes[-2] - together
-                outer[-1] = indexing.below(llvm.minimum(outer[-1].value() * together, last_start), last_start + 1)
+                start = llvm.minimum(outer[-1].value() * together, last_start)
+                outer[-1] = indexing.below(start if start.number is None else llvm.freeze(start), last_start + 1)
             for group, step in zip(loops, outer):
                 index[group[-1]] = step
 
             def body(step: Index, lanes: Lanes) -> None:
                 first = [step if loops and axis == loops[-1][-1] else i for axis, i in enumerate(index)]
                 others = [[i + n if a == loops[-2][-1] else i for a, i in enumerate(first)] for n in range(1, together)]
-                results = [(place, elements.at(self.value, place, lanes)) for place in (first, *others)]
+                corner = outer[-1].terms[0][0].ref if together == lanes.count > 1 and is_dense else None
+                results = [
+                    (place, elements.at(self.value, place, replace(lanes, square=(corner, n)) if corner else lanes))
+                    for n, place in enumerate((first, *others))
+                ]
                 for place, element in results:
                     flat = elements.flat_index(self.result, place, skipped)
                     indexing.store(address, flat, scalars.to_memory(element), lanes)
@@ -124,7 +138,7 @@ class _Stage(NamedTuple):
                 return body(ZERO, Lanes())
             last = loops[-1][-1]
             is_scalar = self.is_by_rows or bool(long_axes(self.result.shape[last + 1 :]))
-            width, unroll = (1, 1) if is_scalar else (elements.width, elements.unroll)
+            width, unroll = (1, 1) if is_scalar else (elements.width, elements.unroll if together == 1 else 1)
             indexing.vector_loop(index[last], sizes[-1] if innermost is None else innermost, width, unroll, body)
 
 

@@ -318,11 +318,10 @@ def DOT(
 @_primitive(arity=1, cost=2)
 def PACK(site: Site, x: Array, *, batch: int) -> Array:
     """[batch..., depth..., columns] as [batch..., panels, depth..., width], filled up with zeros."""
-    result, width = np.zeros(site.shape, x.dtype), site.shape[-1]
-    for number, panel in enumerate(np.moveaxis(result, batch, 0)):
-        part = x[..., number * width : (number + 1) * width]
-        panel[..., : part.shape[-1]] = part
-    return result
+    panels, width = site.shape[batch], site.shape[-1]
+    if missing := panels * width - x.shape[-1]:
+        x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, missing)])
+    return np.moveaxis(x.reshape(*x.shape[:-1], panels, width), -2, batch)  # A view: weights are copied only once.
 
 
 @_primitive(arity=1, cost=2)
