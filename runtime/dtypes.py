@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import importlib
+from functools import cached_property
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -23,14 +24,19 @@ class DType:
     `short` is the type's spelling in IR text.
     """
 
-    def __init__(self, number: int, name: str, short: str, kind: str, scalar: Any) -> None:
+    def __init__(self, number: int, name: str, short: str, kind: str, size: int) -> None:
         self.as_datatype_enum = number
         self.name = name
         self.short = short
         self.kind = kind
-        self.numpy: np.dtype[Any] = np.dtype(scalar)
-        self.size: int = self.numpy.itemsize
+        self.size = size
         _BY_NUMBER[number] = _BY_NAME[name] = self
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self.base_dtype is bfloat16:
+            return np.dtype(_ml_dtypes().bfloat16)
+        return np.dtype(object if self.kind == "O" else self.base_dtype.name)
 
     @property
     def as_numpy_dtype(self) -> Any:
@@ -74,16 +80,18 @@ class DType:
 
     @property
     def min(self) -> Any:
-        return self._limits().min
+        return self.limits.min
 
     @property
     def max(self) -> Any:
-        return self._limits().max
+        return self.limits.max
 
-    def _limits(self) -> Any:
+    @property
+    def limits(self) -> Any:
+        """NumPy's `finfo` or `iinfo`."""
         if self.kind not in "iuf":
             raise TypeError(f"{self.name} has no smallest or largest value")
-        limits: Any = ml_dtypes.finfo if self.kind == "f" else np.iinfo
+        limits = _ml_dtypes().finfo if self.base_dtype is bfloat16 else np.finfo if self.kind == "f" else np.iinfo
         return limits(self.numpy)
 
     def is_compatible_with(self, other: Any) -> builtins.bool:
@@ -110,33 +118,39 @@ class DType:
         return f"<dtype: '{self.name}'>"
 
 
-def _define(number: int, name: str, short: str, kind: str, scalar: Any) -> DType:
-    DType(number + REF_OFFSET, f"{name}_ref", f"{short}_ref", kind, scalar)
-    return DType(number, name, short, kind, scalar)
+def _ml_dtypes() -> Any:
+    """It takes longer to import than the whole compiler, so it waits until bfloat16 is met."""
+    return importlib.import_module("ml_dtypes")
 
 
-float32 = _define(1, "float32", "f32", "f", np.float32)
-float64 = _define(2, "float64", "f64", "f", np.float64)
-int32 = _define(3, "int32", "i32", "i", np.int32)
-uint8 = _define(4, "uint8", "u8", "u", np.uint8)
-int16 = _define(5, "int16", "i16", "i", np.int16)
-int8 = _define(6, "int8", "i8", "i", np.int8)
-string = _define(7, "string", "string", "O", object)
-complex64 = _define(8, "complex64", "c64", "c", np.complex64)
-int64 = _define(9, "int64", "i64", "i", np.int64)
-bool_ = _define(10, "bool", "bool", "b", np.bool_)
-bfloat16 = _define(14, "bfloat16", "bf16", "f", ml_dtypes.bfloat16)
-uint16 = _define(17, "uint16", "u16", "u", np.uint16)
-complex128 = _define(18, "complex128", "c128", "c", np.complex128)
-float16 = _define(19, "float16", "f16", "f", np.float16)
-resource = _define(20, "resource", "resource", "O", object)
-variant = _define(21, "variant", "variant", "O", object)
-uint32 = _define(22, "uint32", "u32", "u", np.uint32)
-uint64 = _define(23, "uint64", "u64", "u", np.uint64)
+def _define(number: int, name: str, short: str, kind: str) -> DType:
+    size = {"b": 1, "O": 8}.get(kind) or int(short.lstrip("bcfiu")) // 8
+    DType(number + REF_OFFSET, f"{name}_ref", f"{short}_ref", kind, size)
+    return DType(number, name, short, kind, size)
+
+
+float32 = _define(1, "float32", "f32", "f")
+float64 = _define(2, "float64", "f64", "f")
+int32 = _define(3, "int32", "i32", "i")
+uint8 = _define(4, "uint8", "u8", "u")
+int16 = _define(5, "int16", "i16", "i")
+int8 = _define(6, "int8", "i8", "i")
+string = _define(7, "string", "string", "O")
+complex64 = _define(8, "complex64", "c64", "c")
+int64 = _define(9, "int64", "i64", "i")
+bool_ = _define(10, "bool", "bool", "b")
+bfloat16 = _define(14, "bfloat16", "bf16", "f")
+uint16 = _define(17, "uint16", "u16", "u")
+complex128 = _define(18, "complex128", "c128", "c")
+float16 = _define(19, "float16", "f16", "f")
+resource = _define(20, "resource", "resource", "O")
+variant = _define(21, "variant", "variant", "O")
+uint32 = _define(22, "uint32", "u32", "u")
+uint64 = _define(23, "uint64", "u64", "u")
 
 ALL = tuple(dtype for dtype in _BY_NUMBER.values() if not dtype.is_ref)
 BY_SHORT_NAME = {dtype.short: dtype for dtype in _BY_NUMBER.values()}
-_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype.kind != "O"}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype.kind != "O" and dtype is not bfloat16}
 _BY_NAME.update(half=float16, float=float32, double=float64)
 
 
@@ -153,7 +167,7 @@ def as_dtype(value: Any) -> DType:
         found = float32
     elif isinstance(value, np.dtype | type):
         numpy = np.dtype(value)
-        found = string if numpy.kind in "OSU" else _BY_NUMPY.get(numpy if numpy.isnative else numpy.newbyteorder())
+        found = string if numpy.kind in "OSU" else _BY_NUMPY.get(numpy) or _BY_NAME.get(numpy.name)
     if found is None:
         raise TypeError(f"Cannot convert {value!r} to a dtype that tflower has")
     return found

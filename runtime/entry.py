@@ -44,6 +44,7 @@ class Program:
         if _has_objects((*site.operands, *site.results)):
             function = _with_objects(callback, site, state.objects)
             accept, takes_scalars = tuple, False
+        state.support.introduce((*site.operands, *site.results))
         binding = abi.Binding(id(function), id(accept), takes_scalars)
         self._kept += [binding, function, accept]
         return ctypes.addressof(binding)

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from ctypes import c_bool, c_int64, c_void_p
 from typing import Any
 
@@ -52,8 +52,6 @@ def _python_table() -> abi.Python:
     numpy_table = ctypes.cast(open_capsule(np._core._multiarray_umath._ARRAY_API, None), ctypes.POINTER(c_void_p))  # type: ignore[attr-defined]
     for name, place in abi.NUMPY_FUNCTIONS.items():
         setattr(table, name, numpy_table[place])
-    for dtype in dtypes.ALL:
-        table.descriptors[dtype.as_datatype_enum] = id(native_dtype(dtype))
     return table
 
 
@@ -64,7 +62,8 @@ class Support:
         def routine(name: str, result: Any, *params: Any) -> Any:
             return ctypes.PYFUNCTYPE(result, *params)(address_of(name))
 
-        routine("python_connect", None, c_void_p)(ctypes.byref(_python_table()))
+        self._table, self._connect = _python_table(), routine("python_connect", None, c_void_p)
+        self.introduce(())
         self.trampoline = address_of("python_trampoline")
         self.list_new = routine("list_new", c_void_p, c_int64)
         self.list_get = routine("list_get", None, c_void_p, c_int64, c_void_p)
@@ -77,6 +76,12 @@ class Support:
         after_fork = routine("after_fork", None, c_void_p)
         os.register_at_fork(after_in_child=lambda: after_fork(self.pool))
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # Workers read the pool until the process ends.
+
+    def introduce(self, found: Iterable[DType]) -> None:
+        """Let the trampoline make arrays of these dtypes."""
+        for dtype in found:
+            self._table.descriptors[dtype.as_datatype_enum] = id(native_dtype(dtype))
+        self._connect(ctypes.byref(self._table))
 
     def function(self, entry: Array) -> Callable[..., Any]:
         """The built-in function for an array that holds an `abi.Entry`."""

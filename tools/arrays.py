@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
 from tflower.runtime.files import translate_os_errors, write_atomically
@@ -67,7 +66,7 @@ def write_results(path: str, results: Mapping[str, Array]) -> None:
 def _storable(name: str, array: Array) -> Array:
     """NumPy's files have no bfloat16, and hold objects only as pickles."""
     if array.dtype != object:
-        return array.astype(np.float32) if array.dtype == dtypes.bfloat16.numpy else array
+        return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
     if not all(isinstance(item, bytes) for item in array.flat):
         raise UnimplementedError(f"'{name}' is a handle, which cannot be written to a file")
     return array.astype(bytes)

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
-
-import ml_dtypes
+from typing import Any
 
 from tflower.compiler.graph import FunctionGraph, Graph, Tensor, convert_to_tensor, get_default_graph, name_scope
 from tflower.runtime import dtypes
@@ -128,8 +126,7 @@ def gamma(
     with name_scope(name, "random_gamma", [shape, alpha, beta]) as scope:
         alpha, beta = convert_to_tensor(alpha, dtype, "alpha"), convert_to_tensor(1 if beta is None else beta, dtype)
         values = _seeded("RandomGamma", seed, _sizes(shape), alpha + apply("ZerosLike", beta)) / beta
-        limits = cast(Any, ml_dtypes).finfo(alpha.dtype.numpy)
-        return apply("Maximum", values, float(limits.tiny), name=scope)
+        return apply("Maximum", values, float(alpha.dtype.limits.tiny), name=scope)
 
 
 def poisson(

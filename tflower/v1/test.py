@@ -110,7 +110,7 @@ class TestCase(unittest.TestCase):
         array = np.asarray(value)
         if array.dtype.kind in "SU":
             return np.char.encode(array).astype(object) if array.dtype.kind == "U" else np.asarray(value, object)
-        return array.astype(np.float32) if array.dtype == dtypes.bfloat16.numpy else array
+        return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
     def _pairs(self, a: Any, b: Any, msg: str | None) -> Iterator[tuple[Any, Any]]:
         """Arrays of equal shapes, taken from mappings and ragged lists in step."""
