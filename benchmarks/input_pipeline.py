@@ -10,12 +10,12 @@ import argparse
 import importlib
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -58,12 +58,13 @@ def pipeline(tf, path, variant):
     return (batches.prefetch(ahead) if ahead else batches).make_one_shot_iterator().get_next()
 
 
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+def resident_megabytes():
+    """Not the peak, which is set by compiling and would hide a slow leak."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 def measure(module, path, variant, elements):
-    """Elements a second, a sum over the elements, and the peak memory after a tenth of them and after all."""
+    """Elements a second, a sum over the elements, and the memory after a tenth of them and after all."""
     tf = importlib.import_module(module)
     count, total, early = max(elements // BATCH, 1), 0.0, 0.0
     with tf.Graph().as_default(), tf.Session() as session:
@@ -74,9 +75,9 @@ def measure(module, path, variant, elements):
         for step in range(count):
             signals, labels, names = session.run(batch)
             total += float(signals[:, 0] @ labels) + len(names[0])
-            early = peak_megabytes() if step == count // 10 else early
+            early = resident_megabytes() if step == count // 10 else early
         rate = count * BATCH / (time.perf_counter() - start)
-    return {"rate": rate, "total": total, "early": early, "late": peak_megabytes()}
+    return {"rate": rate, "total": total, "early": early, "late": resident_megabytes()}
 
 
 def measure_apart(python, module, path, variants, elements):
@@ -110,7 +111,9 @@ def compare(options, path):
 
 def stays_flat(path, elements):
     (result,) = measure_apart(sys.executable, "tflower.v1", path, ["prefetched"], elements).values()
-    print(f"peak memory: {result['early']:.1f} MB after {elements // 10:,} elements, {result['late']:.1f} MB after all")
+    print(
+        f"resident memory: {result['early']:.1f} MB after {elements // 10:,} elements, {result['late']:.1f} MB after all"
+    )
     return result["late"] - result["early"] <= MOST_GROWTH
 
 
