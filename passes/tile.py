@@ -4,7 +4,7 @@ Constant weights are packed here, whatever the options say of folding: it is the
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 from tflower.compiler import core
@@ -42,7 +42,7 @@ def _tile(target: Target, op: Op) -> Value | None:
     is_across = weights is None and _is_transposed(b)
     if count == 1 or (is_across and _estimate(rows) == 1):
         return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
-    is_dense = a.defined_by(p.WINDOW) is None and a.defined_by(p.SLICE) is None and not _is_transposed(a)
+    is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in _views(a)) and not _is_transposed(a)
     run = None if not all(isinstance(size, int) for size in inner) else 0 if is_dense or len(rows) < 2 else rows[-1]
     height, breadth = _best_tile(
         target,
@@ -74,11 +74,13 @@ def _constant(x: Value) -> Array | None:
 
 def _is_transposed(x: Value) -> bool:
     """Whether neighbours along the last axis lie apart in memory."""
-    while x.op and x.op.kind.traits & Trait.VIEW and x.binder is None:
-        if x.op.kind is p.TRANSPOSE and x.op.attrs["order"][-1] != x.rank - 1:
-            return True
+    return any(view.kind is p.TRANSPOSE and view.attrs["order"][-1] != view.result.rank - 1 for view in _views(x))
+
+
+def _views(x: Value) -> Iterator[Op]:
+    while x.op and x.op.kind.traits & Trait.VIEW:
+        yield x.op
         x = x.op.operand
-    return False
 
 
 def _as_reduction(a: Value, b: Value, batch: int, depth: int) -> Value:

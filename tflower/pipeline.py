@@ -26,6 +26,7 @@ from tflower.passes.lower import Axis, is_lowered, lower
 from tflower.passes.prune import prune
 from tflower.passes.simplify import simplify
 from tflower.passes.split import split_reductions
+from tflower.passes.split_depth import split_depths
 from tflower.passes.tile import tile_products
 from tflower.passes.unbox import unbox_callbacks
 from tflower.runtime.dtypes import Array
@@ -72,6 +73,7 @@ class Pipeline:
             "unbox": unbox_callbacks,
             "simplify": simplify,
             "split": split_reductions,
+            "split-depth": split_depths,
             "tile": partial(tile_products, target=self.target),
             "hoist": hoist,
             "contract": contract,
@@ -109,7 +111,7 @@ class Pipeline:
         """Changes a core module in place."""
         if _is_fused(module):
             return self._run(module, "fuse prune")
-        return self._run(module, "split tile cse prune hoist contract prune fuse prune fuse-rows")
+        return self._run(module, "split-depth split tile cse prune hoist contract prune fuse prune fuse-rows")
 
     def to_llvm(self, module: Module, *, linkage: str = "", profile: bool = False) -> Emitted:
         unit = Unit(self.target)

@@ -7,12 +7,13 @@ that follow the product are applied as the tile is stored.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from tflower.compiler.codegen import indexing, llvm, scalars
 from tflower.compiler.codegen.elements import Elements
 from tflower.compiler.codegen.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.launch import Inside, Site, scaled
-from tflower.compiler.codegen.llvm import Reg
+from tflower.compiler.codegen.llvm import I8, I64, Reg
 from tflower.compiler.codegen.loops import cost_of
 from tflower.compiler.core.axes import runs
 from tflower.compiler.ir.nodes import Block, Op, Trait, Value
@@ -27,9 +28,13 @@ _LINE = 64
 _CHAINS = 8
 """Independent sums that keep the multiply-add units busy."""
 _LONGEST_UNROLLED_EPILOGUE = 24
+_MOST_SINGLE_ROWS = 2
+"""Up to this many rows are quicker one by one than as a tile that repeats them."""
 
 
 class _Product:
+    """What all the tiles of one product have in common."""
+
     def __init__(self, region: Block, dot: Op) -> None:
         self.region, self.dot = region, dot
         self.a, self.b = dot.operands
@@ -41,6 +46,7 @@ class _Product:
         self.width = min(llvm.current().unit.target.vector_bytes // self.ty.size, self.breadth & -self.breadth)
 
     def launch(self, site: Site, output: Reg) -> None:
+        """A task is a tile. They go block by block, and within a block of rows, panel by panel."""
         batches = [site.size(dim) for dim in self.a.shape[: self.batch]]
         rows, depth = (product([site.size(self.a.shape[a]) for a in axes]) for axes in (self.row_axes, self.depth_axes))
         columns = site.size(self.dot.result.shape[-1])
@@ -51,17 +57,13 @@ class _Product:
         cycles = scaled(product([*batches, tiles, panels, depth + 4]), vectors * max(self.height / 2, 1.5))
 
         def body(inside: Inside, task: Reg) -> None:
-            elements = Elements(self.region.ops, inside, self.width)
             *batch, outer, panel, inner = indexing.unflatten(task, [inside(count) for count in counts])
-            tile = outer.value() * inside(block) + inner.value()
-            with llvm.when(tile < inside(tiles)):
-                places = self._rows(tile, inside(rows))
-                lanes = self._columns(panel, inside(columns))
-                first_row = indexing.flat_index(batch, [inside(size) for size in batches]) * inside(rows)
-                if (self.dot.result.static_size or 0) * self.ty.size >= _SMALLEST_PREFETCHED_RESULT:
-                    self._prefetch_results(elements, [first_row + place for place in places], panel, inside(output))
-                sums = self._accumulate(elements, batch, places, panel, lanes, inner, block.number)
-                self._store(elements, sums, [first_row + place for place in places], panel, lanes, inside(output))
+            first = (outer.value() * inside(block) + inner.value()) * self.height
+            earlier = indexing.flat_index(batch, [inside(size) for size in batches]) * inside(rows)
+            elements = Elements(self.region.ops, inside, self.width)
+            tile = _Tile(self, elements, inside(output), batch, earlier, panel, inner, inside(block))
+            with llvm.when(first < inside(rows)):
+                self._cover(tile, first, inside(rows))
 
         site.launch(product(counts), cycles, body)
 
@@ -74,7 +76,7 @@ class _Product:
         source = self.a
         while source.op and source.op.operands:
             source = source.op.operand
-        reuse = max((self.a.static_size or 1) / (source.static_size or 1), 1) if self.a.static_size else 1
+        reuse = max((self.a.static_size or 1) / (source.static_size or 1), 1)  # Windows overlap.
         most = max(int(_BLOCK_BYTES * reuse) // max(self.height * depth.number * self.ty.size, 1), 8)
         if tiles.number is None:
             return llvm.minimum(tiles, most)
@@ -83,140 +85,152 @@ class _Product:
             blocks += blocks % 2
         return llvm.ceil_divide(tiles, max(blocks, 1))
 
-    def _rows(self, tile: Reg, rows: Reg) -> list[Index]:
+    def _cover(self, tile: _Tile, first: Reg, rows: Reg) -> None:
         """The last tile repeats rows that are done already, which is quicker than leaving them out."""
-        first = tile * self.height
-        if rows.number is None or rows.number < self.height:
-            return [Index.of(llvm.minimum(first + row, rows - 1)) for row in range(self.height)]
-        if rows.number % self.height:
-            first = llvm.minimum(first, rows - self.height)
-        return [Index.of(first) + row for row in range(self.height)]
 
-    def _columns(self, panel: Index, columns: Reg) -> list[Lanes]:
+        def clamped() -> None:
+            tile.compute([Index.of(llvm.minimum(first + row, rows - 1)) for row in range(self.height)])
+
+        def one_by_one() -> None:
+            with llvm.loop(first, rows) as row:
+                replace(tile, block=llvm.const(1)).compute([Index.of(row)])
+
+        fixed = product([size for size in (self.a.shape[axis] for axis in self.row_axes) if isinstance(size, int)])
+        if rows.number is not None and rows.number >= self.height:
+            start = llvm.minimum(first, rows - self.height) if rows.number % self.height else first
+            tile.compute([Index.of(start) + row for row in range(self.height)])
+        elif rows.number is None and fixed.number <= _MOST_SINGLE_ROWS < self.height:
+            llvm.branch(rows - first <= _MOST_SINGLE_ROWS, one_by_one, clamped)
+        else:
+            clamped()
+
+
+@dataclass
+class _Tile:
+    product: _Product
+    elements: Elements
+    output: Reg
+    batch: list[Index]
+    earlier_rows: Index  # Of the batches before this one.
+    panel: Index
+    number: Index  # Its place among the tiles of its block,
+    block: Reg  # and how many those are.
+
+    def compute(self, rows: list[Index]) -> None:
+        result_rows = [self.earlier_rows + row for row in rows]
+        if (self.product.dot.result.static_size or 0) * self.product.ty.size >= _SMALLEST_PREFETCHED_RESULT:
+            self._prefetch_results(result_rows)
+        lanes = self._lanes()
+        self._store(self._accumulate(rows, lanes), result_rows, lanes)
+
+    def _lanes(self) -> list[Lanes]:
         """For each vector of the tile, which lanes exist."""
-        starts = range(0, self.breadth, self.width)
-        if (columns % self.breadth).number == 0:
-            return [Lanes(self.width) for _ in starts]
-        left = columns if (columns <= self.breadth).number else columns - panel.value() * self.breadth
-        return [indexing.first_lanes(self.width, left - start) for start in starts]
+        breadth, width = self.product.breadth, self.product.width
+        columns = self.elements.size(self.product.dot.result.shape[-1])
+        left = columns if (columns <= breadth).number else columns - self.panel.value() * breadth
+        is_even = (columns % breadth).number == 0
+        return [indexing.first_lanes(width, width if is_even else left - start) for start in range(0, breadth, width)]
 
-    def _index(self, elements: Elements, value: Value, axes: Sequence[int], row: Index) -> list[Index]:
+    def _column(self, vector: int) -> Index:
+        return Index.of(vector * self.product.width, int(self.product.width > 1))
+
+    def _index(self, value: Value, axes: Sequence[int], row: Index) -> list[Index]:
         """The index, over `axes`, of a row that counts through all of them."""
-        groups = runs(
-            [axis for axis in axes if value.shape[axis] != 1], lambda a, b: elements.walker.joins(value, a, b)
+        elements, height = self.elements, self.product.height
+        groups = runs([a for a in axes if value.shape[a] != 1], lambda a, b: elements.walker.joins(value, a, b))
+        sizes, rows = (
+            [elements.extent(value, g) for g in groups],
+            elements.extent(self.product.a, self.product.row_axes),
         )
-        sizes = [elements.extent(value, group) for group in groups]
         if len(groups) <= 1:
             steps = [row]
-        elif all((size % self.height).number == 0 for size in (sizes[-1], elements.extent(self.a, self.row_axes))):
-            *steps, last = indexing.unflatten((row + -(row.offset % self.height)).value(), sizes)
-            steps.append(last + row.offset % self.height)  # The tile lies within one run of the last axis.
+        elif (sizes[-1] % height).number == (rows % height).number == 0:
+            *steps, last = indexing.unflatten((row + -(row.offset % height)).value(), sizes)
+            steps.append(last + row.offset % height)  # The tile lies within one run of the last axis.
         else:
             steps = indexing.unflatten(row.value(), sizes)
         placed = {group[-1]: step for group, step in zip(groups, steps)}
         return [placed.get(axis, ZERO) for axis in axes]
 
-    def _accumulate(
-        self,
-        elements: Elements,
-        batch: list[Index],
-        places: list[Index],
-        panel: Index,
-        lanes: list[Lanes],
-        tile: Index,
-        tiles: int | None,
-    ) -> list[list[Reg]]:
-        a, b, walker = self.a, self.b, elements.walker
-        shift = self.batch + self.is_packed - self.depth_axes.start  # From a depth axis of `a` to that of `b`.
-        long = [axis for axis in self.depth_axes if a.shape[axis] != 1]
-        groups = runs(long, lambda i, j: walker.joins(a, i, j) and walker.joins(b, i + shift, j + shift))
-        sizes = [elements.extent(a, group) for group in groups] or [llvm.const(1)]
-        rows = [self._index(elements, a, self.row_axes, place) for place in places]
-        chains = next(
-            n for n in (4, 2, 1) if n == 1 or (n * len(rows) * len(lanes) <= _CHAINS and (sizes[-1] % n).number == 0)
-        )
-        zero = llvm.const(0, self.ty.times(self.width))
-        sums = [[[llvm.Variable(zero) for _ in lanes] for _ in rows] for _ in range(chains)]
+    def _accumulate(self, places: list[Index], lanes: list[Lanes]) -> list[list[Reg]]:
+        of, elements, walker = self.product, self.elements, self.elements.walker
+        shift = of.batch + of.is_packed - of.depth_axes.start  # From a depth axis of `a` to that of `b`.
+        long = [axis for axis in of.depth_axes if of.a.shape[axis] != 1]
+        groups = runs(long, lambda i, j: walker.joins(of.a, i, j) and walker.joins(of.b, i + shift, j + shift))
+        sizes = [elements.extent(of.a, group) for group in groups] or [llvm.const(1)]
+        rows = [self._index(of.a, of.row_axes, place) for place in places]
+        spare = _CHAINS // (len(rows) * len(lanes))
+        chains = next((n for n in (4, 2) if n <= spare and (sizes[-1] % n).number == 0), 1)
+        zero = llvm.const(0, of.ty.times(of.width))
+        sums = [[[llvm.Variable(zero) for _ in range(chains)] for _ in lanes] for _ in rows]
         with indexing.loop_nest([*sizes[:-1], sizes[-1] // chains]) as (*outer, last):
-            if self.is_packed and tiles and 1 < tiles <= _MOST_PREFETCHING_TILES and b.static_size:
-                self._prefetch(
-                    elements, [*batch, panel], indexing.flat_index([*outer, last * chains], sizes), tile, tiles
-                )
-            for chain, totals_by_row in enumerate(sums):
+            self._prefetch_panel(indexing.flat_index([*outer, last * chains], sizes))
+            for chain in range(chains):
                 placed = {group[-1]: step for group, step in zip(groups, (*outer, last * chains + chain))}
-                depth = [placed.get(axis, ZERO) for axis in self.depth_axes]
-                rights = [self._right(elements, batch, depth, panel, n, one) for n, one in enumerate(lanes)]
-                for row, totals in zip(rows, totals_by_row):
-                    left = elements.at(a, [*batch, *row, *depth], Lanes())
+                depth = [placed.get(axis, ZERO) for axis in of.depth_axes]
+                rights = [self._right(depth, vector, active) for vector, active in enumerate(lanes)]
+                for row, totals in zip(rows, sums):
+                    left = elements.at(of.a, [*self.batch, *row, *depth], Lanes())
                     for right, total in zip(rights, totals):
-                        total.set(llvm.multiply_add(left, right, total.get()))
-        return [
-            [sum((chain[row][n].get() for chain in sums[1:]), sums[0][row][n].get()) for n in range(len(lanes))]
-            for row in range(len(rows))
-        ]
+                        total[chain].set(llvm.multiply_add(left, right, total[chain].get()))
+        return [[sum((more.get() for more in rest), one.get()) for one, *rest in totals] for totals in sums]
 
-    def _prefetch(self, elements: Elements, panel: list[Index], step: Index, tile: Index, tiles: int) -> None:
+    def _right(self, depth: list[Index], vector: int, lanes: Lanes) -> Reg:
+        of, column = self.product, self._column(vector)
+        if of.is_packed:
+            return self.elements.at(of.b, [*self.batch, self.panel, *depth, column], Lanes(of.width))
+        return self.elements.at(of.b, [*self.batch, *depth, self.panel * of.breadth + column], lanes)
+
+    def _prefetch_panel(self, step: Index) -> None:
         """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them."""
-        size = elements.extent(self.b, range(len(panel), self.b.rank)).number * self.ty.size
-        stride = -(-self.breadth * self.ty.size // tiles)
-        start = elements.address(self.b, [*panel, *[ZERO] * (self.depth + 1)])
-        for line in range(0, stride, _LINE):
-            llvm.prefetch((tile * (size // tiles) + step * stride + (size + line)).address(start, llvm.I8))
-
-    def _prefetch_results(self, elements: Elements, rows: list[Index], panel: Index, output: Reg) -> None:
-        """What the tile will be stored over, and the residual that is added to it, arrive while it is summed."""
-        (result,) = self.region.results
-        read = {operand for op in self.region.ops if op.kind.traits & Trait.ELEMENTWISE for operand in op.operands}
-        residuals = [x for x in self.region.params if x in read and x.shape == result.shape]
-        for x, start in [(result, output), *((x, elements.address(x, [ZERO] * x.rank)) for x in residuals)]:
-            for row in rows:
-                first = (row * elements.size(result.shape[-1]) + panel * self.breadth) * x.dtype.size
-                for line in range(0, self.breadth * x.dtype.size, _LINE):
-                    llvm.prefetch((first + line).address(start, llvm.I8))
-
-    def _right(
-        self, elements: Elements, batch: list[Index], depth: list[Index], panel: Index, vector: int, lanes: Lanes
-    ) -> Reg:
-        column = Index.of(vector * self.width, int(self.width > 1))
-        if self.is_packed:
-            return elements.at(self.b, [*batch, panel, *depth, column], Lanes(self.width))
-        return elements.at(self.b, [*batch, *depth, panel * self.breadth + column], lanes)
-
-    def _store(
-        self,
-        elements: Elements,
-        sums: list[list[Reg]],
-        rows: list[Index],
-        panel: Index,
-        lanes: list[Lanes],
-        output: Reg,
-    ) -> None:
-        (result,) = self.region.results
-        assert result.op
-        root, columns = result.op.operand, elements.size(result.shape[-1])
-
-        def store(row: Index, totals: Sequence[Reg]) -> None:
-            index = self._index(elements, root, range(root.rank - 1), row)
-            for vector, (total, active) in enumerate(zip(totals, lanes)):
-                column = panel * self.breadth + Index.of(vector * self.width, int(self.width > 1))
-                elements.given = {self.dot.result: total}
-                element = scalars.to_memory(elements.at(root, [*index, column], active))
-                indexing.store(output, row * columns + column, element, active)
-            elements.given = {}
-
-        if cost_of(self.region.ops) <= _LONGEST_UNROLLED_EPILOGUE or len(rows) == 1:
-            for row, totals in zip(rows, sums):
-                store(row, totals)
+        of, tiles = self.product, self.block.number
+        if not (of.is_packed and of.b.static_size and of.b.op is None and 1 < (tiles or 0) <= _MOST_PREFETCHING_TILES):
             return
-        ty = sums[0][0].ty
-        spill, numbers = llvm.stack(len(rows) * self.breadth * ty.size), llvm.stack(8 * len(rows))
+        size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)).number * of.ty.size
+        stride = -(-of.breadth * of.ty.size // tiles)
+        start = self.elements.address(of.b, [*self.batch, self.panel, *[ZERO] * (of.depth + 1)])
+        for line in range(0, stride, _LINE):
+            llvm.prefetch((self.number * (size // tiles) + step * stride + (size + line)).address(start, I8))
+
+    def _prefetch_results(self, rows: list[Index]) -> None:
+        """What the tile will be stored over, and the residual that is added to it, arrive while it is summed."""
+        region, breadth = self.product.region, self.product.breadth
+        (result,) = region.results
+        read = {operand for op in region.ops if op.kind.traits & Trait.ELEMENTWISE for operand in op.operands}
+        residuals = [x for x in region.params if x in read and x.shape == result.shape]
+        for x, start in [(result, self.output), *((x, self.elements.address(x, [ZERO] * x.rank)) for x in residuals)]:
+            for row in rows:
+                first = (row * self.elements.size(result.shape[-1]) + self.panel * breadth) * x.dtype.size
+                for line in range(0, breadth * x.dtype.size, _LINE):
+                    llvm.prefetch((first + line).address(start, I8))
+
+    def _store(self, sums: list[list[Reg]], rows: list[Index], lanes: list[Lanes]) -> None:
+        """A long epilogue is written once, in a loop over the rows, which wait on the stack."""
+        if cost_of(self.product.region.ops) <= _LONGEST_UNROLLED_EPILOGUE or len(rows) == 1:
+            for row, totals in zip(rows, sums):
+                self._store_row(row, totals, lanes)
+            return
+        ty, breadth, width = sums[0][0].ty, self.product.breadth, self.product.width
+        spill, numbers = llvm.stack(len(rows) * breadth * ty.size), llvm.stack(8 * len(rows))
         for number, (row, totals) in enumerate(zip(rows, sums)):
-            numbers.at(number, llvm.I64).store(row.value())
+            numbers.at(number, I64).store(row.value())
             for vector, total in enumerate(totals):
-                spill.at(number * self.breadth + vector * self.width, ty).store(total)
+                spill.at(number * breadth + vector * width, ty).store(total)
         with llvm.loop(0, len(rows)) as step:
-            totals = [spill.at(step * self.breadth + n * self.width, ty).load(ty) for n in range(len(lanes))]
-            store(Index.of(numbers.at(step, llvm.I64).load(llvm.I64)), totals)
+            totals = [spill.at(step * breadth + vector * width, ty).load(ty) for vector in range(len(lanes))]
+            self._store_row(Index.of(numbers.at(step, I64).load(I64)), totals, lanes)
+
+    def _store_row(self, row: Index, totals: Sequence[Reg], lanes: list[Lanes]) -> None:
+        elements, (result,) = self.elements, self.product.region.results
+        assert result.op
+        root = result.op.operand
+        index = self._index(root, range(root.rank - 1), row)
+        for vector, (total, active) in enumerate(zip(totals, lanes)):
+            column = self.panel * self.product.breadth + self._column(vector)
+            elements.given = {self.product.dot.result: total}
+            element = scalars.to_memory(elements.at(root, [*index, column], active))
+            indexing.store(self.output, row * elements.size(result.shape[-1]) + column, element, active)
+        elements.given = {}
 
 
 def emit_product(site: Site, region: Block, dot: Op, output: Reg) -> None:

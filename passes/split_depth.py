@@ -1,0 +1,49 @@
+"""Cuts a very deep product into a batch of shallower ones, and sums them.
+
+A panel of the right operand then fits the cache, a product with few rows and columns (the gradient of a filter) still
+has tasks for every thread, and the sum is more accurate.
+"""
+
+from tflower.compiler import core
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import long_axes
+from tflower.compiler.ir.nodes import Module, Op, Value
+from tflower.compiler.ir.rewriting import rewrite
+
+_DEEPEST = 2048
+_SHALLOWEST_PART = 384
+_FEWEST_ROWS = 8
+"""With fewer, no panel is read twice."""
+
+
+def split_depths(module: Module) -> None:
+    for function in module.functions.values():
+        if any(op.kind is p.DOT for op in function.body.walk()):
+            rewrite(function.body, _split)
+
+
+def _split(op: Op) -> Value | None:
+    if op.kind is not p.DOT or "tile" in op.attrs:
+        return None
+    (a, b), batch, count = op.operands, op.attrs["batch"], op.attrs["depth"]
+    inner, rows = b.shape[batch:][:count], core.product(a.shape[batch : a.rank - count])
+    if (
+        not isinstance(depth := core.product(inner), int)
+        or depth <= _DEEPEST
+        or (isinstance(rows, int) and rows < _FEWEST_ROWS)
+    ):
+        return None
+    axis = long_axes(inner)[0]
+    size = inner[axis]
+    assert isinstance(size, int)
+    divisors = [n for n in range(2, min(size, depth // _SHALLOWEST_PART) + 1) if size % n == 0]
+    if not divisors:
+        return None
+    parts = next((n for n in divisors if depth // n <= _DEEPEST), divisors[-1])
+
+    def cut(x: Value, place: int) -> Value:
+        return core.move_axis(core.reshape(x, core.replaced(x.shape, place, parts, size // parts)), place, 0)
+
+    partial = core.dot(cut(a, a.rank - count + axis), cut(b, batch + axis), batch + 1, count)
+    again = _split(partial.op) if partial.op else None
+    return core.reduce(partial if again is None else again, "sum", [0])
