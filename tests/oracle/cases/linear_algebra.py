@@ -46,7 +46,7 @@ def solvers():
 def hard_inputs():
     yield op("MatrixDeterminant", SINGULAR)
     yield op("LogMatrixDeterminant", SINGULAR)
-    yield op("Cholesky", np.stack([-SINGULAR, np.eye(2)]))
+    yield case(op("Cholesky", np.stack([-SINGULAR, np.eye(2)])), view=np.tril)  # TensorFlow leaves the rest unset.
     for name in ("MatrixInverse", "Lu"):
         yield fails(op(name, SINGULAR))
     yield fails(op("MatrixSolve", SINGULAR, SINGULAR))
@@ -83,8 +83,9 @@ def factorisations():
     yield op("MatrixSolveLs", SINGULAR, values((2, 1), f64), array(0, f64), fast=False)
     for size, dtype in (*SQUARES, ((23, 23), f64)):
         yield case(op("SelfAdjointEigV2", values(size, dtype)), view=_eigen_view)
-    yield op("Svd", values((3, 4)), compute_uv=False)
-    yield op("SelfAdjointEigV2", values((3, 3)), compute_v=False)
+    # The outputs that were not asked for hold whatever was in TensorFlow's memory.
+    yield op("Svd", values((3, 4)), compute_uv=False)[0]
+    yield op("SelfAdjointEigV2", values((3, 3)), compute_v=False)[0]
 
 
 def tridiagonal():
