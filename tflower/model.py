@@ -15,6 +15,8 @@ from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.feeds import in_order
 from tflower.runtime.files import FilePath
+from tflower.runtime.forking import renewed_lock
+from tflower.snapshots import Snapshot
 from tflower.sources import Source, open_source
 
 PyFuncs = Mapping[str, Callable[..., Any]]
@@ -31,23 +33,41 @@ class Model:
 
         def __call__(self, *values: Any) -> Any: ...
 
-    def __init__(self, source: Source, py_funcs: PyFuncs | None, options: OptimizerOptions | None) -> None:
+    def __init__(
+        self, source: Source, py_funcs: PyFuncs | None, options: OptimizerOptions | None, saved: Snapshot | None = None
+    ) -> None:
         self.inputs: tuple[str, ...] = source.inputs
         self.outputs: tuple[str, ...] = source.outputs
-        self._source, self._options = source, OptimizerOptions.of(options)
-        module, initializer = source.module([dtypes.float32] * len(source.inputs)), source.initializer()
-        modules = [module, initializer] if initializer else [module]
+        self._source, self._options, self._saved = source, OptimizerOptions.of(options), saved
+        self._module, self._initializer = source.module([dtypes.float32] * len(source.inputs)), source.initializer()
+        self._modules = [self._module, self._initializer] if self._initializer else [self._module]
         py_funcs = dict(py_funcs or {})
-        callbacks.require_bound(py_funcs, [token for each in modules for token in tokens_of(each)])
-        self._state = State(py_funcs, source.variables(modules))
-        if initializer:
-            Executable(initializer, self._state, options)()
+        callbacks.require_bound(py_funcs, [token for module in self._modules for token in tokens_of(module)])
+        self._state = State(py_funcs, saved.variables_for(source) if saved else source.variables(self._modules))
         self._by_dtypes: dict[tuple[dtypes.DType, ...], Executable] = {}
-        self._switch_to(self._call_untyped)
-        if not source.untyped:
-            executable = Executable(module, self._state, options, unwrap=True)
-            executable.on_switch = self._switch_to
-            self._switch_to(executable)
+        self._lock, self._is_started = renewed_lock(), False
+        self._switch_to(self._call_first)
+
+    def _start(self) -> None:
+        """The init op waits for the first use, so that loading runs none of the model's code."""
+        with self._lock:
+            if self._is_started:
+                return
+            if self._initializer:
+                Executable(self._initializer, self._state, self._options)()
+            if self._saved:
+                self._saved.restore(self._state, self._source)
+            if self._source.untyped:
+                self._switch_to(self._call_untyped)
+            else:
+                executable = Executable(self._module, self._state, self._options, unwrap=True)
+                executable.on_switch = self._switch_to
+                self._switch_to(executable)
+            self._is_started, self._saved = True, None
+
+    def _call_first(self, *values: Any) -> Any:
+        self._start()
+        return self(*values)
 
     def _switch_to(self, function: Callable[..., Any]) -> None:
         setattr(self, "__call__", function)  # noqa: B010
@@ -68,6 +88,25 @@ class Model:
         """The results, keyed as `outputs` are, for the feeds, keyed as `inputs` are."""
         results = self(*in_order(feeds or {}, self.inputs))
         return dict(zip(self.outputs, (results,) if len(self.outputs) == 1 else results))
+
+    def apply(self, *inputs: Any, name: str = "model") -> Any:
+        """Build the model's ops on tensors, in the default `tflower.v1` graph or the function being defined.
+
+        It takes and gives what a call does, or what `run` does if it is given one dict. The applications of one `name`
+        in a graph share their variables and tables, which start as copies of the model's.
+        """
+        from tflower.v1.applying import apply_model  # Most programs never need the graph API.
+
+        self._start()
+        is_keyed = len(inputs) == 1 and isinstance(inputs[0], Mapping)
+        results = apply_model(self._source, self._state, in_order(inputs[0], self.inputs) if is_keyed else inputs, name)
+        return dict(zip(self.outputs, results)) if is_keyed else results[0] if len(results) == 1 else tuple(results)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled code stays behind: the processor may differ where the model lands."""
+        self._start()
+        saved = Snapshot.of(self._state, self._source, self._modules)
+        return Model, (self._source, self._state.py_funcs, self._options, saved)
 
     def __repr__(self) -> str:
         return f"<tflower.Model {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"

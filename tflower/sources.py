@@ -3,32 +3,41 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 import tflower.compiler.gradients  # noqa: F401  # It expands SymbolicGradient.
 from tflower.compiler.formats.model_files import StoredModel, is_ir_text, read_model
-from tflower.compiler.formats.restoration import variable_values
+from tflower.compiler.formats.restoration import VARIABLE_OPS, table_contents, variable_values
 from tflower.compiler.formats.text import decode_text
-from tflower.compiler.graph import Graph, Operation, Tensor
+from tflower.compiler.graph import Graph, Operation, Tensor, build
 from tflower.compiler.graph.endpoints import default_inputs, default_outputs, find_operation, find_tensor
 from tflower.compiler.graph.importing import graph_from_def
 from tflower.compiler.graph.translate import to_module
 from tflower.compiler.ir.nodes import CONSTANT, Module, Op, Type
+from tflower.compiler.ir.printer import print_module
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
 from tflower.runtime.feeds import position_of
-from tflower.runtime.files import FilePath, read_bytes
+from tflower.runtime.files import FilePath, read_bytes, write_atomically
 
-_VARIABLES = ("tf.Variable", "tf.VariableV2", "tf.VarHandleOp")
+Names = tuple[str, ...] | None
+VARIABLE_KINDS = {f"tf.{name}" for name in VARIABLE_OPS}
 
 
 @dataclass(frozen=True)
 class Source:
-    """`inputs` and `outputs` are spelt as the user gave them. Text has no graph, and a graph no fixed module."""
+    """`inputs` and `outputs` are spelt as the user gave them. Text has no graph, and a graph no fixed module.
+
+    A pickled one brings its assets along, but leaves the checkpoint behind.
+    """
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -59,11 +68,14 @@ class Source:
         return module
 
     def initializer(self) -> Module | None:
-        """What a SavedModel runs once, after its variables are restored."""
-        if self.graph is None or self.stored is None or not self.stored.init_ops:
+        """What runs once, after the variables are restored: it restores the tables, and then runs the init op."""
+        if self.graph is None or self.stored is None:
             return None
+        graph, contents = self.graph, table_contents(self.stored)
+        restoring = [fill_table(find_tensor(graph, name), *entries) for name, entries in contents.items()]
         targets = [find_operation(self.graph, name) for name in self.stored.init_ops]
         module = _with_paths(to_module(self.graph, list(self.assets), [], targets), list(self.assets.values()))
+        module.entry.body.ops[:0] = to_module(graph, [], [], restoring).entry.body.ops
         return module if any(op.kind.traits for op in module.walk()) else None
 
     def variables(self, modules: Sequence[Module]) -> dict[str, Array]:
@@ -71,8 +83,21 @@ class Source:
         if self.stored is None or self.stored.checkpoint is None:
             return {}
         values = variable_values(self.stored)
-        nodes = (op for module in modules for op in module.walk() if op.kind.name in _VARIABLES)
+        nodes = (op for module in modules for op in module.walk() if op.kind.name in VARIABLE_KINDS)
         return {op.attrs.get("shared_name") or op.node: values[op.node] for op in nodes if op.node in values}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.stored is None:
+            return _from_text, (print_module(self.module()), "a pickle", self.inputs, self.outputs)
+        files = {path: read_bytes(path) for path in self.stored.assets.values()}
+        stored = replace(self.stored, meta_graph=None, checkpoint=None)
+        return _unpack, (stored, files, self.inputs, self.outputs, [op.name for op in self.targets])
+
+
+def fill_table(handle: Tensor, keys: Array, values: Array) -> Operation:
+    """An op that replaces a table's entries."""
+    op: Operation = build("LookupTableImport" if handle.dtype.is_ref else "LookupTableImportV2", handle, keys, values)
+    return op
 
 
 def _with_paths(module: Module, paths: Sequence[str]) -> Module:
@@ -103,9 +128,30 @@ def open_source(
     if is_ir_text(path):
         if signature or checkpoint or targets:
             raise InvalidArgumentError("IR text has neither signatures nor checkpoints, nor ops to run by name")
-        return _from_text(path, inputs, outputs)
-    stored = read_model(path, signature=signature, checkpoint=checkpoint)
-    graph, chosen = graph_from_def(stored.graph_def), stored.signature
+        return _from_text(decode_text(read_bytes(path)) or "", os.fspath(path), inputs, outputs)
+    stored = read_model(path, signature=signature, checkpoint=checkpoint, split_constants=True)
+    return _from_stored(stored, inputs, outputs, targets)
+
+
+def _unpack(
+    stored: StoredModel, files: Mapping[str, bytes], inputs: Names, outputs: Names, targets: list[str]
+) -> Source:
+    """The assets go to a temporary folder, which lasts as long as the source does."""
+    if not files:
+        return _from_stored(stored, inputs, outputs, targets)
+    folder = tempfile.mkdtemp(prefix="tflower-assets-")
+    moved = {path: os.path.join(folder, str(number), os.path.basename(path)) for number, path in enumerate(files)}
+    stored = replace(stored, assets={name: moved[path] for name, path in stored.assets.items()})
+    weakref.finalize(stored, shutil.rmtree, folder, ignore_errors=True)
+    for path, content in files.items():
+        os.mkdir(os.path.dirname(moved[path]))
+        with write_atomically(moved[path]) as file:
+            file.write(content)
+    return _from_stored(stored, inputs, outputs, targets)
+
+
+def _from_stored(stored: StoredModel, inputs: Names, outputs: Names, targets: Sequence[str]) -> Source:
+    graph, chosen = graph_from_def(stored.graph_def, stored.constants), stored.signature
     if outputs is None and chosen is None and stored.signatures:
         raise InvalidArgumentError(f"Choose a signature among {', '.join(map(repr, stored.signatures))}")
     if outputs is None:
@@ -127,7 +173,7 @@ def open_source(
     return Source(inputs, outputs, None, stored, graph, feeds, fetches, assets, effects)
 
 
-def _names(names: Sequence[str] | None, what: str) -> tuple[str, ...] | None:
+def _names(names: Sequence[str] | None, what: str) -> Names:
     names = None if names is None else (names,) if isinstance(names, str) else tuple(names)
     if not all(isinstance(name, str) for name in names or ()):
         raise InvalidArgumentError(f"{what} must be names of tensors, not {names!r}")
@@ -142,10 +188,10 @@ def _find(graph: Graph, name: str, keys: Mapping[str, str]) -> Tensor:
         raise NotFoundError(error.message + hint) from None
 
 
-def _from_text(path: FilePath, inputs: tuple[str, ...] | None, outputs: tuple[str, ...] | None) -> Source:
+def _from_text(text: str, origin: str, inputs: Names, outputs: Names) -> Source:
     from tflower.compiler.ir.parser import parse_module  # Lark is slow to import.
 
-    module = parse_module(decode_text(read_bytes(path)) or "", os.fspath(path))
+    module = parse_module(text, origin)
     entry, body = module.entry, module.entry.body
     own_inputs = tuple(entry.inputs or (f"input_{position}" for position in range(len(body.params))))
     own_outputs = tuple(entry.outputs or (f"output_{position}" for position in range(len(body.results))))

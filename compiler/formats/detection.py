@@ -6,9 +6,11 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from tflower.compiler.formats.large_constants import split_constants
 from tflower.compiler.formats.text import decode_text, parse_text_proto
 from tflower.compiler.formats.wire import Cursor
 from tflower.runtime import protos
+from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import DataLossError, InvalidArgumentError
 from tflower.runtime.files import FilePath, read_bytes
 
@@ -65,7 +67,19 @@ def reject_foreign_file(head: bytes, path: str) -> None:
 
 def parse_model_file(path: str) -> Any:
     """The GraphDef, MetaGraphDef or SavedModel in a binary or text file."""
-    data = read_bytes(path)
+    return _parse(read_bytes(path), path)
+
+
+def parse_model_file_sparingly(path: str) -> tuple[Any, dict[str, Array]]:
+    """As `parse_model_file`, but the values of a binary GraphDef's large Const nodes come apart, by node."""
+    data, constants = split_constants(path)
+    if not constants:
+        return _parse(data, path), {}
+    graph_def = _try_parse(protos.GraphDef, data)
+    return (parse_model_file(path), {}) if graph_def is None else (graph_def, constants)
+
+
+def _parse(data: bytes, path: str) -> Any:
     if not data.strip():
         raise InvalidArgumentError(f"'{path}' is empty; expected {_EXPECTED}")
     text = decode_text(data)

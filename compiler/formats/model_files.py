@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from google.protobuf.message import DecodeError
 
 from tflower.compiler.formats.checkpoint_paths import checkpoint_files, confine, find_checkpoint
-from tflower.compiler.formats.detection import is_ir_text, parse_model_file
+from tflower.compiler.formats.detection import is_ir_text, parse_model_file, parse_model_file_sparingly
+from tflower.compiler.formats.trainability import trainable_nodes
 from tflower.runtime import protos
+from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import DataLossError, InvalidArgumentError, NotFoundError
 from tflower.runtime.files import FilePath, translate_os_errors
 
@@ -47,6 +49,8 @@ class StoredModel:
     init_ops: tuple[str, ...] = ()  # The nodes to run once, after the variables have been restored.
     assets: Mapping[str, str] = field(default_factory=dict)  # The absolute path to feed each of these tensors.
     checkpoint: str | None = None
+    trainable: frozenset[str] | None = None  # The nodes of the variables to train, if the model says.
+    constants: Mapping[str, Array] = field(default_factory=dict, repr=False)  # See `read_model`.
 
     @property
     def signature(self) -> Signature | None:
@@ -59,21 +63,24 @@ def read_model(
     signature: str | None = None,
     tags: str | Iterable[str] | None = None,
     checkpoint: FilePath | None = None,
+    split_constants: bool = False,
 ) -> StoredModel:
     """Reads a model file, binary or text, or a SavedModel's folder.
 
     `tags` choose among the graphs of a SavedModel. `checkpoint` takes the place of the model's own: the variables
-    folder of a SavedModel, or the checkpoint beside a MetaGraph that is named as it is.
+    folder of a SavedModel, or the checkpoint beside a MetaGraph that is named as it is. With `split_constants`,
+    large Const nodes may have their values in `constants`, and not in `graph_def`.
     """
     path = os.fspath(path)
     if os.path.isdir(path):
         path = _model_file_in(path)
     elif not os.path.exists(path) and os.path.isfile(f"{path}.meta"):
         path += ".meta"  # A saver's prefix is how TensorFlow 1 programs name a model.
-    message = parse_model_file(path)
+    message, constants = parse_model_file_sparingly(path) if split_constants else (parse_model_file(path), {})
     prefix = None if checkpoint is None else find_checkpoint(checkpoint)
     if isinstance(message, protos.GraphDef):
-        return StoredModel("graphdef", message, signature_key=_choose_signature({}, signature), checkpoint=prefix)
+        key = _choose_signature({}, signature)
+        return StoredModel("graphdef", message, signature_key=key, checkpoint=prefix, constants=constants)
 
     folder = os.path.dirname(path) or os.curdir
     if isinstance(message, protos.SavedModel):
@@ -101,6 +108,7 @@ def read_model(
         _init_ops(meta_graph),
         _assets(meta_graph, folder),
         prefix,
+        trainable_nodes(meta_graph),
     )
 
 

@@ -50,12 +50,12 @@ def variable_values(stored: StoredModel) -> Mapping[str, Array]:
 
 def table_contents(stored: StoredModel) -> dict[str, tuple[Array, Array]]:
     """The keys and values that the saver hands LookupTableImport for each mutable table, by the name of its node."""
-    if stored.checkpoint is None or not (tables := _trace(stored).tables):
+    if stored.checkpoint is None or not any("HashTable" in node.op for node in stored.graph_def.node):
         return {}
     read = read_checkpoint(stored.checkpoint).read
     return {
         name: (read(keys.key, keys.shape_and_slice), read(values.key, values.shape_and_slice))
-        for name, (keys, values) in tables.items()
+        for name, (keys, values) in _trace(stored).tables.items()
     }
 
 

@@ -21,16 +21,20 @@ from tflower.compiler.graph.tensors import Tensor
 from tflower.compiler.ir.nodes import Trait
 from tflower.compiler.ops.table import Argument
 from tflower.runtime import dtypes, protos
+from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, OpError, ResourceExhaustedError
 
 _LAST_WITHOUT_SCALAR_PLACEHOLDERS = 21  # Up to this GraphDef version, an empty shape means an unknown one.
 _LONGEST_LIST = 1 << 20
 
 
-def graph_from_def(graph_def: protos.GraphDef) -> Graph:
-    """A new graph. It refers to `graph_def`, which must not change afterwards."""
+def graph_from_def(graph_def: protos.GraphDef, constants: Mapping[str, Array] | None = None) -> Graph:
+    """A new graph. It refers to `graph_def`, which must not change afterwards.
+
+    `constants` are the values of those Const nodes that do not hold their own.
+    """
     graph = Graph()
-    import_nodes(graph, graph_def)
+    import_nodes(graph, graph_def, constants=constants)
     return graph
 
 
@@ -39,6 +43,7 @@ def import_nodes(
     graph_def: protos.GraphDef,
     rename: Callable[[str], str] = str,
     replacements: Mapping[str, Tensor | Operation] | None = None,
+    constants: Mapping[str, Array] | None = None,
 ) -> dict[str, Operation]:
     """Add a GraphDef's nodes and functions, and return the ops by their old names.
 
@@ -47,7 +52,7 @@ def import_nodes(
     producer = graph_def.versions.producer or graph_def.version
     graph.producer = min(graph.producer, producer)
     _store_functions(graph.library, graph_def.library, producer)
-    return _Reader(graph, producer, replacements or {}).read(graph_def.node, rename)
+    return _Reader(graph, producer, replacements or {}).read(graph_def.node, rename, constants)
 
 
 class _Reader:
@@ -57,13 +62,20 @@ class _Reader:
         self.replacements = replacements
         self.ops: dict[str, Operation] = {}
 
-    def read(self, nodes: Iterable[protos.NodeDef], rename: Callable[[str], str] = str) -> dict[str, Operation]:
+    def read(
+        self,
+        nodes: Iterable[protos.NodeDef],
+        rename: Callable[[str], str] = str,
+        constants: Mapping[str, Array] | None = None,
+    ) -> dict[str, Operation]:
         edges: dict[Operation, list[str]] = {}
         for node in nodes:
             if node.name in self.ops:
                 raise InvalidArgumentError(f"Node '{node.name}' is not unique: two nodes have that name")
             op = self.ops[node.name] = Operation(self.graph, node.op, rename(node.name), {})
             op.encoded, op.device = node.attr, node.device
+            if constants and node.name in constants:
+                op.stated["value"] = constants[node.name]
             edges[op] = list(node.input)
         order = self._sorted(edges)
         closing = []

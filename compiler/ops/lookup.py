@@ -25,12 +25,13 @@ def _table(
     value_shape: ShapeAttr = _SCALAR,
     shared_name: str = "",
 ) -> Value:
-    """TensorFlow's dense tables reserve keys for empty and deleted slots. Here they only give the keys' shape."""
+    """TensorFlow's dense tables reserve keys for empty and deleted slots. They also give the keys' shape."""
     key_shape = tuple(core.static_ints(core.vector(special_keys[0].shape), "The keys' shape")) if special_keys else ()
     core.require(value_shape.dims is not None and None not in value_shape.dims, "value_shape must be fully known")
     attrs: dict[str, Any] = {"name": shared_name or current().node, "is_shared": is_shared, "is_mutable": is_mutable}
     attrs |= {"key_dtype": key_dtype, "value_dtype": value_dtype, "key_shape": key_shape}
-    return core.host_call("Table", [], [Type(dtypes.resource, ())], True, value_shape=value_shape.dims, **attrs)[0]
+    attrs["value_shape"] = value_shape.dims
+    return core.host_call("Table", special_keys, [Type(dtypes.resource, ())], True, **attrs)[0]
 
 
 for _name, _inputs in (

@@ -15,6 +15,7 @@ from tflower.runtime.host.strings import as_bytes, as_text
 from tflower.runtime.host.table import Host, handle, host_op
 
 _LINE_NUMBER, _WHOLE_LINE = -1, -2
+_PREFIX = "table:"
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Table:
     key_shape: tuple[int, ...]
     value_shape: tuple[int, ...]
     is_mutable: bool
+    reserved: Sequence[Any] = ()  # The keys that mark a dense table's empty and deleted slots.
     is_filled: bool = False
     entries: dict[Any, Any] = field(default_factory=dict)
 
@@ -82,10 +84,20 @@ def _table(reference: Array) -> Table:
     return table
 
 
+def tables_in(host: Host) -> dict[str, Table]:
+    return {table.name: table for table in list(host.resources.values()) if isinstance(table, Table)}
+
+
+def put_table(host: Host, table: Table) -> None:
+    """In the place of any other of its name."""
+    host.resources[_PREFIX + table.name] = table
+
+
 @host_op("Table")
-def open_table(host: Host, *, name: str, is_shared: bool, **kind: Any) -> Array:
+def open_table(host: Host, *reserved: Array, name: str, is_shared: bool, **kind: Any) -> Array:
     new = Table(name, **kind)
-    table = host.resource(f"table:{name}", lambda: new) if is_shared else new
+    new.reserved = [new.keys_of(key)[0][0] for key in reserved]
+    table = host.resource(_PREFIX + name, lambda: new) if is_shared else new
     if (table.key_dtype, table.value_dtype) != (new.key_dtype, new.value_dtype):
         raise InvalidArgumentError(f"The table '{name}' exists with other dtypes")
     return handle(table)
@@ -106,7 +118,14 @@ def find(host: Host, reference: Array, keys: Array, default: Array) -> Array:
 
 @host_op("TableFill")
 def fill(host: Host, reference: Array, keys: Array, values: Array) -> None:
-    _table(reference).fill(_table(reference).pairs(keys, values))
+    table = _table(reference)
+    if table.reserved and keys.ndim == values.ndim == 2:  # TensorFlow stores a dense table's slots, each as a row.
+        keys, values = _from_rows(keys, table.key_shape), _from_rows(values, table.value_shape)
+    table.fill([pair for pair in table.pairs(keys, values) if pair[0] not in table.reserved])
+
+
+def _from_rows(rows: Array, shape: tuple[int, ...]) -> Array:
+    return rows.reshape(len(rows), *shape) if rows.shape[1] == math.prod(shape) else rows
 
 
 @host_op("TableInsert")
@@ -127,7 +146,10 @@ def size(host: Host, reference: Array) -> Array:
 
 @host_op("TableExport")
 def export(host: Host, reference: Array) -> tuple[Array, Array]:
-    table = _table(reference)
+    return entries_of(_table(reference))
+
+
+def entries_of(table: Table) -> tuple[Array, Array]:
     entries = dict(table.readable())
     keys = np.array(list(entries), table.key_dtype.numpy).reshape(len(entries), *table.key_shape)
     return keys, table.values_of(list(entries.values()), (len(entries),))

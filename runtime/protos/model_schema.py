@@ -70,7 +70,10 @@ MESSAGES = {
     "MetaGraphDef.MetaInfoDef": """
         1 meta_graph_version string, 2 stripped_op_list OpList, 4 tags string[], 5 tensorflow_version string,
         6 tensorflow_git_version string, 7 stripped_default_attrs bool, 8 function_aliases string->string""",
-    "SavedObjectGraph": "",  # Only its presence matters: it marks a SavedModel of TensorFlow 2.
+    "SavedObjectGraph": "1 nodes SavedObject[], 2 concrete_functions string->SavedConcreteFunction",
+    "SavedObject": "7 variable SavedVariable",
+    "SavedVariable": "3 trainable bool",
+    "SavedConcreteFunction": "2 bound_inputs int32[]",
     "CollectionDef": """
         1 kind.node_list NodeList, 2 kind.bytes_list BytesList, 3 kind.int64_list Int64List,
         4 kind.float_list FloatList, 5 kind.any_list AnyList""",

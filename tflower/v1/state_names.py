@@ -5,6 +5,7 @@ from tflower.v1 import initializers as initializers
 from tflower.v1 import io as io
 from tflower.v1 import lookup as lookup
 from tflower.v1 import random as random
+from tflower.v1 import saved_model as saved_model
 from tflower.v1 import train as train
 from tflower.v1.assignment import *
 from tflower.v1.io import *
