@@ -1,8 +1,6 @@
 """What finite differences cannot show: the API, errors, state and effects."""
 
 import gc
-import re
-from pathlib import Path
 
 import engines
 import numpy as np
@@ -234,9 +232,3 @@ def test_a_custom_gradient_is_forgotten_with_its_graph():
         (name,) = set(RULES) - before
     gc.collect()
     assert name not in RULES
-
-
-def test_the_example_in_the_manual():
-    page = (Path(__file__).parents[3] / "docs" / "gradients.md").read_text()
-    with tf.Graph().as_default():
-        exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})

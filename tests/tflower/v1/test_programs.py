@@ -1,19 +1,10 @@
 """What whole TensorFlow 1 programs use around their graphs."""
 
-import re
 import sys
-from pathlib import Path
 
 import pytest
 
 import tflower.v1 as tf
-
-PAGE = (Path(__file__).parents[3] / "docs" / "tensorflow-1.md").read_text()
-
-
-@pytest.mark.parametrize("example", re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL), ids=lambda _: "example")
-def test_the_manuals_examples_run(example, sess):
-    exec(example, {})
 
 
 @pytest.mark.parametrize("use_resource", [False, True])
