@@ -1,0 +1,151 @@
+"""Branches, loops, and the variables that live across them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+from tflower.compiler.codegen.llvm.types import I64, PTR, Ty
+from tflower.compiler.codegen.llvm.units import Scope
+from tflower.compiler.codegen.llvm.values import (
+    Number,
+    Reg,
+    as_reg,
+    const,
+    current,
+    instruction,
+    pure,
+    statement,
+    unify,
+)
+
+
+def stack(size: int | Reg, alignment: int = 64) -> Reg:
+    """The address of `size` bytes in the function's frame."""
+    if isinstance(size, Reg):
+        return instruction(f"alloca i8, {size}, align {alignment}", PTR)
+    function = current()
+    address = Reg(PTR, function.fresh("%s"))
+    function.prologue.append(f"{address.ref} = alloca [{size} x i8], align {alignment}")
+    return address
+
+
+class Variable:
+    """A register that can be assigned again."""
+
+    def __init__(self, start: Number | Ty) -> None:
+        function = current()
+        self.ty = start if isinstance(start, Ty) else as_reg(start).ty
+        self._address = Reg(PTR, function.fresh("%s"))
+        function.prologue.append(f"{self._address.ref} = alloca {self.ty}")
+        if not isinstance(start, Ty):
+            self.set(start)
+
+    def get(self) -> Reg:
+        return instruction(f"load {self.ty}, {self._address}", self.ty)
+
+    def set(self, value: Number) -> None:
+        reg = value.splat(self.ty.lanes) if isinstance(value, Reg) else const(value, self.ty)
+        statement(f"store {reg}, {self._address}")
+
+
+def label() -> str:
+    return current().fresh("b")
+
+
+def jump(target: str) -> None:
+    _terminate(f"br label %{target}")
+
+
+def return_(value: Reg | None = None) -> None:
+    _terminate("ret void" if value is None else f"ret {value}")
+
+
+def _terminate(text: str) -> None:
+    function = current()
+    if function.is_open:
+        function.lines.append(text)
+    function.is_open = False
+
+
+def place(name: str) -> None:
+    """Start the block of this label; the one before falls into it."""
+    jump(name)
+    statement(f"{name}:")
+    current().is_open = True
+
+
+def jump_if(condition: Reg, target: str, rarely: bool = False) -> None:
+    onward = label()
+    weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
+    _terminate(f"br {condition}, label %{target}, label %{onward}{weights}")
+    place(onward)
+
+
+@contextmanager
+def scope(preheader: list[str] | None = None) -> Iterator[None]:
+    """What is computed inside is not offered for use afterwards."""
+    function = current()
+    function.scopes.append(Scope(preheader))
+    yield
+    for key in function.scopes.pop().keys:
+        function.memo.pop(key, None)
+
+
+@contextmanager
+def when(condition: Reg, rarely: bool = False) -> Iterator[None]:
+    inside, after = label(), label()
+    jump_if(condition, inside, rarely)
+    jump(after)
+    place(inside)
+    with scope():
+        yield
+    place(after)
+
+
+def branch(condition: Reg, if_true: Callable[[], object], if_false: Callable[[], object]) -> None:
+    after = label()
+    with when(condition):
+        if_true()
+        jump(after)
+    with scope():
+        if_false()
+    place(after)
+
+
+@contextmanager
+def forever() -> Iterator[str]:
+    """Repeat the body until it jumps to the label that this gives."""
+    top, after = label(), label()
+    place(top)
+    with scope():
+        yield after
+    jump(top)
+    place(after)
+
+
+@contextmanager
+def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
+    """Python's `range`. A loop that is known to run once is no loop."""
+    first, end = unify(start, stop)
+    if first.number is not None and end.number is not None and 0 < end.number - first.number <= step:
+        yield first
+        return
+    function, counter, top, after = current(), Variable(first), label(), label()
+    is_empty = first >= end
+    if is_empty.number != 0:
+        jump_if(is_empty, after)
+    with nullcontext() if is_empty.number == 0 else scope():
+        preheader: list[str] = []
+        function.lines = []
+        function.chunks += [preheader, function.lines]
+        place(top)
+        with scope(preheader):
+            index = counter.get()
+            if first.number is not None and end.number is not None:
+                function.ranges[index.ref] = range(first.number, end.number, step)
+            yield index
+            following = pure(f"add nsw {index}, {step}", I64)
+            counter.set(following)
+            jump_if(following < end, top)
+    place(after)

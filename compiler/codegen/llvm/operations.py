@@ -1,0 +1,70 @@
+"""Instructions and intrinsics that no operator of a register stands for."""
+
+from __future__ import annotations
+
+from tflower.compiler.codegen.llvm.types import BOOL, I8, I32, VOID
+from tflower.compiler.codegen.llvm.values import (
+    Number,
+    Reg,
+    as_reg,
+    call,
+    const,
+    pure,
+    pure_call,
+    unify,
+)
+
+
+def select(condition: Reg, if_true: Number, if_false: Number) -> Reg:
+    a, b = unify(if_true, if_false)
+    lanes = max(a.ty.lanes, condition.ty.lanes)
+    if condition.number is not None:
+        return (a if condition.number else b).splat(lanes)
+    return pure(f"select {condition}, {a.splat(lanes)}, {b.splat(lanes)}", a.ty.times(lanes))
+
+
+def intrinsic(name: str, *numbers: Number) -> Reg:
+    """A pure intrinsic whose operands and result have one type."""
+    regs = unify(*numbers)
+    return pure_call(f"llvm.{name}.{regs[0].ty.suffix}", regs[0].ty, *regs)
+
+
+def minimum(a: Number, b: Number) -> Reg:
+    """Of floats: `b` if either is NaN, which is one instruction."""
+    x, y = unify(a, b)
+    return select(x < y, x, y)
+
+
+def maximum(a: Number, b: Number) -> Reg:
+    x, y = unify(a, b)
+    return select(x > y, x, y)
+
+
+def multiply_add(a: Number, b: Number, c: Number) -> Reg:
+    """`a * b + c`, rounded once where the target can."""
+    x, y, z = unify(a, b, c)
+    return intrinsic("fmuladd", x, y, z) if x.ty.kind == "f" else x * y + z
+
+
+def any_lane(mask: Reg) -> Reg:
+    return mask if mask.ty.lanes == 1 else pure_call(f"llvm.vector.reduce.or.{mask.ty.suffix}", BOOL, mask)
+
+
+def freeze(x: Reg) -> Reg:
+    return pure(f"freeze {x}", x.ty)
+
+
+def ceil_divide(a: Number, b: Number) -> Reg:
+    return (as_reg(a) + (b - 1)) // b
+
+
+def copy_bytes(destination: Reg, source: Reg, count: Number) -> None:
+    call("llvm.memcpy.p0.p0.i64", VOID, destination, source, count, const(False, BOOL))
+
+
+def clear_bytes(destination: Reg, count: Number) -> None:
+    call("llvm.memset.p0.i64", VOID, destination, const(0, I8), count, const(False, BOOL))
+
+
+def prefetch(address: Reg, level: int = 2) -> None:
+    call("llvm.prefetch.p0", VOID, address, const(0, I32), const(4 - level, I32), const(1, I32))

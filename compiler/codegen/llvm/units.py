@@ -1,0 +1,124 @@
+"""Modules and functions in the making."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from tflower.compiler.codegen.llvm.types import PTR, VOID, Ty
+from tflower.compiler.codegen.llvm.values import (
+    CURRENT,
+    Reg,
+    statement,
+)
+from tflower.compiler.codegen.target import Target
+
+
+class Unit:
+    """An LLVM module in the making."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.declarations: dict[str, str] = {}
+        self._definitions: dict[str, str] = {}
+        self._shared: dict[Hashable, str] = {}
+
+    def __str__(self) -> str:
+        declared = (text for name, text in self.declarations.items() if name not in self._definitions)
+        return "\n".join([*self._definitions.values(), *declared, ""])
+
+    def _share(self, stem: str, before: str, after: str) -> str:
+        if (before, after) not in self._shared:
+            name = self._shared[before, after] = f"{stem}.{len(self._shared)}"
+            self._definitions[name] = f"{before}@{name}{after}"
+        return self._shared[before, after]
+
+    def string(self, text: str | bytes) -> Reg:
+        """The address of a constant that ends in a zero byte."""
+        data = (text.encode(errors="replace") if isinstance(text, str) else text) + b"\0"
+        escaped = re.sub(rb"[^ !#-[\]-~]", lambda match: b"\\%02X" % match[0][0], data).decode()
+        return Reg(PTR, "@" + self._share("text", "", f' = private constant [{len(data)} x i8] c"{escaped}"'))
+
+    def zeroed(self, name: str, size: int) -> Reg:
+        """The address of a global that starts as zeros."""
+        self._definitions[name] = f"@{name} = internal global [{size} x i8] zeroinitializer, align 64"
+        return Reg(PTR, f"@{name}")
+
+    def reserved(self, name: str, size: int, section: str, linkage: str = "") -> Reg:
+        """The address of a constant in a section of its own, whose bytes are filled in once it is object code."""
+        room = f"[{size} x i8] zeroinitializer"  # Unless it is said to be set from outside, loads of it fold to zero.
+        self._definitions[name] = (
+            f'@{name} = {linkage} externally_initialized constant {room}, section "{section}", align 64'
+        )
+        return Reg(PTR, f"@{name}")
+
+    def has(self, name: str) -> bool:
+        return name in self._definitions
+
+    @contextmanager
+    def function(
+        self, name: str, result: Ty, params: Sequence[Ty], linkage: str = "", attributes: str = "", shared: bool = False
+    ) -> Iterator[Function]:
+        """Define a function. A shared one has distinct pointers, and `name` is only the stem of what it is called."""
+        function = Function(self, name, params)
+        function.attributes = attributes
+        token = CURRENT.set(function)
+        try:
+            yield function
+            if function.is_open:
+                statement("ret void" if result == VOID else "unreachable")
+        finally:
+            CURRENT.reset(token)
+        listed = ", ".join(f"ptr noalias {p.ref}" if shared and p.ty == PTR else str(p) for p in function.params)
+        body = "\n  ".join(line for chunk in function.chunks for line in chunk)
+        before, after = f"define {linkage} {result} ", f"({listed}) nounwind {function.attributes} {{\n  {body}\n}}"
+        if shared:
+            function.name = self._share(name, before, after)
+        else:
+            self._definitions[name] = f"{before}@{name}{after}"
+
+
+@dataclass
+class Scope:
+    """`preheader` is where the invariants of a loop go; nothing is lifted out of a scope that has none."""
+
+    preheader: list[str] | None = None
+    keys: list[Hashable] = field(default_factory=list)
+
+
+class Function:
+    def __init__(self, unit: Unit, name: str, params: Sequence[Ty]) -> None:
+        self.unit = unit
+        self.name = name
+        self.attributes = ""
+        self.params = [Reg(ty, f"%p{position}") for position, ty in enumerate(params)]
+        self.prologue: list[str] = []
+        self.lines: list[str] = []
+        self.chunks = [self.prologue, self.lines]
+        self.is_open = True
+        self.scopes = [Scope()]
+        self.depths: dict[str, int] = {}  # Of the scope that defines each register.
+        self.ranges: dict[str, range] = {}  # Of the registers that are known to stay within one.
+        self.memo: dict[Hashable, Any] = {}  # What was computed on every path to here.
+        self._count = 0
+
+    @property
+    def address(self) -> Reg:
+        return Reg(PTR, f"@{self.name}")
+
+    def load_on_entry(self, param: Reg, offset: int, ty: Ty) -> Reg:
+        address, result = self.fresh("%s"), Reg(ty, self.fresh("%s"))
+        self.prologue.append(f"{address} = getelementptr i8, {param}, i64 {offset}")
+        self.prologue.append(f"{result.ref} = load {ty}, ptr {address}, align 8")
+        return result
+
+    def fresh(self, stem: str) -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def remember(self, key: Hashable, value: Any, depth: int = -1) -> None:
+        self.memo[key] = value
+        self.scopes[depth].keys.append(key)
