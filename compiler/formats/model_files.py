@@ -20,6 +20,7 @@ DEFAULT_SIGNATURE = "serving_default"
 DEFAULT_TAGS = frozenset({"serve"})
 
 _MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+_HUB_SIGNATURE = "default"
 _INIT_SIGNATURE = "__saved_model_init_op"
 _TRAIN_SIGNATURE = "__saved_model_train_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")  # Each includes those after it.
@@ -134,9 +135,11 @@ def _choose_meta_graph(saved_model: protos.SavedModel, tags: str | Iterable[str]
     if tags is None and len(graphs) == 1:
         return graphs[0]
     wanted = DEFAULT_TAGS if tags is None else frozenset(tags.split(",") if isinstance(tags, str) else tags)
-    for graph in graphs:
-        if set(graph.meta_info_def.tags) == wanted:
-            return graph
+    by_tags = {frozenset(graph.meta_info_def.tags): graph for graph in reversed(graphs)}
+    if wanted in by_tags:
+        return by_tags[wanted]
+    if tags is None and frozenset() in by_tags:  # A TF Hub module tags only its graph for training.
+        return by_tags[frozenset()]
     present = ", ".join(str(sorted(graph.meta_info_def.tags)) for graph in graphs)
     raise NotFoundError(f"The SavedModel has no graph with the tags {sorted(wanted)}; it has {present}")
 
@@ -145,7 +148,7 @@ def _choose_signature(signatures: Mapping[str, Signature], key: str | None) -> s
     if key is None:
         if len(signatures) == 1:
             return next(iter(signatures))
-        return DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in signatures else None
+        return next((key for key in (DEFAULT_SIGNATURE, _HUB_SIGNATURE) if key in signatures), None)
     if key not in signatures:
         present = ", ".join(map(repr, signatures)) or "none"
         raise NotFoundError(f"The model has no signature '{key}'; it has {present}")

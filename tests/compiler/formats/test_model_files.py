@@ -152,6 +152,13 @@ def test_choosing_by_tags(tmp_path):
         read_model(tmp_path, tags=["train"])
 
 
+def test_a_hub_module_opens_for_inference(tmp_path):
+    save(tmp_path, meta_graph("training", tags=["train"]), meta_graph("default", "features", tags=[]))
+    assert read_model(tmp_path).signature_key == "default"
+    with pytest.raises(errors.NotFoundError, match="no graph with the tags"):
+        read_model(tmp_path, tags=["serve"])
+
+
 def test_the_main_op_stands_for_the_table_initializers(tmp_path):
     collections = {"table_initializer": {"node_list": {"value": ["a", "b"]}}}
     assert read_model(save(tmp_path, meta_graph(collection_def=collections))).init_ops == ("a", "b")
