@@ -113,6 +113,13 @@ def bind(
     return Callback(token, py_funcs[token], results)
 
 
+def as_py_funcs(py_funcs: Mapping[str, Callable[..., Any]] | None) -> dict[str, Callable[..., Any]]:
+    """A checked copy of what the user gave."""
+    if py_funcs is not None and not (isinstance(py_funcs, Mapping) and all(map(callable, py_funcs.values()))):
+        raise errors.InvalidArgumentError(f"py_funcs must be a dict from tokens to functions, not {py_funcs!r}")
+    return dict(py_funcs or {})
+
+
 def require_bound(py_funcs: Mapping[str, Callable[..., Any]], tokens: Sequence[str]) -> None:
     missing = [token for token in dict.fromkeys(tokens) if token not in py_funcs]
     if missing:

@@ -74,6 +74,8 @@ def position_of(name: str, names: Sequence[str], what: str) -> int:
 
 
 def in_order(feeds: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
+    if not isinstance(feeds, Mapping):
+        raise InvalidArgumentError(f"The feeds must be a dict with the keys {_listed(names)}, not {type(feeds)}")
     placed = {position_of(name, names, "input"): value for name, value in feeds.items()}
     if len(placed) < len(feeds):
         raise InvalidArgumentError(f"An input is fed twice among {_listed(feeds)}")

@@ -53,7 +53,7 @@ class Library:
 
     def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Array]:
         """The results, keyed as `outputs` are, for the feeds, keyed as `inputs` are."""
-        results = self(*in_order(feeds or {}, self.inputs))
+        results = self(*in_order({} if feeds is None else feeds, self.inputs))
         return dict(zip(self.outputs, (results,) if len(self.outputs) == 1 else results))
 
     def __repr__(self) -> str:
@@ -70,7 +70,7 @@ def load_library(path: FilePath, py_funcs: Mapping[str, Callable[..., Any]] | No
     A library is native code: load only those that you trust.
     """
     file = Container(read_bytes(path), os.fspath(path))
-    manifest, py_funcs = file.manifest(), dict(py_funcs or {})
+    manifest, py_funcs = file.manifest(), callbacks.as_py_funcs(py_funcs)
     code = _load_code(file, manifest)
     tokens = [site.token for part in manifest.parts for site in part.description.callbacks]
     callbacks.require_bound(py_funcs, [token for token in tokens if not token.startswith(callbacks.HOST_PREFIX)])

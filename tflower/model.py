@@ -41,7 +41,7 @@ class Model:
         self._source, self._options, self._saved = source, OptimizerOptions.of(options), saved
         self._module, self._initializer = source.module([dtypes.float32] * len(source.inputs)), source.initializer()
         self._modules = [self._module, self._initializer] if self._initializer else [self._module]
-        py_funcs = dict(py_funcs or {})
+        py_funcs = callbacks.as_py_funcs(py_funcs)
         callbacks.require_bound(py_funcs, [token for module in self._modules for token in tokens_of(module)])
         self._state = State(py_funcs, saved.variables_for(source) if saved else source.variables(self._modules))
         self._by_dtypes: dict[tuple[dtypes.DType, ...], Executable] = {}
@@ -86,7 +86,7 @@ class Model:
 
     def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Array]:
         """The results, keyed as `outputs` are, for the feeds, keyed as `inputs` are."""
-        results = self(*in_order(feeds or {}, self.inputs))
+        results = self(*in_order({} if feeds is None else feeds, self.inputs))
         return dict(zip(self.outputs, (results,) if len(self.outputs) == 1 else results))
 
     def apply(self, *inputs: Any, name: str = "model") -> Any:

@@ -38,6 +38,8 @@ class OptimizerOptions:
         """From anything with these fields, such as the message in a `ConfigProto`. None means L1 with inlining."""
         if options is None:
             return OptimizerOptions(do_function_inlining=True)
+        if not all(hasattr(options, field.name) for field in fields(OptimizerOptions)):
+            raise InvalidArgumentError(f"options must be tflower.OptimizerOptions, not {options!r}")
         return OptimizerOptions(**{field.name: getattr(options, field.name) for field in fields(OptimizerOptions)})
 
     @property

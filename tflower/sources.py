@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +27,7 @@ from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
 from tflower.runtime.feeds import position_of
 from tflower.runtime.files import FilePath, read_bytes, write_atomically
+from tflower.runtime.shelves import Shelf
 
 Names = tuple[str, ...] | None
 VARIABLE_KINDS = {f"tf.{name}" for name in VARIABLE_OPS}
@@ -84,7 +85,11 @@ class Source:
             return {}
         values = variable_values(self.stored)
         nodes = (op for module in modules for op in module.walk() if op.kind.name in VARIABLE_KINDS)
-        return {op.attrs.get("shared_name") or op.node: values[op.node] for op in nodes if op.node in values}
+        names = {op.attrs.get("shared_name") or op.node: op.node for op in nodes if op.node in values}
+        with Shelf() as shelf:
+            for name, node in names.items():
+                shelf.put(name, values[node])
+            return shelf.arrays()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.stored is None:
@@ -174,7 +179,8 @@ def _from_stored(stored: StoredModel, inputs: Names, outputs: Names, targets: Se
 
 
 def _names(names: Sequence[str] | None, what: str) -> Names:
-    names = None if names is None else (names,) if isinstance(names, str) else tuple(names)
+    if names is not None:
+        names = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
     if not all(isinstance(name, str) for name in names or ()):
         raise InvalidArgumentError(f"{what} must be names of tensors, not {names!r}")
     return names

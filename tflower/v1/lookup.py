@@ -55,8 +55,10 @@ class TextFileInitializer:
 
     def initialize(self, table: "_Table") -> Any:
         attrs = {key: getattr(self, key) for key in ("key_index", "value_index", "vocab_size", "delimiter")}
-        handle, offset = table.resource_handle, self.value_index_offset
-        return raw.InitializeTableFromTextFileV2(handle, self.filename, offset=offset, **attrs)
+        path = convert_to_tensor(self.filename, dtypes.string, name="asset_filepath")
+        if path.op.type == "Const":  # A SavedModel takes the file along.
+            path.graph.add_to_collection(GraphKeys.ASSET_FILEPATHS, path)
+        return raw.InitializeTableFromTextFileV2(table.resource_handle, path, offset=self.value_index_offset, **attrs)
 
 
 def _on_keys(keys: Any, dtype: DType, find: Callable[[Tensor], Tensor]) -> Any:
