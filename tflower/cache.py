@@ -26,6 +26,7 @@ from tflower.runtime.errors import OpError
 from tflower.runtime.files import write_atomically
 from tflower.runtime.guard_pages import guarded_side
 from tflower.runtime.program import aligned_bytes
+from tflower.runtime.shelves import put_back
 
 MOST_BYTES = 2 << 30
 _SUFFIX = ".tflc"
@@ -72,6 +73,7 @@ def key_of(facts: Iterable[object]) -> bytes:
             digest.update(repr((fact.dtype, fact.shape, once.shape)).encode())
             is_text = fact.dtype == object
             digest.update(repr(once.tolist()).encode() if is_text else np.ravel(once).view(np.uint8).data)
+            put_back(fact)
         else:
             digest.update(ascii(fact).encode() + b"\0")
     return digest.digest()

@@ -9,6 +9,7 @@ from tflower.compiler.codegen.llvm import Unit
 from tflower.compiler.ir.nodes import CONSTANT, ENTRY, Op, Trait
 from tflower.runtime.dtypes import Array
 from tflower.runtime.program import FIRST_BINDING, CallbackSite, Timer, aligned_bytes
+from tflower.runtime.shelves import put_back
 
 _LINE = 64
 
@@ -48,6 +49,7 @@ class Linking:
         data = aligned_bytes(self._constants_size)
         for offset, array in self._constants.values():
             data[offset : offset + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
+            put_back(array)
         return data
 
     def strings(self, array: Array) -> int:

@@ -14,6 +14,7 @@ from tflower.runtime import protos
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import DataLossError, OpError
 from tflower.runtime.files import translate_os_errors
+from tflower.runtime.shelves import Shelf
 
 LARGE_BYTES = 1 << 16
 _NODE_TAG = b"\x0a"
@@ -22,13 +23,13 @@ _LONGEST_HEAD = 11  # A tag and a length.
 
 def split_constants(path: str) -> tuple[bytes, dict[str, Array]]:
     """A file's bytes less the values of its large Const nodes, and those values by the names of the nodes."""
-    kept, constants = bytearray(), dict[str, Array]()
-    with translate_os_errors("read", path), open(path, "rb") as file:
+    kept = bytearray()
+    with translate_os_errors("read", path), open(path, "rb") as file, Shelf() as constants:
         size = os.fstat(file.fileno()).st_size
         while size > LARGE_BYTES and (length := _enter_node(file, size)) is not None:
             content = file.read(length) if length < LARGE_BYTES else _without_value(file, length, constants)
             kept += _NODE_TAG + encode_varint(len(content)) + content
-        return bytes(kept) + file.read(), constants
+        return bytes(kept) + file.read(), constants.arrays()
 
 
 def _enter_node(file: io.BufferedReader, size: int) -> int | None:
@@ -44,14 +45,14 @@ def _enter_node(file: io.BufferedReader, size: int) -> int | None:
     return length if is_whole else None
 
 
-def _without_value(file: io.BufferedReader, length: int, constants: dict[str, Array]) -> bytes:
+def _without_value(file: io.BufferedReader, length: int, constants: Shelf) -> bytes:
     """Whatever is faulty stays as it is, to be reported if a run needs it."""
     start = file.tell()
     try:
         node = protos.NodeDef.FromString(file.read(length))
         if node.op == "Const" and "value" in node.attr and node.attr["value"].HasField("tensor"):
             tensor = node.attr["value"].tensor
-            constants[node.name] = decode_tensor(tensor)
+            constants.put(node.name, decode_tensor(tensor))
             tensor.CopyFrom(protos.TensorProto(dtype=tensor.dtype, tensor_shape=tensor.tensor_shape))
             return bytes(node.SerializeToString())
     except (DecodeError, UnicodeDecodeError, OpError):
