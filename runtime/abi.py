@@ -42,11 +42,11 @@ class Run(Structure):
     """One call of a program.
 
     `bindings` is the array of pointers that the program's description lays out.
-    `poll` is asked now and then whether a loop must stop.
+    `poll` is asked now and then whether a loop must stop. `lock` is the one that `list_lock` took, or null.
     """
 
     _fields_ = [
-        *_words("*bindings *pool *poll budget last_poll *stack_floor float_mode *held *node status"),
+        *_words("*bindings *pool *poll budget last_poll *stack_floor float_mode *held *lock *node status"),
         ("details", c_int64 * MOST_DETAILS),
         ("message", c_char * MESSAGE_SIZE),
     ]

@@ -22,7 +22,6 @@ from tflower.runtime import errors
 from tflower.runtime.abi import Slot
 
 _CALLBACK_CYCLES = 4000
-_LIST_OPS = (p.BOX, p.UNBOX, p.LIST_NEW, p.LIST_COPY, p.LIST_SIZE, p.LIST_RESIZE, p.LIST_HAS, p.LIST_GET, p.LIST_SET)
 _LONGEST_BASIC_BLOCK = 256
 """Ops. Instruction selection takes more than linear time in a block's length."""
 
@@ -109,7 +108,7 @@ class _Emitter:
         elif kind is p.CHECK:
             details = [self.site.size(index) for index in op.indices]
             frame.fail_if(~frame.values[op.operand], op.attrs["code"], op.attrs["message"], *details)
-        elif kind in _LIST_OPS:
+        elif kind in stateful.LIST_OPS:
             stateful.emit_list_op(frame, op)
         elif kind in (p.CALLBACK, p.PURE_CALLBACK):
             binding = self.bindings.at(self.linking.callback(op), PTR)

@@ -12,6 +12,9 @@ from tflower.compiler.ir.nodes import Op, Value
 from tflower.runtime import errors
 from tflower.runtime.abi import Header, Tensor
 
+LIST_OPS = {p.BOX, p.UNBOX, p.LIST_NEW, p.LIST_COPY, p.LIST_SIZE, p.LIST_RESIZE}
+LIST_OPS |= {p.LIST_HAS, p.LIST_GET, p.LIST_SET, p.LIST_LOCK, p.LIST_UNLOCK}
+
 
 def _adopt_list(frame: Frame, value: Value, handle: Reg) -> None:
     frame.attempt(failures.has_memory, handle.ne(NULL))
@@ -53,6 +56,10 @@ def emit_list_op(frame: Frame, op: Op) -> None:
             frame.attempt(failures.has_memory, lists.list_resize(handle, index))
         case p.LIST_HAS:
             frame.values[op.result] = lists.list_has(handle, index)
+        case p.LIST_LOCK:
+            run.lock_list(frame.run.address, handle)
+        case p.LIST_UNLOCK:
+            run.unlock(frame.run)
         case p.LIST_SET:
             fill_unboxed(frame, slot, op.operands[1])
             frame.attempt(failures.write_slot, handle, index, slot.address, op.operands[1].dtype.size)
@@ -75,6 +82,7 @@ def emit_callback(frame: Frame, op: Op, function: Reg, user: Reg) -> None:
         tensor.data, tensor.shape, tensor.rank, tensor.dtype = NULL, NULL, 0, result.dtype.as_datatype_enum
     outputs[len(op.results)].data = frame.run.address
     counts = [llvm.const(len(values), I32) for values in (op.operands, op.results)]
+    run.unlock(frame.run)
     run.set_float_mode(frame.run.float_mode)
     status = llvm.call(function, I32, user, inputs.address, counts[0], outputs.address, counts[1])
     run.set_float_mode(run.flushing(frame.run.float_mode))

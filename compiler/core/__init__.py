@@ -23,7 +23,7 @@ from tflower.compiler.core.sizes import (
 )
 from tflower.compiler.core.state import (
     Contents, box, callback, contents, element_shape, entropy, host_call, list_copy, list_get, list_has, list_new,
-    list_resize, list_set, list_size, refine, variable,
+    list_resize, list_set, list_size, refine, updating, variable,
 )
 
 __all__ = [
@@ -39,5 +39,6 @@ __all__ = [
     "reduce", "refine", "remainder", "replaced", "require", "require_in_range", "require_rank", "reshape", "reverse",
     "round_", "same_size", "scalar", "scan", "scatter", "select", "shift_left", "shift_right", "sin", "sinh", "slice_",
     "slice_axis", "smaller", "sqrt", "stack", "static", "static_int", "static_ints", "subtract", "tan", "tanh",
-    "transpose", "uniform_value", "update", "variable", "vector", "when", "while_loop", "widen", "window", "zeros",
+    "transpose", "uniform_value", "update", "updating", "variable", "vector", "when", "while_loop", "widen", "window",
+    "zeros",
 ]

@@ -13,7 +13,7 @@ from tflower.compiler.ir.nodes import CONSTANT, INDEX, KERNEL, Block, Kind, Op, 
 from tflower.compiler.ir.verifier import expect
 
 _FIXED_RESULTS: dict[Kind, Sequence[Type]] = {
-    **dict.fromkeys((p.CHECK, p.LIST_RESIZE, p.LIST_SET), ()),
+    **dict.fromkeys((p.CHECK, p.LIST_RESIZE, p.LIST_SET, p.LIST_LOCK, p.LIST_UNLOCK), ()),
     **dict.fromkeys((p.VARIABLE, p.LIST_NEW, p.LIST_COPY), (LIST,)),
     **dict.fromkeys((p.ENTROPY, p.LIST_SIZE), (INDEX,)),
     p.LIST_HAS: (TRUTH,),

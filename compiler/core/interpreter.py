@@ -101,6 +101,8 @@ class Interpreter:
         slots: Slots = operands[0]
         is_held = 0 <= index < len(slots) and slots[index] is not None
         match op.kind:
+            case p.LIST_LOCK | p.LIST_UNLOCK:
+                return []
             case p.LIST_COPY:
                 return [list(slots)]
             case p.LIST_SIZE:

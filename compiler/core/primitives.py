@@ -361,3 +361,6 @@ LIST_HAS = _define("list_has", Trait.READS, arity=1)
 LIST_GET = _define("list_get", Trait.READS | Trait.CHECKS, arity=1)
 """Fails with `{message}` and `{code}` on an empty slot, and if the tensor is not of the result's type."""
 LIST_SET = _define("list_set", Trait.WRITES, arity=2)
+LIST_LOCK = _define("list_lock", Trait.WRITES, arity=1)
+"""Waits until no other run has the list locked. A run holds one lock, and loses it at a callback and when it ends."""
+LIST_UNLOCK = _define("list_unlock", Trait.WRITES, arity=1)

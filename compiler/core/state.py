@@ -189,6 +189,14 @@ def variable(name: str, held: Contents) -> Value:
     return handle
 
 
+@contextmanager
+def updating(handle: Value) -> Iterator[None]:
+    """No other thread's update of the variable comes between the reads and the writes in this block."""
+    _create(p.LIST_LOCK, [handle], ())
+    yield
+    _create(p.LIST_UNLOCK, [handle], ())
+
+
 def list_new(size: Dim, held: Contents) -> Value:
     require(size >= 0, "The size of a list must not be negative, but is {}", size)
     (handle,) = _create(p.LIST_NEW, (), [LIST], [size])

@@ -316,7 +316,7 @@ def _variable(op: Op, *, name: str) -> None:
     """A name is all it takes."""
 
 
-@_rule(TYPE_RULES, p.LIST_COPY, p.LIST_SIZE, p.LIST_RESIZE, p.LIST_HAS, p.LIST_SET)
+@_rule(TYPE_RULES, p.LIST_COPY, p.LIST_SIZE, p.LIST_RESIZE, p.LIST_HAS, p.LIST_SET, p.LIST_LOCK, p.LIST_UNLOCK)
 def _list(op: Op, handle: Value, *others: Value) -> None:
     expect(handle.dtype is dtypes.variant and not handle.type.shape, "A list is a variant[], not {}", handle)
 

@@ -13,7 +13,7 @@ from tflower.runtime import dtypes
 from tflower.runtime.errors import UnimplementedError
 
 _WRITES = (p.LIST_SET, p.LIST_RESIZE)
-_ON_LISTS = (*_WRITES, p.LIST_NEW, p.LIST_COPY, p.LIST_SIZE, p.LIST_HAS, p.LIST_GET)
+_ON_LISTS = (*_WRITES, p.LIST_NEW, p.LIST_COPY, p.LIST_SIZE, p.LIST_HAS, p.LIST_GET, p.LIST_LOCK, p.LIST_UNLOCK)
 
 
 def is_list(value: Value) -> bool:
@@ -156,7 +156,7 @@ class _Threading:
             self.values.replace(op.results, [core.pick(data, index)])
         elif op.kind is p.LIST_RESIZE:
             self.lists[identity] = _Slots(core.pad(data, [0, *zeros], [index, *shape]), core.pad(held, [0], [index]))
-        else:
+        elif op.kind is p.LIST_SET:
             row = core.reshape(self.values[op.operands[1]], [1, *shape])
             written = core.update(held, core.full([1], True, dtypes.bool_), [index])
             self.lists[identity] = _Slots(core.update(data, row, [index, *zeros]), written)

@@ -28,12 +28,14 @@ def _optimizer(name: str, slots: int = 0, sparse: bool = True, reference: bool =
             """The rule as a function of the variables and the gradient."""
             return lambda *tensors: rule(*tensors[:-1], *operands[count:at], tensors[-1], *operands[at + 1 :], **attrs)
 
+        @variables.atomic
         @wraps(rule)
         def dense(*operands: Value, **attrs: Any) -> None:
             tensors = [*map(variables.read, operands[:count]), operands[at]]
             message = "A variable, its slots and its gradient must have the same shape: {} vs. {}"
             _store(operands, boxes.map_elements(with_scalars(operands, attrs), tensors, message))
 
+        @variables.atomic
         @wraps(rule)
         def by_rows(*operands: Value, **attrs: Any) -> None:
             step = with_scalars([*operands[: at + 1], *operands[at + 2 :]], attrs)

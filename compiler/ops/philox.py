@@ -53,9 +53,10 @@ class Stream:
             key, high = (seed, seed2) if seed or seed2 else (core.entropy(), core.entropy())
             return [core.stack([unsigned(key), unsigned(0), unsigned(high)])]
 
-        (state,) = core.cond(core.list_has(handle, 0), lambda: [core.list_get(handle, 0)], start)
-        stream = cls(*(core.pick(state, i) for i in range(3)))
-        core.list_set(handle, 0, core.stack([stream.key, *stream.counter(unsigned(advance))]))
+        with core.updating(handle):
+            (state,) = core.cond(core.list_has(handle, 0), lambda: [core.list_get(handle, 0)], start)
+            stream = cls(*(core.pick(state, i) for i in range(3)))
+            core.list_set(handle, 0, core.stack([stream.key, *stream.counter(unsigned(advance))]))
         return stream
 
     def counter(self, offsets: Value) -> list[Value]:

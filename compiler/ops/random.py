@@ -119,6 +119,7 @@ def keyed(key: Value, counter: Value, algorithm: Value) -> Stream:
     return Stream(core.pick(key, 0), core.pick(counter, 0), core.pick(counter, 1))
 
 
+@variables.atomic
 def _of_generator(handle: Value, algorithm: Value, count: Dim) -> Stream:
     """The stream in the variable of a `tf.random.Generator`, which then moves on by `count` values."""
     _require_philox(algorithm)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from typing import Any
+from typing import Any, TypeVar
 
 from tflower.compiler import core
 from tflower.compiler.formats.attributes import ShapeAttr
@@ -14,6 +14,8 @@ from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import FailedPreconditionError, OutOfRangeError
+
+_Result = TypeVar("_Result")
 
 # A handle counts as fresh state, or two variables that differ only in their nodes' names would be merged.
 
@@ -114,6 +116,17 @@ def assign_variable(handle: Value, value: Value, *, validate_shape: bool = False
     (assign if validate_shape else write)(handle, value)
 
 
+def atomic(update: Callable[..., _Result]) -> Callable[..., _Result]:
+    """An update that reads its first variable and writes it again. Threads take turns, so that none of them is lost."""
+
+    @wraps(update)
+    def in_turn(handle: Value, *operands: Any, **attrs: Any) -> _Result:
+        with core.updating(handle):
+            return update(handle, *operands, **attrs)
+
+    return in_turn
+
+
 def returning_handle(lower: Callable[..., None]) -> Callable[..., Value]:
     """The reference form of an update, which gives back its first variable."""
 
@@ -137,13 +150,14 @@ def _accumulate(combine: Callable[[Value, Value], Value], handle: Value, value: 
 
 
 for _verb, _combine in (("Add", core.add), ("Sub", core.subtract)):
-    _lower = partial(_accumulate, _combine)
+    _lower = atomic(partial(_accumulate, _combine))
     op(f"Assign{_verb}VariableOp", "resource: resource, value: dtype ->", traits=Trait.WRITES)(_lower)
     op(f"Assign{_verb}", "ref: ref T, value: T -> output_ref: ref T", traits=Trait.WRITES)(returning_handle(_lower))
 
 
 @op("CountUpTo", "ref: ref T -> output: T", traits=Trait.WRITES)
 @op("ResourceCountUpTo", "resource: resource -> output: T", traits=Trait.WRITES)
+@atomic
 def count_up_to(handle: Value, *, limit: int) -> Value:
     count = core.refine(read(handle), ())
     core.require(count < limit, "Reached limit of {}", limit, error=OutOfRangeError)
@@ -200,15 +214,16 @@ def _scatter_nd(verb: str, handle: Value, indices: Value, updates: Value, *, bad
 
 _COMBINERS = {"Update": "replace", "Add": "sum", "Sub": "sum", "Min": "min", "Max": "max", "Mul": "product"}
 for _verb in (*_COMBINERS, "Div"):
-    _lower = partial(_scatter, _verb)
+    _lower = atomic(partial(_scatter, _verb))
     _inputs = "indices: Tindices, updates"
     op(f"ResourceScatter{_verb}", f"resource: resource, {_inputs}: dtype ->", traits=Trait.WRITES)(_lower)
     _signature = f"ref: ref T, {_inputs}: T -> output_ref: ref T"
     op(f"Scatter{_verb}", _signature, traits=Trait.WRITES)(returning_handle(_lower))
     if _verb not in ("Mul", "Div"):
-        _define(f"ScatterNd{_verb}", f"{_inputs}: T", partial(_scatter_nd, _verb))
+        _define(f"ScatterNd{_verb}", f"{_inputs}: T", atomic(partial(_scatter_nd, _verb)))
 
 
+@atomic
 @wraps(slicing.tensor_strided_slice_update)
 def _strided_slice_assign(handle: Value, *operands: Value, **masks: int) -> None:
     begin, end, strides = (core.refine(bound, (None,)) for bound in operands[:3])

@@ -355,6 +355,8 @@ STATEFUL = """
       %y = unbox %p : f32[%rows, 2]
       %seed = entropy
       %v = variable {name = "v"}
+      list_lock %v
       list_resize %v [%m]
+      list_unlock %v
       return %y, %q, %seed
     }"""

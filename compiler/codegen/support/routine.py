@@ -57,9 +57,8 @@ def count_fork() -> None:
     fork_count().store(fork_count().load(I64) + 1)
 
 
-@contextmanager
-def locked(lock: Reg) -> Iterator[None]:
-    """Hold the spin lock at this address, which is only ever held for a few instructions.
+def acquire(lock: Reg) -> None:
+    """Take the spin lock at this address, whose holder never waits for anything. Publishing 0 there frees it.
 
     Each process marks a lock in its own way, so one that was held at a `fork` is free in the child.
     """
@@ -67,5 +66,10 @@ def locked(lock: Reg) -> Iterator[None]:
     with llvm.forever() as acquired:
         llvm.jump_if(lock.atomic("xchg", mark).ne(mark), acquired)
         llvm.call("sched_yield", I32)
+
+
+@contextmanager
+def locked(lock: Reg) -> Iterator[None]:
+    acquire(lock)
     yield
     lock.publish(0)

@@ -1,10 +1,10 @@
-"""The start and end of a call: the floating-point mode, and the chance to interrupt a loop."""
+"""The start and end of a call: the floating-point mode, its lock, and the chance to interrupt a loop."""
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Reg, const
 from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.support import stack
-from tflower.compiler.codegen.support.routine import return_if, routine
+from tflower.compiler.codegen.support.routine import acquire, return_if, routine
 from tflower.runtime import errors
 from tflower.runtime.abi import Run
 
@@ -13,6 +13,8 @@ POLL_BUDGET = 1 << 22
 _POLL_NANOSECONDS = 50_000_000
 _FLUSH_X86, _FLUSH_ARM = 0x8040, 1 << 24
 _CLOCK_MONOTONIC = 1
+_LOCKS = 509
+"""Lists share these by their addresses, so a run that fails can free its lock after the list has gone."""
 
 
 def float_mode() -> Reg:
@@ -40,7 +42,7 @@ def flushing(mode: Reg) -> Reg:
 def new_run(bindings: Reg, pool: Reg, poll: Reg = NULL) -> Record:
     run = Record.on_stack(Run)
     run.bindings, run.pool, run.poll, run.budget, run.last_poll = bindings, pool, poll, POLL_BUDGET, 0
-    run.stack_floor, run.held, run.node = run.address.at(-stack.UNASKED_BYTES), NULL, NULL
+    run.stack_floor, run.held, run.lock, run.node = run.address.at(-stack.UNASKED_BYTES), NULL, NULL, NULL
     return run
 
 
@@ -49,8 +51,24 @@ def execute(run: Record, main: Reg, inputs: Record, outputs: Record) -> Reg:
     run.float_mode = mode = float_mode()
     set_float_mode(flushing(mode))
     status = llvm.call(main, I32, run.address, inputs.address, outputs.address)
+    unlock(run)
     set_float_mode(mode)
     return status
+
+
+@routine(VOID, PTR, PTR)
+def lock_list(address: Reg, handle: Reg) -> None:
+    run, locks = Record(Run, address), llvm.current().unit.zeroed("tflower.locks", 8 * _LOCKS)
+    unlock(run)
+    run.lock = lock = locks.at((handle.to(I64) >> 6) % _LOCKS, I64)
+    acquire(lock)
+
+
+def unlock(run: Record) -> None:
+    """Needed before any wait for the GIL, which a brief program keeps while it waits for the lock."""
+    with llvm.when(run.lock.ne(NULL)):
+        run.lock.publish(0)
+        run.lock = NULL
 
 
 def nanoseconds() -> Reg:
@@ -64,7 +82,7 @@ def poll(address: Reg) -> Reg:
     """A loop calls this when the run's budget is spent, and ends with any status but 0."""
     run = Record(Run, address)
     run.budget = POLL_BUDGET
-    return_if(run.poll.eq(NULL), const(errors.OK, I32))
+    return_if(run.poll.eq(NULL) | run.lock.ne(NULL), const(errors.OK, I32))
     now, before = nanoseconds(), run.last_poll
     return_if(before.ne(0) & (now - before < _POLL_NANOSECONDS), const(errors.OK, I32))
     run.last_poll = now
