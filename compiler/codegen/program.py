@@ -6,6 +6,7 @@ from typing import cast
 from tflower.compiler.codegen.functions import emit_function
 from tflower.compiler.codegen.linking import Linking
 from tflower.compiler.codegen.llvm import Unit
+from tflower.compiler.codegen.parts import in_parts
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import Module, Value
 from tflower.runtime import dtypes
@@ -21,7 +22,7 @@ def emit_program(
 ) -> tuple[Description, Array]:
     """Add the module's functions to `unit`, the entry as `symbol`, and give the bytes of the constants."""
     linking = Linking(unit, symbol, linkage, profile)
-    for function in module.functions.values():
+    for function in in_parts(module):
         emit_function(linking, function)
     entry = module.entry
     stored = {op.operands[1].dtype for op in module.walk() if op.kind is p.LIST_SET}
