@@ -19,12 +19,15 @@ lint: $(VENV)/.ready
 
 test-oracle: $(VENV)/.ready $(PEERS)/.ready
 	TFLOWER_ORACLE_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python tests/oracle
+	TFLOWER_ORACLE_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python tests/oracle/exports.py
 
 fuzz: $(VENV)/.ready
 	TFLOWER_FUZZ_COUNT=20000 $(BIN)/python -m pytest -q -n auto -k "random_programs or mutat"
 
 bench: $(VENV)/.ready $(PEERS)/.ready
-	$(BIN)/python benchmarks/run.py --peers-python $(abspath $(PEERS))/bin/python
+	mkdir -p build
+	$(BIN)/python benchmarks/run.py --peers-python $(abspath $(PEERS))/bin/python --json build/bench.json
+	$(BIN)/python benchmarks/chart.py build/bench.json build/bench.svg
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
