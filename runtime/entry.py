@@ -27,7 +27,7 @@ class Program:
     def __init__(self, description: Description, constants: Array, main: int, code: object, state: NativeState) -> None:
         self.description, self._main, self._support, self._objects = description, main, state.support, state.objects
         self.timers = np.zeros((len(description.timers), 2), np.int64)  # Nanoseconds and runs.
-        strings = state.objects.keep(np.array(description.strings, object))
+        strings = state.objects.keep(np.array(description.strings, object), is_constant=True)
         self._bindings = bindings = (ctypes.c_void_p * description.binding_count)()
         bindings[:3] = [array.ctypes.data for array in (constants, strings, self.timers)]
         self._kept: list[object] = [code, constants, strings]
@@ -60,7 +60,7 @@ class Program:
         Any other arguments go to `miss`.
         """
         unwrap = unwrap and len(self.description.outputs) == 1
-        if not self.has_objects:
+        if not self.has_objects and not self.description.keeps_objects:
             return self._native(miss, unwrap)
         native, objects, description = self._native(lambda *_: None, False), self._objects, self.description
         types, keeps = [port.dtype for port in description.inputs], description.keeps_objects
@@ -80,7 +80,11 @@ class Program:
                 objects.end_run(token)
             return miss(*arrays) if results is None else results[0] if unwrap else results
 
-        return run
+        def run_with_variables(*arrays: Any) -> Any:
+            with objects.in_use():
+                return run(*arrays)
+
+        return run_with_variables if description.variables else run
 
     def _native(self, miss: Callable[..., Any], unwrap: bool) -> Callable[..., Any]:
         description = self.description

@@ -25,8 +25,9 @@ class NativeState:
         self.py_funcs = {} if py_funcs is None else py_funcs
         self.host = Host()
         weakref.finalize(self, self.host.close)  # The host's threads would keep it alive.
-        self.objects = Objects()
-        self._variables: dict[str, Variable] = {}
+        variables: dict[str, Variable] = {}
+        self._variables = variables
+        self.objects = Objects(lambda: [handle for held in list(variables.values()) for handle in held.handles()])
         self._lock = renewed_lock()
 
     def variable(self, name: str) -> Variable:
@@ -41,13 +42,15 @@ class NativeState:
         self._write(self.variable(name), array)
 
     def _write(self, variable: Variable, array: Array) -> None:
-        variable.write(self.objects.keep(array) if array.dtype == object else array, as_dtype(array.dtype))
+        with self.objects.in_use():
+            variable.write(self.objects.keep(array) if array.dtype == object else array, as_dtype(array.dtype))
 
     def read(self, name: str, dtype: DType) -> Array | None:
         if name in self.initial:
             return self.initial[name].copy()
-        array = self.variable(name).read(dtype)
-        return self.objects.from_handles(array) if array is not None and dtype.kind == "O" else array
+        with self.objects.in_use():
+            array = self.variable(name).read(dtype)
+            return self.objects.from_handles(array) if array is not None and dtype.kind == "O" else array
 
     def close(self) -> None:
         self.host.close()

@@ -3,7 +3,8 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from ctypes import c_bool, c_int64, c_void_p
 from typing import Any
 
@@ -110,14 +111,38 @@ class Variable:
 
     def read(self, dtype: DType) -> Array | None:
         """A copy; None if it was never written."""
+        with self._slot(self.address, 0) as slot:
+            if not slot.owner:
+                return None
+            if slot.dtype != dtype.as_datatype_enum:
+                raise InvalidArgumentError(f"The variable holds {dtypes.as_dtype(slot.dtype).name}, not {dtype.name}")
+            return _copied(slot)
+
+    def handles(self) -> list[int]:
+        """Of the strings and host objects in it, which may be in lists."""
+        return self._handles_in(self.address)
+
+    def _handles_in(self, address: int) -> list[int]:
+        found = []
+        for position in range(abi.Header.from_address(address).size):
+            with self._slot(address, position) as slot:
+                if slot.owner and abi.Header.from_address(slot.owner).is_list:
+                    found += self._handles_in(slot.owner)
+                elif slot.owner and dtypes.as_dtype(slot.dtype).kind == "O":
+                    found += _copied(slot).ravel().tolist()
+        return found
+
+    @contextmanager
+    def _slot(self, address: int, position: int) -> Iterator[abi.Slot]:
         slot = abi.Slot()
-        self._support.list_get(self.address, 0, ctypes.byref(slot))
-        if not slot.owner:
-            return None
-        if slot.dtype != dtype.as_datatype_enum:
+        self._support.list_get(address, position, ctypes.byref(slot))
+        try:
+            yield slot
+        finally:
             self._support.release(slot.owner)
-            raise InvalidArgumentError(f"The variable holds {dtypes.as_dtype(slot.dtype).name}, not {dtype.name}")
-        array = np.empty(slot.dims[: slot.rank], native_dtype(dtype))
-        ctypes.memmove(array.ctypes.data, slot.data, array.nbytes)
-        self._support.release(slot.owner)
-        return array
+
+
+def _copied(slot: abi.Slot) -> Array:
+    array = np.empty(slot.dims[: slot.rank], native_dtype(dtypes.as_dtype(slot.dtype)))
+    ctypes.memmove(array.ctypes.data, slot.data, array.nbytes)
+    return array
