@@ -5,7 +5,7 @@ Constant weights are packed here, whatever the options say of folding: it is the
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 
 from tflower.compiler import core
 from tflower.compiler.codegen.target import Target
@@ -93,7 +93,7 @@ def _as_reduction(a: Value, b: Value, batch: int, depth: int) -> Value:
     return core.reduce(left * right, "sum", range(kept + extra, len(shape)))
 
 
-@cache
+@lru_cache(1024)
 def _best_tile(target: Target, item_size: int, rows: int, columns: int, depth: int, run: int | None) -> tuple[int, int]:
     """The rows and columns with the fewest estimated cycles.
 
