@@ -1,5 +1,6 @@
-"""Replaces calls by the callee's ops, but for `noinline` functions and those that lead back to themselves."""
+"""Replaces calls by the callee's ops, but for `noinline` functions, recursive ones and large ones with many calls."""
 
+from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 
 from tflower.compiler.formats.attributes import ShapeAttr
@@ -11,6 +12,8 @@ from tflower.runtime.errors import ResourceExhaustedError
 
 MOST_OPS = 5_000_000
 """In a module with every call expanded."""
+_LARGEST_COPIED = 4000
+"""Ops. A larger function is inlined only if it has one caller, as a few levels of calls could multiply it."""
 
 
 def _callees_first(module: Module) -> tuple[list[str], set[str]]:
@@ -35,18 +38,22 @@ def require_bounded(module: Module) -> None:
 
 
 def inline(module: Module) -> None:
-    order, recursive = _callees_first(module)
+    order, kept = _callees_first(module)
+    calls = Counter(callee for op in module.walk() for callee in callees(op))
 
     def expand(op: Op) -> list[Value] | None:
         callee = module.functions[op.attrs["callee"].name] if op.kind is CALL else None
-        if callee is None or callee.noinline or callee.name in recursive:
+        if callee is None or callee.noinline or callee.name in kept:
             return None
         results = splice(callee.body, [_as_declared(*pair) for pair in zip(op.operands, callee.body.params)])
         return [_as_declared(*pair) for pair in zip(results, op.results)]
 
     for name in order:
-        if any(op.kind is CALL for op in module.functions[name].body.walk()):
-            rewrite(module.functions[name].body, expand)
+        body = module.functions[name].body
+        if any(op.kind is CALL for op in body.walk()):
+            rewrite(body, expand)
+        if calls[name] > 1 and sum(1 for _ in body.walk()) > _LARGEST_COPIED:
+            kept.add(name)
     module.functions = {name: module.functions[name] for name in reachable(module)}
 
 

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from tflower.compiler.core.primitives import Primitive, Site
+from tflower.compiler.formats.tensors import MAX_RANK
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Type, Value
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.errors import ResourceExhaustedError
 
 TRACKED_SIZE = 1024
 """Results of up to this many elements are worked out while lowering, so that they can serve as shapes and axes."""
@@ -41,6 +43,11 @@ def as_dim(size: Dim) -> Dim:
     return int(size)
 
 
+def limit_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise ResourceExhaustedError(f"A tensor may have {MAX_RANK} dimensions, not {rank}")
+
+
 def emit(
     primitive: Primitive,
     operands: Sequence[Value],
@@ -51,6 +58,7 @@ def emit(
 ) -> Value:
     """Add a pure primitive with one result. Equal arithmetic on sizes gives the same value, so shapes compare."""
     builder, type, indices = current(), Type(dtype, tuple(map(as_dim, shape))), tuple(map(as_dim, indices))
+    limit_rank(len(type.shape or ()))
     key = (primitive, *operands, dtype, indices, *attrs.values()) if not type.shape and dtype.kind in "bi" else None
     result: Value | None = builder.recall(key) if key else None
     if result is None:

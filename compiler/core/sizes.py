@@ -13,10 +13,12 @@ from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Dim, Op, Value
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
-from tflower.runtime.errors import InvalidArgumentError
+from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError
 
 _LARGEST = 256
 _DEEPEST = 48
+_MOST_LISTED = 1 << 16
+"""Elements of an operand that a lowering takes one by one."""
 _MOVES = (p.RESHAPE, p.BROADCAST, p.TRANSPOSE, p.SLICE, p.CONCAT, p.PAD, p.UPDATE)
 _ARITHMETIC = (p.ADD, p.SUBTRACT, p.MULTIPLY, p.DIVIDE, p.REMAINDER, p.MINIMUM, p.MAXIMUM, p.NEGATE, p.ABS)
 _LOGIC = (p.EQUAL, p.NOT_EQUAL, p.LESS, p.LESS_EQUAL, p.AND, p.OR, p.NOT)
@@ -49,6 +51,7 @@ def dims(x: Value) -> list[Dim]:
         raise InvalidArgumentError(f"Expected integers, but got {x.dtype.name}")
     if x.static_size is None:
         raise NeedsConstant(next(size for size in x.shape if isinstance(size, Value)), "The length of a shape")
+    _require_listable(x, "A shape")
     return [as_dim(element) for element in _elements(x, _DEEPEST).flat]
 
 
@@ -71,6 +74,7 @@ def known(x: Value) -> Array | None:
 
 def static(x: Value, what: str) -> Array:
     """The elements of an operand, such as an axis, that decides the form of the code."""
+    _require_listable(x, what)
     elements = known(x)
     if elements is None:
         raise NeedsConstant(x, what)
@@ -88,6 +92,11 @@ def static_int(x: Value, what: str) -> int:
     return elements[0]
 
 
+def _require_listable(x: Value, what: str) -> None:
+    if (x.static_size or 0) > _MOST_LISTED:
+        raise ResourceExhaustedError(f"{what} may have {_MOST_LISTED:,} elements, not {x.static_size:,}")
+
+
 def _is_tracked(x: Value) -> bool:
     size = x.static_size
     return x.dtype in (dtypes.int32, dtypes.int64, dtypes.bool_) and size is not None and size <= _LARGEST
@@ -102,7 +111,9 @@ def _elements(x: Value, depth: int) -> Array:
         if depth and x.op and x.binder is None and all(map(_is_tracked, (x, *x.op.operands))):
             found = _derive(x.op, depth - 1)
         if found is None:
-            found = _array([_extract(x, position) for position in range(x.static_size or 0)]).reshape(cast(list[int], x.shape))
+            found = _array([_extract(x, position) for position in range(x.static_size or 0)]).reshape(
+                cast(list[int], x.shape)
+            )
         current().remember((_elements, x), found)
     return found
 

@@ -16,7 +16,7 @@ from tflower.compiler.graph.functions import FunctionGraph
 from tflower.compiler.graph.graphs import Graph
 from tflower.compiler.graph.library import Library, StoredFunction
 from tflower.compiler.graph.loops import structure_loops
-from tflower.compiler.graph.operations import Operation, complete_attributes
+from tflower.compiler.graph.operations import MOST_OUTPUTS, Operation, complete_attributes
 from tflower.compiler.graph.tensors import Tensor
 from tflower.compiler.ir.nodes import Trait
 from tflower.compiler.ops.table import Argument
@@ -170,8 +170,10 @@ class _Reader:
         assert definition
         names = kinds.signature_attributes(definition)
         for name in names:
-            if name in op.encoded and isinstance(count := op.attribute(name), int) and not 0 <= count <= _LONGEST_LIST:
-                raise ResourceExhaustedError(f"The attribute '{name}' is {count}, and the limit is {_LONGEST_LIST}")
+            if name in op.encoded and isinstance(count := op.attribute(name), int):
+                limit = MOST_OUTPUTS if any(output.count == name for output in definition.outputs) else _LONGEST_LIST
+                if not 0 <= count <= limit:
+                    raise ResourceExhaustedError(f"The attribute '{name}' is {count}, and the limit is {limit}")
         if op.type == "Const" and "dtype" not in op.stated and "value" in op.encoded:
             op.stated["dtype"] = decode_dtype(op.encoded["value"].tensor.dtype)
         given = [tensor.known_dtype for tensor in op.inputs]

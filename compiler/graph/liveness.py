@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tflower.compiler.graph import signatures as kinds
@@ -78,6 +79,7 @@ class Liveness:
         self._has_effect = Search(has_own_effect)
         self._pending: list[tuple[Scope, Tensor | Operation]] = []
         self._region_count = 0
+        self._nested: dict[FunctionGraph, int] = {}
 
     def of(
         self, graph: Graph, given: Sequence[Tensor], results: Iterable[Tensor], targets: Iterable[Operation] = ()
@@ -137,10 +139,20 @@ class Liveness:
         self._region_count += 1
         if scope.depth >= DEEPEST_NESTING:
             raise ResourceExhaustedError(f"Branches and loops nest more than {DEEPEST_NESTING} deep", node=op.name)
-        if self._region_count > MOST_REGIONS:
+        if self._region_count + self._count_nested(function) > MOST_REGIONS:
             raise ResourceExhaustedError(f"The graph has more than {MOST_REGIONS:,} branches and loops", node=op.name)
         given = {tensor: position for position, tensor in enumerate(function.inputs)}
         return self._open(Scope(function, given, scope, op, scope.depth + 1))
+
+    def _count_nested(self, function: FunctionGraph, depth: int = 0) -> int:
+        """The regions that `function` holds once it is expanded, told without expanding it."""
+        if function not in self._nested and depth < DEEPEST_NESTING:
+            self._nested[function] = count = 0
+            for op in [op for op in function.nodes.values() if op.type in kinds.REGIONS]:
+                with suppress(OpError):  # It is reported if the op is needed.
+                    count += sum(1 + self._count_nested(inner, depth + 1) for inner in region_functions(op))
+            self._nested[function] = count
+        return self._nested.get(function, 0)
 
     def _input(self, scope: Scope, op: Operation, position: int) -> None:
         scope.ops[op].append(op.inputs[position])

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tflower.compiler.graph.graphs import Graph
 
 GRADIENT_OVERRIDE = "_gradient_op_type"
-_MOST_OUTPUTS = 1 << 16
+MOST_OUTPUTS = 1 << 16
 
 
 class Operation:
@@ -112,7 +112,7 @@ class Operation:
         self.outputs += [Tensor(self, index, dtype) for index, dtype in enumerate(dtypes, first)]
 
     def output(self, index: int) -> Tensor | None:
-        if self.is_open and len(self.outputs) <= index < _MOST_OUTPUTS:
+        if self.is_open and len(self.outputs) <= index < MOST_OUTPUTS:
             self.add_outputs([None] * (index + 1 - len(self.outputs)))
         return self.outputs[index] if index < len(self.outputs) else None
 

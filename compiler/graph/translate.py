@@ -1,5 +1,6 @@
 """From a graph, its feeds and its fetches to a module of the `tf` dialect."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tflower.compiler.formats.attributes import FunctionRef, ShapeAttr
@@ -33,8 +34,8 @@ def to_module(
 
     `feed_dtypes` serve for the feeds whose dtypes the graph does not tell.
     """
-    for position, tensor in enumerate(feeds):
-        if tensor in feeds[:position]:
+    for tensor, count in Counter(feeds).items():
+        if count > 1:
             raise InvalidArgumentError(f"The tensor '{tensor.name}' is fed twice")
     with graph.as_default():
         translation = _Translation()

@@ -6,6 +6,7 @@ from functools import reduce
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
+from tflower.compiler.core.emission import limit_rank
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.runtime import dtypes
 
@@ -43,6 +44,7 @@ def require_sizes(numbers: Sequence[Dim], what: str) -> None:
 
 def require_addressable(shape: Sequence[Dim]) -> None:
     """Sizes that are data may multiply to more than an i64 holds, and then pass for a small tensor."""
+    limit_rank(len(shape))
     if any(isinstance(size, Value) and not is_size(size) for size in shape):
         factors = (core.scalar(core.larger(size, 1), dtypes.float64) for size in shape)
         core.require(reduce(core.multiply, factors) < _MOST_ELEMENTS, "A shape of {} has too many elements", shape)

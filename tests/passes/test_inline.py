@@ -62,3 +62,27 @@ def test_recursion_stays():
         }
     """
     check_pass(inline, diff)
+
+
+def test_a_large_function_is_inlined_only_if_it_has_one_call(monkeypatch):
+    monkeypatch.setattr("tflower.passes.inline._LARGEST_COPIED", 0)
+    diff = """
+        func @main(%x: f32[]) {
+    -     %0 = call @once %x : f32[]
+    +     %0 = abs %x : f32[]
+          %1 = call @twice %0 : f32[]
+          %2 = call @twice %1 : f32[]
+          return %2
+        }
+
+    -   func @once(%0: f32[]) {
+    -     %1 = abs %0 : f32[]
+    -     return %1
+    -   }
+    -
+        func @twice(%0: f32[]) {
+          %1 = negate %0 : f32[]
+          return %1
+        }
+    """
+    check_pass(inline, diff)
