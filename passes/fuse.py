@@ -20,6 +20,7 @@ _LARGEST_KERNEL = 96
 _DEAREST_REPEATED = 10
 """Instructions that are worth spending again on each element to save storing and loading it."""
 _MOST_REPEATS = 6
+_MOST_OWN_CONSTANTS = 128
 _LOOPS = (p.IOTA, p.PAD, p.GATHER, p.CONCAT, p.REDUCE, p.DOT, p.PACK)
 
 
@@ -57,6 +58,7 @@ def _fuse_block(block: Block) -> None:
     fusible = {op.result: op for op in block.ops if _is_fusible(op)}
     stored = _Choice(block, fusible).stored
     order = {op: position for position, op in enumerate(block.ops)}
+    passed = _passed_constants(block)
 
     def is_in_memory(value: Value) -> bool:
         op = fusible.get(value)
@@ -65,7 +67,8 @@ def _fuse_block(block: Block) -> None:
     def inside(value: Value) -> Op | None:
         op = fusible.get(value)
         if op is None:
-            return value.defined_by(CONSTANT) if not value.rank and value.dtype.kind != "O" else None
+            is_immediate = not value.rank and value.dtype.kind != "O" and value not in passed
+            return value.defined_by(CONSTANT) if is_immediate else None
         return op if value not in stored or (op.kind is p.RESHAPE and value.rank) else None
 
     ops = []
@@ -80,6 +83,13 @@ def _fuse_block(block: Block) -> None:
                     pending += member.operands
             ops.append(_outline(sorted(members, key=lambda member: order.get(member, -1)), op))
     block.ops = ops
+
+
+def _passed_constants(block: Block) -> set[Value]:
+    """Where very many numbers are each used once, kernels take them as arguments, and so can share their code."""
+    users = Counter(x for op in block.ops for x in op.operands if x.defined_by(CONSTANT) and not x.rank)
+    own = {value for value, count in users.items() if count == 1 and value.dtype.is_floating}
+    return own if len(own) > _MOST_OWN_CONSTANTS else set()
 
 
 def _outline(members: list[Op], root: Op) -> Op:

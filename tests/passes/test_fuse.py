@@ -105,3 +105,20 @@ def test_cheap_work_with_two_users_is_repeated():
         }
     """
     check_pass(pruned(fuse), diff)
+
+
+def test_very_many_constants_that_are_used_once_stay_outside(monkeypatch):
+    monkeypatch.setattr("tflower.passes.fuse._MOST_OWN_CONSTANTS", 0)
+    diff = """
+        func @main() {
+          %0 = constant 2.0 : f32[]
+    -     %1 = broadcast %0 {axes = []} : f32[16]
+    +     %1 = kernel %0 : f32[16] (%2: f32[]) {
+    +       %3 = broadcast %2 {axes = []} : f32[16]
+    +       %4 = stage %3 : f32[16]
+    +       yield %4
+    +     }
+          return %1
+        }
+    """
+    check_pass(pruned(fuse), diff)
