@@ -22,7 +22,7 @@ test-oracle: $(VENV)/.ready $(PEERS)/.ready
 	TFLOWER_ORACLE_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python tests/oracle/exports.py
 
 fuzz: $(VENV)/.ready
-	TFLOWER_FUZZ_COUNT=20000 $(BIN)/python -m pytest -q -n auto -k "random_programs or mutat"
+	TFLOWER_FUZZ_COUNT=20000 $(BIN)/python -m pytest -q -n auto
 
 bench: $(VENV)/.ready $(PEERS)/.ready
 	mkdir -p build

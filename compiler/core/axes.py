@@ -106,6 +106,8 @@ class Walker:
         if op.kind is p.RESHAPE:
             groups = reshape_groups(op.operand.shape, op.result.shape)
             first, second = (next(before for before, after in groups if axis in after) for axis in (outer, inner))
+            if not first or not second:  # An axis from nowhere: it is 1 at run time, or the tensor is empty.
+                return first is second
             return first is second or self.joins(op.operand, first[-1], second[0])
         for position, operand in enumerate(op.operands):
             axes = sources(op, position)

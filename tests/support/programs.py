@@ -1,4 +1,4 @@
-"""Seeded random programs in the core dialect.
+"""Seeded random programs in the core dialect, and their check against the interpreter.
 
 Numbers stay small and whole, so sums are exact in any order and native code must match the interpreter to the bit.
 """
@@ -8,19 +8,35 @@ import itertools
 import random
 
 import numpy as np
+import pytest
+from engines import interpret, run_native
+from targets import runnable_targets
 
+from tflower import OptimizerOptions
 from tflower.compiler import core
 from tflower.compiler.ir.builder import building, current
 from tflower.compiler.ir.nodes import CALL, ENTRY, Block, Function, Module, Symbol, Type, Value
 from tflower.runtime import dtypes
-from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
+from tflower.runtime.errors import InvalidArgumentError, OpError, UnimplementedError
 
 SIZES = (0, 1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17, 33, 64, 70)
 LARGE_SIZES = (300, 1024, 4100)
 COMMON = (dtypes.float32,) * 6 + (dtypes.int32, dtypes.int64, dtypes.float64)
-RARE = (dtypes.int8, dtypes.uint8, dtypes.int16, dtypes.float16, dtypes.bfloat16, dtypes.complex64, dtypes.complex128)
-PY_FUNCS = {"reverse": lambda x: np.flip(x), "double": lambda x: np.concatenate([np.ravel(x)] * 2)}
+RARE = (dtypes.int8, dtypes.int16, dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64)
+RARE += (dtypes.float16, dtypes.bfloat16, dtypes.complex64, dtypes.complex128)
+OPTIONS = [OptimizerOptions("L0", *flags) for flags in itertools.product((True, False), repeat=3)] + [None]
+OPTIONS += [OptimizerOptions(), OptimizerOptions(max_folded_constant_in_bytes=16)]
+TARGETS = runnable_targets()
 _LARGEST = 400_000
+
+
+def _even(x):
+    if x.size % 2:
+        raise ValueError(f"{x.size} is odd")
+    return x
+
+
+PY_FUNCS = {"reverse": np.flip, "double": lambda x: np.concatenate([np.ravel(x)] * 2), "even": _even}
 
 
 def random_program(seed):
@@ -39,11 +55,31 @@ def random_program(seed):
     return Module({ENTRY: Function(ENTRY, body), **author.functions}), arrays
 
 
+def check_program(seed):
+    """Native code gives what the interpreter does, or fails as it does. Options and targets take turns."""
+    module, arrays = random_program(seed)
+    settings = {"options": OPTIONS[seed % len(OPTIONS)], "target": TARGETS[seed // len(OPTIONS) % len(TARGETS)]}
+    settings |= {"py_funcs": PY_FUNCS, "dynamic": None}
+    originals = [array.copy() for array in arrays]
+    try:
+        expected = interpret(module, *arrays, py_funcs=PY_FUNCS, dynamic=None)
+    except OpError as error:
+        with pytest.raises(type(error)) as raised:
+            run_native(module, *arrays, **settings)
+        assert raised.value.message == error.message
+        return
+    for got, want in zip(run_native(module, *arrays, **settings), expected, strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
+    for array, original in zip(arrays, originals):
+        np.testing.assert_array_equal(array, original)
+
+
 class _Author:
     def __init__(self, seed):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.dtype = self.random.choice(COMMON if self.random.random() < 0.8 else RARE)
         self.actual, self.functions, self.names = {}, {}, itertools.count()
+        self.favourite = self.random.choice(([], [], [self.step_dot], [self.step_dot, self.step_window]))
 
     def shape(self):
         while True:
@@ -68,7 +104,7 @@ class _Author:
     def extend(self, values, count, depth):
         values = list(values)
         steps = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
-        steps += [self.step_arithmetic] * 4 + [self.step_reduce, self.step_normalize]
+        steps += [self.step_arithmetic] * 4 + [self.step_reduce, self.step_normalize] + self.favourite * 8
         regions = [self.branch, self.loop, self.call, self.through_list] if depth else []
         for _ in range(count):
             x = values[-1] if self.random.random() < 0.6 else self.random.choice(values)
@@ -143,6 +179,10 @@ class _Author:
     def step_gather(self, x, values):
         return core.gather(x, [self.positions(x.shape[axis := self.axis(x)])], axis) if x.rank else None
 
+    def step_check(self, x, values):
+        total = core.convert(core.real(self.reduced(x, None, False)), dtypes.int64)
+        core.require(total % 3 < 2, "A total of {} over the shape {}", total, x.shape)
+
     def step_scatter(self, x, values):
         if not x.rank:
             return None
@@ -211,7 +251,8 @@ class _Author:
     def step_callback(self, x, values):
         token = self.random.choice(list(PY_FUNCS))
         shape = (None,) if token == "double" else x.type.erased().shape
-        (result,) = core.callback(token, [x], [Type(x.dtype, None)], stateful=self.random.random() < 0.5)
+        stateful = token == "even" or self.random.random() < 0.5  # A failure of any other may be pruned with it.
+        (result,) = core.callback(token, [x], [Type(x.dtype, None)], stateful=stateful)
         return core.refine(result, shape)
 
     def like(self, x, values, depth):
