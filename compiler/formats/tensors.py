@@ -14,6 +14,8 @@ from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError,
 MAX_CONSTANT_BYTES = 8 << 30
 MAX_RANK = 64  # NumPy's limit.
 
+_QUANTIZED = {11: dtypes.int8, 12: dtypes.uint8, 13: dtypes.int32, 15: dtypes.int16, 16: dtypes.uint16}
+
 # For each dtype: the field that lists its values, the NumPy type of an entry, and the type whose bits make up
 # the elements (half-precision numbers are listed as their bits, and complex numbers as pairs).
 _VALUE_LISTS: dict[DType, tuple[str, Any, Any]] = {
@@ -36,7 +38,9 @@ _VALUE_LISTS: dict[DType, tuple[str, Any, Any]] = {
 
 
 def decode_dtype(number: int) -> DType:
-    """The DType with a DataType number."""
+    """The DType with a DataType number. A quantised one is the integer type that stores it."""
+    if stored := _QUANTIZED.get(number) or _QUANTIZED.get(number - dtypes.REF_OFFSET):
+        return stored if number in _QUANTIZED else stored.as_ref
     try:
         return dtypes.as_dtype(number)
     except TypeError:

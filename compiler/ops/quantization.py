@@ -126,6 +126,20 @@ def quantize_and_dequantize(
     return (core.floor(scaled + 0.5) if round_mode == "HALF_UP" else core.round_(scaled)) * step
 
 
+@op("QuantizeAndDequantize", "input: T -> output: T")
+def quantize_and_dequantize_stated(
+    x: Value,
+    *,
+    signed_input: bool = True,
+    num_bits: int = 8,
+    range_given: bool = False,
+    input_min: float = 0.0,
+    input_max: float = 0.0,
+) -> Value:
+    low, high = (core.constant(end, x.dtype) for end in (input_min, input_max))
+    return quantize_and_dequantize(x, low, high, signed_input=signed_input, num_bits=num_bits, range_given=range_given)
+
+
 @op("QuantizeAndDequantizeV3", f"{_SCALED}, num_bits: int32 -> output: T", ranks=(None, None, None, 0))
 def quantize_and_dequantize_v3(
     x: Value,

@@ -1,5 +1,6 @@
 """A case as a GraphDef, which both sides run."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -52,6 +53,10 @@ def _in_order(nodes):
     return sorted(found, key=lambda node: node.serial)
 
 
+def _is_quantized(node):
+    return re.match("Quantized|Dequantize|QuantizeV2|QuantizeDown|Requantiz", node.type)
+
+
 class _Writer:
     def __init__(self, program, body, is_constant):
         self.program, self.body, self.is_constant = program, body, is_constant
@@ -61,8 +66,22 @@ class _Writer:
         previous, nodes = [], _in_order(nodes)
         self.names = {node: f"{node.type.lstrip('_')}_{position}" for position, node in enumerate(nodes)}
         for node in nodes:
-            self._add(node.type, [*map(self.tensor, node.inputs), *previous], node.attrs, self.names[node])
+            added = self._add(node.type, [*map(self.tensor, node.inputs), *previous], node.attrs, self.names[node])
+            if _is_quantized(node):
+                self._quantize(node, next(proto for proto in self.body if proto.name == added))
             previous = [f"^{self.names[node]}"] if ordered else []
+
+    def _quantize(self, node, proto):
+        """To tflower a quantised dtype is the integer that stores it, so cases are written with those."""
+        names = {name for name, value in node.attrs.items() if isinstance(value, dtypes.DType) and value.is_integer}
+        names.discard("Tshape")
+        for name in names:
+            proto.attr[name].type = protos.DataType.Value(f"DT_Q{node.attrs[name].name.upper()}")
+        types = [a.type for a in DEFINITIONS[node.type].inputs for _ in range(a.length(node.attrs))]
+        for position, (x, type) in enumerate(zip(node.inputs, types)):
+            if isinstance(type, str) and type in names and not (isinstance(x, Output) and _is_quantized(x.node)):
+                proto.input[position] = self._add("Bitcast", [proto.input[position]], {"T": node.attrs[type]})
+                self.body[-1].attr["type"].CopyFrom(proto.attr[type])
 
     def tensor(self, x):
         if isinstance(x, Output):

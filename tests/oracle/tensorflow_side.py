@@ -42,7 +42,8 @@ def run(graph, feeds, fetches, targets):
         return error.error_code, " ".join(re.sub(r"(?s).*\nNode: '.*?'\n", "", error.message).split())
     except ValueError as error:
         return tf.errors.INVALID_ARGUMENT, str(error)
-    return [np.asarray(x, object if isinstance(x, bytes) else None) for x in arrays]
+    arrays = [np.asarray(x, object if isinstance(x, bytes) else None) for x in arrays]
+    return [x[x.dtype.names[0]] if x.dtype.names else x for x in arrays]  # A quantised dtype is a record.
 
 
 def main(questions):

@@ -201,6 +201,19 @@ def test_the_init_op_runs_once_and_after_the_variables_are_restored(export):
     assert [model(), model()] == [101, 101]
 
 
+def test_quantised_weights_are_read_as_their_integers(tmp_path):
+    (path := tmp_path / "net.pbtxt").write_text("""
+        node { name: "w" op: "Const" attr { key: "dtype" value { type: DT_QUINT8 } } attr { key: "value" value {
+            tensor { dtype: DT_QUINT8 tensor_shape { dim { size: 3 } } int_val: [0, 51, 255] } } } }
+        node { name: "low" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+        node { name: "high" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+        node { name: "y" op: "Dequantize" input: ["w", "low", "high"]
+            attr { key: "T" value { type: DT_QUINT8 } } attr { key: "mode" value { s: "MIN_FIRST" } } }
+    """)
+    stored, weights = tflower.load(path, ["low", "high"], ["w", "y"])(-1, 4)
+    assert stored.dtype == np.uint8 and np.allclose(weights, [-1, 0, 4], atol=1e-6)
+
+
 def test_a_table_is_filled_from_an_asset(vocabulary):
     assert tflower.load(vocabulary)(["two", b"zero", "many"]).tolist() == [2, 0, -1]
 

@@ -51,5 +51,5 @@ def test_values_and_kinds_that_do_not_exist():
         encode_attr([1, "a"])
     with pytest.raises(errors.InvalidArgumentError, match="not a kind"):
         encode_attr(1, "integer")
-    with pytest.raises(errors.UnimplementedError, match="quint8"):
-        decode_attr(protos.AttrValue(type="DT_QUINT8"))
+    with pytest.raises(errors.UnimplementedError, match="uint4"):
+        decode_attr(protos.AttrValue(type="DT_UINT4"))

@@ -68,7 +68,7 @@ def test_a_repeated_value_takes_no_memory_in_either_direction():
         (tensor("DT_FLOAT", [2], tensor_content=bytes(7)), errors.InvalidArgumentError, "needs 8 bytes"),
         (tensor("DT_COMPLEX64", [1], scomplex_val=[1]), errors.InvalidArgumentError, "imaginary"),
         (tensor("DT_STRING", [1], tensor_content=b"\x09a"), errors.DataLossError, "damaged"),
-        (tensor("DT_QINT8", []), errors.UnimplementedError, "qint8"),
+        (tensor("DT_INT4", []), errors.UnimplementedError, "int4"),
         (tensor("DT_VARIANT", []), errors.UnimplementedError, "variant"),
         (tensor(77, []), errors.InvalidArgumentError, "77"),
     ],

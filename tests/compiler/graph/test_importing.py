@@ -35,16 +35,16 @@ def test_faults_matter_only_where_a_run_needs_them():
     huge = const("huge", 1)
     huge.attr["value"].tensor.tensor_shape.dim.add(size=1 << 50)
     quantized = node("quantized", "Identity", "x")
-    quantized.attr["T"].type = 11
+    quantized.attr["T"].type = 29
     good = node("y", "Neg", "x")
-    good.attr["_hint"].type = 11
+    good.attr["_hint"].type = 29
     definition = graph_def(
         placeholder("x"), good, huge, quantized, node("odd", "Unheard", "x"), node("z", "Neg", "odd:3")
     )
     assert run(definition, {"x": 2}, ["y"]) == [-2]
     with pytest.raises(errors.ResourceExhaustedError, match="huge"):
         run(definition, {}, ["huge"])
-    with pytest.raises(errors.UnimplementedError, match=r"qint8.*quantized"):
+    with pytest.raises(errors.UnimplementedError, match=r"int4.*quantized"):
         run(definition, {"x": 2}, ["quantized"])
 
 
