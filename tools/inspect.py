@@ -90,7 +90,7 @@ def _of_graph(job: Job, stored: StoredModel) -> Facts:
         "outputs": [_port(name, tensor, tensor.static_shape) for name, tensor in zip(source.outputs, source.fetches)],
         "parameters": _parameters(weights),
         "ops": dict(Counter(node.op for node in nodes).most_common()),
-        "py_funcs": sorted({str(decode_attr(node.attr["token"])) for node in nodes if node.op.startswith("PyFunc")}),
+        "py_funcs": sorted({str(decode_attr(node.attr["token"])) for node in nodes if "PyFunc" in node.op}),
         "unsupported": {
             node.op: node.name for node in reversed(nodes) if not (node.op in callable_names or find_op(node.op))
         },

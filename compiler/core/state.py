@@ -24,6 +24,7 @@ from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, OpError
 
 LIST = Type(dtypes.variant, ())
+_HOST_VARIANT = (dtypes.resource, dtypes.variant)
 _SERIALS = itertools.count()
 
 
@@ -253,8 +254,8 @@ def list_get(
 def list_set(handle: Value, position: Dim, element: Value, held: Contents | None = None) -> None:
     """Fails if there is no such slot. `held` is for a slot unlike the others."""
     held = held or contents(handle)
-    if not held.is_set and element.dtype is dtypes.variant:
-        held.dtype = element.dtype  # TensorFlow calls a TensorArray a resource.
+    if not held.is_set and (element.dtype is dtypes.variant or (element.dtype, held.dtype) == _HOST_VARIANT):
+        held.dtype = element.dtype  # TensorFlow calls a TensorArray a resource, and a host's object a variant.
     require(element.dtype is held.dtype, "Cannot store {} where {} is expected", element.dtype.name, held.dtype.name)
     if element.contents:
         held.inner = held.inner or element.contents

@@ -4,7 +4,7 @@ from tflower.compiler.gradients.common import Gradients
 from tflower.compiler.gradients.registry import gradient, no_gradient
 from tflower.compiler.graph import Operation, Tensor
 
-no_gradient("StopGradient PyFunc PyFuncStateless")
+no_gradient("StopGradient PyFunc PyFuncStateless EagerPyFunc")
 
 
 @gradient("Identity IdentityN Snapshot DeepCopy GuaranteeConst DebugGradientIdentity", takes_none=True)

@@ -12,6 +12,7 @@ from tflower.compiler.ops import boxes
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
+_HANDLES = (dtypes.variant, dtypes.resource)
 _UNEQUAL = "The elements have inconsistent shapes: {} vs. {}"
 
 
@@ -67,7 +68,7 @@ class Elements:
         return merge_shapes(core.element_shape(self.handle), static_part(self.hint))
 
     def require_dtype(self, dtype: DType) -> None:
-        is_handle = self.dtype is dtypes.variant and dtype.kind == "O"
+        is_handle = self.dtype in _HANDLES and dtype.kind == "O"
         message = "The elements are {}, but the op is for {}"
         core.require(dtype is self.dtype or is_handle, message, self.dtype.name, dtype.name)
 
@@ -85,7 +86,7 @@ class Elements:
 
     def read(self, position: Dim, shape: Shape | None = None) -> Value:
         """An element that exists, or zeros in its place, of `shape` if the caller knows it."""
-        if not self.fills or self.dtype is dtypes.variant:
+        if not self.fills or self.dtype in _HANDLES:
             return self.get(position)
 
         def zeros() -> list[Value]:

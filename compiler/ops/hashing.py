@@ -79,3 +79,33 @@ def cross_salted(
 ) -> list[Value]:
     operands = [core.maximum(buckets, 0), strong, core.refine(salt, (2,)), *_inputs(indices, values, shapes, dense)]
     return sparse_result("CrossSalted", operands, dtypes.int64, sparse=len(indices))
+
+
+@op(
+    "RaggedCross",
+    "ragged_values: *ragged_values_types, ragged_row_splits: *ragged_splits_types, sparse_indices: Nsparse * int64,"
+    " sparse_values: *sparse_values_types, sparse_shape: Nsparse * int64, dense_inputs: *dense_types"
+    " -> output_values: out_values_type, output_row_splits: out_row_splits_type",
+    ranks=(1, 1, *_RANKS),
+)
+def cross_ragged(
+    values: list[Value],
+    splits: list[Value],
+    *others: list[Value],
+    input_order: str,
+    num_buckets: int,
+    hash_key: int,
+    out_values_type: DType,
+    out_row_splits_type: DType,
+) -> list[Value]:
+    _, sparse, _, dense = others
+    kinds = "D" * len(dense) + "R" * len(values) + "S" * len(sparse)
+    core.require(sorted(input_order) == list(kinds) != [], "input_order '{}' does not fit the inputs", input_order)
+    core.require(len(values) == len(splits), "There are {} ragged inputs, but {} splits", len(values), len(splits))
+    core.require(num_buckets >= 0, "num_buckets must not be negative, but is {}", num_buckets)
+    features = {out_values_type, *(x.dtype for x in (*values, *sparse, *dense))}
+    core.require(features <= {dtypes.int64, dtypes.string}, "Only int64 and string features can be crossed")
+    attrs = {"order": input_order, "hashed": out_values_type is dtypes.int64, "buckets": num_buckets, "key": hash_key}
+    types = [Type(out_values_type, (None,)), Type(dtypes.int64, (None,))]
+    crossed, ends = core.host_call("CrossRagged", [*values, *splits, *_inputs(*others)], types, False, **attrs)
+    return [crossed, core.convert(ends, out_row_splits_type)]

@@ -59,6 +59,17 @@ def top_k(x: Value, k: Value, *, index_type: DType = dtypes.int32) -> list[Value
     return _first(x, core.dim(k), True, index_type)
 
 
+@op(
+    "ApproxTopK",
+    "input: T -> values: T, indices: int32",
+    defaults={"recall_target": 0.95, "reduction_input_size_override": -1, "aggregate_to_topk": True},
+)
+def approximate_top_k(x: Value, *, k: int, reduction_dimension: int = -1, is_max_k: bool = True) -> list[Value]:
+    """It is exact, as XLA's is on a CPU."""
+    axis = core.normalize_axis(reduction_dimension, x.rank)
+    return [core.move_axis(part, -1, axis) for part in _first(core.move_axis(x, axis, -1), k, is_max_k)]
+
+
 @op("NthElement", "input: T, n: int32 -> values: T", ranks=(None, 0))
 def nth_element(x: Value, n: Value, *, reverse: bool = False) -> Value:
     place = extents.size(n, "n")

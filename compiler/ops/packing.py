@@ -1,4 +1,4 @@
-"""A sparse tensor as one vector of three strings or variants, which is how datasets and queues carry it."""
+"""Sparse and ragged tensors as strings or variants, which is how datasets, queues and `map_fn` carry them."""
 
 from functools import partial
 
@@ -46,3 +46,35 @@ for _name, _shape, _output in (("Sparse", (3,), "sparse_handle"), ("ManySparse",
 def take(numbers: Value, *, dtype: DType, shared_name: str = "") -> list[Value]:
     types, name = [Type(dtypes.resource, (None, 3))], shared_name or current().node
     return deserialize(*core.host_call("TakeSparse", [numbers], types, stateful=True, name=name), dtype=dtype)
+
+
+@op(
+    "RaggedTensorToVariant",
+    "rt_nested_splits: RAGGED_RANK * Tsplits, rt_dense_values: Tvalues -> encoded_ragged: variant",
+    ranks=(1,),
+    traits=Trait.OPAQUE,
+    defaults={"Tsplits": dtypes.int64},
+)
+def pack_ragged(nested: list[Value], values: Value, *, batched_input: bool) -> Value:
+    """One variant for the tensor, or one for each of its rows."""
+    shape = (None,) if batched_input else ()
+    return core.host_call("PackRagged", [values, *nested], [Type(dtypes.resource, shape)], by_row=batched_input)[0]
+
+
+@op(
+    "RaggedTensorFromVariant",
+    "encoded_ragged: variant -> output_nested_splits: output_ragged_rank * Tsplits, output_dense_values: Tvalues",
+    traits=Trait.OPAQUE,
+)
+def unpack_ragged(
+    packed: Value, *, input_ragged_rank: int, output_ragged_rank: int, Tvalues: DType, Tsplits: DType = dtypes.int64
+) -> list[Value]:
+    """The axes of `packed` become the first ragged ones. Only the variants know the rank of their values."""
+    core.require(packed.contents is None, "Expected ragged tensors, but got a list")
+    inner = max(output_ragged_rank - packed.rank, 0) if input_ragged_rank == -1 else input_ragged_rank
+    is_bare = output_ragged_rank == 0 and input_ragged_rank == -1
+    message = "output_ragged_rank must be {} more than input_ragged_rank, but they are {} and {}"
+    core.require(is_bare or inner + packed.rank == output_ragged_rank, message, packed.rank, output_ragged_rank, inner)
+    types = [*[Type(dtypes.int64, (None,))] * output_ragged_rank, Type(Tvalues, None)]
+    *nested, values = core.host_call("UnpackRagged", [packed], types, inner=inner, dtype=Tvalues, is_bare=is_bare)
+    return [*(core.convert(splits, Tsplits) for splits in nested), values]

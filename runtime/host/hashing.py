@@ -13,7 +13,7 @@ from siphash24 import siphash24
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
-from tflower.runtime.host.strings import map_strings, sparse_rows, vector
+from tflower.runtime.host.strings import map_strings, row_splits, sparse_rows, split_rows, vector
 from tflower.runtime.host.table import Host, host_op
 
 _MASK = 2**64 - 1
@@ -80,7 +80,10 @@ def _columns(tensors: Sequence[Array], sparse: int) -> list[list[list[Any]]]:
         for row, value in zip(indices[:, 0], values.tolist()):
             rows[row].append(value)
         columns.append(rows)
-    columns += [dense.tolist() for dense in tensors[3 * sparse :]]
+    return _of_one_batch(columns + [dense.tolist() for dense in tensors[3 * sparse :]])
+
+
+def _of_one_batch(columns: list[list[list[Any]]]) -> list[list[list[Any]]]:
     if len(set(map(len, columns))) > 1:
         raise InvalidArgumentError(f"The inputs must have one batch size, but have {list(map(len, columns))}")
     return columns
@@ -90,21 +93,34 @@ def _crossed(columns: Sequence[list[list[Any]]], combine: Callable[[Sequence[Any
     return [list(map(combine, itertools.product(*features))) for features in zip(*columns)]
 
 
+def _joined(separator: bytes, features: Sequence[Any]) -> bytes:
+    return separator.join(x if isinstance(x, bytes) else b"%d" % x for x in features)
+
+
+def _bucket(buckets: int, key: int, features: Sequence[Any]) -> int:
+    hashes = (fingerprint(x) if isinstance(x, bytes) else x & _MASK for x in features)
+    return reduce(_chain, hashes, key & _MASK) % (buckets or int(dtypes.int64.max))
+
+
 @host_op("CrossJoined")
 def cross_joined(host: Host, separator: Array, *tensors: Array, sparse: int) -> tuple[Array, ...]:
-    def join(features: Sequence[Any]) -> Any:
-        return separator.item().join(x if isinstance(x, bytes) else b"%d" % x for x in features)
-
-    return sparse_rows(_crossed(_columns(tensors, sparse), join))
+    return sparse_rows(_crossed(_columns(tensors, sparse), partial(_joined, separator.item())))
 
 
 @host_op("CrossHashed")
 def cross_hashed(host: Host, *tensors: Array, sparse: int, buckets: int, key: int) -> tuple[Array, ...]:
-    def bucket(features: Sequence[Any]) -> int:
-        hashes = (fingerprint(x) if isinstance(x, bytes) else x & _MASK for x in features)
-        return reduce(_chain, hashes, key & _MASK) % (buckets or int(dtypes.int64.max))
+    return sparse_rows(_crossed(_columns(tensors, sparse), partial(_bucket, buckets, key)), dtypes.int64)
 
-    return sparse_rows(_crossed(_columns(tensors, sparse), bucket), dtypes.int64)
+
+@host_op("CrossRagged")
+def cross_ragged(host: Host, *tensors: Array, order: str, hashed: bool, buckets: int, key: int) -> tuple[Array, Array]:
+    """`order` has R, S or D for each input. The values and splits of the ragged ones come first among the tensors."""
+    ragged, sparse = order.count("R"), order.count("S")
+    others = _columns(tensors[2 * ragged :], sparse)
+    kinds = {"R": map(split_rows, tensors[:ragged], tensors[ragged:]), "S": iter(others), "D": iter(others[sparse:])}
+    columns = _of_one_batch([next(kinds[kind]) for kind in order])
+    rows = _crossed(columns, partial(_bucket, buckets, key) if hashed else partial(_joined, b"_X_"))
+    return vector(itertools.chain(*rows), dtypes.int64 if hashed else dtypes.string), row_splits(rows)
 
 
 @host_op("CrossSalted")

@@ -210,6 +210,149 @@ def estimator(path):
     return lambda batch: {"inputs": np.array([example(*pair) for pair in enumerate(sentences(batch))], object)}
 
 
+def export_function(path, function, make):
+    """A function of one tensor, whose first dimension is left open."""
+    sample, module = make(1), tf.Module()
+    spec = tf.TensorSpec((None, *sample.shape[1:]), tf.as_dtype(sample.dtype), "x")
+    module.serve = tf.function(function, input_signature=[spec])
+    tf.saved_model.save(module, path, module.serve)
+    return lambda batch: {"x": make(batch)}
+
+
+@exporter
+def convnext_and_upsampling(path):
+    picture = keras.Input((16, 16, 3))
+    x = layers.RandomFlip()(layers.CenterCrop(12, 12)(layers.Resizing(18, 14, "bicubic", antialias=True)(picture)))
+    x = layers.Conv2D(8, 2, strides=2)(layers.Rescaling(1 / 255)(layers.RandomRotation(0.1)(x)))
+    x = x + layers.Dense(8, "mish")(layers.LayerNormalization()(layers.Conv2D(8, 5, padding="same", groups=4)(x)))
+    x = layers.PReLU(shared_axes=[1, 2])(layers.DepthwiseConv2D(3, depth_multiplier=2, dilation_rate=2)(x))
+    x = layers.Conv2DTranspose(4, 3, strides=2, activation="hard_silu")(layers.SpatialDropout2D(0.5)(x))
+    x = layers.UpSampling2D(interpolation="lanczos3")(layers.ZeroPadding2D(((1, 0), (0, 2)))(x))
+    x = layers.UnitNormalization()(layers.AveragePooling2D(3, 2, "same")(layers.Cropping2D(1)(x)))
+    return export_keras(keras.Model(picture, x), path, pictures(16))
+
+
+@exporter
+def recurrent_stack(path):
+    series = keras.Input((None, 3))
+    x = layers.TimeDistributed(layers.Dense(5))(layers.Masking()(series))
+    x = layers.RNN([layers.LSTMCell(6), layers.GRUCell(4, reset_after=False)], return_sequences=True)(x)
+    x, *state = layers.LSTM(4, return_sequences=True, return_state=True, go_backwards=True, dropout=0.2)(x)
+    mixed = layers.AdditiveAttention()([x, layers.Attention(use_scale=True)([x, x])])
+    y = layers.LSTM(4, return_sequences=True)(layers.RepeatVector(3)(layers.SimpleRNN(4)(mixed)), initial_state=state)
+    z = layers.GroupQueryAttention(4, 4, 2)(y, y)
+    return export_keras(keras.Model(series, z), path, lambda batch: normal(batch, 4 + batch, 3))
+
+
+@exporter
+def tabular_features(path):
+    row = keras.Input((4,))
+    scaled = layers.Normalization()
+    scaled.adapt(normal(20, 4) * 3 + 1)
+    bins = layers.Discretization([-1.0, -0.3, 0.0, 0.5])(row)
+    words = layers.StringLookup(vocabulary=WORDS, invert=True)(bins)
+    features = [
+        scaled(row),
+        layers.CategoryEncoding(5, "count")(bins),
+        layers.Hashing(7, salt=3, output_mode="multi_hot")(words),
+        layers.IntegerLookup(vocabulary=[4, 2], num_oov_indices=2, output_mode="count")(bins),
+        layers.StringLookup(vocabulary=WORDS[1:3], num_oov_indices=3, output_mode="multi_hot")(words),
+        layers.HashedCrossing(5, output_mode="one_hot")((bins[:, :1], bins[:, 1:2])),
+    ]
+    joined = layers.concatenate([keras.ops.cast(feature, "float32") for feature in features])
+    return export_keras(keras.Model(row, layers.Dense(3)(joined)), path, lambda batch: normal(batch, 4))
+
+
+@exporter
+def audio_front_end(path):
+    def serve(x):
+        spectrum = tf.signal.stft(x, 400, 160, 512, pad_end=True)
+        mel = tf.tensordot(tf.abs(spectrum), tf.signal.linear_to_mel_weight_matrix(40, 257, 16000, 80, 7600), 1)
+        window = tf.signal.inverse_stft_window_fn(160)
+        return {
+            "mfcc": tf.signal.mfccs_from_log_mel_spectrograms(tf.math.log(mel + 1e-3))[..., :13],
+            "again": tf.signal.inverse_stft(spectrum, 400, 160, 512, window),
+            "mdct": tf.signal.inverse_mdct(tf.signal.mdct(x, 60, tf.signal.kaiser_bessel_derived_window)),
+            "shifted": tf.abs(tf.signal.fftshift(tf.signal.fft(tf.cast(x[:, :101], tf.complex64)), 1)),
+        }
+
+    return export_function(path, serve, lambda batch: normal(batch, 1500))
+
+
+@exporter
+def detection_head(path):
+    def best_of(rows):
+        corners, scores = tf.sort(tf.reshape(rows[:, :4], (-1, 2, 2)), 1), rows[:, 4]
+        boxes = tf.reshape(corners, (-1, 4))
+        kept, soft = tf.image.non_max_suppression_with_scores(boxes, scores, 6, 0.4, 0.3, 0.5)
+        found = tf.concat([tf.gather(boxes, kept), soft[:, None]], 1)
+        return tf.pad(found, [[0, 6 - tf.shape(found)[0]], [0, 0]])
+
+    def serve(x):
+        x = tf.sigmoid(x)
+        found, image = tf.map_fn(best_of, x), tf.reshape(x, (-1, 10, 10, 3))
+        crops = tf.image.crop_and_resize(image, found[:, 0, :4], tf.range(tf.shape(x)[0]), (5, 4))
+        padded, _ = tf.image.non_max_suppression_padded(x[..., :4], x[..., 4], 5, pad_to_max_output_size=True)
+        combined = tf.image.combined_non_max_suppression(x[:, :, None, :4], x[..., 4:], 3, 5)
+        return {
+            "found": found,
+            "crops": tf.image.per_image_standardization(tf.image.resize_with_pad(crops, 8, 8)),
+            "padded": padded,
+            "scores": combined.nmsed_scores,
+            "edges": tf.image.sobel_edges(tf.image.rgb_to_yuv(image)),
+            "likeness": tf.image.ssim(image, tf.image.rot90(image), 1.0, filter_size=5),
+        }
+
+    return export_function(path, serve, lambda batch: normal(batch, 50, 6))
+
+
+@exporter
+def python_control_flow(path):
+    def serve(x):
+        total, steps = tf.zeros_like(x), tf.TensorArray(tf.float32, 0, dynamic_size=True, element_shape=[])
+        for index in tf.range(20):
+            if index % 3 == 1:
+                continue
+            if tf.reduce_max(total) > 6:
+                break
+            ways = [lambda: tf.abs(x), lambda: tf.roll(x, 1, 1), lambda: tf.square(x)]
+            total += tf.switch_case(index % 4, ways)
+            steps = steps.write(steps.size(), tf.reduce_sum(total))
+        squares = tf.reshape(x, (-1, 3, 3))
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.transpose(tf.scan(lambda a, b: tf.tanh(a + b), tf.transpose(x)))
+        return {
+            "total": total,
+            "steps": steps.stack(),
+            "jacobian": tape.batch_jacobian(y, x),
+            "mapped": tf.vectorized_map(lambda m: tf.linalg.solve(m @ tf.transpose(m) + tf.eye(3), m), squares),
+            "exponential": tf.linalg.expm(squares),
+            "inverse": tf.linalg.pinv(squares + 4 * tf.eye(3)),
+        }
+
+    return export_function(path, serve, lambda batch: normal(batch, 9))
+
+
+@exporter
+def ragged_text(path):
+    def serve(x):
+        words = tf.strings.split(tf.strings.regex_replace(x, "[[:punct:]]", ""))
+        letters = tf.strings.unicode_decode(words, "UTF-8")
+        lengths = letters.row_lengths(2)
+        spec = tf.RaggedTensorSpec([None], tf.int64, 0)
+        return {
+            "sums": tf.map_fn(tf.cumsum, lengths, fn_output_signature=spec).to_tensor(),
+            "longest": tf.map_fn(lambda row: tf.reduce_max(row.flat_values), letters, fn_output_signature=tf.int32),
+            "crossed": tf.ragged.cross([words, words[:, :2]]).to_tensor(),
+            "hashed": tf.ragged.cross_hashed([words, lengths], 50).to_tensor(),
+            "pairs": tf.strings.ngrams(tf.concat([words, words[:, ::-1]], 1), 2).to_tensor(),
+            "long": tf.strings.reduce_join(tf.ragged.boolean_mask(words, lengths > 3), 1, separator="+"),
+        }
+
+    return export_function(path, serve, sentences)
+
+
 def main(folder, *names):
     for name in names or EXPORTERS:
         keras.utils.set_random_seed(0)

@@ -32,6 +32,7 @@ f16, bf16, f32, f64 = dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.fl
 i8, i16, i32, i64 = dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64
 u8, u16, u32, u64 = dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64
 c64, c128, boolean, string = dtypes.complex64, dtypes.complex128, dtypes.bool_, dtypes.string
+variant = dtypes.variant
 
 FLOATS = (f32, f64, f16, bf16)
 COMPLEXES = (c64, c128)

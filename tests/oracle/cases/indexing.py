@@ -8,6 +8,7 @@ from notation import (
     array,
     boolean,
     c64,
+    case,
     f16,
     f32,
     f64,
@@ -153,6 +154,10 @@ def ordering():
     for k in (-1, 4):
         yield fails(op("TopKV2", values(3), k))
     yield fails(op("NthElement", values(3), 3))
+    x = values((9, 4))
+    yield means(op("ApproxTopK", x, k=3), op("TopKV2", x, 3))
+    smallest = op("ApproxTopK", x, k=3, reduction_dimension=0, is_max_k=False)
+    yield means(op("Transpose", smallest[1], [1, 0]), case(op("TopKV2", -x.T, 3)[1]))
     for name in ("LowerBound", "UpperBound"):
         for length in (0, 1, 8, 37):
             yield op(name, np.sort(values((2, length), i32)), values((2, 19), i32, -12, 12))

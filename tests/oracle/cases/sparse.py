@@ -1,7 +1,7 @@
 """Sparse and ragged tensors."""
 
 import numpy as np
-from notation import array, boolean, c64, f32, f64, fails, grid, i32, i64, op, string, values
+from notation import array, boolean, c64, f32, f64, fails, grid, i32, i64, op, string, values, variant
 
 
 def longs(elements):
@@ -111,6 +111,32 @@ def ragged():
         yield op("RaggedTensorToTensor", longs(dims), values((6, 2)), values(2), outer, inner, **splits)
     numbered = {"row_partition_types": ("FIRST_DIM_SIZE", "VALUE_ROWIDS")}
     yield op("RaggedTensorToTensor", longs(-1), values(3, string), "none", longs(4), longs([0, 0, 2]), **numbered)
+
+
+def ragged_variants():
+    outer, inner = longs([0, 2, 2, 3]), longs([0, 1, 4, 6])
+
+    def unpacked(packed, before, after, dtype=f32, **attrs):
+        ranks = {"input_ragged_rank": before, "output_ragged_rank": after}
+        return op("RaggedTensorFromVariant", packed, Tvalues=dtype, **ranks, **attrs)
+
+    for nested, x in (((outer, inner), values((6, 2))), ((inner,), values(6, string))):
+        rank, dtype = len(nested), string if x.ndim == 1 else f32
+        whole, rows = (op("RaggedTensorToVariant", *nested, x, batched_input=by_row) for by_row in (False, True))
+        yield unpacked(whole, rank, rank, dtype)
+        yield unpacked(rows, -1, rank, dtype)
+        yield unpacked(op("GatherV2", rows, 2, 0), rank - 1, rank - 1, dtype)
+        yield unpacked(op("GatherV2", rows, [[2, 0, 1], [1, 1, 0]], 0), rank - 1, rank + 1, dtype)
+        listed = op("TensorListFromTensor", rows, array([], i32))
+        yield unpacked(op("TensorListGather", listed, [2, 0], array([], i32), element_dtype=variant), -1, rank, dtype)
+        yield fails(unpacked(rows, rank, rank, dtype))
+        yield fails(unpacked(rows, -1, rank, i32))
+    dense = op("RaggedTensorToVariant", values((2, 3)), batched_input=False, Tsplits=i64)
+    yield unpacked(op("Pack", dense, dense), 0, 1)
+    yield unpacked(op("Pack", dense, dense), -1, 0)
+    yield unpacked(op("RaggedTensorToVariant", [0, 1, 3], values(3), batched_input=True), 0, 1, Tsplits=i32)
+    yield unpacked(op("RaggedTensorToVariant", longs([0]), values(0), batched_input=True), 0, 1)
+    yield fails(unpacked(op("RaggedTensorToVariant", inner, values(5), batched_input=True), 0, 1))
 
 
 def sets():

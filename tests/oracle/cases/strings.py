@@ -169,6 +169,16 @@ def crosses():
     buckets, salt = array(1000, i64), array([137, 173], i64)
     yield op("SparseCrossHashed", *inputs, buckets, False, salt, **listed)
     yield op("SparseCrossHashed", *inputs[:-1], buckets, True, salt, **listed | {"dense_types": (string,)})
+    longs = array([1, -2, 3, 4], i64)
+    ragged = ["x", "y", "z"], longs, [0, 2, 2, 3], [0, 1, 2, 4]
+    types = {"ragged_values_types": (string, i64), "ragged_splits_types": (i32, i32), "dense_types": (i64,)}
+    types |= {"Nsparse": 1, "sparse_values_types": (string,), "out_row_splits_type": i32, "hash_key": 956888297470}
+    inputs = *ragged, indices[0], ["a", "b", "c"], array([3, 2], i64), longs[:3, None]
+    for order, dtype, buckets in (("RSDR", string, 0), ("DRRS", i64, 0), ("SRRD", i64, 100)):
+        attrs = {"input_order": order, "hashed_output": dtype is i64, "num_buckets": buckets, "out_values_type": dtype}
+        yield op("RaggedCross", *inputs, **attrs, **types)
+    yield fails(op("RaggedCross", *inputs[:-1], longs[:, None], **attrs, **types))
+    yield fails(op("RaggedCross", *inputs, **attrs | {"input_order": "RRD"}, **types))
 
 
 def formatting():

@@ -1,11 +1,13 @@
 """Ops that pass tensors on, and those that make branches, loops and calls."""
 
-from notation import UNKNOWN_RANK, array, c64, case, f32, f64, fails, function, i32, op, shape, string, values
+from notation import UNKNOWN_RANK, array, c64, case, f32, f64, fails, function, i32, means, op, shape, string, values
 
 
 def identities():
     for name in ("Identity", "Snapshot", "StopGradient", "PreventGradient", "GuaranteeConst", "DebugGradientIdentity"):
         yield op(name, values((2, 3)))
+    for name in ("Copy", "CopyHost", "DebugIdentity", "XlaSharding"):
+        yield means(op(name, x := values(3)), op("Identity", x))
     for dtype in (string, c64):
         yield op("DeepCopy", values(3, dtype))
         yield op("Const", value=values((2, 0, 1), dtype), dtype=dtype)
@@ -23,6 +25,15 @@ def callbacks():
         yield op(name, values((2, 3)), values(3), token="divmod", Tout=(f32, f32))
         yield fails(op(name, values(3), values(3), token="divmod", Tout=(f32, i32)))
         yield fails(op(name, values(3), values(2), token="divmod", Tout=(f32, f32)))
+    inputs, attrs = values((2, 3)), {"token": "divmod", "Tout": (f32, f32)}
+    yield means(op("EagerPyFunc", *inputs, **attrs), op("PyFunc", *inputs, **attrs))
+
+
+def conditions():
+    for x in (True, 0, -3, 0.0, 0.5, "", "a", values(0), [0], values((2, 0), string), [""]):
+        yield op("ToBool", x)
+    for names, index in ((("GPU", "CPU"), 1), (("TPU", "GPU"), 2)):
+        yield means(op("DeviceIndex", device_names=names), op("Identity", index))
 
 
 def _unary(name):
@@ -36,6 +47,13 @@ def branches():
     for name in ("Case", "StatelessCase"):
         for index in (-1, 0, 1, 2, 3):
             yield op(name, index, values(3), branches=[_unary("Exp"), _unary("Neg"), _unary("Sin")], Tout=(f32,))
+    both = function(lambda x: [op("Exp", x), op("Sin", x)], f32)
+    padded = function(lambda x: [op("Neg", x), op("FakeParam", dtype=f32, shape=shape(None))], f32)
+    for predicate in (True, False):
+        chosen = op("If", predicate, values(3), then_branch=both, else_branch=padded, Tout=(f32, f32))
+        yield op(
+            "If", predicate, chosen[1], then_branch=_unary("Cos"), else_branch=function(lambda _: 1.0, f32), Tout=(f32,)
+        )
     total = function(lambda x: op("Sum", x, 0), f32)
     yield op("If", True, values(3), then_branch=total, else_branch=_unary("Neg"), Tout=(f32,))
 
@@ -75,6 +93,11 @@ def calls():
     both = function(lambda x, y: [op("Mul", x, op("Sin", y)), op("Sum", y, 0)], f64, f64)
     for name in ("PartitionedCall", "StatefulPartitionedCall"):
         yield op(name, values((2, 3), f64), values(3, f64), f=both, Tout=(f64, f64))
+    batching = {"num_batch_threads": 1, "max_batch_size": 8, "batch_timeout_micros": 1}
+    scaled = function(lambda x, y: op("Mul", x, y), f32, f32)
+    yield op(
+        "BatchFunction", values((2, 3)), values(3), f=scaled, Tin=(f32,), Tcaptured=(f32,), Tout=(f32,), **batching
+    )
     inputs = values((2, 3), f64), values(3, f64), values((2, 3), f64), array(2, f64)
     yield op("SymbolicGradient", *inputs, f=both, Tout=(f64, f64))
     yield fails(op("SymbolicGradient", *inputs, f=both, Tout=(f64,)))
