@@ -15,6 +15,8 @@ from tflower.compiler.ir.rewriting import rewrite
 
 _ROW_BLOCK = 8192
 """Elements for one task, where vectors lie along what is combined."""
+_MOST_SHORT_ROWS = 512
+"""In such a block. A row shorter than a vector still adds to the lanes once, and rounds."""
 _COLUMN_BLOCK = 32
 """Rows that are read side by side, where each lane has a result of its own: as many as the prefetcher follows."""
 _SMALLEST = 1 << 16
@@ -37,6 +39,7 @@ def _split(op: Op) -> Value | None:
     length, rest = x.shape[first], _count([x.shape[axis] for axis in later])
     if reduces_rows(op):
         block, is_long = _ROW_BLOCK, _count([length]) * rest >= (_SMALLEST if _count(op.result.shape) < 8 else 1 << 20)
+        block = int(min(block, _MOST_SHORT_ROWS * rest)) if rest > 1 else block
     else:
         block, is_long = (
             _COLUMN_BLOCK * max(1, int(256 // max(_count(x.shape[first + 1 :]), 1))),

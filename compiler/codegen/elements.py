@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from tflower.compiler.codegen import indexing, llvm, scalars
 from tflower.compiler.codegen.indexing import ZERO, Index, Lanes
-from tflower.compiler.codegen.llvm import I64, Reg
+from tflower.compiler.codegen.llvm import F32, F64, I64, Reg
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, reshape_groups, runs
 from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Trait, Value
@@ -16,6 +16,8 @@ from tflower.runtime.errors import UnimplementedError
 
 LARGEST_UNROLLED = 27
 """Elements of a reduction, such as a pooling window, that are written out in full."""
+_LONGEST_CHAIN = 256
+"""Additions in float32 to one lane. The stretches of a row whose length is left to run time add up in float64."""
 
 
 class Elements:
@@ -190,14 +192,27 @@ class Elements:
                 element = _filled(element, active, identity, count)
             total.set(scalars.combine(combiner, x.dtype, total.get(), element))
 
+        def include_row(outer: Sequence[Index], first: Index, length: Reg) -> None:
+            def include_vector(step: Index, active: Lanes) -> None:
+                include([*outer, step], Lanes(active.count, active.mask, lanes.guard))
+
+            indexing.vector_loop(first, length, self.width, self.unroll, include_vector)
+
+        def across_lanes() -> Reg:
+            return _across_lanes(total.get(), lambda a, b: scalars.combine(combiner, x.dtype, a, b))
+
+        is_unbounded = sizes[-1].number is None and not (block and len(sizes) == 1)
+        if along_rows and is_unbounded and combiner == "sum" and identity.ty == F32:
+            wide, stretch = llvm.Variable(llvm.const(0, F64)), count * _LONGEST_CHAIN
+            with indexing.loop_nest([*sizes[:-1], llvm.ceil_divide(sizes[-1], stretch)]) as (*outer, piece):
+                total.set(identity.splat(count))
+                include_row(outer, piece * stretch, llvm.minimum(sizes[-1] - piece.value() * stretch, stretch))
+                wide.set(wide.get() + across_lanes().to(F64))
+            return wide.get().to(F32)
         if along_rows:
             with indexing.loop_nest(sizes[:-1]) as outer:
-
-                def include_row(step: Index, active: Lanes) -> None:
-                    include([*outer, step], Lanes(active.count, active.mask, lanes.guard))
-
-                indexing.vector_loop(ZERO, sizes[-1], self.width, self.unroll, include_row)
-            return _across_lanes(total.get(), lambda a, b: scalars.combine(combiner, x.dtype, a, b))
+                include_row(outer, ZERO, sizes[-1])
+            return across_lanes()
         if all(size.number is not None for size in sizes) and math.prod(s.number for s in sizes) <= LARGEST_UNROLLED:
             for steps in itertools.product(*(range(size.number) for size in sizes)):
                 include([Index.of(step) for step in steps], lanes)
