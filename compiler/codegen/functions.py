@@ -65,9 +65,9 @@ class _Carrier:
 
 
 class _Emitter:
-    def __init__(self, linking: Linking, frame: Frame) -> None:
+    def __init__(self, linking: Linking, frame: Frame, is_callee: bool) -> None:
         self.linking, self.frame, self.plan, self.site = linking, frame, frame.plan, frame.site
-        self.is_in_loop = False
+        self.is_in_loop, self.is_callee = False, is_callee
         self.bindings = frame.run.bindings
         self.constants = self.bindings.load(PTR)
 
@@ -99,6 +99,10 @@ class _Emitter:
             self._constant(op.result)
         elif kind in (KERNEL, p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT):
             self._kernel(op)
+            if self.is_in_loop or self.is_callee:  # The estimate of its cycles cannot tell how large these are.
+                for value in (*op.operands, *op.results):
+                    if not value.type.is_static:
+                        self.spend(frame.byte_count(value))
         elif kind is IF:
             self._branch(op)
         elif kind is WHILE:
@@ -222,12 +226,15 @@ class _Emitter:
         for carrier, result in zip(carriers, op.results):
             carrier.define(result)
 
+    def spend(self, cycles: int | Reg) -> Reg:
+        """Bring the next poll nearer, and give what is left until then."""
+        self.frame.run.budget = budget = self.frame.run.budget - cycles
+        return budget
+
     def poll(self, cycles: int) -> None:
         """Give Ctrl-C its chance."""
-        this_run = self.frame.run
-        this_run.budget = budget = this_run.budget - cycles
-        with llvm.when(budget < 0, rarely=True):
-            status = run.poll(this_run.address)
+        with llvm.when(self.spend(cycles) < 0, rarely=True):
+            status = run.poll(self.frame.run.address)
             self.frame.fail_if(status.ne(errors.OK), status, "The run was interrupted")
 
     def _call(self, op: Op) -> None:
@@ -253,12 +260,14 @@ def emit_function(linking: Linking, function: Function) -> None:
     with linking.unit.function(linking.symbol(function.name), I32, [PTR] * 3, linkage) as emitted:
         frame = Frame(Plan(body, owns_params=not is_entry), emitted.params[0])
         inputs, outputs = (Record(Slot, address) for address in emitted.params[1:])
-        emitter = _Emitter(linking, frame)
+        emitter = _Emitter(linking, frame, is_callee=not is_entry)
         for position, param in enumerate(body.params):
             (frame.borrow if is_entry else frame.drain)(inputs[position], param)
         if not is_entry:
             emitter.poll(100 * len(body.ops) + 100)
         emitter.block(body)
+        if not is_entry:
+            emitter.spend(frame.site.cycles)
         with emitter.leaving(body):
             for position, result in enumerate(body.results):
                 if is_entry and is_list(result) and not result.is_box:
