@@ -8,7 +8,7 @@ import hashlib
 import os
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ import numpy as np
 import tflower.compiler
 import tflower.passes
 import tflower.runtime
+from tflower.compiler.formats.attributes import FunctionRef
 from tflower.compiler.ir.nodes import Module
 from tflower.compiler.ir.printer import print_module
 from tflower.runtime.dtypes import Array
@@ -58,7 +59,7 @@ def _compiler_version() -> str:
     ]
     files = (os.path.join(top, name) for root in roots for top, _, names in os.walk(root) for name in names)
     stats = sorted((stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, (f for f in files if f.endswith(".py"))))
-    return f"{llvmlite.__version__} {guarded_side()} {hash(tuple(stats))}"
+    return f"{tflower.__version__} {llvmlite.__version__} {guarded_side()} {hash(tuple(stats))}"
 
 
 def key_of(facts: Iterable[object]) -> bytes:
@@ -66,7 +67,7 @@ def key_of(facts: Iterable[object]) -> bytes:
     digest = hashlib.sha256(_compiler_version().encode())
     for fact in facts:
         if isinstance(fact, Module):
-            arrays = (a for op in fact.walk() for a in op.attrs.values() if isinstance(a, np.ndarray))
+            arrays = _arrays_in(value for op in fact.walk() for value in op.attrs.values())
             digest.update(key_of([print_module(fact, elide=True), *arrays]))
         elif isinstance(fact, np.ndarray):
             once = fact[(*(slice(1) if stride == 0 else slice(None) for stride in fact.strides), ...)]
@@ -77,6 +78,15 @@ def key_of(facts: Iterable[object]) -> bytes:
         else:
             digest.update(ascii(fact).encode() + b"\0")
     return digest.digest()
+
+
+def _arrays_in(values: Iterable[object]) -> Iterator[Array]:
+    """Of attributes, all that a module's text may leave out."""
+    for value in values:
+        if isinstance(value, np.ndarray):
+            yield value
+        elif isinstance(value, tuple | list | FunctionRef):
+            yield from _arrays_in(value.attrs if isinstance(value, FunctionRef) else value)
 
 
 def _checksum(entry: Entry) -> int:
