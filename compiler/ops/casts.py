@@ -74,6 +74,7 @@ def bitcast(x: Value, *, type: DType) -> Value:
 
 @op("Complex", "real: T, imag: T -> out: Tout", defaults={"T": dtypes.float32})
 def complex_(real: Value, imag: Value, *, Tout: DType = dtypes.complex64) -> Value:
+    core.require(Tout.is_complex, "Tout must be a complex dtype, not {}", Tout.name)
     return core.complex_(core.convert(real, Tout.real_dtype), core.convert(imag, Tout.real_dtype))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tflower.compiler import core
+from tflower.compiler.ir.dialects import check_attributes
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops.table import OpDef
 from tflower.runtime.dtypes import DType
@@ -31,9 +32,13 @@ def lower_op(definition: OpDef, operands: Sequence[Value], attrs: Mapping[str, A
     for name in definition.parameters:
         if name not in attrs:
             raise InvalidArgumentError(f"{definition.type} needs the attribute '{name}'")
+    check_attributes(attrs, definition.parameters)
     outputs = definition.lower(*inputs, **{name: attrs[name] for name in definition.parameters})
     groups = () if outputs is None else [outputs] if isinstance(outputs, Value) else outputs
-    return [value for group in groups for value in ([group] if isinstance(group, Value) else group)]
+    results = [value for group in groups for value in ([group] if isinstance(group, Value) else group)]
+    if len(results) != sum(argument.length(attrs) for argument in definition.outputs):
+        raise InvalidArgumentError(f"The attributes of {definition.type} disagree about how many outputs it has")
+    return results
 
 
 def _require_dtype(definition: OpDef, name: str, value: Value, expected: DType) -> None:

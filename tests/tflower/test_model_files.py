@@ -9,7 +9,7 @@ from mutations import check_mutations
 import tflower
 import tflower.v1 as tf
 from tflower.pipeline import Pipeline
-from tflower.runtime import protos
+from tflower.runtime import dtypes, errors, protos
 from tflower.sources import open_source
 from tflower.tools.main import main
 
@@ -48,6 +48,23 @@ def test_only_a_call_runs_the_model(tmp_path):
     secret.write_text("It was not there to be read before")
     model()
     assert (by_init.exists(), by_call.read_text(), calls) == (True, secret.read_text(), [1.0])
+
+
+@pytest.mark.parametrize(
+    ("faulty", "message"),
+    [
+        (node("y", "GatherV2", "x", "x", "x", batch_dims=(1,)), "'batch_dims' must be an integer"),
+        (node("y", "Squeeze", "x", squeeze_dims=1), "'squeeze_dims' must be a list"),
+        (node("y", "Complex", "x", "x", Tout=dtypes.bool_), "must be a complex dtype"),
+        (node("y", "OptionalGetValue", "none", output_types=(dtypes.int32,), output_shapes=()), "disagree"),
+    ],
+    ids=lambda part: getattr(part, "op", ""),
+)
+def test_an_attribute_of_the_wrong_form_names_its_node(tmp_path, faulty, message):
+    path = tmp_path / "net.pb"
+    path.write_bytes(graph_def(placeholder("x"), node("none", "OptionalNone"), faulty).SerializeToString())
+    with pytest.raises(errors.InvalidArgumentError, match=f"{message}.*node 'y'"):
+        tflower.load(path, ["x"], ["y"])(0)
 
 
 def test_a_damaged_network_is_lowered_or_refused(tmp_path):
