@@ -18,6 +18,7 @@ from tflower.runtime.dtypes import Array
 _ASSUMED = 256
 """Stands in for a size that is left to run time."""
 _FIRST_CACHE, _SECOND_CACHE = 32 << 10, 640 << 10
+_TALLEST = 14
 _MOST_ROW_ADDRESSES = 8
 """Rows of a tile whose addresses are unrelated, and so each need a register."""
 
@@ -43,15 +44,8 @@ def _tile(target: Target, op: Op) -> Value | None:
     if count == 1 or (is_across and _estimate(rows) == 1):
         return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
     is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in _views(a)) and not _is_transposed(a)
-    run = None if not all(isinstance(size, int) for size in inner) else 0 if is_dense or len(rows) < 2 else rows[-1]
-    height, breadth = _best_tile(
-        target,
-        a.dtype.size,
-        _estimate(rows),
-        _estimate([count]),
-        _estimate(inner),
-        run if isinstance(run, int) and all(isinstance(size, int) for size in rows) else None,
-    )
+    run = _run(rows, is_dense) if all(isinstance(size, int) for size in inner) else None
+    height, breadth = _best_tile(target, a.dtype.size, _estimate(rows), _estimate([count]), _estimate(inner), run)
     b = core.reshape(b, (*b.shape[: batch + depth], count))
     is_packed = weights is not None or is_across or (_estimate(rows) > 4 * height and _estimate([count]) > 2 * breadth)
     if is_packed:
@@ -62,6 +56,14 @@ def _tile(target: Target, op: Op) -> Value | None:
         b = core.constant(evaluate(b.op, site, [weights.reshape(*weights.shape[: batch + depth], count)]), b.dtype)  # type: ignore[arg-type]
     attrs = {"batch": batch, "depth": depth, "tile": (height, breadth), "packed": is_packed}
     return core.reshape(emit(p.DOT, [a, b], a.dtype, (*leading, count), (), **attrs), op.result.shape)
+
+
+def _run(rows: Sequence[Dim], is_dense: bool) -> int | None:
+    """How many rows in turn lie evenly spaced in memory: 0 for all of them, None if that is not known."""
+    fixed = [size for size in rows if isinstance(size, int)]
+    if len(fixed) < len(rows) and math.prod(fixed) < _TALLEST:  # There may be fewer rows than a tile has.
+        return None
+    return 0 if is_dense or len(rows) < 2 else rows[-1] if isinstance(rows[-1], int) else None
 
 
 def _constant(x: Value) -> Array | None:
@@ -95,10 +97,7 @@ def _as_reduction(a: Value, b: Value, batch: int, depth: int) -> Value:
 
 @lru_cache(1024)
 def _best_tile(target: Target, item_size: int, rows: int, columns: int, depth: int, run: int | None) -> tuple[int, int]:
-    """The rows and columns with the fewest estimated cycles.
-
-    `run` is how many rows in turn lie evenly spaced in memory: 0 for all of them, None if that is not known.
-    """
+    """The rows and columns with the fewest estimated cycles."""
     width = min(target.vector_bytes // item_size, 1 << (columns - 1).bit_length())
 
     def cycles(tile: tuple[int, int]) -> float:
@@ -118,6 +117,6 @@ def _best_tile(target: Target, item_size: int, rows: int, columns: int, depth: i
         held = 0 if height == 1 else vectors
         return height * vectors + held < target.vector_registers and (is_even or height <= _MOST_ROW_ADDRESSES)
 
-    tiles = [(height, vectors) for height in range(1, min(rows, 14) + 1) for vectors in range(1, 9)]
+    tiles = [(height, vectors) for height in range(1, min(rows, _TALLEST) + 1) for vectors in range(1, 9)]
     height, vectors = min((tile for tile in tiles if is_allowed(*tile)), key=cycles)
     return height, vectors * width

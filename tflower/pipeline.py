@@ -23,6 +23,7 @@ from tflower.passes.fuse_rows import fuse_rows
 from tflower.passes.hoist import hoist
 from tflower.passes.inline import inline, require_bounded
 from tflower.passes.lower import Axis, is_lowered, lower
+from tflower.passes.merge_rows import merge_rows
 from tflower.passes.prune import prune
 from tflower.passes.simplify import simplify
 from tflower.passes.split import split_reductions
@@ -72,6 +73,7 @@ class Pipeline:
             "freeze": partial(freeze, values=specialization.frozen),
             "unbox": unbox_callbacks,
             "simplify": simplify,
+            "merge-rows": merge_rows,
             "split": split_reductions,
             "split-depth": split_depths,
             "tile": partial(tile_products, target=self.target),
@@ -111,7 +113,8 @@ class Pipeline:
         """Changes a core module in place."""
         if _is_fused(module):
             return self._run(module, "fuse prune")
-        return self._run(module, "split-depth split tile cse prune hoist contract prune fuse prune fuse-rows")
+        names = "split-depth split tile merge-rows cse prune hoist contract prune fuse prune fuse-rows"
+        return self._run(module, names)
 
     def to_llvm(self, module: Module, *, linkage: str = "", profile: bool = False) -> Emitted:
         unit = Unit(self.target)

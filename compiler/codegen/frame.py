@@ -9,7 +9,7 @@ from tflower.compiler.codegen import indexing, llvm, scalars
 from tflower.compiler.codegen.launch import Site
 from tflower.compiler.codegen.llvm import F64, I32, I64, NULL, PTR, Number, Reg
 from tflower.compiler.codegen.records import Record
-from tflower.compiler.codegen.storage import Home, Plan, is_list, is_scalar, static_bytes
+from tflower.compiler.codegen.storage import NOOK_BYTES, Home, Plan, is_list, is_scalar, static_bytes
 from tflower.compiler.codegen.support import failures, heap
 from tflower.compiler.codegen.support.routine import Routine
 from tflower.compiler.ir.nodes import Value
@@ -36,6 +36,7 @@ class Frame:
         self._failure = llvm.label()
         self._owners = llvm.stack(8 * (plan.slot_count + 1), 8)
         llvm.clear_bytes(self._owners, 8 * (plan.slot_count + 1))
+        self._nooks = {nook: llvm.stack(NOOK_BYTES) for nook in sorted(set(plan.nooks.values()))}
         self._arena = NULL
         if plan.arena_size:
             owner = self.reserve(plan.arena_size)
@@ -96,7 +97,13 @@ class Frame:
     def make_room(self, value: Value) -> Reg:
         """The address to compute a new value at. A scalar must be `settle`d afterwards."""
         home = self.plan.home(value)
-        if home is Home.HEAP:
+        if value in self.plan.nooks:
+            data, size = llvm.Variable(self._nooks[self.plan.nooks[value]]), self.byte_count(value)
+            with llvm.when(size > NOOK_BYTES):
+                self.owner_slot(value).store(owner := self.reserve(size))
+                data.set(heap.data_of(owner))
+            self.values[value] = data.get()
+        elif home is Home.HEAP:
             owner = self.reserve(self.byte_count(value))
             self.adopt(value, Reference(heap.data_of(owner), owner))
         elif home is Home.ARENA:
@@ -140,7 +147,7 @@ class Frame:
         root, home = self.plan.root(value), self.plan.home(value)
         if home is Home.BORROWED:
             return Reference(self.values[value], NULL)
-        if home is not Home.HEAP:
+        if home is not Home.HEAP or root in self.plan.nooks:
             owner = self.reserve(self.byte_count(value), self.address(value))
             return Reference(heap.data_of(owner), owner)
         owner = self.owner_slot(root).load(PTR)

@@ -6,6 +6,7 @@ that follow the product are applied as the tile is stored.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -42,6 +43,8 @@ class _Product:
         self.height, self.breadth = dot.attrs["tile"]
         self.row_axes = range(self.batch, self.a.rank - self.depth)
         self.depth_axes = range(self.a.rank - self.depth, self.a.rank)
+        sizes = (self.a.shape[axis] for axis in self.row_axes)
+        self.fixed_rows = math.prod(size for size in sizes if isinstance(size, int))  # The rows are a multiple of it.
         self.ty = scalars.register_type(dot.result.dtype)
         self.width = min(llvm.current().unit.target.vector_bytes // self.ty.size, self.breadth & -self.breadth)
 
@@ -87,22 +90,28 @@ class _Product:
 
     def _cover(self, tile: _Tile, first: Reg, rows: Reg) -> None:
         """The last tile repeats rows that are done already, which is quicker than leaving them out."""
+        height, half = self.height, self.height // 2
 
-        def clamped() -> None:
-            tile.compute([Index.of(llvm.minimum(first + row, rows - 1)) for row in range(self.height)])
+        def clamped(count: int) -> None:
+            tile.compute([Index.of(llvm.minimum(first + row, rows - 1)) for row in range(count)])
 
-        def one_by_one() -> None:
-            with llvm.loop(first, rows) as row:
+        def few() -> None:
+            done = llvm.Variable(first)
+            if half > _MOST_SINGLE_ROWS:
+                with llvm.when(rows - first > _MOST_SINGLE_ROWS):
+                    clamped(half)
+                    done.set(first + half)
+            with llvm.loop(done.get(), rows) as row:
                 replace(tile, block=llvm.const(1)).compute([Index.of(row)])
 
-        fixed = product([size for size in (self.a.shape[axis] for axis in self.row_axes) if isinstance(size, int)])
-        if rows.number is not None and rows.number >= self.height:
-            start = llvm.minimum(first, rows - self.height) if rows.number % self.height else first
-            tile.compute([Index.of(start) + row for row in range(self.height)])
-        elif rows.number is None and fixed.number <= _MOST_SINGLE_ROWS < self.height:
-            llvm.branch(rows - first <= _MOST_SINGLE_ROWS, one_by_one, clamped)
+        if self.fixed_rows >= height:
+            start = llvm.minimum(first, rows - height) if self.fixed_rows % height else first
+            tile.compute([Index.of(start) + row for row in range(height)])
+        elif rows.number is None and self.fixed_rows <= _MOST_SINGLE_ROWS < height:  # A small batch is likely.
+            most = half + 1 if half > _MOST_SINGLE_ROWS else _MOST_SINGLE_ROWS
+            llvm.branch(rows - first <= most, few, lambda: clamped(height))
         else:
-            clamped()
+            clamped(height)
 
 
 @dataclass
@@ -138,13 +147,10 @@ class _Tile:
         """The index, over `axes`, of a row that counts through all of them."""
         elements, height = self.elements, self.product.height
         groups = runs([a for a in axes if value.shape[a] != 1], lambda a, b: elements.walker.joins(value, a, b))
-        sizes, rows = (
-            [elements.extent(value, g) for g in groups],
-            elements.extent(self.product.a, self.product.row_axes),
-        )
+        sizes = [elements.extent(value, group) for group in groups]
         if len(groups) <= 1:
             steps = [row]
-        elif (sizes[-1] % height).number == (rows % height).number == 0:
+        elif (sizes[-1] % height).number == self.product.fixed_rows % height == 0:
             *steps, last = indexing.unflatten((row + -(row.offset % height)).value(), sizes)
             steps.append(last + row.offset % height)  # The tile lies within one run of the last axis.
         else:

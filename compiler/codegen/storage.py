@@ -21,6 +21,8 @@ from tflower.runtime.guard_pages import guarded_side
 SMALL_BYTES = 256
 """Up to this size a tensor is copied rather than counted, which lets LLVM keep it in registers."""
 _MOST_ON_STACK = 256
+NOOK_BYTES, _MOST_NOOKS = 1024, 16
+"""A nook is room on the stack, which a value of run-time size takes instead of a block if it turns out to fit."""
 _LINE = 64
 _LARGEST_IN_ARENA = 1 << 40
 
@@ -60,6 +62,7 @@ class Plan:
         self.homes: dict[Value, Home] = {}
         self.offsets: dict[Value, int] = {}
         self.slots: dict[Value, int] = {}  # Where the frame notes the owner, so that a failure can release it.
+        self.nooks: dict[Value, int] = {}
         self.deaths: dict[Op | Block, list[Value]] = defaultdict(list)
         self.leavers: dict[Block, list[Value]] = defaultdict(list)  # Heap roots that live until the block yields.
         self.slot_count = self.arena_size = self._stacked = 0
@@ -67,6 +70,7 @@ class Plan:
         self._free_slots: list[int] = []
         self._gaps: list[tuple[int, int]] = []
         self._escaping: set[Value] = set()
+        self._nook_count = 0 if owns_params or guarded_side() else _MOST_NOOKS  # Callees may nest deeply.
         self._find_aliases(body)
         for param in body.params:
             self._place(param, None if owns_params or is_scalar(param) else Home.BORROWED)
@@ -105,6 +109,8 @@ class Plan:
         elif home is None:
             self.slots[value] = self._free_slots.pop() if self._free_slots else self.slot_count
             self.slot_count = max(self.slot_count, self.slots[value] + 1)
+            if is_computed and size is None and value not in self._escaping and self.slots[value] < self._nook_count:
+                self.nooks[value] = self.slots[value]
 
     def _plan(self, block: Block, inherited: Sequence[Value]) -> None:
         """`inherited` are the values from before the block that it must release."""

@@ -1,0 +1,31 @@
+"""Small whole numbers make sums exact, so a tile that skips or repeats a term shows."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import tflower
+import tflower.v1 as tf
+
+
+def whole_numbers(*shape):
+    return np.random.default_rng(shape).integers(-5, 6, shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("columns", [6, 50])
+def test_dense_layers_take_any_number_of_rows(columns):
+    first, second = whole_numbers(9, columns), whole_numbers(columns, 3)
+    layers = tflower.jit(lambda x: tf.nn.relu(x @ first) @ second)
+    for rows in [*range(20), 100]:
+        x = whole_numbers(rows, 9)
+        assert np.array_equal(layers(x), np.maximum(x @ first, 0) @ second)
+
+
+@pytest.mark.parametrize(("height", "width", "channels"), [(3, 10, 3), (5, 7, 6), (1, 3, 16)])
+def test_convolutions_take_any_batch(height, width, channels):
+    filters = whole_numbers(3, 3, channels, 5)
+    layer = tflower.jit(lambda x: tf.nn.conv2d(x, filters, [1, 1, 1, 1], "SAME"))
+    for batch in [7, 1, 2, 0, 3, 5]:
+        x = whole_numbers(batch, height, width, channels)
+        windows = sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2))
+        assert np.array_equal(layer(x), np.einsum("nhwcij,ijck->nhwk", windows, filters))
