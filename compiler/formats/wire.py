@@ -26,6 +26,8 @@ class Cursor:
         for shift in range(0, 64, 7):
             byte = self.take(1)[0]
             value |= (byte & 0x7F) << shift
+            if value >> 64:
+                break
             if byte < 0x80:
                 return value
         raise DataLossError(f"{self.subject} is damaged: it holds a number of more than 64 bits")
