@@ -36,7 +36,9 @@ Step = Callable[[int], object]
 
 
 class MallocInfo(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_size_t) for name in "_0 _1 _2 _3 mapped _5 _6 used _8 _9".split()]  # noqa: RUF012
+    _fields_ = tuple(
+        (name, ctypes.c_size_t) for name in ("_0", "_1", "_2", "_3", "mapped", "_5", "_6", "used", "_8", "_9")
+    )
 
 
 class Usage(NamedTuple):

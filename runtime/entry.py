@@ -49,18 +49,13 @@ class Program:
         self._kept += [binding, function, accept]
         return ctypes.addressof(binding)
 
-    @property
-    def has_objects(self) -> bool:
-        ports, sites = (*self.description.inputs, *self.description.outputs), self.description.callbacks
-        return _has_objects([*(port.dtype for port in ports), *(d for s in sites for d in (*s.operands, *s.results))])
-
     def function(self, miss: Callable[..., Any], *, unwrap: bool = False) -> Callable[..., Any]:
         """Takes dense arrays of the inputs' types and gives a tuple, or with `unwrap` the one result.
 
         Any other arguments go to `miss`.
         """
         unwrap = unwrap and len(self.description.outputs) == 1
-        if not self.has_objects and not self.description.keeps_objects:
+        if not _meets_objects(self.description):
             return self._native(miss, unwrap)
         native, objects, description = self._native(lambda *_: None, False), self._objects, self.description
         types, keeps = [port.dtype for port in description.inputs], description.keeps_objects
@@ -93,12 +88,8 @@ class Program:
         holder.kept = self, inputs, outputs, miss
         entry = abi.Entry.from_address(holder.ctypes.data)
         entry.main, entry.bindings, entry.pool = self._main, ctypes.addressof(self._bindings), self._support.pool
-        entry.is_brief, entry.returns_tuple, entry.miss, entry.fail = (
-            description.is_brief,
-            not unwrap,
-            id(miss),
-            id(_fail),
-        )
+        entry.is_brief, entry.returns_tuple = description.is_brief, not unwrap
+        entry.miss, entry.fail = id(miss), id(_fail)
         entry.input_count, entry.inputs = len(inputs), ctypes.addressof(inputs)
         entry.output_count, entry.outputs = len(outputs), ctypes.addressof(outputs)
         return self._support.function(holder)
@@ -133,6 +124,12 @@ def _fail(
 
 def _has_objects(found: Sequence[DType]) -> bool:
     return any(dtype.kind == "O" for dtype in found)
+
+
+def _meets_objects(description: Description) -> bool:
+    passed = [port.dtype for port in (*description.inputs, *description.outputs)]
+    passed += [dtype for site in description.callbacks for dtype in (*site.operands, *site.results)]
+    return description.keeps_objects or _has_objects(passed)
 
 
 def _object_places(found: Sequence[DType]) -> list[int]:

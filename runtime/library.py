@@ -5,16 +5,17 @@ import hashlib
 import os
 import platform
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tflower.runtime import callbacks, container
+from tflower.runtime.calling import Named
 from tflower.runtime.container import Container
 from tflower.runtime.dtypes import Array
 from tflower.runtime.entry import Program
 from tflower.runtime.errors import FailedPreconditionError, InvalidArgumentError
-from tflower.runtime.feeds import as_feeds, in_order
+from tflower.runtime.feeds import as_feeds
 from tflower.runtime.files import FilePath, read_bytes, translate_os_errors
 from tflower.runtime.forking import awaited_lock
 from tflower.runtime.program import Manifest, Part, Placed, aligned_bytes
@@ -32,29 +33,18 @@ _LOADED: dict[bytes, _Code] = {}
 _LOCK = awaited_lock()
 
 
-class Library:
+class Library(Named):
     """What `load_library` gives. `library(x, y)` takes the `inputs` in order, and gives one array or a tuple.
 
     It has variables of its own. Any number of threads may call it at once.
     """
 
-    __slots__ = ("__call__", "__dict__", "__weakref__")  # The slot holds the native entry itself.
-    if TYPE_CHECKING:
-
-        def __call__(self, *values: Any) -> Any: ...
-
     def __init__(self, program: Program) -> None:
         ports = program.description.inputs
-        self.inputs: tuple[str, ...] = tuple(port.name for port in ports)
-        self.outputs: tuple[str, ...] = tuple(port.name for port in program.description.outputs)
+        self.inputs = tuple(port.name for port in ports)
+        self.outputs = tuple(port.name for port in program.description.outputs)
         strict = program.function(_never, unwrap=True)
-        entry = program.function(lambda *values: strict(*as_feeds(values, ports)), unwrap=True)
-        setattr(self, "__call__", entry)  # noqa: B010
-
-    def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Array]:
-        """The results, keyed as `outputs` are, for the feeds, keyed as `inputs` are."""
-        results = self(*in_order({} if feeds is None else feeds, self.inputs))
-        return dict(zip(self.outputs, (results,) if len(self.outputs) == 1 else results))
+        self._switch_to(program.function(lambda *values: strict(*as_feeds(values, ports)), unwrap=True))
 
     def __repr__(self) -> str:
         return f"<tflower.runtime.Library {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tflower import cache, loading
 from tflower.compiler.codegen.machine import translate
@@ -18,6 +18,7 @@ from tflower.compiler.ir.nodes import Module, Type
 from tflower.options import OptimizerOptions
 from tflower.passes.lower import Axis, NeedsInputs
 from tflower.pipeline import Pipeline, Specialization
+from tflower.runtime.calling import Switched
 from tflower.runtime.dtypes import Array
 from tflower.runtime.entry import Program
 from tflower.runtime.errors import ResourceExhaustedError
@@ -48,16 +49,11 @@ def _parse(text: str) -> Module:
     return parse_module(text)
 
 
-class Executable:
+class Executable(Switched):
     """Takes arrays in the order of the module's parameters. Gives a tuple, or with `unwrap` a single result bare.
 
-    `__call__` is a slot that holds the native entry of the version used last, so a call that fits it runs no Python.
+    A call goes to the native entry of the version used last, so one that fits it runs no Python.
     """
-
-    __slots__ = ("__call__", "__dict__", "__weakref__")
-    if TYPE_CHECKING:
-
-        def __call__(self, *values: Any) -> Any: ...
 
     def __init__(
         self, module: Module, state: State, options: Any = None, *, unwrap: bool = False, profile: bool = False
@@ -76,7 +72,7 @@ class Executable:
         self._switch_to(self._dispatch)
 
     def _switch_to(self, function: Callable[..., Any]) -> None:
-        setattr(self, "__call__", function)  # noqa: B010
+        super()._switch_to(function)
         if self.on_switch:
             self.on_switch(function)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tflower.compiler.ir.nodes import Module
 from tflower.executable import Executable, State
 from tflower.options import OptimizerOptions
 from tflower.runtime import callbacks, dtypes
-from tflower.runtime.dtypes import Array
+from tflower.runtime.calling import Named
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.feeds import in_order
 from tflower.runtime.files import FilePath
@@ -22,27 +22,21 @@ from tflower.sources import Source, open_source
 PyFuncs = Mapping[str, Callable[..., Any]]
 
 
-class Model:
+class Model(Named):
     """What `load` gives. `model(x, y)` takes the `inputs` in order, and gives one array or a tuple of several.
 
     It is compiled on first use, for the shapes that it is given. Any number of threads may call it at once.
     """
 
-    __slots__ = ("__call__", "__dict__", "__weakref__")  # The slot holds the native entry itself.
-    if TYPE_CHECKING:
-
-        def __call__(self, *values: Any) -> Any: ...
-
     def __init__(
         self, source: Source, py_funcs: PyFuncs | None, options: OptimizerOptions | None, saved: Snapshot | None = None
     ) -> None:
-        self.inputs: tuple[str, ...] = source.inputs
-        self.outputs: tuple[str, ...] = source.outputs
+        self.inputs, self.outputs = source.inputs, source.outputs
         self._source, self._options, self._saved = source, OptimizerOptions.of(options), saved
         self._module, self._initializer = source.module([dtypes.float32] * len(source.inputs)), source.initializer()
         self._modules = [self._module, self._initializer] if self._initializer else [self._module]
         py_funcs = callbacks.as_py_funcs(py_funcs)
-        callbacks.require_bound(py_funcs, [token for module in self._modules for token in tokens_of(module)])
+        callbacks.require_bound(py_funcs, tokens_of(*self._modules))
         self._state = State(py_funcs, saved.variables_for(source) if saved else source.variables(self._modules))
         self._by_dtypes: dict[tuple[dtypes.DType, ...], Executable] = {}
         self._lock, self._is_started = renewed_lock(), False
@@ -69,9 +63,6 @@ class Model:
         self._start()
         return self(*values)
 
-    def _switch_to(self, function: Callable[..., Any]) -> None:
-        setattr(self, "__call__", function)  # noqa: B010
-
     def _call_untyped(self, *values: Any) -> Any:
         """Some input's dtype is told by nothing in the graph."""
         if len(values) != len(self.inputs):
@@ -83,11 +74,6 @@ class Model:
         if fed not in self._by_dtypes:
             self._by_dtypes[fed] = Executable(self._source.module(fed), self._state, self._options, unwrap=True)
         return self._by_dtypes[fed](*values)
-
-    def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Array]:
-        """The results, keyed as `outputs` are, for the feeds, keyed as `inputs` are."""
-        results = self(*in_order({} if feeds is None else feeds, self.inputs))
-        return dict(zip(self.outputs, (results,) if len(self.outputs) == 1 else results))
 
     def apply(self, *inputs: Any, name: str = "model") -> Any:
         """Build the model's ops on tensors, in the default `tflower.v1` graph or the function being defined.
@@ -112,9 +98,9 @@ class Model:
         return f"<tflower.Model {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
 
 
-def tokens_of(module: Module) -> list[str]:
-    """The Python callbacks that a module of either dialect calls."""
-    tokens = (op.attrs["token"] for op in module.walk() if "token" in op.attrs)
+def tokens_of(*modules: Module) -> list[str]:
+    """The Python callbacks that modules of either dialect call."""
+    tokens = (op.attrs["token"] for module in modules for op in module.walk() if "token" in op.attrs)
     return [token for token in dict.fromkeys(tokens) if not token.startswith(callbacks.HOST_PREFIX)]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tflower.compiler.graph.translate import to_module
 from tflower.compiler.ir.nodes import Module
 from tflower.executable import Executable, State
 from tflower.runtime import dtypes
+from tflower.runtime.calling import Switched
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import OpError
 from tflower.runtime.forking import renewed_lock
@@ -45,13 +46,8 @@ class _Trace(Executable):
         return nest.map_structure(lambda leaf: next(found) if isinstance(leaf, Tensor) else None, self.structure)
 
 
-class Jitted:
-    """`__call__` is a slot that holds the native entry used last, so a call that fits it runs no Python."""
-
-    __slots__ = ("__call__", "__dict__", "__weakref__")
-    if TYPE_CHECKING:
-
-        def __call__(self, *values: Any) -> Any: ...
+class Jitted(Switched):
+    """A call goes to the native entry used last, so one that fits it runs no Python."""
 
     def __init__(self, function: Callable[..., Any], options: Any = None) -> None:
         functools.update_wrapper(self, function)
@@ -61,9 +57,6 @@ class Jitted:
         self._initialized: set[Operation] = set()
         self._lock = renewed_lock()
         self._switch_to(self.route)
-
-    def _switch_to(self, function: Callable[..., Any]) -> None:
-        setattr(self, "__call__", function)  # noqa: B010
 
     def route(self, *values: Any) -> Any:
         if any(isinstance(value, TensorLike) for value in values):

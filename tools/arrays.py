@@ -10,9 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from tflower.runtime.dtypes import Array
+from tflower.compiler.ir.nodes import Type
+from tflower.compiler.ir.printer import print_type
+from tflower.runtime.dtypes import Array, as_dtype
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
 from tflower.runtime.files import translate_os_errors, write_atomically
+
+
+def type_of(array: Array) -> str:
+    return print_type(Type(as_dtype(array.dtype), array.shape))
 
 
 def read_inputs(texts: Iterable[str]) -> dict[str, Any]:

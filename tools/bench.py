@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.ir.nodes import Type
 from tflower.compiler.ir.printer import print_type
 from tflower.executable import Executable
-from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.tools.arguments import add_model_arguments, positive
+from tflower.tools.arrays import type_of
 from tflower.tools.job import Job
 from tflower.tools.terminal import progress, show_table, spell_bytes
 
@@ -48,7 +47,7 @@ def execute(arguments: argparse.Namespace) -> None:
         samples, calls = _sample(executable, feeds, arguments.seconds)
         median = statistics.median(samples)
         facts = {
-            "inputs": {name: _type_of(x) for name, x in zip(job.source.inputs, feeds)},
+            "inputs": {name: type_of(x) for name, x in zip(job.source.inputs, feeds)},
             "calls": calls,
             "median_seconds": median,
             "fastest_seconds": min(samples),
@@ -62,10 +61,6 @@ def execute(arguments: argparse.Namespace) -> None:
         print(json.dumps(facts, indent=2))
     else:
         _show(facts, arguments.top)
-
-
-def _type_of(array: Array) -> str:
-    return print_type(Type(dtypes.as_dtype(array.dtype), array.shape))
 
 
 def _random_feeds(job: Job) -> dict[str, Array]:

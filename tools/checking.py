@@ -50,9 +50,8 @@ class Checker:
 
     def _run_natively(self, module: Module, **probes: Callable[..., None]) -> Outcome:
         try:
-            results: Sequence[Array] = Executable(_seeded(module), self.job.new_state(**probes), self.job.options)(
-                *self.feeds
-            )
+            executable = Executable(_seeded(module), self.job.new_state(**probes), self.job.options)
+            results: Sequence[Array] = executable(*self.feeds)
         except OpError as error:
             return error
         return results

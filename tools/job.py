@@ -102,7 +102,7 @@ class Job:
     @cached_property
     def py_funcs(self) -> dict[str, Callable[..., Any]]:
         functions = {token: import_function(target) for token, target in self._bindings.items()}
-        callbacks.require_bound(functions, [token for module in self._modules for token in tokens_of(module)])
+        callbacks.require_bound(functions, tokens_of(*self._modules))
         return functions
 
     @cached_property

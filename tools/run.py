@@ -4,12 +4,9 @@ import argparse
 
 import numpy as np
 
-from tflower.compiler.ir.nodes import Type
-from tflower.compiler.ir.printer import print_type
-from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.tools.arguments import add_model_arguments, positive
-from tflower.tools.arrays import write_results
+from tflower.tools.arrays import type_of, write_results
 from tflower.tools.checking import Checker
 from tflower.tools.job import Job
 from tflower.tools.terminal import printable, progress, say
@@ -36,7 +33,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.file:
         write_results(arguments.file, dict(zip(names, results)))
     for name, array in () if arguments.file else zip(names, results):
-        print(f"{printable(name)}: {print_type(Type(dtypes.as_dtype(array.dtype), array.shape))}")
+        print(f"{printable(name)}: {type_of(array)}")
         print(np.array2string(array, threshold=_MOST_SHOWN, max_line_width=120, separator=", "))
     if arguments.check:
         say("native code agrees with the interpreter")
