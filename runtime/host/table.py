@@ -8,6 +8,8 @@ an array, or a tuple of them, of the dtypes that the lowering asked for. Attribu
 tuples of them.
 """
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +19,7 @@ import numpy as np
 
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import CancelledError, UnimplementedError
+from tflower.runtime.forking import renewed_lock
 
 Compiled = Callable[..., Sequence[Array]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -33,7 +36,7 @@ class Host:
     resources: dict[str, Any] = field(default_factory=dict)
     is_closed: bool = False
     _functions: dict[str, Compiled] = field(default_factory=dict)
-    _lock: threading.RLock = field(default_factory=threading.RLock)
+    _lock: threading.RLock = field(default_factory=renewed_lock)
 
     def function(self, text: str) -> Compiled:
         """The entry of a module in IR text, as native code that shares this host's state."""
