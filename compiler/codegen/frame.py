@@ -32,6 +32,7 @@ class Frame:
         self.site = Site(self.values, self.run.pool)
         self.node = ""
         self.movable: set[Value] = set()  # Roots whose reference the op at hand may take, as nothing else needs it.
+        self.replaced: tuple[Reg, ...] | None = None  # While variables are being updated: the blocks that they hold.
         self.slot = Record.on_stack(Slot)  # For whichever op needs one.
         self._failure = llvm.label()
         self._owners = llvm.stack(8 * (plan.slot_count + 1), 8)

@@ -73,12 +73,14 @@ class _Emitter:
 
     def block(self, block: Block) -> None:
         self.frame.release(self.plan.deaths[block])
+        replaced = self.frame.replaced
         for number, op in enumerate(block.ops, 1):
             self.frame.node = op.node
             with self._last_uses(self.plan.deaths[op], lambda op=op: [*op.operands, *op.captures()]):  # type: ignore[misc]
                 self._op(op)
             if number % _LONGEST_BASIC_BLOCK == 0:
                 self.poll(0)
+        self.frame.replaced = replaced
 
     @contextmanager
     def _last_uses(self, dying: Sequence[Value], uses: Callable[[], Sequence[Value]]) -> Iterator[None]:
@@ -178,15 +180,20 @@ class _Emitter:
             counter.store(counter.load(I64) + amount)
 
     def _changeable(self, x: Value, result: Value) -> Reg:
-        """Define `result` as equal to `x`, in memory of its own: that of `x`, if nothing else refers to it."""
+        """Define `result` as equal to `x`, in memory of its own: that of `x`, if nothing else refers to it.
+
+        A variable that the result is about to be stored in does not count, so a few rows of it change in place.
+        """
         frame = self.frame
         if self.plan.home(result) is not Home.HEAP:
             llvm.copy_bytes(frame.make_room(result), frame.address(x), frame.byte_count(x))
             return frame.values[result]
         reference = frame.take(x)
         frame.adopt(result, reference)
-        data = llvm.Variable(reference.data)
-        with llvm.when(~heap.is_unshared(reference.owner)):
+        data, holders = llvm.Variable(reference.data), llvm.const(1)
+        for owner in frame.replaced or ():
+            holders = llvm.select(owner.eq(reference.owner), 2, holders)
+        with llvm.when(~heap.is_unshared(reference.owner, holders)):
             copy = frame.reserve(frame.byte_count(x), reference.data)
             heap.release(reference.owner)
             frame.adopt(result, Reference(heap.data_of(copy), copy))
@@ -248,7 +255,7 @@ class _Emitter:
         callee = Reg(PTR, f"@{self.linking.symbol(op.attrs['callee'].name)}")
         status = llvm.call(callee, I32, frame.run.address, inputs.address, outputs.address)
         frame.leave_unless(status.eq(errors.OK))
-        self.linking.is_brief = False
+        self.linking.is_brief, frame.replaced = False, None  # The callee may be a part that ends an update.
         for position, result in enumerate(op.results):
             frame.drain(outputs[position], result)
 

@@ -58,14 +58,18 @@ def emit_list_op(frame: Frame, op: Op) -> None:
             frame.values[op.result] = lists.list_has(handle, index)
         case p.LIST_LOCK:
             run.lock_list(frame.run.address, handle)
+            frame.replaced = ()
         case p.LIST_UNLOCK:
             run.unlock(frame.run)
+            frame.replaced = None
         case p.LIST_SET:
             fill_unboxed(frame, slot, op.operands[1])
             frame.attempt(failures.write_slot, handle, index, slot.address, op.operands[1].dtype.size)
         case p.LIST_GET:
             if_empty = failures.reason(op.attrs["code"], op.attrs["message"])
             frame.attempt(failures.read_slot, handle, index, slot.address, frame.expected_type(op.result), if_empty)
+            if frame.replaced is not None:
+                frame.replaced += (slot.owner,)
             _receive(frame, op.result)
 
 

@@ -1,12 +1,28 @@
 """Gradients of gathers, scatters, segment reductions and sorting."""
 
 from typing import Any
+from weakref import WeakSet
 
 from tflower.compiler.gradients.common import Gradients, cast, ops, scalar, shape_of
 from tflower.compiler.gradients.movement import only_first
 from tflower.compiler.gradients.registry import gradient
 from tflower.compiler.graph import Operation, Tensor, build, constant_value
 from tflower.runtime import dtypes
+
+_GATHERED: WeakSet[Operation] = WeakSet()
+
+
+def gathered_terms(grad: Tensor) -> list[Operation]:
+    """If `grad` is the gradient of gathers of rows and of nothing else: the UnsortedSegmentSum of each gather."""
+    terms, pending = [], [grad.op]
+    while pending:
+        if (op := pending.pop()) in _GATHERED:
+            terms.append(op)
+        elif op.type in ("AddN", "Identity"):
+            pending += [x.op for x in reversed(op.inputs)]
+        else:
+            return []
+    return terms
 
 
 def _row_count(x: Tensor) -> Tensor:
@@ -21,7 +37,9 @@ def _product(sizes: Tensor) -> Tensor:
 def _gather(op: Operation, grad: Tensor) -> Gradients:
     x, indices, *axis = op.inputs
     if not axis or constant_value(axis[0]) == 0:
-        return only_first(op, ops.UnsortedSegmentSum(grad, indices, _row_count(x)))
+        dense = ops.UnsortedSegmentSum(grad, indices, _row_count(x))
+        _GATHERED.add(dense.op)
+        return only_first(op, dense)
     shape, along, batch = shape_of(x), cast(axis[0], dtypes.int32) % ops.Rank(x), op.attrs["batch_dims"]
     batch = batch + ops.Rank(indices) if batch < 0 else batch
     batches, outer, inner = map(_product, (shape[:batch], shape[batch:along], shape[along + 1 :]))

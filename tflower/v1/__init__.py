@@ -42,6 +42,7 @@ from tflower.v1.framework import tuple_ as tuple
 from tflower.v1.gradients import *
 from tflower.v1.graph_util import *
 from tflower.v1.higher_order import *
+from tflower.v1.indexed_slices import IndexedSlices, IndexedSlicesValue
 from tflower.v1.network_names import *
 from tflower.v1.op_names import *
 from tflower.v1.script_ops import py_func

@@ -7,6 +7,7 @@ from tflower.compiler.graph import Operation, Tensor, build, convert_to_tensor, 
 from tflower.compiler.graph.graphs import graph_of
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
+from tflower.v1.indexed_slices import IndexedSlices
 from tflower.v1.wrapping import apply
 
 __all__ = [
@@ -75,6 +76,17 @@ def assign_slice(ref: Any, slicing: Operation, value: Any, name: str | None = No
 def _scatter(verb: str) -> Callable[..., Tensor]:
     def scatter(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
         return _change(ref, (f"Scatter{verb}", f"ResourceScatter{verb}"), indices, updates, name=name)
+
+    return scatter
+
+
+def by_slices(verb: str) -> Callable[..., Tensor]:
+    """A variable's method, which takes the indices and the updates as one."""
+
+    def scatter(ref: Any, sparse_delta: IndexedSlices, use_locking: bool = False, name: str | None = None) -> Tensor:
+        if not isinstance(sparse_delta, IndexedSlices):
+            raise TypeError(f"Argument `sparse_delta` must be a tf.IndexedSlices, not {sparse_delta!r}")
+        return _scatter(verb)(ref, sparse_delta.indices, sparse_delta.values, name=name)
 
     return scatter
 

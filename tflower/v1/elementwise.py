@@ -7,6 +7,7 @@ import numpy as np
 
 from tflower.compiler.graph import Tensor, TensorLike, convert_to_tensor, name_scope, operators
 from tflower.runtime import dtypes
+from tflower.v1.indexed_slices import map_values
 from tflower.v1.sparse_tensor import SparseTensor
 from tflower.v1.wrapping import apply, wrap
 
@@ -102,12 +103,12 @@ def accumulate_n(inputs: Sequence[Any], shape: Any = None, tensor_dtype: Any = N
     return total
 
 
-def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Tensor:
-    x = convert_to_tensor(x)
+def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
+    x = x if isinstance(x, TensorLike) else convert_to_tensor(x)
     scalar = convert_to_tensor(scalar, x.dtype, "scalar")
     if scalar.static_shape != ():
         raise ValueError(f"The input scalar must be a 0-D value. Received shape {scalar.shape}.")
-    return apply("Mul", scalar, x, name=name)
+    return map_values(lambda values: apply("Mul", scalar, values, name=name), x)
 
 
 def round_(x: Any, name: str | None = None) -> Tensor:
@@ -126,12 +127,14 @@ def lbeta(x: Any, name: str | None = None) -> Tensor:
         return apply("Sum", lgamma(x), -1) - apply("Lgamma", apply("Sum", x, -1))
 
 
-def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Tensor:
-    with name_scope(name, "clip_by_value", [t, clip_value_min, clip_value_max]) as scope:
-        t = convert_to_tensor(t, name="t")
-        clipped = apply("Maximum", minimum(t, clip_value_max), clip_value_min, name=scope)
-        t.shape.assert_is_compatible_with(clipped.shape)
+def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Any:
+    def clip(x: Tensor) -> Tensor:
+        clipped = apply("Maximum", minimum(x, clip_value_max), clip_value_min, name=scope)
+        x.shape.assert_is_compatible_with(clipped.shape)
         return clipped
+
+    with name_scope(name, "clip_by_value", [t, clip_value_min, clip_value_max]) as scope:
+        return map_values(clip, t)
 
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:

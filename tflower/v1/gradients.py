@@ -10,7 +10,7 @@ from typing import Any
 
 from tflower.compiler.gradients import NoGradient, RegisterGradient, backpropagate, get_gradient_function
 from tflower.compiler.gradients.backpropagation import Paths
-from tflower.compiler.gradients.common import Gradients, ops, value_dtype, zeros_like
+from tflower.compiler.gradients.common import ops, value_dtype, zeros_like
 from tflower.compiler.gradients.registry import CUSTOM_PREFIX, RULES, differentiating
 from tflower.compiler.graph import (
     FunctionGraph,
@@ -27,6 +27,7 @@ from tflower.compiler.graph.functional import make_while
 from tflower.compiler.graph.graphs import graph_of
 from tflower.runtime import dtypes
 from tflower.v1 import nest
+from tflower.v1.indexed_slices import as_slices
 
 __all__ = [
     "AggregationMethod",
@@ -82,8 +83,11 @@ def gradients(
     aggregation_method: int | None = None,
     stop_gradients: Any = None,
     unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
-) -> Gradients:
-    """For each of `xs`, the derivative of the sum of `ys`, weighted by `grad_ys`; None if they do not depend on it."""
+) -> list[Any]:
+    """For each of `xs`, the derivative of the sum of `ys`, weighted by `grad_ys`; None if they do not depend on it.
+
+    It is IndexedSlices where the `ys` only gather rows.
+    """
     fills = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
     ys, xs = _as_list(ys), _as_list(xs)
     given = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
@@ -95,7 +99,8 @@ def gradients(
             convert_to_tensor(x, as_ref=True).op for x in _as_list(() if stop_gradients is None else stop_gradients)
         }
         found = backpropagate(ys, list(map(_initial, ys, given)), xs, stops, leaves_function=True)
-        return [zeros_like(x, value_dtype(x)) if grad is None and fills else grad for x, grad in zip(xs, found)]
+        found = [zeros_like(x, value_dtype(x)) if grad is None and fills else grad for x, grad in zip(xs, found)]
+        return [None if grad is None else as_slices(grad) for grad in found]
 
 
 def _jacobian(y: Tensor, x: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ __all__ = ["assert_same_structure", "flatten", "is_nested", "is_sequence", "map_
 
 
 def is_nested(value: Any) -> bool:
-    # A SparseTensorValue is a named tuple, but stands for one tensor.
+    # SparseTensorValue and IndexedSlicesValue are named tuples, but each stands for one tensor.
     return isinstance(value, list | tuple | Mapping) and not hasattr(value, "dense_shape")
 
 

@@ -9,6 +9,7 @@ from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
 from tflower.v1.arrays import concat, matrix_diag_part, move_axis, ones_like, rank, reshape, shape, size, stack, zeros
 from tflower.v1.elementwise import abs_, cast, conj, range_
+from tflower.v1.indexed_slices import map_values, values_of
 from tflower.v1.wrapping import apply, either, wrap
 
 __all__ = [
@@ -174,31 +175,33 @@ def global_norm(t_list: Sequence[Any], name: str | None = None) -> Tensor:
     if not isinstance(t_list, Sequence) or isinstance(t_list, str):
         raise TypeError(f"`t_list` should be a sequence of tensors, not {type(t_list).__name__}")
     with name_scope(name, "global_norm", t_list):
-        halves = [apply("L2Loss", x) for x in t_list if x is not None]
+        halves = [apply("L2Loss", values_of(x)) for x in t_list if x is not None]
         return apply("Sqrt", reduce_sum(stack(halves)) * 2.0, name="global_norm")
 
 
 def clip_by_global_norm(
     t_list: Sequence[Any], clip_norm: Any, use_norm: Any = None, name: str | None = None
-) -> tuple[list[Tensor | None], Tensor]:
+) -> tuple[list[Any], Tensor]:
     """An infinite norm turns every element into NaN, so that the fault shows."""
     length = global_norm(t_list, name) if use_norm is None else convert_to_tensor(use_norm)
     with name_scope(name, "clip_by_global_norm", [*t_list, clip_norm]):
         limit = convert_to_tensor(clip_norm, length.dtype)
         scale = limit * apply("Minimum", 1.0 / length, 1.0 / limit) + (length - length)
-        return [None if x is None else convert_to_tensor(x) * scale for x in t_list], length
+        return [None if x is None else map_values(lambda values: values * scale, x) for x in t_list], length
 
 
-def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = None) -> Tensor:
-    with name_scope(name, "clip_by_norm", [t, clip_norm]) as scope:
-        x = convert_to_tensor(t, name="t")
+def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = None) -> Any:
+    def clip(x: Tensor) -> Tensor:
         squares = reduce_sum(x * x, axes, True)
         # The root's gradient is infinite at zero, so zeros must not reach it.
         length = apply("SelectV2", squares > 0, apply("Sqrt", apply("SelectV2", squares > 0, squares, 1)), squares)
         return apply("Identity", x * clip_norm / apply("Maximum", length, clip_norm), name=scope)
 
+    with name_scope(name, "clip_by_norm", [t, clip_norm]) as scope:
+        return map_values(clip, t)
 
-def clip_by_average_norm(t: Any, clip_norm: Any, name: str | None = None) -> Tensor:
+
+def clip_by_average_norm(t: Any, clip_norm: Any, name: str | None = None) -> Any:
     with name_scope(name, "clip_by_average_norm", [t, clip_norm]) as scope:
         x = convert_to_tensor(t, name="t")
         return clip_by_norm(x, cast(size(x), x.dtype) * clip_norm, name=scope)

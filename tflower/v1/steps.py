@@ -19,7 +19,10 @@ from tflower.runtime.callbacks import as_strings
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import OpError
 from tflower.v1 import nest
+from tflower.v1.indexed_slices import IndexedSlices, IndexedSlicesValue
 from tflower.v1.sparse_tensor import SparseTensor, SparseTensorValue
+
+_Composite = SparseTensor | IndexedSlices
 
 
 class Signature(NamedTuple):
@@ -35,7 +38,7 @@ class Signature(NamedTuple):
 
 
 def _parts(item: Any) -> list[Any]:
-    return list(item.parts) if isinstance(item, SparseTensor) else [item]
+    return list(item.parts) if isinstance(item, _Composite) else [item]
 
 
 class _Feed:
@@ -82,9 +85,9 @@ class Step:
     ) -> None:
         self._graph = graph
         self._compile = compile
-        self._keys = feeds
+        self._keys, self._fetches = feeds, fetches
         self._feeds = [_Feed(graph, part) for leaf in nest.flatten(feeds) for part in _parts(leaf)]
-        self._is_flat = not any(nest.is_nested(key) or isinstance(key, SparseTensor) for key in feeds)
+        self._is_flat = not any(nest.is_nested(key) or isinstance(key, _Composite) for key in feeds)
         groups = [[self._fetched(part) for part in _parts(fetch)] for fetch in fetches]
         elements = [element for group in groups for element in group]
         self._tensors = tuple(dict.fromkeys(element for element in elements if isinstance(element, Tensor)))
@@ -117,14 +120,17 @@ class Step:
         except OpError as error:
             blame(error, self._graph)
             raise
-        return results if self._places is None else [_assembled(results, places) for places in self._places]
+        if self._places is None:
+            return results
+        return [_assembled(fetch, results, places) for fetch, places in zip(self._fetches, self._places)]
 
     def _spread(self, values: Iterable[Any]) -> Iterator[Any]:
         for key, value in zip(self._keys, values):
             for leaf, part in zip(nest.flatten(key), nest.flatten_up_to(key, value)):
-                if isinstance(leaf, SparseTensor) and len(part) != 3:
-                    raise ValueError("A SparseTensor is fed its indices, values and dense shape")
-                yield from part if isinstance(leaf, SparseTensor) else [part]
+                given = [x for x in part if x is not None] if isinstance(leaf, _Composite) else [part]
+                if len(given) != (count := len(_parts(leaf))):
+                    raise ValueError(f"{leaf!r} is fed a value for each of its {count} tensors, in that order")
+                yield from given
 
     def _prepare(self, arrays: Sequence[Array]) -> Executable:
         feeds = tuple(feed.tensor for feed in self._feeds)
@@ -135,9 +141,11 @@ class Step:
         return executable
 
 
-def _assembled(results: Sequence[Any], places: Sequence[int | None]) -> Any:
+def _assembled(fetch: Any, results: Sequence[Any], places: Sequence[int | None]) -> Any:
     parts = [None if place is None else results[place] for place in places]
-    return parts[0] if len(parts) == 1 else SparseTensorValue(*parts)
+    if len(parts) == 1:
+        return parts[0]
+    return SparseTensorValue(*parts) if isinstance(fetch, SparseTensor) else IndexedSlicesValue(*parts)
 
 
 def blame(error: OpError, graph: Graph) -> None:

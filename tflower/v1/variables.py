@@ -217,6 +217,8 @@ class Variable(TensorLike):
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         return apply("GatherV2", self, indices, 0, name=name)
 
+    scatter_update, scatter_add, scatter_sub, scatter_mul = map(assignment.by_slices, ("Update", "Add", "Sub", "Mul"))
+    scatter_div, scatter_min, scatter_max = map(assignment.by_slices, ("Div", "Min", "Max"))
     scatter_nd_update, scatter_nd_add = assignment.scatter_nd_update, assignment.scatter_nd_add
     scatter_nd_sub = assignment.scatter_nd_sub
 

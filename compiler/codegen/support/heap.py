@@ -70,11 +70,11 @@ def retain(owner: Reg) -> None:
         Record(Header, owner).field("refs").atomic("add", 1)
 
 
-def is_unshared(owner: Reg) -> Reg:
-    """Whether there is a block, and the caller's is the only reference to it."""
+def is_unshared(owner: Reg, known: llvm.Number = 1) -> Reg:
+    """Whether there is a block, and it has no more references than the caller knows of."""
     answer = llvm.Variable(const(False, BOOL))
     with llvm.when(owner.ne(NULL)):
-        answer.set(Record(Header, owner).field("refs").observe().eq(1))
+        answer.set(Record(Header, owner).field("refs").observe() <= known)
     return answer.get()
 
 

@@ -9,6 +9,7 @@ from tflower.v1 import arrays
 from tflower.v1.assignment import assign, assign_add
 from tflower.v1.framework import GraphKeys, group
 from tflower.v1.gradients import gradients
+from tflower.v1.indexed_slices import IndexedSlices, deduplicated
 from tflower.v1.variable_scopes import get_variable_scope, variable_scope
 from tflower.v1.variables import Variable
 from tflower.v1.wrapping import apply
@@ -39,10 +40,10 @@ def filled_like(primary: Any, value: Any) -> Callable[[], Tensor]:
 
 
 class Optimizer:
-    """A subclass defines `_apply_dense`, and may define `_create_slots`, `_prepare` and `_finish`.
+    """A subclass defines `_apply_dense`, and may define `_apply_sparse`, `_create_slots`, `_prepare` and `_finish`.
 
-    Every gradient is dense. The gates and locks of TensorFlow are accepted, and change nothing: a run computes all
-    gradients before it updates a variable.
+    The gates and locks of TensorFlow are accepted, and change nothing: a run computes all gradients before it updates
+    a variable.
     """
 
     GATE_NONE, GATE_OP, GATE_GRAPH = range(3)
@@ -79,7 +80,7 @@ class Optimizer:
         aggregation_method: Any = None,
         colocate_gradients_with_ops: bool = False,
         grad_loss: Any = None,
-    ) -> list[tuple[Tensor | None, Variable]]:
+    ) -> list[tuple[Any, Variable]]:
         """A gradient for each variable, by default each trainable one; None where the loss does not depend on it."""
         loss = convert_to_tensor(loss() if callable(loss) else loss)
         variables = loss.graph.get_collection(GraphKeys.TRAINABLE_VARIABLES) if var_list is None else _flat(var_list)
@@ -103,7 +104,7 @@ class Optimizer:
             self._create_slots(variables)
         with name_scope(name, self._name, variables) as scope:
             self._prepare()
-            updates = [self._update(convert_to_tensor(grad, v.dtype), v) for grad, v in pairs]
+            updates = [self._update(grad, variable) for grad, variable in pairs]
             if global_step is None:
                 step = self._finish(updates, scope)
             else:
@@ -112,13 +113,20 @@ class Optimizer:
             step.graph.add_to_collection(GraphKeys.TRAIN_OP, step)
             return step
 
-    def _update(self, grad: Tensor, variable: Variable) -> Any:
+    def _update(self, grad: Any, variable: Variable) -> Any:
         with name_scope(f"update_{variable.op.name}"):
-            update = (self._resource_apply_dense if variable.is_resource else self._apply_dense)(grad, variable)
+            if isinstance(grad, IndexedSlices):
+                update = self._apply_sparse_duplicate_indices(grad, variable)
+            else:
+                update = self._apply_whole(grad, variable)
             if variable.constraint is None:
                 return update
             with get_default_graph().control_dependencies([update]):
                 return assign(variable, variable.constraint(variable.read_value()))
+
+    def _apply_whole(self, grad: Any, variable: Variable) -> Any:
+        dense = convert_to_tensor(grad, variable.dtype)
+        return (self._resource_apply_dense if variable.is_resource else self._apply_dense)(dense, variable)
 
     def get_slot(self, var: Variable, name: str) -> Variable | None:
         return self._slots.get(name, {}).get(var)
@@ -144,6 +152,19 @@ class Optimizer:
 
     def _resource_apply_dense(self, grad: Tensor, var: Variable) -> Any:
         return self._apply_dense(grad, var)
+
+    def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Any:
+        rows = deduplicated(grad)
+        if var.is_resource:
+            return self._resource_apply_sparse(rows.values, var, rows.indices)
+        return self._apply_sparse(rows, var)
+
+    def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Any:
+        """No index occurs twice."""
+        return self._apply_whole(IndexedSlices(grad.values, grad.indices, arrays.shape(var)), var)
+
+    def _resource_apply_sparse(self, grad: Tensor, var: Variable, indices: Tensor) -> Any:
+        return self._apply_sparse(IndexedSlices(grad, indices), var)
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Operation:
         return group(update_ops, name=name_scope)

@@ -5,15 +5,16 @@ from typing import Any
 
 from tflower.compiler.graph import Operation, Tensor, build, convert_to_tensor, get_default_graph
 from tflower.compiler.ops import OPS
-from tflower.v1.assignment import assign
+from tflower.v1.assignment import assign, scatter_sub
 from tflower.v1.elementwise import cast
 from tflower.v1.framework import group
+from tflower.v1.indexed_slices import IndexedSlices
 from tflower.v1.train.optimizer import Optimizer, filled_like
 from tflower.v1.variables import Variable
 
 
 class _Fused(Optimizer):
-    """Updates with the op Apply`rule`.
+    """Updates with the op Apply`rule`, or with SparseApply`rule` the rows that a gradient has.
 
     `slots` gives the name and the first value of each of the op's further variables, in the order of creation that
     decides their names in a checkpoint. `inputs` are its scalars and attributes, by their names.
@@ -32,8 +33,16 @@ class _Fused(Optimizer):
         return {key: value() if callable(value) else value for key, value in self._inputs.items()}
 
     def _apply_dense(self, grad: Tensor, var: Variable) -> Any:
-        definition = OPS[f"{'Resource' * var.is_resource}Apply{self._rule}"]
-        given: dict[str, Any] = {"var": var, "delta" if "alpha" in self._inputs else "grad": grad}
+        return self._build("Apply", var, {"delta" if "alpha" in self._inputs else "grad": grad})
+
+    def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Any:
+        if f"SparseApply{self._rule}" not in OPS:  # Adam's averages decay in every row.
+            return super()._apply_sparse(grad, var)
+        return self._build("SparseApply", var, {"grad": grad.values, "indices": grad.indices})
+
+    def _build(self, form: str, var: Variable, gradient: Mapping[str, Tensor]) -> Any:
+        definition = OPS[f"{'Resource' * var.is_resource}{form}{self._rule}"]
+        given: dict[str, Any] = {"var": var, **gradient}
         given |= {key: self._slots[name][var] for key, (name, _) in self._slot_inputs.items()}
         for key, value in self._scalars().items():
             is_attribute = key in definition.parameters
@@ -45,6 +54,10 @@ class GradientDescentOptimizer(_Fused):
     def __init__(self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent") -> None:
         super().__init__(name, "GradientDescent", {}, alpha=learning_rate)
         self._learning_rate = learning_rate
+
+    def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Any:
+        rate = convert_to_tensor(self._scalars()["alpha"], preferred_dtype=var.dtype)
+        return scatter_sub(var, grad.indices, grad.values * cast(rate, var.dtype))
 
 
 class MomentumOptimizer(_Fused):
