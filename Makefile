@@ -2,9 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= .venv-peers
+CONSUMERS ?= .venv-mlir
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-oracle fuzz bench
+.PHONY: demo test lint test-oracle test-mlir fuzz bench
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/spirals.py
@@ -17,9 +18,16 @@ lint: $(VENV)/.ready
 	$(BIN)/ruff format --check .
 	PYTHON=$(abspath $(BIN))/python .ci/typecheck
 
+test-oracle: export TFLOWER_ORACLE_PYTHON = $(abspath $(PEERS))/bin/python
 test-oracle: $(VENV)/.ready $(PEERS)/.ready
-	TFLOWER_ORACLE_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python tests/oracle
-	TFLOWER_ORACLE_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python tests/oracle/exports.py
+	$(BIN)/python tests/oracle
+	$(BIN)/python tests/oracle/python_api.py
+	$(BIN)/python tests/oracle/exports.py
+	$(BIN)/python tests/oracle/coexistence.py
+
+# CASES may name case folders, to run in place of the table of primitives.
+test-mlir: $(VENV)/.ready $(CONSUMERS)/.ready
+	TFLOWER_MLIR_PYTHON=$(abspath $(CONSUMERS))/bin/python $(BIN)/python tests/mlir_oracle $(CASES)
 
 fuzz: $(VENV)/.ready
 	TFLOWER_FUZZ_COUNT=20000 $(BIN)/python -m pytest -q -n auto
@@ -40,4 +48,9 @@ $(PEERS)/.ready:
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet tensorflow-cpu tf2onnx onnxruntime
 	$(PEERS)/bin/pip install --quiet --no-deps openvino
+	touch $@
+
+$(CONSUMERS)/.ready:
+	$(PYTHON) -m venv $(CONSUMERS)
+	$(CONSUMERS)/bin/pip install --quiet jax iree-base-compiler iree-base-runtime
 	touch $@
