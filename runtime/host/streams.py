@@ -4,6 +4,7 @@ A dataset is a function that starts a pass over its elements, as a generator. A 
 item, so it surfaces in its element's turn, and the elements after it can still be had.
 """
 
+import os
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
 from tflower.runtime.dtypes import Array
-from tflower.runtime.errors import InvalidArgumentError, OpError
+from tflower.runtime.errors import FailedPreconditionError, InvalidArgumentError, OpError
 from tflower.runtime.host.table import Host, closed_error, handle, host_op
 from tflower.runtime.support import thread_count
 
@@ -111,11 +112,14 @@ class _Crew:
         self._threads = [threading.Thread(target=self._serve, name="tflower-data", daemon=True) for _ in range(size)]
 
     def items(self) -> Stream:
+        process = os.getpid()
         for thread in self._threads:
             thread.start()
         while (item := self._places.get().get()) is not None:
             self._room.release()
             yield item
+            while os.getpid() != process:
+                yield FailedPreconditionError("The iterator's threads did not survive a fork. Initialize it again")
 
     def _serve(self) -> None:
         while self._room.acquire():

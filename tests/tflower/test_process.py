@@ -64,7 +64,10 @@ def test_children_run_and_compile_though_other_threads_were_running_at_the_fork(
         square = tflower.jit(lambda x: tf.matmul(x, x))
         count = tf.Variable(np.zeros(100_000))
         step, session, done = tf.assign_add(count, np.ones(100_000)).op, tf.Session(), threading.Event()
-        session.run(count.initializer)
+        numbers = tf.data.make_initializable_iterator(tf.data.Dataset.range(9).prefetch(2))
+        following = numbers.get_next()
+        session.run([count.initializer, numbers.initializer])
+        session.run(following)
 
         def work():
             session.run(step)
@@ -76,17 +79,21 @@ def test_children_run_and_compile_though_other_threads_were_running_at_the_fork(
 
         def child(number):
             is_right = work() and tflower.jit(lambda x: x * number)(np.int32(2)) == 2 * number
-            return bool(is_right) and len(os.listdir("/proc/self/task")) == 3
+            assert len(os.listdir("/proc/self/task")) == 3
+            with np.testing.assert_raises_regex(tf.errors.FailedPreconditionError, "did not survive a fork"):
+                session.run(following)
+            session.run(numbers.initializer)
+            return is_right and [session.run(following) for _ in range(9)] == list(range(9))
 
         work()
         busy = threading.Thread(target=keep_working)
         busy.start()
-        answers = in_children(child, range(6))
+        answers = in_children(child, range(4))
         done.set()
         busy.join()
         print(*answers, work())
     """
-    assert finish(start(program, TFLOWER_NUM_THREADS="3", OPENBLAS_NUM_THREADS="1", **cache)).split() == ["True"] * 7
+    assert finish(start(program, TFLOWER_NUM_THREADS="3", OPENBLAS_NUM_THREADS="1", **cache)).split() == ["True"] * 5
 
 
 def test_every_thread_count_gives_the_same_bits_and_flushes_denormals(cache):
