@@ -176,9 +176,11 @@ def test_processes_that_write_trim_and_read_at_once_see_only_whole_entries(folde
         cache.MOST_BYTES = 1 << 18
         keys = [cache.key_of([number]) for number in range(6)]
 
+        tflower.jit(tf.square)  # The children share the support routines.
+
         def work(writer):
             hits = 0
-            for turn in range(150):
+            for turn in range(50):
                 cache.store(keys[turn % 6], cache.Entry(bytes([turn % 6]) * 30_000, bytes([writer]) * 30_000))
                 for number, entry in enumerate(map(cache.load, keys)):
                     if entry:

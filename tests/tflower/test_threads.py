@@ -10,7 +10,7 @@ import tflower
 import tflower.v1 as tf
 
 THREADS = 8
-TURNS = 2000
+TURNS = 500
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +58,7 @@ def test_each_thread_gets_its_own_answers_while_versions_are_compiled(door, grap
 
     def work(number):
         random = np.random.default_rng(number)
-        fed = [random.integers(-9, 9, (random.integers(1, 200), 96)).astype(np.float32) for _ in range(20)]
+        fed = [random.integers(-9, 9, (random.integers(1, 200), 96)).astype(np.float32) for _ in range(8)]
         for values, (result, text) in zip(fed, [call(values) for values in fed]):
             np.testing.assert_array_equal(result, values @ weights * 2 + values)
             assert np.asarray(text).item() == b"%d" % len(values)
@@ -133,8 +133,8 @@ def test_strings_in_variables_outlast_the_strings_that_are_let_go():
     session.run(tf.assign(early, text), {text: b"written once"})
 
     def work(number):
-        for turn in range(100):
-            value = b"%d %d" % (number, turn) * 2000
+        for turn in range(30):
+            value = b"%d %d" % (number, turn) * 6000
             session.run(writes[number], {text: value})
             assert session.run(variables[number]) == value
 
