@@ -13,9 +13,17 @@ LAYERS = ["runtime", "compiler", "passes", "tflower", "tools"]
 """Each may import those before it."""
 
 
+def statements(node):
+    """Several times quicker than `ast.walk`, which also visits expressions."""
+    yield node
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for inner in getattr(node, field, ()):
+            yield from statements(inner)
+
+
 def imports_in(source, package):
     """The full names of the modules, and of the things in them, that a text imports."""
-    for node in ast.walk(ast.parse(source)):
+    for node in statements(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
