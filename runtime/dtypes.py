@@ -35,7 +35,8 @@ class DType:
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         if self.base_dtype is bfloat16:
-            return np.dtype(_ml_dtypes().bfloat16)
+            scalar: type[np.generic] = _ml_dtypes().bfloat16
+            return np.dtype(scalar)
         return np.dtype(object if self.kind == "O" else self.base_dtype.name)
 
     @property

@@ -25,7 +25,7 @@ def in_parts(module: Module) -> list[Function]:
     def cut(block: Block) -> Block:
         if len(block.ops) <= LONGEST_WHOLE:
             return replace(block, ops=[cut_regions(op) for op in block.ops])
-        ops = []
+        ops: list[Op] = []
         for stretch, part in _stretches(block):
             if not _is_worth_a_call(part):
                 ops += map(cut_regions, stretch)
