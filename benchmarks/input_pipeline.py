@@ -111,9 +111,7 @@ def compare(options, path):
 
 def stays_flat(path, elements):
     (result,) = measure_apart(sys.executable, "tflower.v1", path, ["prefetched"], elements).values()
-    print(
-        f"memory: {result['early']:.1f} MB after {elements // 10:,} elements, {result['late']:.1f} MB after all"
-    )
+    print(f"memory: {result['early']:.1f} MB after {elements // 10:,} elements, {result['late']:.1f} MB after all")
     return result["late"] - result["early"] <= MOST_GROWTH
 
 

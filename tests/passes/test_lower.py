@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from engines import run
-from passes import check_pass, pruned
 
+from passes import check_pass, pruned
 from tflower.compiler.ir.parser import parse_module
 from tflower.passes.lower import NeedsInputs, lower
 from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError

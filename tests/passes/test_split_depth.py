@@ -1,5 +1,4 @@
 from passes import check_pass, pruned
-
 from tflower.passes.split_depth import split_depths
 
 
