@@ -31,6 +31,8 @@ NOISE = 1 << 20
 """Bytes by which a process may grow without a leak: one a call, or 1 KiB a cycle, at the default counts."""
 LOST_BY_LLVMLITE = 1536
 """Bytes for each compilation: llvmlite needs a new pass builder each time, and never frees its callbacks."""
+BLOCK = 64
+"""The bytes of a typical Python object."""
 LIBC = ctypes.CDLL(None)
 Step = Callable[[int], object]
 
@@ -51,11 +53,17 @@ class Usage(NamedTuple):
     @staticmethod
     def now() -> "Usage":
         gc.collect()
+        sys._clear_type_cache()  # It holds on to 4,096 names.
         LIBC.malloc_trim(0)
         LIBC.mallinfo2.restype = MallocInfo
         heap, pages = LIBC.mallinfo2(), int(Path("/proc/self/statm").read_text().split()[1])
         files, threads = (len(os.listdir(f"/proc/self/{name}")) for name in ("fd", "task"))
         return Usage(pages * resource.getpagesize(), heap.used + heap.mapped, sys.getallocatedblocks(), files, threads)
+
+    def is_leak(self, steps: int, allowed: int) -> bool:
+        """Resident memory also grows as heaps fragment, so it only tells of mappings, which take a page or more."""
+        has_mappings = self.resident > allowed + steps * resource.getpagesize() // 2
+        return has_mappings or self.allocated + self.objects * BLOCK > allowed or max(self.files, self.threads) > 0
 
 
 def failing(function: Callable[..., Any], *values: Any) -> None:
@@ -161,7 +169,7 @@ def main() -> None:
                     gained = growth(step, count)
                     row = (name, f"{count:,}", gained.resident // 1024, gained.allocated // 1024, *gained[2:])
                     print("|", " | ".join(map(str, row)), "|", flush=True)
-                    if max(gained.resident, gained.allocated) > allowed or max(gained.files, gained.threads) > 0:
+                    if gained.is_leak(count, allowed):
                         leaks.append(name)
     sys.exit(f"These leak: {'; '.join(leaks)}" if leaks else 0)
 
