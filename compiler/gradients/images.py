@@ -11,6 +11,7 @@ from tflower.runtime.dtypes import float32
 _GRID = "align_corners half_pixel_centers"
 
 no_gradient("HSVToRGB DecodeWav NonMaxSuppressionV5 CombinedNonMaxSuppression")
+no_gradient("ExtractGlimpse ExtractGlimpseV2 DrawBoundingBoxes DrawBoundingBoxesV2")
 no_gradient("FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannelGradient")
 
 

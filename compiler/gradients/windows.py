@@ -95,3 +95,10 @@ def extract_patches(op: Operation, grad: Tensor) -> Any:
     numbers = raw.Reshape(raw.Range(1, size + 1, 1), shape)
     origins = build(op.type, numbers, **attributes(op, "ksizes strides rates padding")) - 1
     return raw.Reshape(raw.UnsortedSegmentSum(grad, origins, size), shape)
+
+
+@gradient("FractionalMaxPool FractionalAvgPool")
+def fractional_pool(op: Operation, grad: Tensor, *_: Tensor) -> Gradients:
+    (x,), (y, *edges) = op.inputs, op.outputs
+    known = (x, y) if op.type == "FractionalMaxPool" else (shape_of(x, int64),)
+    return [build(f"{op.type}Grad", *known, grad, *edges, **attributes(op, "overlapping"))]

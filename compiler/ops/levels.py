@@ -89,7 +89,7 @@ class Range:
         scale = 1 / self._wide_step
         wide = _double(number) if isinstance(number, Value) else number
         above = round_half_away(unfused(wide * scale)) - round_half_away(unfused(_double(self.low) * scale))
-        return core.convert(core.select(self.is_point, 0, above), int64) + self.dtype.min
+        return core.convert(core.select(self.is_point, 0, above), int64) + int(self.dtype.min)
 
 
 def single_number(end: Value) -> Value:

@@ -75,6 +75,12 @@ class Stream:
             keys = [(key + step) & _LOW for key, step in zip(keys, _KEY_STEPS)]
         return [a, b, c, d]
 
+    def word(self, position: Value) -> Value:
+        """One word of the stream, for samplers that take them one at a time."""
+        a, b, c, d = self.words(position >> 2)
+        is_even = core.equal(position & 1, 0)
+        return core.select(core.equal(position & 2, 0), core.select(is_even, a, b), core.select(is_even, c, d))
+
     def blocks(self, count: Dim) -> list[Value]:
         """The four random words for each of the next `count` values of the counter."""
         return self.words(core.iota([count], 0, dtypes.uint64))

@@ -54,6 +54,11 @@ def _fractions(words: list[Value], dtype: DType) -> list[Value]:
     return [core.bitcast(core.convert(word, integer) & (2**bits - 1) | one, dtype) - 1 for word in words]
 
 
+def fraction(*words: Value) -> Value:
+    """A float32 in [0, 1) from one word, or a float64 from two."""
+    return _fractions([*words, *words], dtypes.float32 if len(words) == 1 else dtypes.float64)[0]
+
+
 def _normals(words: list[Value], dtype: DType) -> list[Value]:
     """The Box-Muller transform, in at least 32 bits."""
     fractions = _fractions(words, dtypes.float32 if dtype.is_floating and dtype.size == 2 else dtype)
@@ -120,7 +125,7 @@ def keyed(key: Value, counter: Value, algorithm: Value) -> Stream:
 
 
 @variables.atomic
-def _of_generator(handle: Value, algorithm: Value, count: Dim) -> Stream:
+def generator_stream(handle: Value, algorithm: Value, count: Dim) -> Stream:
     """The stream in the variable of a `tf.random.Generator`, which then moves on by `count` values."""
     _require_philox(algorithm)
     state = core.refine(variables.read(handle), (None,))
@@ -157,7 +162,7 @@ def _define(distribution: Distribution, stateful: str, stateless: str, of_genera
     @op(of_generator, f"{_GENERATOR} -> output: dtype", ranks=(None, 0, 1), traits=Trait.WRITES)
     def from_generator(handle: Value, algorithm: Value, shape: Value, *, dtype: DType = default) -> Value:
         sizes = _shape(shape)
-        return distribution(_of_generator(handle, algorithm, core.product(sizes)), sizes, dtype)
+        return distribution(generator_stream(handle, algorithm, core.product(sizes)), sizes, dtype)
 
 
 _define(uniform, "RandomUniform", "StatelessRandomUniform", "StatefulUniform", dtypes.float32)
@@ -188,7 +193,7 @@ def uniform_int_from_key(shape: Value, key: Value, counter: Value, algorithm: Va
 @op("StatefulUniformInt", f"{_GENERATOR}, {_BOUNDED}", ranks=(None, 0, 1, 0, 0), traits=Trait.WRITES)
 def uniform_int_from_generator(handle: Value, algorithm: Value, shape: Value, low: Value, high: Value) -> Value:
     sizes = _shape(shape)
-    return _integers(_of_generator(handle, algorithm, core.product(sizes)), sizes, low, high)
+    return _integers(generator_stream(handle, algorithm, core.product(sizes)), sizes, low, high)
 
 
 @op(
@@ -198,8 +203,24 @@ def uniform_int_from_generator(handle: Value, algorithm: Value, shape: Value, lo
     traits=Trait.WRITES,
 )
 def read_and_skip(handle: Value, algorithm: Value, count: Value) -> Value:
-    stream = _of_generator(handle, algorithm, count)
+    stream = generator_stream(handle, algorithm, count)
     return core.convert(core.stack([stream.low, stream.high, stream.key]), dtypes.int64)
+
+
+@op("RngSkip", "resource: resource, algorithm: int64, delta: int64 ->", ranks=(None, 0, 0), traits=Trait.WRITES)
+def skip(handle: Value, algorithm: Value, count: Value) -> None:
+    generator_stream(handle, algorithm, count)
+
+
+@op(
+    "NonDeterministicInts",
+    "shape: shape_dtype -> output: dtype",
+    ranks=(1,),
+    traits=Trait.READS,
+)
+def fresh_bits(shape: Value, *, dtype: DType = dtypes.int64) -> Value:
+    key, low, high = (unsigned(core.entropy()) for _ in range(3))
+    return random_bits(Stream(key, low, high), _shape(shape), dtype)
 
 
 @op("StatelessRandomGetKeyCounter", "seed: Tseed -> key: uint64, counter: uint64", ranks=(1,))
@@ -218,7 +239,7 @@ def key_counter_and_algorithm(seed: Value) -> list[Value]:
     return [*key_and_counter(seed), algorithm()]
 
 
-def _shuffle(x: Value, stream_for: Callable[[Dim], Stream]) -> Value:
+def shuffled(x: Value, stream_for: Callable[[Dim], Stream]) -> Value:
     """Fisher and Yates's swaps, on the positions of the rows. `stream_for` is told how many blocks they take."""
     if x.rank == 0:
         return x
@@ -236,12 +257,12 @@ def _shuffle(x: Value, stream_for: Callable[[Dim], Stream]) -> Value:
 
 @op("RandomShuffle", "value: T -> output: T", traits=Trait.READS)
 def shuffle(x: Value, *, seed: int = 0, seed2: int = 0) -> Value:
-    return _shuffle(x, partial(Stream.of_node, seed, seed2))
+    return shuffled(x, partial(Stream.of_node, seed, seed2))
 
 
 @op("StatelessShuffle", "value: T, key: uint64, counter: uint64, alg: int32 -> output: T", ranks=(None, 1, 1, 0))
 def shuffle_from_key(x: Value, key: Value, counter: Value, algorithm: Value) -> Value:
-    return _shuffle(x, lambda _: keyed(key, counter, algorithm))
+    return shuffled(x, lambda _: keyed(key, counter, algorithm))
 
 
 def _multinomial(logits: Value, count: Dim, stream: Stream, dtype: DType) -> Value:

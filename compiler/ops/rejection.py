@@ -1,4 +1,4 @@
-"""Gamma and Poisson values, by rejection. They follow TensorFlow's distributions, but are not its very numbers."""
+"""Gamma, Poisson, binomial and bounded normal values, by rejection: TensorFlow's distributions, not its numbers."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
 Sampler: TypeAlias = Callable[[Stream, Value], Value]
-_ROUNDS = 256  # At most. A round accepts about three values in four, or more.
+_ROUNDS = 256  # At most. A round accepts at least about half of the values.
 _LARGE_RATE = 10
 
 
@@ -50,14 +50,14 @@ def _gamma(stream: Stream, alpha: Value) -> Value:
     return core.select(is_valid, _until_accepted(stream, alpha, attempt), core.select(alpha >= 0, alpha, math.nan))
 
 
-def _inverted_poisson(rate: Value, level: Value) -> Value:
-    """How many terms of the distribution fit below `level`."""
+def _inverted(first: Value, ratio: Callable[[Value], Value], level: Value) -> Value:
+    """How many terms of a distribution fit below `level`. `ratio(k)` leads from term `k` to the next."""
 
     def step(k: Value, term: Value, rest: Value, count: Value) -> list[Value]:
         rest -= term
-        return [k + 1, term * rate / (k + 1), rest, count + core.convert(rest > 0, count.dtype)]
+        return [k + 1, term * ratio(k), rest, count + core.convert(rest > 0, count.dtype)]
 
-    start = [core.constant(0.0), core.exp(-rate), level, core.zeros(rate.shape, rate.dtype)]
+    start = [core.constant(0.0), first, level, core.zeros(first.shape, first.dtype)]
     return core.while_loop(lambda k, _, rest, __: (k < _ROUNDS) & core.reduce(rest > 0, "max"), step, start)[3]
 
 
@@ -76,8 +76,62 @@ def _poisson(stream: Stream, rate: Value) -> Value:
         )
         return k, ~is_large | ((k >= 0) & fits)
 
-    small = _inverted_poisson(core.select((rate > 0) & (rate < _LARGE_RATE), rate, 0), _uniforms(stream, rate.shape)[2])
+    low = core.select((rate > 0) & (rate < _LARGE_RATE), rate, 0)
+    small = _inverted(core.exp(-low), lambda k: low / (k + 1), _uniforms(stream, rate.shape)[2])
     return core.select(is_large, _until_accepted(stream, rate, attempt), core.select(rate < _LARGE_RATE, small, rate))
+
+
+def _binomial(stream: Stream, count: Value, chance: Value) -> Value:
+    """As for Poisson values, by Hörmann's method or by inversion. The rarer outcome is the one that is counted."""
+    p = core.clamp(core.minimum(chance, 1 - chance), 0, 0.5)
+    is_large, deviation, odds = count * p >= _LARGE_RATE, core.sqrt(count * p * (1 - p)), p / (1 - p)
+    b, mode = 1.15 + 2.53 * deviation, core.floor((count + 1) * p)
+    a, alpha = 0.0248 * b + 0.01 * p - 0.0873, (2.83 + 5.1 / b) * deviation
+
+    def log_weight(k: Value) -> Value:
+        return k * core.log(odds) - core.lgamma(k + 1) - core.lgamma(count - k + 1)
+
+    peak = log_weight(mode)
+
+    def attempt(round: Stream) -> tuple[Value, Value]:
+        u, v, *_ = _uniforms(round, p.shape)
+        margin = 0.5 - core.abs_(u - 0.5)
+        k = core.floor((2 * a / margin + b) * (u - 0.5) + count * p + 0.5)
+        fits = core.log(v * alpha / (a / (margin * margin) + b)) <= log_weight(k) - peak
+        return k, ~is_large | ((k >= 0) & (k <= count) & fits)
+
+    first = core.select(is_large | (count <= 0), 1, core.exp(count * core.log1p(-p)))
+    small = _inverted(first, lambda k: (count - k) * odds / (k + 1), _uniforms(stream, p.shape)[2])
+    rare = core.select(is_large, _until_accepted(stream, p, attempt), small)
+    found = core.select(chance > 0.5, core.maximum(count, 0) - rare, rare)
+    return core.select(core.is_nan(chance + count), math.nan, found)
+
+
+def _between(stream: Stream, low: Value, high: Value) -> Value:
+    """Standard normal values within bounds. Robert's method proposes normal, uniform or exponential ones."""
+    is_mirrored = high < 0
+    low, high = core.select(is_mirrored, -high, low), core.select(is_mirrored, -low, high)
+    nearest = core.maximum(low, 0)
+    rate = (nearest + core.sqrt(nearest * nearest + 4)) / 2
+    is_narrow = (high - low) * rate < 2
+
+    def attempt(round: Stream) -> tuple[Value, Value]:
+        u, turn, level, _ = _uniforms(round, low.shape)
+        normal = core.sqrt(-2 * core.log(u)) * core.cos(2 * math.pi * turn)
+        x = core.select(is_narrow, low + u * (high - low), core.select(low < 0, normal, low - core.log(u) / rate))
+        loss = core.select(is_narrow, x * x - nearest * nearest, core.select(low < 0, 0, (x - rate) * (x - rate)))
+        return x, (x >= low) & (x <= high) & (-2 * core.log(level) >= loss)
+
+    found = _until_accepted(stream, low, attempt)
+    return core.select(is_mirrored, -found, found)
+
+
+def _bounded_normal(stream: Stream, shape: Shape, *parameters: Value) -> Value:
+    mean, deviation, low, high = (core.broadcast_to(core.convert(x, dtypes.float64), shape) for x in parameters)
+    start, end = (low - mean) / deviation, (high - mean) / deviation
+    is_valid = (deviation > 0) & (start < end) & ((start > -math.inf) | (end < math.inf))
+    core.require(core.reduce(is_valid, "min"), "Invalid parameters: stddev must be positive, and minval below maxval")
+    return core.convert(core.clamp(mean + deviation * _between(stream, start, end), low, high), parameters[0].dtype)
 
 
 def _sample(sampler: Sampler, stream: Stream, shape: Shape, parameter: Value, dtype: DType) -> Value:
@@ -118,3 +172,47 @@ def gamma_from_key(shape: Value, key: Value, counter: Value, algorithm: Value, a
 @op("StatelessRandomPoisson", "shape: T, seed: Tseed, lam: Rtype -> output: dtype", ranks=(1, 1))
 def poisson_from_seed(shape: Value, seed: Value, rate: Value, *, dtype: DType) -> Value:
     return _sample(_poisson, Stream.from_seed(seed), tuple(extents.sizes(shape)), rate, dtype)
+
+
+def _binomials(stream: Stream, shape: Shape, parameters: tuple[Value, ...], dtype: DType) -> Value:
+    count, chance = (core.broadcast_to(core.convert(x, dtypes.float64), shape) for x in parameters)
+    return core.convert(_binomial(stream, count, chance), dtype)
+
+
+@op("StatelessRandomBinomial", "shape: S, seed: Tseed, counts: T, probs: T -> output: dtype", ranks=(1, 1))
+def binomial_from_seed(shape: Value, seed: Value, *parameters: Value, dtype: DType = dtypes.int64) -> Value:
+    return _binomials(Stream.from_seed(seed), tuple(extents.sizes(shape)), parameters, dtype)
+
+
+@op(
+    "StatefulRandomBinomial",
+    "resource: resource, algorithm: int64, shape: S, counts: T, probs: T -> output: dtype",
+    ranks=(None, 0, 1),
+    traits=Trait.WRITES,
+)
+def binomial_from_generator(
+    handle: Value, algorithm: Value, shape: Value, *parameters: Value, dtype: DType = dtypes.int64
+) -> Value:
+    sizes = tuple(extents.sizes(shape))
+    return _binomials(random.generator_stream(handle, algorithm, core.product(sizes)), sizes, parameters, dtype)
+
+
+_BOUNDS = "minvals: dtype, maxvals: dtype -> output: dtype"
+
+
+@op("ParameterizedTruncatedNormal", f"shape: T, means: dtype, stdevs: dtype, {_BOUNDS}", ranks=(1,), traits=Trait.READS)
+def bounded_normal(shape: Value, *parameters: Value, seed: int = 0, seed2: int = 0) -> Value:
+    """A parameter is one number, or has one for each position of the first axis."""
+    sizes = tuple(extents.sizes(shape))
+    core.require(bool(sizes) and all(x.rank <= 1 for x in parameters), "The parameters must be scalars or vectors")
+    columns = (core.reshape(x, [core.product(x.shape), *[1] * (len(sizes) - 1)]) for x in parameters)
+    return _bounded_normal(Stream.of_node(seed, seed2, core.product(sizes) * _ROUNDS), sizes, *columns)
+
+
+@op(
+    "StatelessParameterizedTruncatedNormal",
+    f"shape: S, seed: Tseed, means: dtype, stddevs: dtype, {_BOUNDS}",
+    ranks=(1, 1),
+)
+def bounded_normal_from_seed(shape: Value, seed: Value, *parameters: Value) -> Value:
+    return _bounded_normal(Stream.from_seed(seed), tuple(extents.sizes(shape)), *parameters)

@@ -181,3 +181,17 @@ def fill_from_file(
     key, value = columns
     numbered = enumerate(lines if count < 0 else lines[:count])
     table.fill([(field_of(*at, key, table.key_dtype), field_of(*at, value, table.value_dtype)) for at in numbered])
+
+
+@host_op("Unigrams")
+def unigrams(host: Host, *, path: str) -> Array:
+    """The number that ends each line of a vocabulary. The file is read once."""
+
+    def read() -> Array:
+        fields = [line.rpartition(b",")[2] for line in files.read_bytes(path).splitlines() if line]
+        counts = [parse_number(field, dtypes.float32) for field in fields]
+        if None in counts:
+            raise InvalidArgumentError(f"{fields[counts.index(None)]!r} in {path} is not the weight of a word")
+        return np.array(counts, np.float64)
+
+    return host.resource(f"unigrams:{path}", read)

@@ -1,12 +1,13 @@
 """`tf.random`. With a seed of its own, an op other than gamma and Poisson gives TensorFlow's numbers."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from tflower.compiler.graph import FunctionGraph, Graph, Tensor, convert_to_tensor, get_default_graph, name_scope
 from tflower.runtime import dtypes
-from tflower.v1.wrapping import apply
+from tflower.v1.wrapping import apply, wrap
 
 _DEFAULT_GRAPH_SEED = 87654321
 _LARGEST_SEED = 2**31 - 1
@@ -36,6 +37,20 @@ def get_seed(op_seed: int | None) -> tuple[int | None, int | None]:
 def _seeded(op_type: str, seed: int | None, *inputs: Any, **attrs: Any) -> Tensor:
     first, second = get_seed(seed)
     return apply(op_type, *inputs, seed=first, seed2=second, **attrs)
+
+
+def with_seeds(op_type: str, required: str, /, **optional: Any) -> Callable[..., Any]:
+    """`wrap`, for a random op: its `seed` is combined with the graph's."""
+    signature = inspect.signature(wrap(op_type, required, **optional))
+    add = wrap(op_type, required, **{"seed2": None, **optional})
+
+    def wrapper(*args: Any, **keywords: Any) -> Any:
+        given = signature.bind(*args, **keywords).arguments
+        seed, seed2 = get_seed(given.get("seed"))
+        return add(**given | {"seed": seed, "seed2": seed2})
+
+    wrapper.__dict__["__signature__"] = signature
+    return wrapper
 
 
 def _sizes(shape: Any) -> Tensor:

@@ -1,7 +1,9 @@
 """Seeded and stateless ops give TensorFlow's very numbers, but for those that sample by rejection."""
 
+from pathlib import Path
+
 import numpy as np
-from notation import FLOATS, array, case, f32, f64, fails, i32, i64, op, shape, string, u32, u64, values
+from notation import FLOATS, array, case, f32, f64, fails, grid, i32, i64, op, shape, string, u32, u64, values
 
 SEEDS = {"seed": 87654321, "seed2": -5}
 KEYED = array([2**63 + 5], u64), array([2**64 - 2, 7], u64), 1  # The counter's low half overflows.
@@ -54,6 +56,8 @@ def keys():
     yield case(op("StatelessRandomGetKeyCounter", [3, -4]), op("StatelessRandomGetKeyCounterAlg", array([3, 4], i64)))
     yield op("StatelessRandomGetAlg")
     yield _from_generator("RngReadAndSkip", array(5, u64), algorithm=1)
+    yield _from_generator("RngSkip", array(5, i64))
+    yield case(op("NonDeterministicInts", [100, 200]), view=lambda x: [(x < 0).mean(), (x & 1).mean()], atol=0.025)
 
 
 def shuffles():
@@ -86,3 +90,66 @@ def by_rejection():
         yield case(node, view=lambda x: (x <= marks).mean(1), rtol=0, atol=0.025)
     yield op("RandomPoissonV2", [3], [0.0])
     yield op("RandomGamma", [0], [1.0])
+
+
+def _distribution(node, marks):
+    return case(node[0], view=lambda x: (x <= marks).mean(1), rtol=0, atol=0.025)
+
+
+def binomials():
+    def marks(counts, chances):
+        spread = np.sqrt(counts * chances * (1 - chances)) + 0.1
+        return counts * chances + spread * np.linspace(-2, 2, 17)[:, None, None]
+
+    rejected = array([[40, 1000], [0.7, 0.02]], f64)
+    yield _distribution(op("StatelessRandomBinomial", [20_000, 2], [1, 2], *rejected), marks(*rejected))
+    inverted = array([[5, 30, 7, 7, 0], [0.3, 0.9, 0, 1, 0.5]], f64)
+    drawn = _from_generator("StatefulRandomBinomial", [20_000, 5], *inverted, dtype=f32)
+    yield case(*drawn.steps[:2], view=lambda x: (x <= marks(*inverted)).mean(1), rtol=0, atol=0.025)
+
+
+def bounded_normals():
+    low, high = array([-1, -0.2, 3, -9, 20, -np.inf, 2.5]), array([9, 2.4, np.inf, -4, 20.1, 2, 8])
+    marks = np.r_[np.linspace(-5, 5, 41), np.linspace(20, 20.1, 5)][:, None, None]
+    parameters = array([1] * 7, f32), array([2] * 7, f32), low, high
+    yield _distribution(op("StatelessParameterizedTruncatedNormal", [20_000, 7], [1, 2], *parameters), marks)
+    yield _distribution(
+        op("Transpose", op("ParameterizedTruncatedNormal", [7, 20_000], *parameters, **SEEDS), [1, 0]), marks
+    )
+    yield fails(op("ParameterizedTruncatedNormal", [2], 0.0, 1.0, 1.0, -1.0))
+    yield fails(op("ParameterizedTruncatedNormal", [2], 0.0, -1.0, -1.0, 1.0))
+
+
+def candidates():
+    classes = array([[0, 7], [3, 3], [9, 1]], i64)
+    for name in ("UniformCandidateSampler", "LogUniformCandidateSampler"):
+        for attrs in grid(unique=(False, True), range_max=(10, 50_000), num_sampled=(1, 8), num_true=(2,)):
+            yield op(name, classes, **attrs, **SEEDS)
+        yield fails(op(name, classes, num_true=2, num_sampled=11, unique=True, range_max=10))
+        yield fails(op(name, classes, num_true=1, num_sampled=3, unique=True, range_max=10))
+    yield op("AllCandidateSampler", classes, num_true=2, num_sampled=10, unique=True)
+    for sampled in ([3, 9, 4, 0], [5], [3, 3]):
+        yield op("ComputeAccidentalHits", classes, array(sampled, i64), num_true=2)
+
+
+def unigram_candidates():
+    def shares(sampled, true_counts, counts):
+        return [
+            np.bincount(sampled, minlength=4) / len(sampled),
+            true_counts / len(sampled),
+            counts.mean() / len(sampled),
+        ]
+
+    classes, many = array([[1], [3]], i64), {"num_true": 1, "num_sampled": 20_000, "unique": False, "range_max": 4}
+    for name, attrs in (
+        ("Fixed", {"unigrams": (1.0, 9.0, 4.0), "num_reserved_ids": 1, "distortion": 0.75}),
+        ("Fixed", {"unigrams": (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 30.0), "num_shards": 2, "shard": 1}),
+        ("Fixed", {"vocab_file": str(Path(__file__).with_name("unigrams.csv"))}),
+        ("Learned", {}),
+        ("ThreadUnsafe", {}),
+    ):
+        yield case(op(f"{name}UnigramCandidateSampler", classes, **many, **attrs, **SEEDS), view=shares, atol=0.025)
+    few = many | {"num_sampled": 3, "unique": True}
+    fixed = op("FixedUnigramCandidateSampler", classes, unigrams=(1.0, 0.0, 9.0, 4.0), **few, **SEEDS)
+    yield case(fixed[0], view=np.sort)
+    yield fails(op("FixedUnigramCandidateSampler", classes, unigrams=(1.0, 9.0), **few), same_error=False)

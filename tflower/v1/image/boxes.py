@@ -65,3 +65,38 @@ def crop_and_resize(
         extrapolation_value=extrapolation_value,
         name=name,
     )
+
+
+def sample_distorted_bounding_box(
+    image_size: Any,
+    bounding_boxes: Any,
+    seed: int | None = None,
+    seed2: int | None = None,
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = None,
+    area_range: Any = None,
+    max_attempts: int | None = None,
+    use_image_if_no_bounding_boxes: bool | None = None,
+    name: str | None = None,
+) -> Any:
+    """A random crop that covers part of a box: `begin` and `size` for `tf.slice`, and the crop as a box."""
+    return raw.SampleDistortedBoundingBoxV2(
+        image_size,
+        bounding_boxes,
+        min_object_covered,
+        seed=seed,
+        seed2=seed2,
+        aspect_ratio_range=aspect_ratio_range,
+        area_range=area_range,
+        max_attempts=max_attempts,
+        use_image_if_no_bounding_boxes=use_image_if_no_bounding_boxes,
+        name=name or "sample_distorted_bounding_box",
+    )
+
+
+def draw_bounding_boxes(images: Any, boxes: Any, name: str | None = None, colors: Any = None) -> Tensor:
+    inputs = (images, boxes) if colors is None else (images, boxes, colors)
+    return apply("DrawBoundingBoxes" if colors is None else "DrawBoundingBoxesV2", *inputs, name=name)
+
+
+extract_glimpse = wrap("ExtractGlimpse", "input size offsets", centered=True, normalized=True, uniform_noise=True)

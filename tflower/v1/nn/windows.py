@@ -355,3 +355,9 @@ def erosion2d(value: Any, kernel: Any, strides: Any, rates: Any, padding: str, n
     with name_scope(name, "erosion2d", [value, kernel]) as scope:
         dilated = dilation2d(apply("Neg", value), apply("ReverseV2", kernel, [0, 1]), strides, rates, padding)
         return apply("Neg", dilated, name=scope)
+
+
+fractional_max_pool, fractional_avg_pool = (
+    wrap(op_type, "value pooling_ratio", pseudo_random=False, overlapping=False, deterministic=False, seed=0, seed2=0)
+    for op_type in ("FractionalMaxPool", "FractionalAvgPool")
+)

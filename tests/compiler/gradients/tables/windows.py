@@ -72,3 +72,9 @@ def patches():
     yield op("Dilation2D", values(2, 4, 5, 2), values(3, 2, 2), rates=[1, 1, 2, 1], **SAME)
     yield op("ExtractImagePatches", values(2, 4, 5, 2), ksizes=[1, 3, 2, 1], rates=[1, 1, 2, 1], **SAME)
     yield op("ExtractVolumePatches", values(1, 4, 3, 3, 2), ksizes=[1, 3, 2, 1, 1], **VOLUME)
+
+
+def fractional_pooling():
+    attrs = {"pooling_ratio": [1.0, 1.6, 1.4, 1.0], "overlapping": True, "deterministic": True, "seed": 1}
+    for name in ("FractionalMaxPool", "FractionalAvgPool"):
+        yield op(name, values(1, 5, 3, 2), pseudo_random=True, **attrs)
