@@ -59,6 +59,7 @@ def check_attributes(attrs: Mapping[str, Any], parameters: Mapping[str, inspect.
     """In both dialects, an op's attributes are the keywords of a function, whose annotations give their forms."""
     for name in (name for name in parameters if name in attrs):
         annotation, value = parameters[name].annotation, attrs[name]
+        annotation = int if annotation == int | Value else annotation  # Another op passes it as an input.
         is_list = get_origin(annotation) in (tuple, Sequence)
         annotation = get_args(annotation)[0] if is_list else get_origin(annotation) or annotation
         form, classes = _FORMS.get(annotation, ("", (object,)))

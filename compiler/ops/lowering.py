@@ -16,6 +16,7 @@ def lower_op(definition: OpDef, operands: Sequence[Value], attrs: Mapping[str, A
 
     Raises `UnknownRank` or `NeedsConstant` if the op cannot be lowered until it sees its operands.
     """
+    check_attributes(attrs, definition.parameters)
     inputs: list[Value | list[Value]] = []
     position = 0
     for index, argument in enumerate(definition.inputs):
@@ -32,7 +33,6 @@ def lower_op(definition: OpDef, operands: Sequence[Value], attrs: Mapping[str, A
     for name in definition.parameters:
         if name not in attrs:
             raise InvalidArgumentError(f"{definition.type} needs the attribute '{name}'")
-    check_attributes(attrs, definition.parameters)
     outputs = definition.lower(*inputs, **{name: attrs[name] for name in definition.parameters})
     groups = () if outputs is None else [outputs] if isinstance(outputs, Value) else outputs
     results = [value for group in groups for value in ([group] if isinstance(group, Value) else group)]

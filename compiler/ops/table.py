@@ -97,7 +97,7 @@ class OpDef(Kind):
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The attributes that the lowering reads."""
-        parameters = inspect.signature(self.lower).parameters
+        parameters = inspect.signature(self.lower, eval_str=True).parameters
         return {name: parameter for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY}
 
     @cached_property

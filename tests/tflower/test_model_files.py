@@ -54,6 +54,7 @@ def test_only_a_call_runs_the_model(tmp_path):
     ("faulty", "message"),
     [
         (node("y", "GatherV2", "x", "x", "x", batch_dims=(1,)), "'batch_dims' must be an integer"),
+        (node("y", "StridedSlice", *"xxxx", end_mask=()), "'end_mask' must be an integer"),
         (node("y", "Squeeze", "x", squeeze_dims=1), "'squeeze_dims' must be a list"),
         (node("y", "Complex", "x", "x", Tout=dtypes.bool_), "must be a complex dtype"),
         (node("y", "OptionalGetValue", "none", output_types=(dtypes.int32,), output_shapes=()), "disagree"),
