@@ -28,7 +28,6 @@ def _aborted() -> Stream:
 class Iterator:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.handle = handle(self)
         self._stream: Stream | None = None
         self._lock = threading.Lock()
 
@@ -73,8 +72,8 @@ class Iterator:
 def open_iterator(host: Host, *, name: str) -> Array:
     """Without a name it is a new one each time, which lives as long as its handle does."""
     if not name:
-        return Iterator(f"anonymous:{next(_anonymous)}").handle
-    return host.resource(f"iterator:{name}", lambda: Iterator(name)).handle
+        return handle(Iterator(f"anonymous:{next(_anonymous)}"))
+    return handle(host.resource(f"iterator:{name}", lambda: Iterator(name)))
 
 
 @host_op("IteratorIsStarted")
@@ -105,7 +104,7 @@ def from_string(host: Host, string: Array) -> Array:
     iterator: Iterator | None = host.resources.get(f"iterator:{name}")
     if iterator is None:
         raise NotFoundError(f"This session has no iterator with the handle {name!r}. Run `string_handle()` for one")
-    return iterator.handle
+    return handle(iterator)
 
 
 @host_op("DatasetToSingleElement")

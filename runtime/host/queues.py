@@ -36,7 +36,7 @@ class Queue:
         reserve: int = 0,
         seeds: tuple[int, int] | None = None,
     ) -> None:
-        self.name, self.types, self.shapes, self.handle = name, types, shapes, handle(self)
+        self.name, self.types, self.shapes = name, types, shapes
         self.elements: deque[Element] = deque()
         self.is_closed = False
         self._capacity, self._reserve = capacity if capacity >= 0 else float("inf"), reserve
@@ -140,7 +140,7 @@ def open_queue(host: Host, *, name: str, holds: Sequence[DType], **kind: Any) ->
     queue = host.resource(f"queue:{name}", lambda: Queue(name, holds, **kind))
     if queue.types != holds:
         raise InvalidArgumentError(f"The queue '{name}' exists with other dtypes")
-    return queue.handle
+    return handle(queue)
 
 
 @host_op("QueueEnqueue")

@@ -102,7 +102,6 @@ def file_dataset(host: Host, names: Array, compression: Array, *layout: Array, f
 
 class Reader:
     def __init__(self, read: Callable[[str], Records]) -> None:
-        self.handle = handle(self)
         self._read, self._lock = read, threading.Lock()
         self.reset()
 
@@ -144,7 +143,7 @@ class Reader:
 
 @host_op("Reader")
 def open_reader(host: Host, *, name: str, format: str, **settings: Any) -> Array:
-    return host.resource(f"reader:{name}", lambda: Reader(partial(_FORMATS[format], **settings))).handle
+    return handle(host.resource(f"reader:{name}", lambda: Reader(partial(_FORMATS[format], **settings))))
 
 
 @host_op("ReaderRead")

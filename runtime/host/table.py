@@ -79,7 +79,10 @@ def host_op(name: str) -> Callable[[_Function], _Function]:
 
 
 def handle(thing: object) -> Array:
-    """An object as a scalar of dtype `resource`. `.item()` gives it back."""
+    """An object as a scalar of dtype `resource`. `.item()` gives it back.
+
+    The object must not keep its handle: the cycle collector cannot see into an array.
+    """
     array = np.empty((), object)
     array[()] = thing
     return array

@@ -1,8 +1,10 @@
 """Compiled code as a guest in a process: signals, `fork`, the pool, the floating-point mode and the allocator."""
 
+import gc
 import os
 import signal
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -186,3 +188,13 @@ def test_steady_calls_allocate_nothing_but_their_results(cache):
     native_allocations, most_python_bytes = map(int, finish(start(program, **cache)).split())
     assert native_allocations == 0
     assert most_python_bytes < 512  # The array's object, and the capsule that gives its block back.
+
+
+def test_the_hosts_objects_end_with_their_session():
+    with tf.Graph().as_default(), tf.Session() as session:
+        element = tf.data.make_one_shot_iterator(tf.data.Dataset.range(3)).get_next()
+        session.run([tf.FIFOQueue(2, tf.int64).enqueue(element), tf.TextLineReader().num_records_produced()])
+        resources = [weakref.ref(resource) for resource in session._state.host.resources.values()]
+    del session
+    gc.collect()
+    assert [resource() for resource in resources] == [None] * 3
