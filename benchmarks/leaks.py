@@ -52,7 +52,8 @@ class Usage(NamedTuple):
 
     @staticmethod
     def now() -> "Usage":
-        gc.collect()
+        while gc.collect():  # A finalizer may leave more garbage.
+            pass
         sys._clear_type_cache()  # It holds on to 4,096 names.
         LIBC.malloc_trim(0)
         LIBC.mallinfo2.restype = MallocInfo
