@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.effects import Effects
 from tflower.compiler.ir.nodes import KERNEL, Module, Op, Value
@@ -13,6 +14,8 @@ from tflower.runtime import dtypes
 
 _LARGEST_COMPARED = 1 << 14
 """Bytes. Larger constants are equal only if they are one array."""
+_FREE_ONLY_IF_FUSED = (p.WINDOW, p.PAD)
+"""Kernels do not reach into other blocks, so to share one of these with a region would be to store it."""
 
 
 def cse(module: Module) -> None:
@@ -23,7 +26,8 @@ def cse(module: Module) -> None:
             return None
         types = (result.type.erased() if result.bound_dims() else result.type for result in op.results)
         attrs = frozenset((name, _comparable(value)) for name, value in op.attrs.items())
-        key = (op.kind, op.operands, op.indices, attrs, *types)
+        scope = current() if op.kind in _FREE_ONLY_IF_FUSED else None
+        key = (op.kind, op.operands, op.indices, attrs, scope, *types)
         earlier: Op | None = current().recall(key)
         if earlier is None:
             current().remember(key, op)

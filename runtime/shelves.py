@@ -8,17 +8,18 @@ that copy, but whoever overwrote the file would change the weights, or end the p
 import mmap
 import os
 import tempfile
-from contextlib import AbstractContextManager, suppress
-from typing import IO, Any, NamedTuple
+from contextlib import suppress
+from typing import IO, Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from tflower.runtime.dtypes import Array
 from tflower.runtime.files import translate_os_errors
 
-RESIDENT_BYTES = 8 << 20
+RESIDENT_BYTES = 4 << 20
 """So much stays in memory, so a small model needs no file."""
 _SMALLEST_SHELVED = 1 << 16
+_Key = TypeVar("_Key")
 
 
 class _Place(NamedTuple):
@@ -31,19 +32,22 @@ class _Mapping(mmap.mmap):
     """Its pages can be dropped at any time, since the file still has them."""
 
 
-class Shelf(AbstractContextManager["Shelf"]):
+class Shelf(Generic[_Key]):
     """Takes arrays one at a time, and gives them all back. Without room for a file, they stay in memory."""
 
     def __init__(self) -> None:
-        self._items: dict[str, Array | _Place] = {}
+        self._items: dict[_Key, Array | _Place] = {}
         self._file: IO[bytes] | None = None
         self._taken = self._end = 0
+
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *_: object) -> None:
         if self._file:
             self._file.close()
 
-    def put(self, name: str, array: Array) -> None:
+    def put(self, name: _Key, array: Array) -> None:
         self._items[name] = array
         if array.nbytes < _SMALLEST_SHELVED or array.dtype == object or not array.flags.c_contiguous:
             return
@@ -55,7 +59,7 @@ class Shelf(AbstractContextManager["Shelf"]):
                 if os.pwrite(self._file.fileno(), array.reshape(-1).view(np.uint8).data, offset) == array.nbytes:
                     self._items[name], self._end = _Place(array.shape, array.dtype, offset), offset + array.nbytes
 
-    def arrays(self) -> dict[str, Array]:
+    def arrays(self) -> dict[_Key, Array]:
         """They are read-only, and outlive the shelf."""
         mapping: Any = None
         if self._file and self._end:

@@ -30,6 +30,7 @@ from tflower.passes.split import split_reductions
 from tflower.passes.split_depth import split_depths
 from tflower.passes.tile import tile_products
 from tflower.passes.unbox import unbox_callbacks
+from tflower.passes.winograd import winograd
 from tflower.runtime.dtypes import Array
 from tflower.runtime.program import Description
 
@@ -73,6 +74,7 @@ class Pipeline:
             "freeze": partial(freeze, values=specialization.frozen),
             "unbox": unbox_callbacks,
             "simplify": simplify,
+            "winograd": winograd,
             "merge-rows": merge_rows,
             "split": split_reductions,
             "split-depth": split_depths,
@@ -113,7 +115,7 @@ class Pipeline:
         """Changes a core module in place."""
         if _is_fused(module):
             return self._run(module, "fuse prune")
-        names = "split-depth split tile merge-rows cse prune hoist contract prune fuse prune fuse-rows"
+        names = "winograd split-depth split tile merge-rows cse prune hoist contract prune fuse prune fuse-rows"
         return self._run(module, names)
 
     def to_llvm(self, module: Module, *, linkage: str = "", profile: bool = False) -> Emitted:

@@ -86,7 +86,7 @@ class Source:
         values = variable_values(self.stored)
         nodes = (op for module in modules for op in module.walk() if op.kind.name in VARIABLE_KINDS)
         names = {op.attrs.get("shared_name") or op.node: op.node for op in nodes if op.node in values}
-        with Shelf() as shelf:
+        with Shelf[str]() as shelf:
             for name, node in names.items():
                 shelf.put(name, values[node])
             return shelf.arrays()

@@ -24,7 +24,7 @@ _LONGEST_HEAD = 11  # A tag and a length.
 def split_constants(path: str) -> tuple[bytes, dict[str, Array]]:
     """A file's bytes less the values of its large Const nodes, and those values by the names of the nodes."""
     kept = bytearray()
-    with translate_os_errors("read", path), open(path, "rb") as file, Shelf() as constants:
+    with translate_os_errors("read", path), open(path, "rb") as file, Shelf[str]() as constants:
         size = os.fstat(file.fileno()).st_size
         while size > LARGE_BYTES and (length := _enter_node(file, size)) is not None:
             content = file.read(length) if length < LARGE_BYTES else _without_value(file, length, constants)
@@ -45,7 +45,7 @@ def _enter_node(file: io.BufferedReader, size: int) -> int | None:
     return length if is_whole else None
 
 
-def _without_value(file: io.BufferedReader, length: int, constants: Shelf) -> bytes:
+def _without_value(file: io.BufferedReader, length: int, constants: Shelf[str]) -> bytes:
     """Whatever is faulty stays as it is, to be reported if a run needs it."""
     start = file.tell()
     try:
