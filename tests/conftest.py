@@ -1,5 +1,5 @@
-"""Tests leave the user's cache of compiled code alone."""
-
 import os
+import signal
 
-os.environ["TFLOWER_CACHE_DIR"] = ""
+os.environ["TFLOWER_CACHE_DIR"] = ""  # The user's cache of compiled code is left alone.
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with Ctrl-C ignored.
