@@ -13,7 +13,8 @@ WIDTH, STEPS = 24, 3000
 
 def main(path: Path = MODEL) -> None:
     tf.set_random_seed(0)
-    hidden = points = tf.placeholder(tf.float32, [None, 2], name="points")
+    points = tf.placeholder(tf.float32, [None, 2], name="points")
+    hidden = 6 * points  # Within the unit disc, tanh is too nearly straight to bend around the arms.
     for _ in range(2):
         hidden = tf.layers.dense(hidden, WIDTH, tf.tanh)
     logits = tf.layers.dense(hidden, 2)

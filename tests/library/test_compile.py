@@ -150,8 +150,8 @@ def test_a_value_that_decides_the_code_is_named(tmp_path, refusal):
 
 def test_a_dataset_function_is_refused(tmp_path, refusal):
     with saved_graph(model := tmp_path / "m.pb"):
-        tf.identity(tf.data.Dataset.range(5).make_one_shot_iterator().get_next(), "y")
-    assert "OneShotIterator has a function compiled while it runs" in refusal(model, "--output", "y")
+        tf.identity(tf.data.Dataset.range(5).map(tf.square).make_one_shot_iterator().get_next(), "y")
+    assert "MapDataset has a function compiled while it runs" in refusal(model, "--output", "y")
 
 
 def test_a_level_has_the_features_of_those_below():
