@@ -8,7 +8,21 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tflower.compiler.ir.nodes import CALL, CONSTANT, IF, WHILE, Block, Function, Module, Op, Symbol, Value, owner
+from tflower.compiler.codegen.storage import static_bytes
+from tflower.compiler.ir.nodes import (
+    CALL,
+    CONSTANT,
+    IF,
+    KERNEL,
+    WHILE,
+    Block,
+    Function,
+    Module,
+    Op,
+    Symbol,
+    Value,
+    owner,
+)
 from tflower.runtime.abi import MAX_RANK
 
 PART_OPS = 256
@@ -26,7 +40,7 @@ def in_parts(module: Module) -> list[Function]:
         if len(block.ops) <= LONGEST_WHOLE:
             return replace(block, ops=[cut_regions(op) for op in block.ops])
         ops: list[Op] = []
-        for stretch, part in _stretches(block):
+        for stretch, part in _stretches(replace(block, ops=_postponed(block))):
             if not _is_worth_a_call(part):
                 ops += map(cut_regions, stretch)
                 continue
@@ -44,6 +58,36 @@ def in_parts(module: Module) -> list[Function]:
         return op
 
     return [*(replace(function, body=cut(function.body)) for function in module.functions.values()), *parts]
+
+
+def _postponed(block: Block) -> list[Op]:
+    """A kernel that frees no memory waits until its result is needed, so that few values cross from part to part."""
+    ops: list[Op] = []
+    waiting: dict[Value, Op] = {}
+
+    def bring(needed: Sequence[Value]) -> None:
+        pending: list[Value | Op] = [*reversed(needed)]
+        while pending:
+            if isinstance(item := pending.pop(), Op):
+                ops.append(item)
+            elif op := waiting.pop(item, None):
+                pending += [op, *reversed(op.operands)]
+
+    for op in block.ops:
+        if _frees_nothing(op):
+            waiting[op.result] = op
+        else:
+            bring([*op.operands, *op.captures()])
+            ops.append(op)
+    bring(block.results)
+    return ops
+
+
+def _frees_nothing(op: Op) -> bool:
+    if op.kind is not KERNEL or len(op.results) > 1 or not op.result.rank:
+        return False
+    sizes = [static_bytes(value) for value in (op.result, *op.operands) if value.rank]
+    return None not in sizes and sum(filter(None, sizes[1:])) <= (sizes[0] or 0)
 
 
 def _stretches(block: Block) -> Iterator[tuple[Sequence[Op], Block]]:

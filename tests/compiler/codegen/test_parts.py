@@ -4,7 +4,9 @@ from engines import interpret, run_native
 from programs import PY_FUNCS, random_program
 
 from tflower.compiler.codegen import parts
+from tflower.compiler.ir.nodes import KERNEL
 from tflower.compiler.ir.parser import parse_module
+from tflower.pipeline import Pipeline
 from tflower.runtime.errors import OpError
 
 
@@ -37,3 +39,13 @@ def test_any_value_can_cross_a_cut(seed, monkeypatch):
             return error.message
 
     np.testing.assert_equal(outcome(run_native), outcome(interpret))
+
+
+def test_many_branches_into_one_sum_do_not_all_stay_alive(monkeypatch):
+    monkeypatch.setattr(parts, "LONGEST_WHOLE", 0)
+    branches = [f"%c{n} = constant {n}.5 : f32[]\n%b{n} = broadcast %c{n} {{axes = []}} : f32[4]" for n in range(600)]
+    branches += [f"%p{n} = power %s0, %b{n}" for n in range(600)]
+    sums = (f"%s{n + 1} = add %s{n}, %p{n}" for n in range(600))
+    module = parse_module("\n".join(["func @main(%s0: f32[4]) {", *branches, *sums, "return %s600", "}"]))
+    entry, *called = parts.in_parts(Pipeline().to_kernels(module))
+    assert called and not any(op.kind is KERNEL for op in entry.body.ops)
