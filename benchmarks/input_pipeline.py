@@ -1,6 +1,6 @@
 """An input pipeline, records -> parse -> py_func -> batch, beside TensorFlow; and its memory over a long run.
 
-    python benchmarks/input_pipeline.py --tensorflow PYTHON [--elements 20000] [--rounds 3] [--long 1000000]
+    python benchmarks/input_pipeline.py --peers-python PYTHON [--elements 20000] [--rounds 3] [--long 1000000]
 
 PYTHON is an interpreter that has TensorFlow. Both sides read the same file and run the same program in processes of
 their own, in turns, and their results are compared. Fails if tflower is the slower, or if its memory grows.
@@ -8,16 +8,16 @@ their own, in turns, and their results are compared. Fails if tflower is the slo
 
 import argparse
 import importlib
-import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from processes import call_in
 
 BATCH = 64
 RECORDS = 4096
@@ -26,7 +26,7 @@ VARIANTS = {"sequential": (None, 0), "prefetched": (None, 2), "parallel": (4, 2)
 MOST_GROWTH = 8.0  # Megabytes.
 
 
-def write_records(path):
+def write_records(path: str) -> None:
     import tflower.v1 as tf
 
     random = np.random.default_rng(0)
@@ -40,14 +40,14 @@ def write_records(path):
             writer.write(tf.train.Example(features={"feature": features}).SerializeToString())
 
 
-def pipeline(tf, path, variant):
+def pipeline(tf: Any, path: str, variant: str) -> Any:
     features = {
         "name": tf.FixedLenFeature([], tf.string),
         "label": tf.FixedLenFeature([], tf.int64),
         "signal": tf.FixedLenFeature([32], tf.float32),
     }
 
-    def augment(example):
+    def augment(example: dict[str, Any]) -> tuple[Any, ...]:
         signal = tf.py_func(lambda x: x[::-1] * np.float32(2), [example["signal"]], tf.float32)
         signal.set_shape([32])
         return signal, example["label"], example["name"]
@@ -58,12 +58,12 @@ def pipeline(tf, path, variant):
     return (batches.prefetch(ahead) if ahead else batches).make_one_shot_iterator().get_next()
 
 
-def resident_megabytes():
+def resident_megabytes() -> float:
     """Not the peak, which is set by compiling and would hide a slow leak."""
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
-def measure(module, path, variant, elements):
+def measure(module: str, path: str, variant: str, elements: int) -> dict[str, float]:
     """Elements a second, a sum over the elements, and the memory after a tenth of them and after all."""
     tf = importlib.import_module(module)
     count, total, early = max(elements // BATCH, 1), 0.0, 0.0
@@ -80,23 +80,18 @@ def measure(module, path, variant, elements):
     return {"rate": rate, "total": total, "early": early, "late": resident_megabytes()}
 
 
-def measure_apart(python, module, path, variants, elements):
-    job = json.dumps([module, path, list(variants), elements])
-    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
-    finished = subprocess.run([python, __file__, "--job", job], capture_output=True, text=True, env=environment)
-    if finished.returncode:
-        sys.exit(f"{module} failed:\n{finished.stderr}")
-    return json.loads(finished.stdout.splitlines()[-1])
+def measure_all(module: str, path: str, elements: int) -> dict[str, dict[str, float]]:
+    return {variant: measure(module, path, variant, elements) for variant in VARIANTS}
 
 
-def compare(options, path):
+def compare(options: argparse.Namespace, path: str) -> bool:
     """Whether tflower keeps up in every variant."""
-    sides = {"tflower.v1": sys.executable, "tensorflow.compat.v1": options.tensorflow}
+    sides = {"tflower.v1": sys.executable, "tensorflow.compat.v1": options.peers_python}
     rounds = [
-        [measure_apart(python, module, path, VARIANTS, options.elements) for module, python in sides.items() if python]
+        [call_in(python, measure_all, module, path, options.elements) for module, python in sides.items() if python]
         for _ in range(options.rounds)
     ]
-    print(f"{'elements a second':<20}{'tflower':>10}" + f"{'TensorFlow':>12}{'ratio':>8}" * bool(options.tensorflow))
+    print(f"{'elements a second':<20}{'tflower':>10}" + f"{'TensorFlow':>12}{'ratio':>8}" * bool(options.peers_python))
     keeps_up = True
     for variant in VARIANTS:
         if not np.allclose(
@@ -109,24 +104,19 @@ def compare(options, path):
     return keeps_up
 
 
-def stays_flat(path, elements):
-    (result,) = measure_apart(sys.executable, "tflower.v1", path, ["prefetched"], elements).values()
+def stays_flat(path: str, elements: int) -> bool:
+    result = call_in(sys.executable, measure, "tflower.v1", path, "prefetched", elements)
     print(f"memory: {result['early']:.1f} MB after {elements // 10:,} elements, {result['late']:.1f} MB after all")
     return result["late"] - result["early"] <= MOST_GROWTH
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tensorflow", metavar="PYTHON", help="without it, tflower is measured alone")
+    parser.add_argument("--peers-python", metavar="PYTHON", help="without it, tflower is measured alone")
     parser.add_argument("--elements", type=int, default=20_000, help="timed in each round")
     parser.add_argument("--rounds", type=int, default=3, help="of which the median counts")
     parser.add_argument("--long", type=int, default=1_000_000, help="elements over which memory is watched; 0 for none")
-    parser.add_argument("--job", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.job:
-        module, path, variants, elements = json.loads(options.job)
-        print(json.dumps({variant: measure(module, path, variant, elements) for variant in variants}))
-        return 0
     with tempfile.TemporaryDirectory() as folder:
         write_records(path := os.path.join(folder, "samples.tfrecord"))
         passed = [compare(options, path), not options.long or stays_flat(path, options.long)]

@@ -1,48 +1,39 @@
-"""Prints a compiled library's time over the JIT's, for static shapes.
-
-A case is a folder with `inputs.npz` and a `case.json`, which has `model`, `feeds` and `fetches` (from tensor names to
-keys of arrays), and perhaps `signature`, `checkpoint` and `py_funcs` (from tokens to `module:function`).
-"""
+"""Prints a compiled library's time over the JIT's, for static shapes. benchmarks/cases.py says what a case is."""
 
 import argparse
-import json
-import pkgutil
 import statistics
 import tempfile
 import timeit
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
+import contenders
+from cases import Case
+from contenders import Call
 
-import tflower
+from tflower.runtime import load_library
 from tflower.tools.main import main as command
 
 _ROUND_SECONDS = 0.05
 
 
-def contenders(case: Path, scratch: Path) -> list[Callable[[], object]]:
-    """A call of the JIT and one of the library."""
-    spec = json.loads((case / "case.json").read_text())
-    feeds = {name: np.load(case / "inputs.npz")[key] for name, key in spec["feeds"].items()}
-    py_funcs = {token: pkgutil.resolve_name(name) for token, name in spec.get("py_funcs", {}).items()}
-    signature, checkpoint = spec.get("signature"), spec.get("checkpoint") and case / spec["checkpoint"]
-    flags = [f"--{flag}={value}" for flag, value in (("signature", signature), ("checkpoint", checkpoint)) if value]
-    flags += [f"--output={name}" for name in spec["fetches"]]
-    for name, array in feeds.items():
+def both_calls(case: Case, library_path: Path) -> list[Call]:
+    """One of the JIT and one of the library."""
+    stated = {"signature": case.signature, "checkpoint": case.checkpoint}
+    flags = [f"--{flag}={value}" for flag, value in stated.items() if value]
+    flags += [f"--output={name}" for name in case.outputs]
+    for name, array in zip(case.inputs, case.feeds):
         flags += [f"--input={name}", f"--shape={name}={','.join(map(str, array.shape))}"]
-    if command(["compile", str(case / spec["model"]), "-o", str(scratch / "net.so"), *flags]) != 0:
-        raise SystemExit(f"{case} does not compile")
-    model = tflower.load(case / spec["model"], list(feeds), list(spec["fetches"]), signature, checkpoint, py_funcs)
-    library = tflower.runtime.load_library(scratch / "net.so", py_funcs)
-    return [partial(function, *feeds.values()) for function in (model, library)]
-
-
-def median_seconds(calls: list[Callable[[], object]], rounds: int) -> list[float]:
-    """The calls take turns, so that the machine's drift touches all alike."""
+    if command(["compile", str(case.model), "-o", str(library_path), *flags]) != 0:
+        raise SystemExit(f"{case.name} does not compile")
+    calls = [contenders.tflower(case), partial(load_library(library_path, case.py_funcs), *case.feeds)]
     for call in calls:
-        call()
+        case.check(call())
+    return calls
+
+
+def median_seconds(calls: list[Call], rounds: int) -> list[float]:
+    """The calls take turns, so that the machine's drift touches all alike."""
     number = max(int(_ROUND_SECONDS / min(timeit.repeat(calls[0], number=1, repeat=3))), 1)
     times = [[timeit.timeit(call, number=number) / number for call in calls] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times)]
@@ -50,14 +41,14 @@ def median_seconds(calls: list[Callable[[], object]], rounds: int) -> list[float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", metavar="CASE", nargs="+", type=Path)
+    parser.add_argument("cases", metavar="CASE", nargs="+", type=Case)
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
-    print(f"{'case':28}{'JIT, ms':>12}{'library, ms':>14}{'ratio':>8}")
+    print(f"{'case':28}{'JIT, µs':>12}{'library, µs':>14}{'ratio':>8}")
     for case in arguments.cases:
         with tempfile.TemporaryDirectory() as scratch:
-            jit, library = median_seconds(contenders(case, Path(scratch)), arguments.rounds)
-        print(f"{case.name:28}{jit * 1e3:12.4f}{library * 1e3:14.4f}{library / jit:8.3f}", flush=True)
+            jit, library = median_seconds(both_calls(case, Path(scratch, "net.so")), arguments.rounds)
+        print(f"{case.name:28}{jit * 1e6:12.2f}{library * 1e6:14.2f}{library / jit:8.3f}", flush=True)
 
 
 if __name__ == "__main__":

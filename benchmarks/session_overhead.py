@@ -6,13 +6,13 @@ python benchmarks/session_overhead.py [--peers-python PYTHON_WITH_TENSORFLOW]
 import argparse
 import importlib
 import os
-import subprocess
 import time
 import timeit
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from processes import call_in
 
 BATCH_SIZES = range(1, 201)
 
@@ -24,7 +24,8 @@ def microseconds(statement: str, **names: Any) -> float:
     return min(timer.repeat(5, count)) / count * 1e6
 
 
-def session_run(tf: Any) -> float:
+def session_run(module: str) -> float:
+    tf = importlib.import_module(module)
     with tf.Graph().as_default(), tf.Session() as session:
         x = tf.placeholder(tf.float32, [None])
         return microseconds("run(y, {x: value})", run=session.run, x=x, y=x * 2 + 1, value=np.ones(4, np.float32))
@@ -45,8 +46,10 @@ def seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def batch_sizes(tf: Any) -> tuple[float, float]:
+def batch_sizes() -> tuple[float, float]:
     """One call for each batch size, compiling included, and the first of them alone."""
+    import tflower.v1 as tf
+
     generator = np.random.default_rng(0)
     with tf.Graph().as_default(), tf.Session() as session:
         x = tf.placeholder(tf.float32, [None, 32])
@@ -64,22 +67,17 @@ def report(what: str, cost: float, yardstick: str, reference: float, unit: str) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peers-python", help="an interpreter that has TensorFlow")
-    parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.as_peer:
-        print(session_run(importlib.import_module("tensorflow.compat.v1")))
-        return
     os.environ["TFLOWER_CACHE_DIR"] = ""  # Compiling is part of what is measured.
-    tf = importlib.import_module("tflower.v1")
-    ours = session_run(tf)
+    ours = session_run("tflower.v1")
     if arguments.peers_python:
-        peer = subprocess.run([arguments.peers_python, __file__, "--as-peer"], capture_output=True, check=True)
-        report("Session.run", ours, "TensorFlow's", float(peer.stdout.split()[-1]), "µs")
+        theirs = call_in(arguments.peers_python, session_run, "tensorflow.compat.v1")
+        report("Session.run", ours, "TensorFlow's", theirs, "µs")
     else:
         print(f"Session.run: {ours:.2f} µs")
     compiled, numpy = jit_call()
     report("jit call", compiled, "np.add", numpy, "µs")
-    total, first = batch_sizes(tf)
+    total, first = batch_sizes()
     report(f"{len(BATCH_SIZES)} batch sizes", total, "the first call", first, "s")
 
 
