@@ -26,6 +26,7 @@ _SPAN = len(_POINTS) + 1
 _TAPS = range(3, _SPAN)
 _FEWEST_ROWS = 48
 """Of each of the six products. With fewer, the time goes to loading the weights, which are now twice as many."""
+_ASSUMED_BATCH = 4
 _LEAST_SAVED = 100
 """Multiplications for each element of the input and the output, which the mixing passes over several times."""
 
@@ -75,7 +76,7 @@ def _is_worthwhile(dot: Op) -> bool:
         return False
     step = _SPAN + 1 - taps
     rows = math.prod(size if isinstance(size, int) else _FEWEST_ROWS for size in others)
-    rows *= batch if isinstance(batch, int) else 1
+    rows *= batch if isinstance(batch, int) else _ASSUMED_BATCH
     groups = -(-height // step) if isinstance(height, int) else 1
     share = _SPAN * groups / (taps * max(height, 1)) if isinstance(height, int) else _SPAN / (taps * step)
     elements = inputs * math.prod(strides) + outputs

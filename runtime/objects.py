@@ -14,6 +14,8 @@ from tflower.runtime.forking import renewed_lock
 _RUN: ContextVar[list[object] | None] = ContextVar("objects of the run", default=None)
 _LEAST_COLLECTED = 1 << 18
 """Bytes of new objects that are worth a look through the variables."""
+_FEWEST_IN_RUNS = 1024
+"""So many strings are often mostly padding, or one that was broadcast. A run of equal handles is looked up once."""
 
 
 class Objects:
@@ -87,5 +89,12 @@ class Objects:
             scalar, handle = np.empty((), object), handles.item()
             scalar[()] = kept[handle] if handle >= 0 else met[~handle]
             return scalar
-        things = [kept[handle] if handle >= 0 else met[~handle] for handle in handles.ravel().tolist()]
-        return np.fromiter(things, object, handles.size).reshape(handles.shape)
+
+        def look_up(flat: Array) -> Array:
+            return np.fromiter([kept[h] if h >= 0 else met[~h] for h in flat.tolist()], object, len(flat))
+
+        flat = handles.ravel()
+        if len(flat) < _FEWEST_IN_RUNS:
+            return look_up(flat).reshape(handles.shape)
+        starts = np.flatnonzero(np.diff(flat, prepend=~flat[0]))
+        return np.repeat(look_up(flat[starts]), np.diff(starts, append=len(flat))).reshape(handles.shape)
