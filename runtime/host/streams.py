@@ -97,6 +97,25 @@ def succeeded(item: Item) -> Element:
     return item
 
 
+class _Turns:
+    """A lock that only a thread with the GIL can take.
+
+    A plain one goes to a waiter that cannot run yet. The running thread then has to stop for it, at every element.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._bell = threading.Lock(), SimpleQueue[None]()
+
+    def __enter__(self) -> None:
+        while not self._lock.acquire(blocking=False):
+            self._bell.get()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+        if self._bell.empty():
+            self._bell.put(None)
+
+
 class _Crew:
     """Threads that take turns to read a stream, and then work on their items side by side.
 
@@ -107,7 +126,7 @@ class _Crew:
         self._stream, self._work = stream, work
         self._places: SimpleQueue[SimpleQueue[Item | None]] = SimpleQueue()
         self._room = threading.Semaphore(capacity)
-        self._reading = threading.Lock()
+        self._reading = _Turns()
         self._is_done = False
         self._threads = [threading.Thread(target=self._serve, name="tflower-data", daemon=True) for _ in range(size)]
 
