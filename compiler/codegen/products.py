@@ -189,13 +189,14 @@ class _Tile:
 
     def _prefetch_panel(self, step: Index) -> None:
         """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them."""
-        of, tiles = self.product, self.block.number
-        if not (of.is_packed and of.b.static_size and of.b.op is None and 1 < (tiles or 0) <= _MOST_PREFETCHING_TILES):
+        of, tiles = self.product, self.block
+        is_shared = tiles.number is None or 1 < tiles.number <= _MOST_PREFETCHING_TILES
+        if not (of.is_packed and of.b.static_size and of.b.op is None and is_shared):
             return
-        size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)).number * of.ty.size
-        stride = -(-of.breadth * of.ty.size // tiles)
+        size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)) * of.ty.size
+        stride = llvm.ceil_divide(of.breadth * of.ty.size, tiles)
         start = self.elements.address(of.b, [*self.batch, self.panel, *[ZERO] * (of.depth + 1)])
-        for line in range(0, stride, _LINE):
+        for line in range(0, stride.number or 1, _LINE):
             llvm.prefetch((self.number * (size // tiles) + step * stride + (size + line)).address(start, I8))
 
     def _prefetch_results(self, rows: list[Index]) -> None:
