@@ -4,7 +4,8 @@ from functools import partial
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.nodes import Module, Op, Trait, Value
+from tflower.compiler.core.axes import views_behind
+from tflower.compiler.ir.nodes import Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
 
 _MOST_CHANNELS = 15
@@ -13,15 +14,9 @@ _MOST_CHANNELS = 15
 def merge_rows(module: Module) -> None:
     """Only what a product reads is sure to be stored. A fused pad is better off with a test for each pixel."""
     for function in module.functions.values():
-        sources = {_behind_views(op.operand) for op in function.body.walk() if op.kind is p.DOT}
-        if pads := {pad for source in sources if (pad := source.defined_by(p.PAD))}:
+        readers = (op for dot in function.body.walk() if dot.kind is p.DOT for op in (dot, *views_behind(dot.operand)))
+        if pads := {pad for reader in readers if (pad := reader.operand.defined_by(p.PAD))}:
             rewrite(function.body, partial(_merge, pads))
-
-
-def _behind_views(x: Value) -> Value:
-    while x.op and x.op.kind.traits & Trait.VIEW:
-        x = x.op.operand
-    return x
 
 
 def _merge(pads: set[Op], op: Op) -> Value | None:

@@ -4,14 +4,15 @@ Constant weights are packed here, whatever the options say of folding: it is the
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from tflower.compiler import core
 from tflower.compiler.codegen.target import Target
 from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import views_behind
 from tflower.compiler.core.emission import emit, evaluate
-from tflower.compiler.ir.nodes import Dim, Module, Op, Trait, Value
+from tflower.compiler.ir.nodes import Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
 from tflower.runtime.dtypes import Array
 
@@ -43,7 +44,7 @@ def _tile(target: Target, op: Op) -> Value | None:
     is_across = weights is None and _is_transposed(b)
     if count == 1 or (is_across and _estimate(rows) == 1):
         return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
-    is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in _views(a)) and not _is_transposed(a)
+    is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in views_behind(a)) and not _is_transposed(a)
     run = _run(rows, is_dense) if all(isinstance(size, int) for size in inner) else None
     height, breadth = _best_tile(target, a.dtype.size, _estimate(rows), _estimate([count]), _estimate(inner), run)
     b = core.reshape(b, (*b.shape[: batch + depth], count))
@@ -76,13 +77,8 @@ def _constant(x: Value) -> Array | None:
 
 def _is_transposed(x: Value) -> bool:
     """Whether neighbours along the last axis lie apart in memory."""
-    return any(view.kind is p.TRANSPOSE and view.attrs["order"][-1] != view.result.rank - 1 for view in _views(x))
-
-
-def _views(x: Value) -> Iterator[Op]:
-    while x.op and x.op.kind.traits & Trait.VIEW:
-        yield x.op
-        x = x.op.operand
+    transposes = (view for view in views_behind(x) if view.kind is p.TRANSPOSE)
+    return any(view.attrs["order"][-1] != view.result.rank - 1 for view in transposes)
 
 
 def _as_reduction(a: Value, b: Value, batch: int, depth: int) -> Value:

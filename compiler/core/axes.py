@@ -1,6 +1,6 @@
 """How the axes of a primitive's result relate to those of its operands. Fusion and the loop emitters both ask."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 from tflower.compiler.core import primitives as p
@@ -133,6 +133,13 @@ def runs(axes: Sequence[int], joins: Callable[[int, int], bool]) -> list[list[in
         else:
             found.append([axis])
     return found
+
+
+def views_behind(x: Value) -> Iterator[Op]:
+    """The views that lead from `x` back to what it is a view of."""
+    while x.op and x.op.kind.traits & Trait.VIEW:
+        yield x.op
+        x = x.op.operand
 
 
 def is_alias(op: Op) -> bool:
