@@ -21,12 +21,13 @@ from tflower.runtime.dtypes import Array
 from tflower.runtime.shelves import Shelf, put_back
 
 _POINTS = (0, 1, -1, 0.5, -2)
-"""Where polynomials are evaluated, besides infinity. Of the simple choices, this one rounds least."""
+"""Where polynomials are evaluated, besides infinity. They are near 1 in size, which keeps the factors small."""
 _SPAN = len(_POINTS) + 1
 _TAPS = range(3, _SPAN)
 _FEWEST_ROWS = 48
 """Of each of the six products. With fewer, the time goes to loading the weights, which are now twice as many."""
 _ASSUMED_BATCH = 4
+"""Stands in for a batch size that is left to run time."""
 _LEAST_SAVED = 100
 """Multiplications for each element of the input and the output, which the mixing passes over several times."""
 
