@@ -1,6 +1,8 @@
 """tflower's side of a case, held against TensorFlow's answer."""
 
+import tempfile
 import traceback
+from contextlib import chdir
 
 import engines
 import numpy as np
@@ -18,7 +20,8 @@ def _run(engine, program, dynamic):
     graph = graph_from_def(program.graph)
     feeds, fetches = ([graph.get_tensor_by_name(name) for name in names] for names in (program.feeds, program.fetches))
     module = to_module(graph, feeds, fetches, map(graph.get_operation_by_name, program.targets))
-    return engine(module, *program.feeds.values(), dynamic=dynamic, py_funcs={"divmod": np.divmod})
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        return engine(module, *program.feeds.values(), dynamic=dynamic, py_funcs={"divmod": np.divmod})
 
 
 def _difference(case, ours, theirs):

@@ -11,6 +11,7 @@
 
 An input is an array, a Python value (ints are int32, floats float32), another op, or `op(...)[i]` for a later output.
 The tensors of a list argument are given one by one. Attributes that the inputs decide, such as T and N, are left out.
+Every run has an empty working folder of its own, so a case that writes files names them by relative paths.
 """
 
 import itertools

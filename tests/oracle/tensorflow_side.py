@@ -4,6 +4,8 @@ import os
 import pickle
 import re
 import sys
+import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 os.environ.update(TF_ENABLE_ONEDNN_OPTS="0", TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="")
@@ -34,7 +36,7 @@ def run(graph, feeds, fetches, targets):
         if (found := op_def_registry.get(node.op)) and found.deprecation.version:
             graph_def.versions.producer = min(graph_def.versions.producer, found.deprecation.version - 1)
     try:
-        with tf.Graph().as_default():
+        with tempfile.TemporaryDirectory() as folder, chdir(folder), tf.Graph().as_default():
             tf.import_graph_def(graph_def, name="")
             with tf.Session(config=CONFIG) as session:
                 arrays, _ = session.run([fetches, targets], feeds)

@@ -1,14 +1,11 @@
 """Lookup tables, files, checkpoints and Example protos."""
 
-from pathlib import Path
-
 import numpy as np
 from notation import array, case, f32, fails, i32, i64, op, shape, string, values
 
 from tflower.runtime import protos
 from tflower.runtime.dtypes import as_dtype
 
-FOLDER = Path(__file__).parents[3] / "build" / "oracle" / "files"
 KEYS, NUMBERS, NONE = array(["a", "b", "c"]), array([1, 2, 3], i64), array([], string)
 MISSING = array(-1, i64)
 FORMS = (("{}", ""), ("{}V2", "V2"), ("Anonymous{}", "V2"))
@@ -57,10 +54,10 @@ def mutable_tables():
 
 
 def files():
-    path = str(FOLDER / "vocabulary.txt")
+    path = "words/vocabulary.txt"
     write = op("WriteFile", path, "the\t7\r\nflow\t-2\nof it\t3\n")
-    yield case(write, op("ReadFile", path), op("MatchingFiles", [str(FOLDER / "voc*.txt")]))
-    yield fails(op("ReadFile", str(FOLDER / "absent")))
+    yield case(write, op("ReadFile", path), op("MatchingFiles", ["words/voc*.txt"]))
+    yield fails(op("ReadFile", "absent"))
     for version in ("", "V2"):
         for attrs in ({"value_index": 1}, {"value_index": -1, "vocab_size": 2, "offset": 5}):
             table = op(f"HashTable{version}", key_dtype=string, value_dtype=i64)
@@ -74,16 +71,15 @@ def files():
 
 
 def checkpoints():
-    prefix = op("ShardedFilename", str(FOLDER / "part"), 0, 1)
-    save, whole = op("SaveV2", prefix, ["w", "s"], ["", ""], values((4, 2)), KEYS), str(FOLDER / "whole")
+    prefix = op("ShardedFilename", "saved/part", 0, 1)
+    save, whole = op("SaveV2", prefix, ["w", "s"], ["", ""], values((4, 2)), KEYS), "saved/whole"
     merge = op("MergeV2Checkpoints", op("Pack", prefix), whole)
     yield case(prefix, save, merge, op("RestoreV2", whole, ["s", "w"], ["", "4 2 1,2:-"], dtypes=(string, f32)))
     yield fails(save, op("RestoreV2", prefix, ["x"], [""], dtypes=(f32,)))
     yield fails(save, op("RestoreV2", prefix, ["w"], [""], dtypes=(i32,)))
-    old = str(FOLDER / "old")
-    save = op("Save", old, ["w"], values((4, 2)))
-    yield case(save, op("Restore", old, "w", dt=f32))
-    yield case(op("SaveSlices", old, ["w"], [""], values((4, 2))), op("RestoreSlice", old, "w", "4 2 -:1,1", dt=f32))
+    save = op("Save", "./old", ["w"], values((4, 2)))
+    yield case(save, op("Restore", "./old", "w", dt=f32))
+    yield case(op("SaveSlices", "./old", ["w"], [""], values((4, 2))), op("RestoreSlice", "./old", "w", "4 2 -:1,1", dt=f32))
 
 
 def tensor_protos():
