@@ -26,10 +26,11 @@ from tflower.runtime import dtypes, protos
 from tflower.runtime.checksums import masked_crc32c
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import DataLossError, InvalidArgumentError, OpError, UnimplementedError
-from tflower.runtime.files import FilePath, read_bytes, translate_os_errors, write_atomically
+from tflower.runtime.files import FilePath, OpenFile, take_turns, translate_os_errors, write_atomically
 
 _VERSION = 1
 _MAX_SHARDS = 99_999  # A shard's name has room for five digits.
+_MAX_ATTEMPTS = 100  # To open a checkpoint between two saves.
 
 
 def _shard_path(prefix: str, shard: int, shard_count: int) -> str:
@@ -41,15 +42,25 @@ def _lengths_as_checksummed(lengths: list[int]) -> bytes:
 
 
 class CheckpointV2(Checkpoint):
+    """Holds its first data file open, so a save over it does not change what is read. Ours have no second."""
+
     def __init__(self, prefix: str) -> None:
         super().__init__(prefix)
-        table = dict(SortedTable(f"{prefix}.index").items())
-        header = self._parse(protos.BundleHeaderProto, table.pop(b"", None), "the header")
+        for _ in range(_MAX_ATTEMPTS):
+            index = SortedTable(f"{prefix}.index")
+            header = self._parse(protos.BundleHeaderProto, index.get(b""), "the header")
+            self._first_shard: OpenFile | None = None
+            with suppress(OpError):  # If it is missing, reading from it will say so.
+                self._first_shard = OpenFile(_shard_path(prefix, 0, header.num_shards))
+            if not index.file.has_lost_its_name():
+                break  # No save came in between, so the two belong together.
         if header.version.min_consumer > _VERSION:
             raise UnimplementedError(f"The checkpoint '{prefix}' is of version {header.version.min_consumer}")
         self.shard_count: int = header.num_shards
         self._is_big_endian = header.endianness == protos.BundleHeaderProto.BIG
-        self._entries = {key: self._parse(protos.BundleEntryProto, value, "an entry") for key, value in table.items()}
+        self._entries = {
+            key: self._parse(protos.BundleEntryProto, value, "an entry") for key, value in index.items() if key
+        }
         for key, entry in self._entries.items():
             if not key.startswith(b"\0"):  # Those are the keys of slices.
                 self._listing[key.decode("utf-8", "surrogateescape")] = (entry.dtype, entry.shape)
@@ -89,29 +100,32 @@ class CheckpointV2(Checkpoint):
     def _stored_bytes(self, entry: protos.BundleEntryProto, name: str) -> bytes:
         if not 0 <= entry.shard_id < self.shard_count <= _MAX_SHARDS or entry.offset < 0 or entry.size <= 0:
             raise self._damaged(f"the place that it gives for '{name}' cannot exist")
-        path = _shard_path(self.prefix, entry.shard_id, self.shard_count)
-        with translate_os_errors("read", path):
-            size = os.path.getsize(path)
-            if 0 < size < HEAD_BYTES:
-                reject_lfs_pointer(read_bytes(path), path)
-            if entry.offset + entry.size <= size:
-                with open(path, "rb") as file:
-                    file.seek(entry.offset)
-                    if len(stored := file.read(entry.size)) == entry.size:
-                        return stored
-        raise DataLossError(f"'{path}' is cut short: it has {size:,} bytes, and '{name}' lies past them")
+        file = self._first_shard
+        if entry.shard_id or file is None:
+            file = OpenFile(_shard_path(self.prefix, entry.shard_id, self.shard_count))
+        if 0 < file.size < HEAD_BYTES:
+            reject_lfs_pointer(file.read(0, HEAD_BYTES), file.path)
+        if len(stored := file.read(entry.offset, entry.size)) < entry.size:
+            raise DataLossError(f"'{file.path}' is cut short: it has {file.size:,} bytes, and '{name}' lies past them")
+        return stored
 
 
 def write_checkpoint(prefix: FilePath, tensors: Mapping[str, Any]) -> None:
-    """Writes a V2 checkpoint. Wherever this is interrupted, `prefix` holds the old checkpoint or the new one, whole.
+    """Writes a V2 checkpoint. Wherever this is interrupted, `prefix` holds the old checkpoint or the new one, whole."""
+    folder, name = os.path.split(prefix := os.fspath(prefix))
+    with translate_os_errors("write", prefix):
+        os.makedirs(folder or os.curdir, exist_ok=True)
+        with take_turns(os.path.join(folder, f".{name}.lock")):
+            _replace_checkpoint(prefix, tensors)
+
+
+def _replace_checkpoint(prefix: str, tensors: Mapping[str, Any]) -> None:
+    """Keeps the index and the data that it names in step.
 
     The index and the data cannot be replaced in one step, but the index decides the data file's name through its
     count of shards. So while an old index refers to the usual name, the data goes under the name for two shards, and
     takes the usual name only after the index has been switched over.
     """
-    prefix = os.fspath(prefix)
-    with translate_os_errors("write", prefix):
-        os.makedirs(os.path.dirname(prefix) or os.curdir, exist_ok=True)
     usual_path = _shard_path(prefix, 0, 1)
     shard_count = 2 if _current_shard_count(prefix) == 1 else 1
     with write_atomically(path := _shard_path(prefix, 0, shard_count), durable=True) as file:

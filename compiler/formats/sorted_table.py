@@ -6,7 +6,6 @@ that it shares with the one before.
 """
 
 import bisect
-import os
 import struct
 from collections.abc import Iterator, Mapping
 
@@ -15,7 +14,7 @@ from tflower.compiler.formats.text import HEAD_BYTES
 from tflower.compiler.formats.wire import Cursor, encode_varint
 from tflower.runtime.checksums import masked_crc32c
 from tflower.runtime.errors import DataLossError
-from tflower.runtime.files import read_bytes, translate_os_errors
+from tflower.runtime.files import OpenFile
 
 _FOOTER_BYTES = 48
 _TRAILER = struct.Struct("<BI")  # After each block: how it is compressed, and its checksum.
@@ -31,12 +30,10 @@ class SortedTable:
     """A table file, whose blocks are read and verified as they are needed."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
-        with translate_os_errors("read", path):
-            self._size = os.path.getsize(path)
-        footer = self._read(self._size - _FOOTER_BYTES, _FOOTER_BYTES) if self._size >= _FOOTER_BYTES else b""
-        if not footer.endswith(TABLE_MAGIC):
-            reject_foreign_file(read_bytes(path, HEAD_BYTES) if self._size else b"", path)
+        self.path, self.file = path, OpenFile(path)
+        footer = self.file.read(max(self.file.size - _FOOTER_BYTES, 0), _FOOTER_BYTES)
+        if len(footer) < _FOOTER_BYTES or not footer.endswith(TABLE_MAGIC):
+            reject_foreign_file(self.file.read(0, HEAD_BYTES), path)
             raise DataLossError(f"'{path}' is not a checkpoint, or is cut short")
         cursor = self._cursor(footer)
         _unused_filter_block, index_block = _read_extent(cursor), _read_extent(cursor)
@@ -88,12 +85,9 @@ class SortedTable:
         raise self._damaged(f"the block at offset {offset} cannot be decompressed")
 
     def _read(self, offset: int, size: int) -> bytes:
-        if offset + size <= self._size:
-            with translate_os_errors("read", self.path), open(self.path, "rb") as file:
-                file.seek(offset)
-                if len(data := file.read(size)) == size:
-                    return data
-        raise self._damaged("a block lies past its end")
+        if len(data := self.file.read(offset, size)) < size:
+            raise self._damaged("a block lies past its end")
+        return data
 
     def _cursor(self, data: bytes) -> Cursor:
         return Cursor(data, f"'{self.path}'")

@@ -1,6 +1,7 @@
 import itertools
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -143,6 +144,37 @@ def test_a_whole_checkpoint_is_on_disk_at_every_step_of_overwriting(tmp_path, mo
         watch(name)
     write_checkpoint(prefix, {"a": 0, "v": [2, 2, 2]})
     assert [value for value, _ in itertools.groupby(seen)] == [[1, 1], [2, 2, 2]]
+    assert sorted(os.listdir(tmp_path)) == ["model.data-00000-of-00001", "model.index"]
+
+
+def test_an_open_checkpoint_outlasts_a_save_over_it(tmp_path):
+    write_checkpoint(tmp_path / "model", {"v": [1, 1]})
+    old = read_checkpoint(tmp_path / "model")
+    write_checkpoint(tmp_path / "model", {"v": [2, 2]})
+    assert (old["v"].tolist(), read_checkpoint(tmp_path / "model")["v"].tolist()) == ([1, 1], [2, 2])
+
+
+def test_a_save_between_opening_the_index_and_the_data(tmp_path, monkeypatch):
+    write_checkpoint(tmp_path / "model", {"v": [1, 1]})
+
+    def save_first(table, key):
+        monkeypatch.undo()
+        write_checkpoint(tmp_path / "model", {"v": [2, 2]})
+        return table.get(key)
+
+    monkeypatch.setattr(SortedTable, "get", save_first)
+    assert read_checkpoint(tmp_path / "model")["v"].tolist() == [2, 2]
+
+
+def test_saves_and_restores_at_once_see_whole_checkpoints(tmp_path):
+    def save_and_restore(step):
+        write_checkpoint(tmp_path / "model", {"v": step, "w": np.full(step + 1, step)})
+        checkpoint = read_checkpoint(tmp_path / "model")
+        return checkpoint["v"].item(), checkpoint["w"].tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        for v, w in pool.map(save_and_restore, range(24)):
+            assert w == [v] * (v + 1)
     assert sorted(os.listdir(tmp_path)) == ["model.data-00000-of-00001", "model.index"]
 
 
