@@ -28,11 +28,11 @@ def main(scheduler: str | None = None) -> None:
         return int(np.sum(model(points).argmax(axis=1) == labels)), os.getpid()
 
     model = tflower.load(MODEL, inputs=["points"], outputs=["probabilities"])
-    parts = [sample(np.random.default_rng(number), PART_SIZE) for number in range(PARTS)]
+    points, labels = zip(*(sample(np.random.default_rng(number), PART_SIZE) for number in range(PARTS)))
     with ExitStack() as stack:
         client = stack.enter_context(Client(scheduler or stack.enter_context(local_cluster())))
         shared = client.scatter(model, broadcast=True, hash=False)  # Sent and compiled once a worker, not once a task.
-        right, processes = zip(*client.gather([client.submit(score, shared, *part) for part in parts]))
+        right, processes = zip(*client.gather(client.map(score, [shared] * PARTS, points, labels)))
     print(f"{PARTS * PART_SIZE} points scored by {len(set(processes) - {os.getpid()})} worker processes")
     print(f"accuracy: {sum(right) / (PARTS * PART_SIZE):.3f}")
 

@@ -1,8 +1,11 @@
 """Running input pipelines to their end."""
 
+import signal
 import threading
+from contextlib import contextmanager
 
 import numpy as np
+import pytest
 
 import tflower.v1 as tf
 
@@ -31,7 +34,37 @@ def elements(session, dataset):
 
 
 def data_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "tflower-data"]
+    return {thread for thread in threading.enumerate() if thread.name == "tflower-data"}
+
+
+@contextmanager
+def interrupted_after(event):
+    """Expects the block to wait, and to end in the Ctrl-C that comes once `event` is set.
+
+    Python sleeps through a signal that arrives just before it waits, so the key is pressed until that is noticed.
+    """
+    main, noticed = threading.get_ident(), []
+
+    def raise_once(*_):
+        if not noticed:
+            noticed.append(True)
+            raise KeyboardInterrupt
+
+    def press():
+        while not ended.wait(0.05):
+            if event.is_set():
+                signal.pthread_kill(main, signal.SIGINT)
+
+    presser, ended = threading.Thread(target=press), threading.Event()
+    usual = signal.signal(signal.SIGINT, raise_once)
+    presser.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        ended.set()
+        presser.join()
+        signal.signal(signal.SIGINT, usual)
 
 
 def write_records(path, records, options=None):

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import sys
 import tempfile
 from pathlib import Path
 
@@ -136,7 +137,8 @@ def test_the_entries_used_last_stay_within_the_bound(folder, monkeypatch):
     assert foreign.exists() and not abandoned.exists()
 
 
-def test_a_full_disk_only_costs_time(compiles, folder):
+def test_a_full_disk_only_costs_time(compiles, folder, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # A late import would leave a .pyc that is cut short.
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)  # Unlike a quota, it binds root too.
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:

@@ -120,8 +120,9 @@ def test_example(name, inputs, attrs, expected, dynamic):
 
 
 def test_an_lstm_over_a_sequence():
-    x, weights, bias = RANDOM.normal(size=(3, 2, 4)), RANDOM.normal(size=(7, 12)), RANDOM.normal(size=12)
-    cell, hidden = start = RANDOM.normal(size=(2, 2, 3))
+    random = np.random.default_rng(1)
+    x, weights, bias = random.normal(size=(3, 2, 4)), random.normal(size=(7, 12)), random.normal(size=12)
+    cell, hidden = start = random.normal(size=(2, 2, 3))
     inputs = [int64(2), *map(float32, (x, *start, weights, *np.zeros((3, 3)), bias))]
     found = engines.run_op("BlockLSTM", inputs, {"cell_clip": -1.0})[-1]
     for time in range(2):
@@ -133,7 +134,7 @@ def test_an_lstm_over_a_sequence():
 
 
 def test_ctc_agrees_with_a_sum_over_every_path():
-    logits = RANDOM.normal(size=(4, 1, 3)).astype(float32)
+    logits = np.random.default_rng(1).normal(size=(4, 1, 3)).astype(float32)
     chances, totals = np.exp(logits[:, 0]) / np.exp(logits[:, 0]).sum(1, keepdims=True), {}
     for path in itertools.product(range(3), repeat=4):
         labels = tuple(label for label, _ in itertools.groupby(path) if label != 2)

@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose
 
 from tflower.runtime.errors import InvalidArgumentError
 
-RANDOM = np.random.default_rng(0)
-X = RANDOM.normal(size=(2, 7, 6, 4)).astype(np.float32)
+X = np.random.default_rng(0).normal(size=(2, 7, 6, 4)).astype(np.float32)
 WINDOWS = [  # Size, strides, dilations, and the padding of the rows and of the columns.
     ((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))),
     ((3, 2), (2, 2), (1, 1), ((0, 0), (0, 0))),
@@ -49,11 +48,12 @@ def depthwise(views, filter):
 )
 @pytest.mark.parametrize(("window", "dynamic"), [(window, i == 3) for i, window in enumerate(WINDOWS)])
 def test_convolution_and_its_transposes(name, channels, reference, window, dynamic):
-    filter, attrs = RANDOM.normal(size=(*window[0], *channels)).astype(np.float32), attributes(*window)
+    random = np.random.default_rng(1)
+    filter, attrs = random.normal(size=(*window[0], *channels)).astype(np.float32), attributes(*window)
     (y,) = engines.run_op(name, [X, filter], attrs, dynamic=dynamic)
     assert_allclose(y, reference(patches(X, *window), filter), atol=1e-4)
 
-    weights = RANDOM.normal(size=y.shape).astype(np.float32)
+    weights = random.normal(size=y.shape).astype(np.float32)
     (to_x,) = engines.run_op(f"{name}BackpropInput", [np.int32(X.shape), filter, weights], attrs, [0], dynamic)
     (to_filter,) = engines.run_op(f"{name}BackpropFilter", [X, np.int32(filter.shape), weights], attrs, [1], dynamic)
     assert_allclose([np.vdot(to_x, X), np.vdot(to_filter, filter)], np.vdot(y, weights), atol=2e-3)

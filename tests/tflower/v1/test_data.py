@@ -1,13 +1,12 @@
 import gc
 import gzip
-import signal
 import threading
 import weakref
 from collections import namedtuple
 
 import numpy as np
 import pytest
-from pipelines import data_threads, elements, outcomes, write_records
+from pipelines import data_threads, elements, interrupted_after, outcomes, write_records
 
 import tflower
 import tflower.v1 as tf
@@ -138,17 +137,17 @@ def test_parallel_calls_overlap(sess):
 
 
 def test_threads_end_with_their_pass_or_session(sess):
-    endless = Dataset.range(3).repeat().map(tf.square, 2).prefetch(2)
-    assert elements(sess, endless.take(2)) == [0, 1] and not data_threads()
+    endless, of_other_tests = Dataset.range(3).repeat().map(tf.square, 2).prefetch(2), data_threads()
+    assert elements(sess, endless.take(2)) == [0, 1] and not data_threads() - of_other_tests
     item = endless.make_one_shot_iterator().get_next()
     for end in (tf.Session.close, lambda _: None):
         other = tf.Session()
         other.run(item)
-        assert len(data_threads()) == 3
+        assert len(data_threads() - of_other_tests) == 3
         end(other)
         del other
         gc.collect()
-        assert not data_threads()
+        assert not data_threads() - of_other_tests
 
 
 def test_closing_cancels_a_run_that_would_never_end(sess):
@@ -162,14 +161,14 @@ def test_closing_cancels_a_run_that_would_never_end(sess):
 
 
 def test_interrupted_wait_does_not_pass_for_the_end(sess):
-    release, main = threading.Event(), threading.get_ident()
+    stalled, release = threading.Event(), threading.Event()
 
     def stall(k):
-        signal.pthread_kill(main, signal.SIGINT)
+        stalled.set()
         return release.wait()
 
     item = numbers(stall, 1).prefetch(1).make_one_shot_iterator().get_next()
-    with pytest.raises(KeyboardInterrupt):
+    with interrupted_after(stalled):
         sess.run(item)
     release.set()
     with pytest.raises(tf.errors.AbortedError, match="Initialize it again"):

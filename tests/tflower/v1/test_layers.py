@@ -18,7 +18,8 @@ def shapes():
 
 def initialized(sess):
     """Gives every variable random values, and returns them by name."""
-    values = {name: RANDOM.uniform(-1, 1, shape).astype(np.float32) for name, shape in shapes().items()}
+    random = np.random.default_rng(1)
+    values = {name: random.uniform(-1, 1, shape).astype(np.float32) for name, shape in shapes().items()}
     initializers = [variable.initializer for variable in tf.global_variables()]
     sess.run(initializers, {op.inputs[1]: value for op, value in zip(initializers, values.values())})
     return values

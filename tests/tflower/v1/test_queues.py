@@ -1,10 +1,9 @@
-import signal
 import threading
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from pipelines import outcomes, write_records
+from pipelines import interrupted_after, outcomes, write_records
 
 import tflower.v1 as tf
 
@@ -63,10 +62,10 @@ def test_closing_the_session_ends_the_runners(sess):
 
 
 def test_interrupted_dequeue_puts_its_elements_back(sess):
-    queue, main = tf.FIFOQueue(1, tf.int32, []), threading.get_ident()
+    queue, filled = tf.FIFOQueue(1, tf.int32, []), threading.Event()
     fill = queue.enqueue_many([[1, 2]])  # Ends only once the dequeue is under way.
-    filler = threading.Thread(target=lambda: (sess.run(fill), signal.pthread_kill(main, signal.SIGINT)))
-    with pytest.raises(KeyboardInterrupt):
+    filler = threading.Thread(target=lambda: (sess.run(fill), filled.set()))
+    with interrupted_after(filled):
         filler.start()
         sess.run(queue.dequeue_many(3))
     filler.join()
