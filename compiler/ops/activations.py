@@ -1,13 +1,11 @@
 """Activations with their gradient ops, biases and softmax."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
+from tflower.compiler.ops.layouts import channel_axis, other_axes, per_channel
 from tflower.compiler.ops.table import op
-from tflower.compiler.ops.windows import channel_axis
 
 ACTIVATION = "features: T -> activations: T"
 FROM_FEATURES = "gradients: T, features: T -> backprops: T"
@@ -94,16 +92,6 @@ def softsign(x: Value) -> Value:
 def softsign_grad(gradient: Value, x: Value) -> Value:
     divisor = core.abs_(core.conform(x, gradient.shape)) + 1
     return gradient / (divisor * divisor)
-
-
-def per_channel(vector: Value, x: Value, axis: int) -> Value:
-    """A vector with an element for each channel of `x`, stretched to its shape."""
-    message = "Expected one value for each channel, but the shapes are {} and {}"
-    return core.broadcast(core.conform(vector, [x.shape[axis]], message), x.shape, [axis])
-
-
-def other_axes(x: Value, axis: int) -> Sequence[int]:
-    return [other for other in range(x.rank) if other != axis]
 
 
 @op("BiasAdd BiasAddV1", "value: T, bias: T -> output: T", ranks=(None, 1))

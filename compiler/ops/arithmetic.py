@@ -18,12 +18,12 @@ GRADIENT = "y: T, dy: T -> z: T"
 _LARGEST_UNROLLED_POWER = 8
 
 
-def widened(formula: Callable[..., Value]) -> Callable[..., Value]:
+def _widened(formula: Callable[..., Value]) -> Callable[..., Value]:
     """A formula of several steps, rounded to a 16-bit float only at its end."""
     return lambda *operands: core.convert(formula(*map(core.widen, operands)), operands[0].dtype)
 
 
-def require_everywhere(condition: Value, other: Value, message: str) -> None:
+def _require_everywhere(condition: Value, other: Value, message: str) -> None:
     """Check one operand of a binary op. Where `other` is empty, none of its elements is used."""
     core.require(core.reduce(condition, "min") | core.same_size(core.product(other.shape), 0), message)
 
@@ -52,10 +52,10 @@ def accumulate_n(inputs: list[Value], *, shape: ShapeAttr) -> Value:
     return add_n([core.refine(x, shape.dims) for x in inputs])
 
 
-def _division(divide: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+def checking_divisor(divide: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
     def checked(x: Value, y: Value) -> Value:
         if y.dtype.is_integer:
-            require_everywhere(core.not_equal(y, 0), x, "Integer division by zero")
+            _require_everywhere(core.not_equal(y, 0), x, "Integer division by zero")
         return divide(x, y)
 
     return checked
@@ -80,7 +80,7 @@ def _integer_power(x: Value, exponent: int) -> Value:
 
 
 def _power_of_integers(x: Value, y: Value) -> Value:
-    require_everywhere(y >= 0, x, "Integers to negative integer powers are not allowed")
+    _require_everywhere(y >= 0, x, "Integers to negative integer powers are not allowed")
     x, y = core.broadcast_all(x, y)
     if (exponent := core.uniform_value(y)) is not None:
         return _integer_power(x, max(int(exponent), 0))
@@ -136,7 +136,7 @@ def next_after(x: Value, towards: Value) -> Value:
 
 def _chain_rule(slope: Callable[[Value], Value]) -> Callable[[Value, Value], Value]:
     """The op that takes a function's result and the gradient there to the gradient at its argument."""
-    return lambda y, dy: widened(lambda y, dy: dy * slope(y))(y, core.conform(dy, y.shape))
+    return lambda y, dy: _widened(lambda y, dy: dy * slope(y))(y, core.conform(dy, y.shape))
 
 
 def _chain_rule_with_pole(slope: Callable[[Value], Value]) -> Callable[[Value, Value], Value]:
@@ -155,7 +155,7 @@ _UNARY: dict[str, Callable[[Value], Value]] = {
     "Square": lambda x: x * x,
     "Reciprocal Inv": lambda x: 1 / x,
     "Sqrt": core.sqrt,
-    "Rsqrt": widened(lambda x: 1 / core.sqrt(x)),
+    "Rsqrt": _widened(lambda x: 1 / core.sqrt(x)),
     "Floor": core.floor,
     "Ceil": core.ceil,
     "Round Rint": lambda x: x if x.dtype.is_integer else core.round_(x),
@@ -180,11 +180,11 @@ _UNARY: dict[str, Callable[[Value], Value]] = {
 _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "Sub": core.subtract,
     "Mul": core.multiply,
-    "Div RealDiv": _division(core.divide),
-    "TruncateDiv": _division(_truncate_divide),
-    "FloorDiv": _division(core.floor_divide),
-    "Mod TruncateMod": _division(core.remainder),
-    "FloorMod": _division(core.floor_mod),
+    "Div RealDiv": checking_divisor(core.divide),
+    "TruncateDiv": checking_divisor(_truncate_divide),
+    "FloorDiv": checking_divisor(core.floor_divide),
+    "Mod TruncateMod": checking_divisor(core.remainder),
+    "FloorMod": checking_divisor(core.floor_mod),
     "Maximum": core.maximum,
     "Minimum": core.minimum,
     "SquaredDifference": _squared_difference,

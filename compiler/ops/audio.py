@@ -7,8 +7,8 @@ import numpy as np
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Type, Value
 from tflower.compiler.ops import fourier
+from tflower.compiler.ops.extents import quotient
 from tflower.compiler.ops.table import op
-from tflower.compiler.ops.windows import truncated
 from tflower.runtime.dtypes import float32, float64, int32, string
 
 
@@ -28,7 +28,7 @@ def encode_wav(audio: Value, sample_rate: Value) -> list[Value]:
 def spectrogram(audio: Value, *, window_size: int, stride: int, magnitude_squared: bool = False) -> Value:
     """[samples, channels] to [channels, frames, frequencies], under a periodic Hann window and in double precision."""
     core.require(window_size > 1 and stride > 0, "Invalid window_size {} or stride {}", window_size, stride)
-    count = truncated(core.larger(audio.shape[0] + (stride - window_size), 0), stride)
+    count = quotient(core.larger(audio.shape[0] + (stride - window_size), 0), stride)
     frames = core.window(core.transpose(core.convert(audio, float64), [1, 0]), 1, [count], [window_size], [stride], [1])
     frames *= core.constant(np.hanning(window_size + 1)[:-1])
     length = 1 << (window_size - 1).bit_length()

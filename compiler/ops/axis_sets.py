@@ -44,7 +44,7 @@ def without_axes(x: Value, axes: Membership) -> Value:
     if not any(isinstance(is_listed, Value) for is_listed in axes.values()):
         return core.reshape(x, [size for axis, size in enumerate(x.shape) if not axes.get(axis)])
     (result,) = decide((), 0)
-    current().remember((elements_of, result), x)
+    current().remember((ranked, result), x)
     current().remember((map_sum, result), axes)
     return result
 
@@ -52,13 +52,13 @@ def without_axes(x: Value, axes: Membership) -> Value:
 def map_sum(function: Callable[[Value], Value], x: Value) -> Value:
     """An elementwise function that also takes such a sum. TensorFlow 1's gradient of Sub negates before it reshapes."""
     axes: Membership | None = current().recall((map_sum, x))
-    return function(x) if axes is None else without_axes(function(elements_of(x)), axes)
+    return function(x) if axes is None else without_axes(function(ranked(x)), axes)
 
 
-def elements_of(x: Value) -> Value:
-    """A tensor with the elements of `x` in their order, and with a rank where one is known."""
-    ranked: Value | None = current().recall((elements_of, x))
-    return x if ranked is None else ranked
+def ranked(x: Value) -> Value:
+    """For such a sum, the tensor of known rank that has its elements; any other `x` as it is."""
+    noted: Value | None = current().recall((ranked, x))
+    return x if noted is None else noted
 
 
 def _axis_list(axes: Membership, dtype: DType) -> Value:

@@ -1,4 +1,4 @@
-"""Working on tensors of unknown rank where the op cannot wait for them, because it also takes a variable or a list.
+"""Tensors of unknown rank, for ops that need no rank, or cannot wait for it since they also take a variable or a list.
 
 The host only flattens and reshapes; the arithmetic stays native.
 """
@@ -6,15 +6,37 @@ The host only flattens and reshapes; the arithmetic stays native.
 from collections.abc import Callable, Sequence
 
 from tflower.compiler import core
+from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import Dim, Type, Value
-from tflower.compiler.ops import shapes
+from tflower.compiler.ops import axis_sets
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import DType
 
 _MISMATCH = "Incompatible shapes: {} vs. {}"
 
 
+def _opened(x: Value) -> Value:
+    boxed = x.defined_by(p.BOX)
+    return boxed.operand if boxed else x
+
+
+def shape_of(x: Value, dtype: DType = dtypes.int64) -> Value:
+    """The shape of `x`, which may be a box, as a vector."""
+    x = _opened(x)
+    if x.is_box:
+        return core.convert(core.host_call("BoxShape", [x], [Type(dtypes.int64, (None,))])[0], dtype)
+    return core.vector(x.shape, dtype)
+
+
+def elements_of(x: Value) -> Value:
+    """A tensor of known rank that has the elements of `x`, which may be a box, in their order."""
+    x = _opened(axis_sets.ranked(x))
+    return core.host_call("BoxElements", [x], [Type(x.dtype, (None,))])[0] if x.is_box else x
+
+
 def open_box(x: Value) -> list[Value]:
     """The elements of `x` and its shape, each as a vector."""
-    return [core.flatten(shapes.elements_of(x)), shapes.shape_of(x)]
+    return [core.flatten(elements_of(x)), shape_of(x)]
 
 
 def close_box(elements: Value, shape: Value) -> Value:

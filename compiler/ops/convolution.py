@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Shape, Value
+from tflower.compiler.ops.extents import quotient
+from tflower.compiler.ops.layouts import CHANNELS_LAST, Ints, Layout
 from tflower.compiler.ops.table import op
-from tflower.compiler.ops.windows import CHANNELS_LAST, Ints, Layout, Transposed, Windows, truncated
+from tflower.compiler.ops.windows import Transposed, Windows
 
 
 def _groups(channels: Dim, filter_shape: Shape) -> Dim:
@@ -21,7 +23,7 @@ def _groups(channels: Dim, filter_shape: Shape) -> Dim:
     message = "The input's depth {} must be a multiple of the filter's input depth {}"
     core.require((inputs > 0) & (channels > 0), message, channels, inputs)
     core.require(core.same_size(channels % inputs, 0), message, channels, inputs)
-    groups = truncated(channels, inputs)
+    groups = quotient(channels, inputs)
     message = "The filter's output depth {} must be a multiple of the number of groups, {}"
     core.require(core.same_size(outputs % groups, 0), message, outputs, groups)
     return groups
@@ -29,7 +31,7 @@ def _groups(channels: Dim, filter_shape: Shape) -> Dim:
 
 def _by_group(x: Value, groups: Dim) -> Value:
     """[..., groups * n] as [groups, ..., n]."""
-    return core.move_axis(core.reshape(x, [*x.shape[:-1], groups, truncated(x.shape[-1], groups)]), -2, 0)
+    return core.move_axis(core.reshape(x, [*x.shape[:-1], groups, quotient(x.shape[-1], groups)]), -2, 0)
 
 
 def _joined_groups(x: Value, channels: Dim) -> Value:
@@ -53,7 +55,7 @@ def convolve(x: Value, filter: Value, windows: Windows) -> Value:
     if groups == 1:
         return core.dot(windows.view(x), filter, depth=windows.rank + 1)
     if filter.shape[-2] == 1:
-        shape = [*windows.sizes, x.shape[-1], truncated(filter.shape[-1], groups)]
+        shape = [*windows.sizes, x.shape[-1], quotient(filter.shape[-1], groups)]
         y = _depthwise(x, core.reshape(filter, shape), windows)
         return core.reshape(y, [*y.shape[:-1], filter.shape[-1]])
     views = _group_views(windows.view(x), groups, filter.shape)

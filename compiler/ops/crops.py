@@ -6,9 +6,9 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Trait, Value
 from tflower.compiler.ops import extents, random
 from tflower.compiler.ops.philox import Stream, unsigned
-from tflower.compiler.ops.resizing import unfused
+from tflower.compiler.ops.rounding import double, single, unfused
 from tflower.compiler.ops.table import op
-from tflower.runtime.dtypes import bool_, float32, float64, int64, uint64
+from tflower.runtime.dtypes import bool_, float32, int64, uint64
 
 _Pair = tuple[float, ...]
 _GIVEN = "image_size: T, bounding_boxes: float32"
@@ -17,30 +17,26 @@ _RATIOS, _AREAS = (0.75, 1.33), (0.05, 1.0)
 _COLOURS = "110 001 100 010 h0h hh0 h00 00h 011 101"  # Red, green and blue; `h` is a half.
 
 
-def _real(x: Value) -> Value:
-    return core.convert(x, float32)
-
-
 def _nearest(x: Value) -> Value:
     return core.convert(core.round_(x), int64)
 
 
 def _crop_size(ratio: Value, height: Value, width: Value, areas: _Pair, word: Value) -> list[Value]:
     """A height and a width of about this ratio, whether they are acceptable, and whether the word was used up."""
-    least, most = (share * _real(width) * _real(height) for share in areas)
+    least, most = (share * single(width) * single(height) for share in areas)
 
     def across(rows: Value) -> Value:
-        return _nearest(_real(rows) * ratio)
+        return _nearest(single(rows) * ratio)
 
     lowest, highest = (_nearest(core.sqrt(area / ratio)) for area in (least, most))
-    widest = core.convert((core.convert(width, float64) + (0.5 - 1e-7)) / core.convert(ratio, float64), int64)
+    widest = core.convert((double(width) + (0.5 - 1e-7)) / double(ratio), int64)
     widest -= core.convert(across(widest) > width, int64)
     highest = core.minimum(core.select(across(highest) > width, widest, highest), height)
     rows = core.minimum(lowest, highest) + word % core.maximum(highest - lowest + 1, 1)
-    rows += core.convert(_real(rows * across(rows)) < least, int64)
-    rows -= core.convert(_real(rows * across(rows)) > most, int64)
+    rows += core.convert(single(rows * across(rows)) < least, int64)
+    rows -= core.convert(single(rows * across(rows)) > most, int64)
     columns = across(rows)
-    area = _real(rows * columns)
+    area = single(rows * columns)
     fits = (area >= least) & (area <= most) & (rows > 0) & (rows <= height) & (columns > 0) & (columns <= width)
     return [rows, columns, fits, lowest < highest]
 
@@ -49,7 +45,7 @@ def _covers(crop: Value, boxes: Value, share: Value) -> Value:
     """Whether the crop holds this share of some box. All are [top, left, bottom, right], in pixels."""
 
     def area(first: Value, last: Value) -> Value:
-        return _real(core.reduce(core.maximum(last - first, 0), "product", [-1]))
+        return single(core.reduce(core.maximum(last - first, 0), "product", [-1]))
 
     (first, last), (start, end) = ([core.slice_axis(x, -1, at, 2) for at in (0, 2)] for x in (boxes, crop))
     whole, common = area(first, last), area(core.maximum(first, start), core.minimum(last, end))
@@ -78,7 +74,7 @@ def _distorted_box(
     core.require(core.reduce((boxes >= 0) & (boxes <= 1), "min"), "All bounding box coordinates must be in [0, 1]")
     count = boxes.shape[0]
     core.require(or_image or count > 0, "There are no bounding boxes, and use_image_if_no_bounding_boxes is not set")
-    scale, whole = _real(core.stack([height, width] * 2)), core.stack([height * 0, width * 0, height, width])
+    scale, whole = single(core.stack([height, width] * 2)), core.stack([height * 0, width * 0, height, width])
     (pixels,) = core.cond(
         core.same_size(count, 0), lambda: [core.expand_dims(whole, 0)], lambda: [core.convert(boxes * scale, int64)]
     )
@@ -105,7 +101,7 @@ def _distorted_box(
     crop = core.while_loop(lambda number, _, is_found, __: (number < attempts) & ~is_found, attempt, start)[3]
     first, last = (core.slice_axis(crop, 0, at, 2) for at in (0, 2))
     begin, extent = core.pad(first, [0], [3]), core.pad(last - first, [0], [3], core.constant(-1))
-    return [*(core.convert(x, size.dtype) for x in (begin, extent)), core.reshape(_real(crop) / scale, [1, 1, 4])]
+    return [*(core.convert(x, size.dtype) for x in (begin, extent)), core.reshape(single(crop) / scale, [1, 1, 4])]
 
 
 @op("SampleDistortedBoundingBox", f"{_GIVEN} -> {_CROP}", ranks=(1, 3), traits=Trait.READS)

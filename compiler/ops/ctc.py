@@ -5,10 +5,10 @@ import math
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.activations import log_softmax
-from tflower.compiler.ops.indexing import take_along, unravel
-from tflower.compiler.ops.recurrent import record
+from tflower.compiler.ops.indexing import take_along, unravel, with_row
+from tflower.compiler.ops.pads import shifted
 from tflower.compiler.ops.selection import true_positions
-from tflower.compiler.ops.sequences import as_rows, shifted
+from tflower.compiler.ops.sequences import as_rows
 from tflower.compiler.ops.table import op
 from tflower.runtime.dtypes import bool_, int32, int64
 
@@ -84,7 +84,7 @@ def _without_evicted(grown: Value, kept: Value, parents: Value, last: Value) -> 
         def decide() -> list[Value]:
             earlier = core.expand_dims(growing, 1) & (turns < parent * choices + core.pick(last, beam))
             ahead = [core.reduce(core.convert(x, int64), "sum") for x in (kept > score, earlier & (grown > score))]
-            return [record(growing, beam, ~core.pick(growing, parent) | (ahead[0] + ahead[1] < width))]
+            return [with_row(growing, beam, ~core.pick(growing, parent) | (ahead[0] + ahead[1] < width))]
 
         return core.cond(core.pick(matters, beam), decide, lambda: [growing])
 
@@ -149,7 +149,7 @@ def beam_search_decoder(
         start = [core.full([beam_width, times], -1, int64), core.zeros([beam_width], int64), only_empty, never]
         labels, _, in_blank, in_label = core.for_loop(core.pick(lengths, entry), step, start)
         labels, total = (core.slice_axis(x, 0, 0, top_paths) for x in (labels, _log_add(in_blank, in_label)))
-        return [record(paths, entry, labels), record(scores, entry, total)]
+        return [with_row(paths, entry, labels), with_row(scores, entry, total)]
 
     start = [core.zeros([batch, top_paths, times], int64), core.zeros([batch, top_paths], logits.dtype)]
     paths, scores = core.for_loop(batch, search, start)
@@ -212,13 +212,13 @@ def ctc_loss(
     def forward(time: Value, alpha: Value, log: Value) -> list[Value]:
         arrivals = _log_add(alpha + stay, shifted(alpha, 1, _NEVER), shifted(alpha, 2, _NEVER) + skip)
         alpha = core.select(core.expand_dims(time < lengths, 1), arrivals + core.pick(emitted, time), alpha)
-        return [alpha, record(log, time, alpha)]
+        return [alpha, with_row(log, time, alpha)]
 
     def backward(done: Value, beta: Value, log: Value) -> list[Value]:
         time = times - 1 - done
         onward = beta + core.pick(emitted, time)
         earlier = _log_add(onward + stay, shifted(onward, -1, _NEVER), shifted(onward + skip, -2, _NEVER))
-        return [core.select(core.expand_dims(time < lengths, 1), earlier, beta), record(log, time, beta)]
+        return [core.select(core.expand_dims(time < lengths, 1), earlier, beta), with_row(log, time, beta)]
 
     log = core.zeros(emitted.shape, dtype)
     alpha, alphas = core.for_loop(times, forward, [core.select(numbers > 0, _NEVER, core.constant(0, dtype)), log])

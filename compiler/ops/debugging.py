@@ -7,7 +7,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.checks import Detail
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Trait, Type, Value
-from tflower.compiler.ops import shapes
+from tflower.compiler.ops import boxes
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.host.printing import first_elements
@@ -53,7 +53,7 @@ def assert_(condition: Value, data: list[Value], *, summarize: int = 3) -> None:
 
 @op("CheckNumerics CheckNumericsV2", "tensor: T -> output: T", traits=Trait.CHECKS)
 def check_numerics(x: Value, *, message: str) -> Value:
-    elements = shapes.elements_of(x)
+    elements = boxes.elements_of(x)
 
     def report() -> None:
         has_nan = core.reduce(core.is_nan(elements), "max")

@@ -6,13 +6,12 @@ from typing import TypeAlias
 from tflower.compiler import core
 from tflower.compiler.formats.attributes import ShapeAttr
 from tflower.compiler.ir.nodes import Type, Value
+from tflower.compiler.ops.host_functions import DTypes, Shapes
 from tflower.compiler.ops.strings import on_each, sparse_result, text
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
-DTypes: TypeAlias = tuple[DType, ...]
-Shapes: TypeAlias = tuple[ShapeAttr, ...]
 Names: TypeAlias = tuple[str, ...]
 Keys: TypeAlias = Value | Sequence[Value] | Names
 _SPLITS = Type(dtypes.int64, (None,))

@@ -7,7 +7,7 @@ from functools import reduce
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import limit_rank
-from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ir.nodes import Dim, Shape, Value
 from tflower.runtime import dtypes
 
 _KEEP_SIGN = (p.ADD, p.MULTIPLY, p.DIVIDE, p.MINIMUM, p.SELECT)
@@ -53,13 +53,13 @@ def require_addressable(shape: Sequence[Dim]) -> None:
         core.require(count < _MOST_ELEMENTS, "A shape of {} has too many elements", shape)
 
 
-def sizes(x: Value, what: str = "The shape") -> list[Dim]:
+def sizes(x: Value, what: str = "The shape") -> Shape:
     """The elements of an operand that holds a shape."""
     core.require(x.rank <= 1, "{} must be a vector, but has shape {}", what, x.shape)
     numbers = core.dims(x)
     require_sizes(numbers, what)
     require_addressable(numbers)
-    return numbers
+    return tuple(numbers)
 
 
 def size(x: Value, what: str) -> Dim:
@@ -108,6 +108,10 @@ def quotient(a: Dim, b: Dim) -> Dim:
     """`a // b` for sizes. Dividing by 0 gives some number."""
     a, b = cancel([a], [b])
     return a // (b or 1) if isinstance(a, int) and isinstance(b, int) else core.as_dim(core.divide(a, b))
+
+
+def ceil_quotient(a: Dim, b: int) -> Dim:
+    return quotient(a + (b - 1), b)
 
 
 def exact_quotient(a: Dim, b: Dim, what: str) -> Dim:

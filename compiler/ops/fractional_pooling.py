@@ -90,7 +90,7 @@ def _pool(
         count = core.as_dim(core.convert(core.scalar(size, float32) / ratio, int64))
         core.require(count > 0, "pooling_ratio is larger than the input, of shape {}", x.shape)
         edges.append(_edges(stream, size, count, pseudo_random))
-        stream = Stream(stream.key, *stream.counter(unsigned(1 if pseudo_random else (count + WORDS - 1) // WORDS)))
+        stream = stream.advanced(1 if pseudo_random else extents.ceil_quotient(count, WORDS))
     return [combine(_Cells(x.shape, edges, overlapping), x), *edges]
 
 
@@ -119,6 +119,6 @@ def max_pool_grad(x: Value, y: Value, gradient: Value, *edges: Value, overlappin
     ranks=(1, 4, 1, 1),
 )
 def average_pool_grad(shape: Value, gradient: Value, *edges: Value, overlapping: bool = False) -> Value:
-    cells = _Cells(tuple(extents.sizes(core.conform(shape, [4]))), list(edges), overlapping)
+    cells = _Cells(extents.sizes(core.conform(shape, [4])), list(edges), overlapping)
     shares = core.convert(cells.per_tap(gradient), float64) / core.convert(core.expand_dims(cells.areas, 2, 3), float64)
     return core.convert(cells.spread(core.select(cells.is_own, shares, 0), float64), gradient.dtype)

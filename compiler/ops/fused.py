@@ -7,13 +7,12 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops import activations
 from tflower.compiler.ops.convolution import convolution, depthwise_convolution
+from tflower.compiler.ops.layouts import Ints
 from tflower.compiler.ops.normalization import normalize
 from tflower.compiler.ops.pads import mirror_pad
 from tflower.compiler.ops.products import matmul
 from tflower.compiler.ops.resizing import resize_bilinear
 from tflower.compiler.ops.table import op
-from tflower.compiler.ops.windows import Ints
-from tflower.runtime.dtypes import int32
 from tflower.runtime.errors import UnimplementedError
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
@@ -113,27 +112,3 @@ def resize_pad_and_convolve(
 ) -> Value:
     resized = core.convert(resize_bilinear(x, size, align_corners=resize_align_corners), x.dtype)
     return pad_and_convolve(resized, *rest, mode=mode, strides=strides, padding=padding)
-
-
-def _axis_order(source: str, destination: str) -> list[int]:
-    """Where each axis of `source` is in `destination`."""
-    is_permutation = sorted(source) == sorted(destination) and len(set(source)) == len(source)
-    core.require(is_permutation, "'{}' is not a permutation of '{}'", destination, source)
-    return [destination.index(axis) for axis in source]
-
-
-@op("DataFormatDimMap", "x: T -> y: T")
-def map_axes(axes: Value, *, src_format: str = "NHWC", dst_format: str = "NCHW") -> Value:
-    order = _axis_order(src_format, dst_format)
-    return core.gather(core.constant(order, axes.dtype), [axes % len(order)])
-
-
-@op("DataFormatVecPermute", "x: T -> y: T")
-def permute_sizes(sizes: Value, *, src_format: str = "NHWC", dst_format: str = "NCHW") -> Value:
-    """There is a row for each axis, or only for the spatial ones."""
-    core.require(sizes.rank in (1, 2), "Expected a vector or a matrix, but got the shape {}", sizes.shape)
-    count = core.static_int(core.scalar(sizes.shape[0]), "The number of axes")
-    if count == len(src_format) - 2:
-        src_format, dst_format = (name.replace("N", "").replace("C", "") for name in (src_format, dst_format))
-    core.require(count == len(src_format), "The shape {} does not fit the format {}", sizes.shape, src_format)
-    return core.gather(sizes, [core.constant(_axis_order(dst_format, src_format), int32)])

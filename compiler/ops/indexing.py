@@ -17,6 +17,11 @@ def take_along(x: Value, positions: Value, axis: int) -> Value:
     return core.gather(x, grid)
 
 
+def with_row(x: Value, position: Dim, row: Value) -> Value:
+    """`x` with `row` at a position of its first axis, unchecked."""
+    return core.update(x, core.expand_dims(row, 0), [position, *[0] * row.rank])
+
+
 def ravel(coordinates: Sequence[Value], shape: Sequence[Dim]) -> Value:
     """The i64 positions in row-major order. There is at least one coordinate."""
     flat = core.convert(coordinates[0], dtypes.int64)

@@ -66,7 +66,8 @@ def unpack(x: Value, *, num: int, axis: int = 0) -> list[Value]:
     return [core.pick(x, position, axis) for position in range(num)]
 
 
-def _pieces(x: Value, axis: int, sizes: Sequence[Dim]) -> list[Value]:
+def pieces(x: Value, sizes: Sequence[Dim], axis: int = -1) -> list[Value]:
+    """`x` cut along an axis, unchecked."""
     return [core.slice_axis(x, axis, start, size) for start, size in zip(accumulate(sizes, initial=0), sizes)]
 
 
@@ -74,7 +75,7 @@ def _pieces(x: Value, axis: int, sizes: Sequence[Dim]) -> list[Value]:
 def split(axis: Value, x: Value, *, num_split: int) -> list[Value]:
     along = core.normalize_axis(core.static_int(axis, "The axis"), x.rank)
     core.require(num_split > 0, "num_split must be positive, but is {}", num_split)
-    return _pieces(x, along, [extents.exact_quotient(x.shape[along], num_split, "The size to split")] * num_split)
+    return pieces(x, [extents.exact_quotient(x.shape[along], num_split, "The size to split")] * num_split, along)
 
 
 @op(
@@ -93,4 +94,4 @@ def split_sizes(x: Value, size_splits: Value, axis: Value, *, num_split: int) ->
     for size in sizes:
         core.require((size >= 0) & (size <= x.shape[along]), message, wanted, x.shape[along])
     core.require(core.same_size(sum(sizes), x.shape[along]), message, wanted, x.shape[along])
-    return _pieces(x, along, sizes)
+    return pieces(x, sizes, along)

@@ -10,23 +10,15 @@ from dataclasses import dataclass
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
-from tflower.compiler.ops.activations import per_channel
-from tflower.compiler.ops.resizing import round_half_away, unfused
+from tflower.compiler.ops.layouts import per_channel
+from tflower.compiler.ops.rounding import double, round_half_away, single, unfused
 from tflower.compiler.ops.table import op
-from tflower.runtime.dtypes import DType, bfloat16, float32, float64, int32, int64, uint8
+from tflower.runtime.dtypes import DType, bfloat16, float32, int32, int64, uint8
 from tflower.runtime.errors import UnimplementedError
 
 _MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
 _LARGEST_INT32 = 2.0**31 - 128  # That a float32 holds.
 _FRACTION_BITS = 16
-
-
-def _double(x: Value) -> Value:
-    return core.convert(x, float64)
-
-
-def _single(x: Value) -> Value:
-    return core.convert(x, float32)
 
 
 def _steps(dtype: DType) -> float:
@@ -48,7 +40,7 @@ class Range:
 
     @classmethod
     def of(cls, x: Value, low: Value, high: Value) -> Range:
-        return cls(single_number(low), single_number(high), x.dtype)
+        return cls(range_end(low), range_end(high), x.dtype)
 
     @property
     def ends(self) -> list[Value]:
@@ -56,7 +48,7 @@ class Range:
 
     @property
     def step(self) -> Value:
-        return _single(_double(self.high - self.low) / _steps(self.dtype))
+        return single(double(self.high - self.low) / _steps(self.dtype))
 
     @property
     def is_point(self) -> Value:
@@ -64,10 +56,10 @@ class Range:
 
     def floats(self, levels: Value) -> Value:
         first = core.select(self.is_point, self.low, unfused(round_half_away(self.low / self.step) * self.step))
-        return first - unfused(self.step * self.dtype.min) + unfused(_single(levels) * self.step)
+        return first - unfused(self.step * self.dtype.min) + unfused(single(levels) * self.step)
 
     def levels(self, x: Value) -> Value:
-        scale = core.select(self.is_point, 0, _single(_steps(self.dtype) / _double(self.high - self.low)))
+        scale = core.select(self.is_point, 0, single(_steps(self.dtype) / double(self.high - self.low)))
         first = round_half_away(unfused(self.low * scale)) - self.dtype.min
         return saturated(round_half_away(unfused(x * scale)) - first, self.dtype)
 
@@ -75,24 +67,24 @@ class Range:
     def _wide_step(self) -> Value:
         """Zero lies halfway between two levels of a symmetric range, so even this rounding shows."""
         count = _steps(self.dtype) + 1
-        return _double(self.high - self.low) * (count / (count - 1)) / count
+        return double(self.high - self.low) * (count / (count - 1)) / count
 
     def float_of(self, level: Value | int) -> Value:
         """As `floats`, in the double precision that TensorFlow uses for single numbers."""
-        first = _double(unfused(round_half_away(self.low / self.step) * self.step))
-        above = _double(core.scalar(level) if isinstance(level, int) else level) - self.dtype.min
+        first = double(unfused(round_half_away(self.low / self.step) * self.step))
+        above = double(level) - self.dtype.min
         found = first + above * self._wide_step
-        return core.select(self.is_point, self.low, _single(found))
+        return core.select(self.is_point, self.low, single(found))
 
     def level_of(self, number: Value | float) -> Value:
         """As `levels` in double precision, as an i64 that may lie outside the dtype."""
         scale = 1 / self._wide_step
-        wide = _double(number) if isinstance(number, Value) else number
-        above = round_half_away(unfused(wide * scale)) - round_half_away(unfused(_double(self.low) * scale))
+        above = round_half_away(unfused(double(number) * scale)) - round_half_away(unfused(double(self.low) * scale))
         return core.convert(core.select(self.is_point, 0, above), int64) + int(self.dtype.min)
 
 
-def single_number(end: Value) -> Value:
+def range_end(end: Value) -> Value:
+    """An operand of one element, as a scalar."""
     core.require(core.same_size(core.product(end.shape), 1), "An end of a range has the shape {}", end.shape)
     return core.reshape(end, ())
 
@@ -101,7 +93,7 @@ def _ends(x: Value, ends: tuple[Value, Value], mode: str, axis: int) -> list[Val
     """Scalars, or vectors along an axis."""
     core.require(mode in _MODES, "mode must be one of {}, not '{}'", repr(_MODES), mode)
     if axis == -1:
-        return [single_number(end) for end in ends]
+        return [range_end(end) for end in ends]
     core.require(0 <= axis < x.rank, "axis must be -1 or an axis of the shape {}, but is {}", x.shape, axis)
     if mode == "MIN_FIRST":
         raise UnimplementedError("The mode MIN_FIRST takes no axis")
@@ -138,7 +130,7 @@ def quantize(
     high = core.maximum(core.maximum(high, low + least), 0)
     if mode == "MIN_FIRST":
         return [Range(low, high, T).levels(x), low, high]
-    scale = _single(_steps(T) / _double(high - low))
+    scale = single(_steps(T) / double(high - low))
     if mode == "SCALED":
         first, last = T.min + narrow_range, T.max
         sides = [core.select(n * end > 0, n / end, float(float32.max)) for n, end in ((first, low), (last, high))]
@@ -171,9 +163,9 @@ def dequantize(
     if mode == "MIN_FIRST":
         floats = Range(low, high, x.dtype).floats(x)
     elif mode == "SCALED":
-        floats = _single(x) * (core.maximum(low / (first + narrow_range), high / last) if first else high / last)
+        floats = single(x) * (core.maximum(low / (first + narrow_range), high / last) if first else high / last)
     else:
-        floats = unfused((_single(x) - first) * ((high - low) / steps)) + low
+        floats = unfused((single(x) - first) * ((high - low) / steps)) + low
     return core.convert(floats, dtype)
 
 
@@ -191,16 +183,16 @@ def used_range(x: Value, low: Value, high: Value) -> list[Value]:
 def requantize(x: Value, low: Value, high: Value, new_low: Value, new_high: Value, *, out_type: DType) -> list[Value]:
     """From 32 bits to 8, in fixed point."""
     core.require(x.dtype is int32 and out_type is uint8, "Only qint32 can be requantized, and only to quint8")
-    low, high, new_low, new_high = map(single_number, (low, high, new_low, new_high))
+    low, high, new_low, new_high = map(range_end, (low, high, new_low, new_high))
     core.require((new_low <= 0) & (new_low <= new_high), "The requested range must start at or below 0, and not fall")
-    width, one = _double(new_high - new_low), 1 << _FRACTION_BITS
+    width, one = double(new_high - new_low), 1 << _FRACTION_BITS
 
     def whole(number: Value) -> Value:
         return core.convert(core.select(core.equal(width, 0), 0, number), int64)
 
-    scale = whole(255.0 * one * _double(high - low) / width)
-    middle = whole(_double((low + high) / 2 * _single(255 / width) * one))
-    first = whole(round_half_away(one * (_double(new_low) * 255) / width))
+    scale = whole(255.0 * one * double(high - low) / width)
+    middle = whole(double((low + high) / 2 * single(255 / width) * one))
+    first = whole(round_half_away(one * (double(new_low) * 255) / width))
     fixed = ((core.convert(x, int64) * scale) >> 32) + (middle - first + one // 2)
     return [saturated(fixed >> _FRACTION_BITS, out_type), new_low, new_high]
 

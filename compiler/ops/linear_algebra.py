@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops import factorization as f
+from tflower.compiler.ops.pads import shifted
 from tflower.compiler.ops.products import adjoint_of, broadcast_batches, require_matrices, transposed
 from tflower.compiler.ops.reductions import product_along
 from tflower.compiler.ops.table import op
@@ -194,18 +195,14 @@ def square_root(x: Value) -> Value:
     return _unstacked(core.select(core.expand_dims(is_moving, 1, 2), math.nan, root), x)
 
 
-def _shifted(x: Value, axis: int, by: int) -> Value:
-    return core.pad(x, core.replaced([0] * x.rank, axis, by), x.shape)
-
-
 @op("TridiagonalMatMul", "superdiag: T, maindiag: T, subdiag: T, rhs: T -> output: T")
 def tridiagonal_matmul(above: Value, main: Value, below: Value, rhs: Value) -> Value:
     b = _stacked(rhs)
     shape, message = (*rhs.shape[:-2], 1, b.shape[1]), "A diagonal has shape {}, but needs {}"
     above, main, below = (transposed(_stacked(core.conform(x, shape, message))) for x in (above, main, below))
     rows = f.row_numbers(b)
-    neighbours = core.select(rows < b.shape[1] - 1, above * _shifted(b, 1, -1), 0)
-    return _unstacked(main * b + neighbours + core.select(rows > 0, below * _shifted(b, 1, 1), 0), rhs)
+    neighbours = core.select(rows < b.shape[1] - 1, above * shifted(b, -1, axis=1), 0)
+    return _unstacked(main * b + neighbours + core.select(rows > 0, below * shifted(b, 1, axis=1), 0), rhs)
 
 
 @op("TridiagonalSolve", "diagonals: T, rhs: T -> output: T", defaults={"perturb_singular": False})
@@ -220,7 +217,7 @@ def tridiagonal_solve(diagonals: Value, rhs: Value, *, partial_pivoting: bool = 
     places = f.column_numbers(rows)
 
     def advanced(equation: Value) -> Value:
-        return core.select(places < 2, _shifted(equation, 2, -1), core.select(places > 2, equation, 0))
+        return core.select(places < 2, shifted(equation, -1, axis=2), core.select(places > 2, equation, 0))
 
     def eliminate(i: Value, rows: Value, pending: Value) -> list[Value]:
         incoming = f.row(rows, i + 1)

@@ -2,9 +2,8 @@
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
-from tflower.compiler.ops import boxes, shapes
-from tflower.compiler.ops.elements import each
-from tflower.runtime import dtypes
+from tflower.compiler.ops import boxes
+from tflower.compiler.ops.list_elements import each
 
 
 def _may_hold_any(handle: Value) -> bool:
@@ -23,9 +22,6 @@ def zeros_like_list(handle: Value) -> Value:
     if _may_hold_any(handle):
         each(core.list_size(handle), lambda i: core.when(core.list_has(handle, i), lambda: zero(i)))
     return result
-
-
-shapes.ZEROS_OF[dtypes.variant] = zeros_like_list
 
 
 def add_lists(a: Value, b: Value) -> Value:

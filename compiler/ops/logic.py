@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Type, Value
 from tflower.compiler.ops.arithmetic import BINARY, UNARY
@@ -63,14 +61,6 @@ def select(condition: Value, if_true: Value, if_false: Value) -> Value:
         condition = core.conform(condition, expected, "The condition has shape {} where {} is expected")
     condition = core.broadcast(condition, shape, range(condition.rank))
     return core.select(condition, core.reshape(if_true, shape), core.reshape(if_false, shape))
-
-
-@op("Bucketize", "input: T -> output: int32")
-def bucketize(x: Value, *, boundaries: tuple[float, ...]) -> Value:
-    core.require(list(boundaries) == sorted(boundaries), "Expected sorted boundaries")
-    x = core.convert(x, dtypes.float64 if x.dtype is dtypes.float64 else dtypes.float32)
-    passed = ~(core.expand_dims(x, -1) < core.constant(np.array(boundaries, np.float32), x.dtype))
-    return core.reduce(core.convert(passed, dtypes.int32), "sum", [-1])
 
 
 _DEFINITIONS: dict[tuple[str, str], Callable[..., Value]] = {

@@ -1,6 +1,5 @@
 """Lookup tables, which the host holds. A table is named by `shared_name`, or else by its node."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.formats.attributes import ShapeAttr
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import INDEX, PartialShape, Trait, Type, Value
-from tflower.compiler.ops.table import Lowering, op
+from tflower.compiler.ops.table import op, versions
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
@@ -47,15 +46,6 @@ for _name, _inputs in (
     op(f"Anonymous{_name}", f"{_inputs} -> table_handle: resource", traits=Trait.READS)(partial(_open, False))
 
 
-def _versions(name: str, rest: str, traits: Trait, *ranks: int) -> Callable[[Lowering], Lowering]:
-    def define(lower: Lowering) -> Lowering:
-        for suffix, type in (("", "ref string"), ("V2", "resource")):
-            op(name + suffix, f"table_handle: {type}{rest}", ranks=(None, *ranks), traits=traits)(lower)
-        return lower
-
-    return define
-
-
 def _entry_shapes(table: Value) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
     """Those of a key and of a value, if the table is opened in this function."""
     opening = table.defined_by(p.CALLBACK)
@@ -63,7 +53,7 @@ def _entry_shapes(table: Value) -> tuple[tuple[int, ...], tuple[int, ...]] | Non
     return (opening.attrs["key_shape"], opening.attrs["value_shape"]) if opening and is_table else None
 
 
-@_versions("LookupTableFind", ", keys: Tin, default_value: Tout -> values: Tout", Trait.READS)
+@versions("LookupTableFind", "table_handle: &, keys: Tin, default_value: Tout -> values: Tout", Trait.READS)
 def find(table: Value, keys: Value, default: Value) -> Value:
     shape: PartialShape = None
     entry = _entry_shapes(table) or (((), ()) if default.type.shape == () else None)
@@ -72,13 +62,13 @@ def find(table: Value, keys: Value, default: Value) -> Value:
     return core.host_call("TableFind", [table, keys, default], [Type(default.dtype, shape)], stateful=True)[0]
 
 
-@_versions("InitializeTable", ", keys: Tkey, values: Tval ->", Trait.WRITES, 1, 1)
-@_versions("LookupTableImport", ", keys: Tin, values: Tout ->", Trait.WRITES)
+@versions("InitializeTable", "table_handle: &, keys: Tkey, values: Tval ->", Trait.WRITES, ranks=(None, 1, 1))
+@versions("LookupTableImport", "table_handle: &, keys: Tin, values: Tout ->", Trait.WRITES)
 def fill(*operands: Value) -> None:
     core.host_call("TableFill", operands, [], stateful=True)
 
 
-@_versions("InitializeTableFromTextFile", ", filename: string ->", Trait.WRITES, 0)
+@versions("InitializeTableFromTextFile", "table_handle: &, filename: string ->", Trait.WRITES, ranks=(None, 0))
 def fill_from_file(
     *operands: Value, key_index: int, value_index: int, vocab_size: int = -1, delimiter: str = "\t", offset: int = 0
 ) -> None:
@@ -87,7 +77,7 @@ def fill_from_file(
     core.host_call("TableFillFromFile", operands, [], stateful=True, offset=offset, **attrs)
 
 
-@_versions("LookupTableInsert", ", keys: Tin, values: Tout ->", Trait.WRITES)
+@versions("LookupTableInsert", "table_handle: &, keys: Tin, values: Tout ->", Trait.WRITES)
 def insert(*operands: Value) -> None:
     core.host_call("TableInsert", operands, [], stateful=True)
 
@@ -97,12 +87,12 @@ def remove(*operands: Value) -> None:
     core.host_call("TableRemove", operands, [], stateful=True)
 
 
-@_versions("LookupTableSize", " -> size: int64", Trait.READS)
+@versions("LookupTableSize", "table_handle: & -> size: int64", Trait.READS)
 def size(table: Value) -> Value:
     return core.host_call("TableSize", [table], [INDEX], stateful=True)[0]
 
 
-@_versions("LookupTableExport", " -> keys: Tkeys, values: Tvalues", Trait.READS)
+@versions("LookupTableExport", "table_handle: & -> keys: Tkeys, values: Tvalues", Trait.READS)
 def export(table: Value, *, Tkeys: DType, Tvalues: DType) -> list[Value]:
     entry = _entry_shapes(table)
     shapes = [(None, *shape) for shape in entry] if entry else [None, None]

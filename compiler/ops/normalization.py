@@ -1,10 +1,12 @@
 """Batch normalisation and local response normalisation."""
 
+from functools import wraps
+from typing import Any
+
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
-from tflower.compiler.ops.activations import other_axes, per_channel
+from tflower.compiler.ops.layouts import channel_axis, other_axes, per_channel
 from tflower.compiler.ops.table import op
-from tflower.compiler.ops.windows import channel_axis
 
 
 def _signature(statistic: str, reserved: int) -> str:
@@ -78,21 +80,9 @@ def batch_norm(
 
 
 @op("FusedBatchNormV3", _signature("U", 3), ranks=(None, 1, 1, 1, 1))
-def batch_norm_v3(
-    *operands: Value,
-    epsilon: float = 0.0001,
-    exponential_avg_factor: float = 1.0,
-    data_format: str = "NHWC",
-    is_training: bool = True,
-) -> list[Value]:
-    results = batch_norm(
-        *operands,
-        epsilon=epsilon,
-        exponential_avg_factor=exponential_avg_factor,
-        data_format=data_format,
-        is_training=is_training,
-    )
-    return [*results, core.zeros((), operands[1].dtype)]
+@wraps(batch_norm)
+def batch_norm_v3(*operands: Value, **attrs: Any) -> list[Value]:
+    return [*batch_norm(*operands, **attrs), core.zeros((), operands[1].dtype)]
 
 
 @op("FusedBatchNormGrad", _gradient_signature("T", "T", 2), ranks=(4, 4, 1, 1, 1))

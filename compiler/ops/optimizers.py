@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Trait, Value
 from tflower.compiler.ops import boxes, variables
+from tflower.compiler.ops.arithmetic import sign
 from tflower.compiler.ops.table import op
 
 Rule: TypeAlias = Callable[..., Sequence[Value]]
@@ -83,10 +84,6 @@ def _update_rows(step: Rule, handles: Values, gradient: Value, indices: Value) -
     return variables.update_rows(tensors, indices, step, gradient)
 
 
-def _sign(x: Value) -> Value:
-    return core.select(x > 0, 1, core.select(x < 0, -1, x))
-
-
 def _towards(average: Value, x: Value, decay: Value) -> Value:
     """One step of a moving average."""
     return average + (x - average) * (1 - decay)
@@ -94,7 +91,7 @@ def _towards(average: Value, x: Value, decay: Value) -> Value:
 
 def _shrunk(x: Value, by: Value) -> Value:
     """Soft thresholding: `x` moved towards zero, but not past it."""
-    return _sign(x) * core.maximum(core.abs_(x) - by, 0)
+    return sign(x) * core.maximum(core.abs_(x) - by, 0)
 
 
 @_optimizer("GradientDescent", sparse=False)
@@ -249,10 +246,10 @@ def ftrl(
 @_optimizer("AddSign", 1, sparse=False)
 def add_sign(var: Value, m: Value, lr: Value, alpha: Value, sign_decay: Value, beta: Value, grad: Value) -> Values:
     m = _towards(m, grad, beta)
-    return var - lr * (alpha + sign_decay * _sign(grad) * _sign(m)) * grad, m
+    return var - lr * (alpha + sign_decay * sign(grad) * sign(m)) * grad, m
 
 
 @_optimizer("PowerSign", 1, sparse=False)
 def power_sign(var: Value, m: Value, lr: Value, logbase: Value, sign_decay: Value, beta: Value, grad: Value) -> Values:
     m = _towards(m, grad, beta)
-    return var - lr * core.exp(logbase * sign_decay * _sign(grad) * _sign(m)) * grad, m
+    return var - lr * core.exp(logbase * sign_decay * sign(grad) * sign(m)) * grad, m

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from tflower.compiler import core
 from tflower.compiler.core import primitives
 from tflower.compiler.ir.nodes import Dim, Value
@@ -24,7 +26,7 @@ def _largest(x: Value, count: Dim) -> Value:
     is_short = isinstance(length, int) and not (isinstance(count, int) and 0 < 2 * count * _BLOCK <= length)
     if is_short or count == length:
         return _sorted_positions(x, count, descending=True)
-    blocks = extents.quotient(length + _BLOCK - 1, _BLOCK)
+    blocks = extents.ceil_quotient(length, _BLOCK)
     lowest = core.constant(primitives.identity("max", x.dtype), x.dtype)
     grid = core.reshape(core.pad(x, [0] * x.rank, [*rows, blocks * _BLOCK], lowest), [*rows, blocks, _BLOCK])
     maxima, wanted = core.reduce(grid, "max", [-1]), core.smaller(count, blocks)
@@ -97,3 +99,11 @@ def _bound(after_equals: bool, rows: Value, values: Value, *, out_type: DType = 
 
 for _name, _after_equals in (("LowerBound", False), ("UpperBound", True)):
     op(_name, "sorted_inputs: T, values: T -> output: out_type", ranks=(2, 2))(partial(_bound, _after_equals))
+
+
+@op("Bucketize", "input: T -> output: int32")
+def bucketize(x: Value, *, boundaries: tuple[float, ...]) -> Value:
+    core.require(list(boundaries) == sorted(boundaries), "Expected sorted boundaries")
+    x = core.convert(x, dtypes.float64 if x.dtype is dtypes.float64 else dtypes.float32)
+    passed = ~(core.expand_dims(x, -1) < core.constant(np.array(boundaries, np.float32), x.dtype))
+    return core.reduce(core.convert(passed, dtypes.int32), "sum", [-1])

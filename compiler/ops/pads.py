@@ -10,6 +10,11 @@ _SIGNATURE = "input: T, paddings: Tpaddings -> output: T"
 _DEFAULTS = {"Tpaddings": dtypes.int32}
 
 
+def shifted(x: Value, by: int, fill: float = 0, axis: int = -1) -> Value:
+    """`x` moved up an axis, with `fill` in the places that it leaves."""
+    return core.pad(x, core.replaced([0] * x.rank, axis % x.rank, by), x.shape, core.constant(fill, x.dtype))
+
+
 def _borders(x: Value, paddings: Value) -> tuple[Value, list[tuple[Dim, Dim]]]:
     rows = paddings.shape[0]
     x = core.refine(x, (None,) * rows) if x.is_box and isinstance(rows, int) else x

@@ -64,6 +64,9 @@ class Stream:
         low = self.low + offsets
         return [low, self.high + core.convert(low < offsets, dtypes.uint64)]
 
+    def advanced(self, blocks: Dim) -> Stream:
+        return Stream(self.key, *self.counter(unsigned(blocks)))
+
     def words(self, offsets: Value) -> list[Value]:
         """The four random words for each offset from the counter."""
         low, high = self.counter(offsets)

@@ -3,8 +3,10 @@
 from tflower.compiler import core
 from tflower.compiler.core.primitives import identity
 from tflower.compiler.ir.nodes import Dim, Shape, Value
+from tflower.compiler.ops.extents import quotient
+from tflower.compiler.ops.layouts import CHANNELS_LAST, Ints, Layout
 from tflower.compiler.ops.table import op
-from tflower.compiler.ops.windows import CHANNELS_LAST, Ints, Layout, Transposed, Windows, truncated
+from tflower.compiler.ops.windows import Transposed, Windows
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
@@ -42,7 +44,7 @@ def _max_across_channels(x: Value, ksize: Ints, strides: Ints) -> Value:
     channels, size = x.shape[3], ksize[3]
     core.require(tuple(ksize) == tuple(strides), "To pool across channels, ksize must equal strides")
     core.require(core.same_size(channels % size, 0), "A window of {} does not divide {} channels", size, channels)
-    return core.reduce(core.reshape(x, [*x.shape[:3], truncated(channels, size), size]), "max", [4])
+    return core.reduce(core.reshape(x, [*x.shape[:3], quotient(channels, size), size]), "max", [4])
 
 
 @op("MaxPoolV2", f"input: T, {_WINDOW_OPERANDS} -> output: T", ranks=(4, 1, 1))

@@ -5,9 +5,9 @@ from functools import partial, reduce
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops import convolution, pooling, products, resizing, shapes
-from tflower.compiler.ops.levels import Range, saturated, single_number
+from tflower.compiler.ops.layouts import Ints
+from tflower.compiler.ops.levels import Range, range_end, saturated
 from tflower.compiler.ops.table import op
-from tflower.compiler.ops.windows import Ints
 from tflower.runtime.dtypes import DType, float32, float64, int32, int64, uint8
 
 
@@ -116,14 +116,14 @@ _POOL = f"input: T, {_ends('input')} -> output: T, {_ends('output')}"
 
 @op("QuantizedMaxPool", _POOL, ranks=(4,))
 def max_pool(x: Value, *ends: Value, ksize: Ints, strides: Ints, padding: str) -> list[Value]:
-    return [pooling.max_pool(x, ksize=ksize, strides=strides, padding=padding), *map(single_number, ends)]
+    return [pooling.max_pool(x, ksize=ksize, strides=strides, padding=padding), *map(range_end, ends)]
 
 
 @op("QuantizedAvgPool", _POOL, ranks=(4,))
 def average_pool(x: Value, *ends: Value, ksize: Ints, strides: Ints, padding: str) -> list[Value]:
     """The mean is truncated. A whole one must not come out just below itself, and no other is within 1e-9 of that."""
     mean = pooling.avg_pool(core.convert(x, float64), ksize=ksize, strides=strides, padding=padding)
-    return [saturated(mean * (1 + 1e-12), x.dtype), *map(single_number, ends)]
+    return [saturated(mean * (1 + 1e-12), x.dtype), *map(range_end, ends)]
 
 
 @op(
@@ -133,7 +133,7 @@ def average_pool(x: Value, *ends: Value, ksize: Ints, strides: Ints, padding: st
     defaults={"Tshape": int32},
 )
 def reshape(x: Value, shape: Value, *ends: Value) -> list[Value]:
-    return [shapes.reshape(x, shape), *map(single_number, ends)]
+    return [shapes.reshape(x, shape), *map(range_end, ends)]
 
 
 @op(
@@ -164,4 +164,4 @@ def resize(
     x: Value, size: Value, *ends: Value, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> list[Value]:
     resized = resizing.resize_bilinear(x, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
-    return [resized if x.dtype is float32 else saturated(core.round_(resized), x.dtype), *map(single_number, ends)]
+    return [resized if x.dtype is float32 else saturated(core.round_(resized), x.dtype), *map(range_end, ends)]

@@ -1,6 +1,5 @@
 """Queues and readers, which the host holds. One is named by `shared_name`, or else by its node."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,19 +8,9 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import INDEX, Trait, Type, Value
 from tflower.compiler.ops.host_functions import DTypes, Shapes, host_object, host_type
-from tflower.compiler.ops.table import Lowering, op
+from tflower.compiler.ops.strings import STRINGS
+from tflower.compiler.ops.table import versions
 from tflower.runtime import dtypes
-
-
-def _versions(name: str, signature: str, traits: Trait = Trait.WRITES) -> Callable[[Lowering], Lowering]:
-    """`&` marks a handle: a reference to a string in the first version, and a resource in the second."""
-
-    def define(lower: Lowering) -> Lowering:
-        for suffix, type in (("", "ref string"), ("V2", "resource")):
-            op(name + suffix, signature.replace("&", type), traits=traits)(lower)
-        return lower
-
-    return define
 
 
 def _queue(types: DTypes, shapes: Shapes, shared_name: str, pads: bool = False, **kind: Any) -> Value:
@@ -39,11 +28,11 @@ def _fifo(
     return _queue(component_types, shapes, shared_name, pads, capacity=capacity)
 
 
-_versions("FIFOQueue", "-> handle: &", Trait.READS)(partial(_fifo, False))
-_versions("PaddingFIFOQueue", "-> handle: &", Trait.READS)(partial(_fifo, True))
+versions("FIFOQueue", "-> handle: &", Trait.READS)(partial(_fifo, False))
+versions("PaddingFIFOQueue", "-> handle: &", Trait.READS)(partial(_fifo, True))
 
 
-@_versions("RandomShuffleQueue", "-> handle: &", Trait.READS)
+@versions("RandomShuffleQueue", "-> handle: &", Trait.READS)
 def random_shuffle_queue(
     *,
     component_types: DTypes,
@@ -64,8 +53,8 @@ def _enqueue(is_batch: bool, queue: Value, components: list[Value]) -> None:
     core.host_call("QueueEnqueue", [queue, *components], [], stateful=True, is_batch=is_batch)
 
 
-_versions("QueueEnqueue", "handle: &, components: *Tcomponents ->")(partial(_enqueue, False))
-_versions("QueueEnqueueMany", "handle: &, components: *Tcomponents ->")(partial(_enqueue, True))
+versions("QueueEnqueue", "handle: &, components: *Tcomponents ->", Trait.WRITES)(partial(_enqueue, False))
+versions("QueueEnqueueMany", "handle: &, components: *Tcomponents ->", Trait.WRITES)(partial(_enqueue, True))
 
 
 def _components(queue: Value, types: DTypes, *leading: int | None) -> list[Type]:
@@ -77,7 +66,7 @@ def _components(queue: Value, types: DTypes, *leading: int | None) -> list[Type]
     return [host_type(t, (*leading, *(None if n < 0 else n for n in shape))) for t, shape in zip(types, shapes)]
 
 
-@_versions("QueueDequeue", "handle: & -> components: *component_types")
+@versions("QueueDequeue", "handle: & -> components: *component_types", Trait.WRITES)
 def dequeue(queue: Value, *, component_types: DTypes) -> list[Value]:
     return core.host_call("QueueDequeue", [queue], _components(queue, component_types), stateful=True)
 
@@ -88,23 +77,29 @@ def _dequeue_many(allows_fewer: bool, queue: Value, count: Value, *, component_t
     return core.host_call("QueueDequeueMany", [queue, count], types, stateful=True, allows_fewer=allows_fewer)
 
 
-_versions("QueueDequeueMany", "handle: &, n: int32 -> components: *component_types")(partial(_dequeue_many, False))
-_versions("QueueDequeueUpTo", "handle: &, n: int32 -> components: *component_types")(partial(_dequeue_many, True))
+versions("QueueDequeueMany", "handle: &, n: int32 -> components: *component_types", Trait.WRITES)(
+    partial(_dequeue_many, False)
+)
+versions("QueueDequeueUpTo", "handle: &, n: int32 -> components: *component_types", Trait.WRITES)(
+    partial(_dequeue_many, True)
+)
 
 
-@_versions("QueueClose", "handle: & ->")
+@versions("QueueClose", "handle: & ->", Trait.WRITES)
 def close(queue: Value, *, cancel_pending_enqueues: bool = False) -> None:
     core.host_call("QueueClose", [queue], [], stateful=True, drops_waiting=cancel_pending_enqueues)
 
 
-def _asking(name: str, types: list[Type], **attrs: Any) -> Callable[..., list[Value]]:
-    return lambda *operands: core.host_call(name, operands, types, stateful=True, **attrs)
+def _forwarded(name: str, signature: str, traits: Trait, types: list[Type], to: str = "", **attrs: Any) -> None:
+    """An op whose operands go as they are to the host op `to`, or else to that of its own name."""
+
+    @versions(name, signature, traits)
+    def lower(*operands: Value) -> list[Value]:
+        return core.host_call(to or name, operands, types, stateful=True, **attrs)
 
 
-_versions("QueueSize", "handle: & -> size: int32", Trait.READS)(_asking("QueueSize", [Type(dtypes.int32, ())]))
-_versions("QueueIsClosed", "handle: & -> is_closed: bool", Trait.READS)(
-    _asking("QueueIsClosed", [Type(dtypes.bool_, ())])
-)
+_forwarded("QueueSize", "handle: & -> size: int32", Trait.READS, [Type(dtypes.int32, ())])
+_forwarded("QueueIsClosed", "handle: & -> is_closed: bool", Trait.READS, [Type(dtypes.bool_, ())])
 
 # Readers
 
@@ -114,21 +109,21 @@ def _reader(format: str, settings: dict[str, Any], *, shared_name: str = "") -> 
 
 
 for _format in ("WholeFile", "Identity"):
-    _versions(f"{_format}Reader", "-> reader_handle: &", Trait.READS)(partial(_reader, _format, {}))
+    versions(f"{_format}Reader", "-> reader_handle: &", Trait.READS)(partial(_reader, _format, {}))
 
 
-@_versions("TFRecordReader", "-> reader_handle: &", Trait.READS)
+@versions("TFRecordReader", "-> reader_handle: &", Trait.READS)
 def record_reader(*, shared_name: str = "", compression_type: str = "") -> Value:
     return _reader("TFRecord", {"compression": compression_type}, shared_name=shared_name)
 
 
-@_versions("TextLineReader", "-> reader_handle: &", Trait.READS)
+@versions("TextLineReader", "-> reader_handle: &", Trait.READS)
 def line_reader(*, shared_name: str = "", skip_header_lines: int = 0) -> Value:
     core.require(skip_header_lines >= 0, "skip_header_lines must not be negative, but is {}", skip_header_lines)
     return _reader("TextLine", {"skipped": skip_header_lines}, shared_name=shared_name)
 
 
-@_versions("FixedLengthRecordReader", "-> reader_handle: &", Trait.READS)
+@versions("FixedLengthRecordReader", "-> reader_handle: &", Trait.READS)
 def fixed_reader(
     *,
     record_bytes: int,
@@ -143,15 +138,15 @@ def fixed_reader(
     return _reader("FixedLengthRecord", {"compression": encoding, **layout}, shared_name=shared_name)
 
 
-_READ = "reader_handle: &, queue_handle: &"
-_versions("ReaderRead", f"{_READ} -> key: string, value: string")(_asking("ReaderRead", [Type(dtypes.string, ())] * 2))
-_versions("ReaderReadUpTo", f"{_READ}, num_records: int64 -> keys: string, values: string")(
-    _asking("ReaderReadUpTo", [Type(dtypes.string, (None,))] * 2)
+_READER = "reader_handle: &"
+_READ = f"{_READER}, queue_handle: &"
+_forwarded("ReaderRead", f"{_READ} -> key: string, value: string", Trait.WRITES, [Type(dtypes.string, ())] * 2)
+_forwarded(
+    "ReaderReadUpTo", f"{_READ}, num_records: int64 -> keys: string, values: string", Trait.WRITES, [STRINGS] * 2
 )
-_versions("ReaderNumRecordsProduced", "reader_handle: & -> records_produced: int64", Trait.READS)(
-    _asking("ReaderCount", [INDEX], of="produced")
-)
-_versions("ReaderNumWorkUnitsCompleted", "reader_handle: & -> units_completed: int64", Trait.READS)(
-    _asking("ReaderCount", [INDEX], of="completed")
-)
-_versions("ReaderReset", "reader_handle: & ->")(_asking("ReaderReset", []))
+_forwarded("ReaderReset", f"{_READER} ->", Trait.WRITES, [])
+for _name, _output, _counted in (
+    ("ReaderNumRecordsProduced", "records_produced", "produced"),
+    ("ReaderNumWorkUnitsCompleted", "units_completed", "completed"),
+):
+    _forwarded(_name, f"{_READER} -> {_output}: int64", Trait.READS, [INDEX], to="ReaderCount", of=_counted)

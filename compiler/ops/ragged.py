@@ -3,6 +3,7 @@
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops import extents
+from tflower.compiler.ops.pads import shifted
 from tflower.compiler.ops.selection import tally
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
@@ -171,5 +172,5 @@ def _as_splits(kind: str, partition: Value, rows: Dim) -> Value:
     if kind != "VALUE_ROWIDS":
         raise UnimplementedError(f"A row partition must be ROW_SPLITS or VALUE_ROWIDS, not {kind}")
     core.require_in_range(partition, rows, "The row")
-    core.require(core.reduce(partition >= core.pad(partition, [1], partition.shape), "min"), "The rows must be sorted")
+    core.require(core.reduce(partition >= shifted(partition, 1), "min"), "The rows must be sorted")
     return splits_of(tally(partition, rows))

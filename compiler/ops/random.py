@@ -23,16 +23,12 @@ _MANTISSAS |= {dtypes.float32: (dtypes.uint32, 23), dtypes.float64: (dtypes.uint
 _CANDIDATES = 16  # Normal values drawn for a group of truncated ones. Too few are in range once in 10^14 groups.
 
 
-def _shape(shape: Value) -> Shape:
-    return tuple(extents.sizes(shape))
-
-
 def _per_block(dtype: DType) -> int:
     return 2 if dtype.size == 8 else WORDS
 
 
 def _block_count(shape: Shape, per_block: int) -> Dim:
-    return (core.product(shape) + (per_block - 1)) // per_block
+    return extents.ceil_quotient(core.product(shape), per_block)
 
 
 def _first(values: Value, shape: Shape) -> Value:
@@ -145,7 +141,7 @@ def _define(distribution: Distribution, stateful: str, stateless: str, of_genera
     """The forms of a distribution differ in where their stream comes from."""
 
     def seeded(shape: Value, *, dtype: DType, seed: int = 0, seed2: int = 0) -> Value:
-        sizes = _shape(shape)
+        sizes = extents.sizes(shape)
         return distribution(_reserve(sizes, seed, seed2), sizes, dtype)
 
     if stateful:
@@ -153,15 +149,15 @@ def _define(distribution: Distribution, stateful: str, stateless: str, of_genera
 
     @op(stateless, "shape: T, seed: Tseed -> output: dtype", ranks=(1, 1))
     def from_seed(shape: Value, seed: Value, *, dtype: DType = default) -> Value:
-        return distribution(Stream.from_seed(seed), _shape(shape), dtype)
+        return distribution(Stream.from_seed(seed), extents.sizes(shape), dtype)
 
     @op(f"{stateless}V2", f"{_KEYED} -> output: dtype", ranks=(1, 1, 1, 0))
     def from_key(shape: Value, key: Value, counter: Value, algorithm: Value, *, dtype: DType = default) -> Value:
-        return distribution(keyed(key, counter, algorithm), _shape(shape), dtype)
+        return distribution(keyed(key, counter, algorithm), extents.sizes(shape), dtype)
 
     @op(of_generator, f"{_GENERATOR} -> output: dtype", ranks=(None, 0, 1), traits=Trait.WRITES)
     def from_generator(handle: Value, algorithm: Value, shape: Value, *, dtype: DType = default) -> Value:
-        sizes = _shape(shape)
+        sizes = extents.sizes(shape)
         return distribution(generator_stream(handle, algorithm, core.product(sizes)), sizes, dtype)
 
 
@@ -173,7 +169,7 @@ _define(random_bits, "", "StatelessRandomUniformFullInt", "StatefulUniformFullIn
 
 @op("RandomUniformInt", "shape: T, minval: Tout, maxval: Tout -> output: Tout", ranks=(1, 0, 0), traits=Trait.READS)
 def uniform_int(shape: Value, low: Value, high: Value, *, seed: int = 0, seed2: int = 0) -> Value:
-    sizes = _shape(shape)
+    sizes = extents.sizes(shape)
     return _integers(_reserve(sizes, seed, seed2), sizes, low, high)
 
 
@@ -182,17 +178,17 @@ _BOUNDED = "minval: dtype, maxval: dtype -> output: dtype"
 
 @op("StatelessRandomUniformInt", f"shape: T, seed: Tseed, {_BOUNDED}", ranks=(1, 1, 0, 0))
 def uniform_int_from_seed(shape: Value, seed: Value, low: Value, high: Value) -> Value:
-    return _integers(Stream.from_seed(seed), _shape(shape), low, high)
+    return _integers(Stream.from_seed(seed), extents.sizes(shape), low, high)
 
 
 @op("StatelessRandomUniformIntV2", f"{_KEYED}, {_BOUNDED}", ranks=(1, 1, 1, 0, 0, 0))
 def uniform_int_from_key(shape: Value, key: Value, counter: Value, algorithm: Value, low: Value, high: Value) -> Value:
-    return _integers(keyed(key, counter, algorithm), _shape(shape), low, high)
+    return _integers(keyed(key, counter, algorithm), extents.sizes(shape), low, high)
 
 
 @op("StatefulUniformInt", f"{_GENERATOR}, {_BOUNDED}", ranks=(None, 0, 1, 0, 0), traits=Trait.WRITES)
 def uniform_int_from_generator(handle: Value, algorithm: Value, shape: Value, low: Value, high: Value) -> Value:
-    sizes = _shape(shape)
+    sizes = extents.sizes(shape)
     return _integers(generator_stream(handle, algorithm, core.product(sizes)), sizes, low, high)
 
 
@@ -220,7 +216,7 @@ def skip(handle: Value, algorithm: Value, count: Value) -> None:
 )
 def fresh_bits(shape: Value, *, dtype: DType = dtypes.int64) -> Value:
     key, low, high = (unsigned(core.entropy()) for _ in range(3))
-    return random_bits(Stream(key, low, high), _shape(shape), dtype)
+    return random_bits(Stream(key, low, high), extents.sizes(shape), dtype)
 
 
 @op("StatelessRandomGetKeyCounter", "seed: Tseed -> key: uint64, counter: uint64", ranks=(1,))

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ops.indexing import with_row
+from tflower.compiler.ops.joining import pieces
+from tflower.compiler.ops.products import transposed
 from tflower.compiler.ops.table import op
 
 _PARAMETERS = "x: T, cs_prev: T, h_prev: T, w: T, wci: T, wcf: T, wco: T, b: T"
@@ -16,14 +19,6 @@ _RANKS = (2, 2, 2, 1, 1, 1, 1)
 
 def _fitted(x: Value, name: str, *shape: Dim) -> Value:
     return core.conform(x, shape, f"'{name}' has the shape {{}}, but the other operands need {{}}")
-
-
-def _split(x: Value, sizes: Sequence[Dim], axis: int = -1) -> list[Value]:
-    return [core.slice_axis(x, axis, sum(sizes[:i], 0), size) for i, size in enumerate(sizes)]
-
-
-def _transposed(matrix: Value) -> Value:
-    return core.transpose(matrix, [1, 0])
 
 
 class _Step(NamedTuple):
@@ -47,7 +42,7 @@ class _Lstm:
         self.x = _fitted(self.x, "x", *self.x.shape[:-2], batch, features)
         self.hidden = _fitted(hidden, "h_prev", batch, units)
         weights = _fitted(weights, "w", features + units, 4 * units)
-        self.input_weights, self.hidden_weights = _split(weights, [features, units], 0)
+        self.input_weights, self.hidden_weights = pieces(weights, [features, units], 0)
         self.bias = _fitted(bias, "b", 4 * units)
         self.peepholes = [_fitted(x, "a peephole", units) for x in peepholes] if use_peephole else []
         self.units, self.order = units, order
@@ -57,14 +52,11 @@ class _Lstm:
         return core.dot(self.x, self.input_weights) + self.bias
 
     def step(self, drive: Value, cell: Value, hidden: Value, forget_bias: float, cell_clip: float) -> _Step:
-        gates = dict(zip(self.order, _split(drive + core.dot(hidden, self.hidden_weights), [self.units] * 4)))
+        gates = dict(zip(self.order, pieces(drive + core.dot(hidden, self.hidden_weights), [self.units] * 4)))
         for gate, peephole in zip("if", self.peepholes):
             gates[gate] += cell * peephole
-        input, forget, candidate = (
-            core.logistic(gates["i"]),
-            core.logistic(gates["f"] + forget_bias),
-            core.tanh(gates["c"]),
-        )
+        input, forget = core.logistic(gates["i"]), core.logistic(gates["f"] + forget_bias)
+        candidate = core.tanh(gates["c"])
         cell = candidate * input + cell * forget
         if cell_clip > 0:
             cell = core.clamp(cell, -cell_clip, cell_clip)
@@ -90,7 +82,7 @@ class _Lstm:
     def peephole_gradients(self, d_gates: Value, previous: Value, cell: Value) -> list[Value]:
         if not self.peepholes:
             return [core.zeros([self.units], cell.dtype)] * 3
-        gates = dict(zip(self.order, _split(d_gates, [self.units] * 4)))
+        gates = dict(zip(self.order, pieces(d_gates, [self.units] * 4)))
         seen = zip("ifo", (previous, previous, cell))
         return [core.reduce(gates[gate] * state, "sum", range(cell.rank - 1)) for gate, state in seen]
 
@@ -119,11 +111,6 @@ def lstm_cell_grad(*operands: Value, use_peephole: bool) -> list[Value]:
     return [d_previous, d_gates, *lstm.peephole_gradients(d_gates, lstm.cell, step.cell)]
 
 
-def record(log: Value, time: Dim, row: Value) -> Value:
-    """`log` with `row` written at `time` of its first axis."""
-    return core.update(log, core.expand_dims(row, 0), [time, *[0] * row.rank])
-
-
 def _block_lstm(
     order: str,
     length: Value,
@@ -137,7 +124,7 @@ def _block_lstm(
 
     def advance(time: Value, cell: Value, hidden: Value, *logs: Value) -> list[Value]:
         step = lstm.step(core.pick(drives, time), cell, hidden, forget_bias, cell_clip)
-        return [step.cell, step.hidden, *(record(log, time, row) for log, row in zip(logs, step))]
+        return [step.cell, step.hidden, *(with_row(log, time, row) for log, row in zip(logs, step))]
 
     logs = [core.zeros([lstm.x.shape[0], *lstm.cell.shape], lstm.x.dtype)] * len(_Step._fields)
     return core.for_loop(lstm.steps(length), advance, [lstm.cell, lstm.hidden, *logs])[2:]
@@ -158,14 +145,14 @@ def _block_lstm_grad(order: str, length: Value, *operands: Value, use_peephole: 
         step = _Step._make(core.pick(x, time) for x in history)
         d_cell, d_hidden = d_cell + core.pick(d_cells, time), d_hidden + core.pick(d_hiddens, time)
         d_cell, d_gates = lstm.step_back(step, core.pick(cells, time), d_cell, d_hidden)
-        d_hidden = core.dot(d_gates, _transposed(lstm.hidden_weights))
-        return [d_cell, d_hidden, record(log, time, d_gates)]
+        d_hidden = core.dot(d_gates, transposed(lstm.hidden_weights))
+        return [d_cell, d_hidden, with_row(log, time, d_gates)]
 
     zeros = core.zeros(lstm.cell.shape, lstm.x.dtype)
     log = core.zeros([times, zeros.shape[0], lstm.bias.shape[0]], zeros.dtype)
     d_cell, d_hidden, d_gates = core.for_loop(steps, retreat, [zeros, zeros, log])
     d_weights = core.dot(core.move_axis(core.concat([lstm.x, hiddens], 2), 2, 0), d_gates, depth=2)
-    d_x, d_bias = core.dot(d_gates, _transposed(lstm.input_weights)), core.reduce(d_gates, "sum", [0, 1])
+    d_x, d_bias = core.dot(d_gates, transposed(lstm.input_weights)), core.reduce(d_gates, "sum", [0, 1])
     return [d_x, d_cell, d_hidden, d_weights, *lstm.peephole_gradients(d_gates, cells, history.cell), d_bias]
 
 
@@ -201,7 +188,7 @@ def _gru_operands(x: Value, hidden: Value, w_ru: Value, w_c: Value, b_ru: Value,
 def gru_cell(*operands: Value) -> list[Value]:
     x, hidden, gate_weights, weights, gate_bias, bias = _gru_operands(*operands)
     gates = core.logistic(core.dot(core.concat([x, hidden], 1), gate_weights) + gate_bias)
-    reset, keep = _split(gates, [hidden.shape[1]] * 2)
+    reset, keep = pieces(gates, [hidden.shape[1]] * 2)
     candidate = core.tanh(core.dot(core.concat([x, hidden * reset], 1), weights) + bias)
     return [reset, keep, candidate, keep * (hidden - candidate) + candidate]
 
@@ -216,9 +203,8 @@ def gru_cell_grad(*operands: Value) -> list[Value]:
     reset, keep, candidate, gradient = (_fitted(y, "a gate or a gradient", *hidden.shape) for y in operands[6:])
     sizes = [x.shape[1], hidden.shape[1]]
     d_candidate = gradient * (1 - keep) * (1 - candidate * candidate)
-    d_x, d_kept = _split(core.dot(d_candidate, _transposed(weights)), sizes)
-    d_gates = core.concat(
-        [d_kept * hidden * reset * (1 - reset), gradient * (hidden - candidate) * keep * (1 - keep)], 1
-    )
-    gates_d_x, gates_d_hidden = _split(core.dot(d_gates, _transposed(gate_weights)), sizes)
+    d_x, d_kept = pieces(core.dot(d_candidate, transposed(weights)), sizes)
+    d_reset, d_keep = d_kept * hidden * reset * (1 - reset), gradient * (hidden - candidate) * keep * (1 - keep)
+    d_gates = core.concat([d_reset, d_keep], 1)
+    gates_d_x, gates_d_hidden = pieces(core.dot(d_gates, transposed(gate_weights)), sizes)
     return [d_x + gates_d_x, gates_d_hidden + d_kept * reset + gradient * keep, d_candidate, d_gates]

@@ -7,6 +7,8 @@ from tflower.compiler import core
 from tflower.compiler.core.primitives import identity
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops import axis_sets
+from tflower.compiler.ops.indexing import with_row
+from tflower.compiler.ops.pads import shifted
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -26,7 +28,7 @@ def _scan_with(combine: Callable[[Value, Value], Value], start: float, x: Value,
 
     def step(i: Value, total: Value, totals: Value) -> list[Value]:
         total = combine(total, core.pick(rows, i))
-        return [total, core.update(totals, core.expand_dims(total, 0), [i, *[0] * total.rank])]
+        return [total, with_row(totals, i, total)]
 
     state = [core.full(rows.shape[1:], start, x.dtype), core.zeros(rows.shape, x.dtype)]
     return core.move_axis(core.for_loop(rows.shape[0], step, state)[1], 0, axis)
@@ -131,7 +133,7 @@ def _define_scan(name: str, start: float, scan: Callable[[Value, int], Value]) -
         flipped = [along] if reverse else []
         totals = scan(core.reverse(x, flipped), along)
         if exclusive:
-            totals = core.pad(totals, core.replaced([0] * x.rank, along, 1), x.shape, core.constant(start, x.dtype))
+            totals = shifted(totals, 1, start, along)
         return core.reverse(totals, flipped)
 
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Shape, Trait, Value
 from tflower.compiler.ops import extents, random
-from tflower.compiler.ops.philox import Stream, unsigned
+from tflower.compiler.ops.philox import Stream
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -21,7 +21,7 @@ def _until_accepted(stream: Stream, like: Value, attempt: Callable[[Stream], tup
     """Each element's first accepted value. From a round's stream, `attempt` makes values and says which to accept."""
 
     def step(round: Value, values: Value, done: Value) -> list[Value]:
-        value, accepted = attempt(Stream(stream.key, *stream.counter(unsigned(round * core.product(like.shape)))))
+        value, accepted = attempt(stream.advanced(round * core.product(like.shape)))
         return [round + 1, core.select(done, values, value), done | accepted]
 
     start = [core.constant(0), like, core.zeros(like.shape, dtypes.bool_)]
@@ -157,7 +157,7 @@ def poisson(shape: Value, rate: Value, *, dtype: DType = dtypes.int64, seed: int
 
 @op("StatelessRandomGammaV2", "shape: T, seed: Tseed, alpha: dtype -> output: dtype", ranks=(1, 1))
 def gamma_from_seed(shape: Value, seed: Value, alpha: Value) -> Value:
-    return _sample(_gamma, Stream.from_seed(seed), tuple(extents.sizes(shape)), alpha, alpha.dtype)
+    return _sample(_gamma, Stream.from_seed(seed), extents.sizes(shape), alpha, alpha.dtype)
 
 
 @op(
@@ -166,12 +166,12 @@ def gamma_from_seed(shape: Value, seed: Value, alpha: Value) -> Value:
     ranks=(1, 1, 1, 0),
 )
 def gamma_from_key(shape: Value, key: Value, counter: Value, algorithm: Value, alpha: Value) -> Value:
-    return _sample(_gamma, random.keyed(key, counter, algorithm), tuple(extents.sizes(shape)), alpha, alpha.dtype)
+    return _sample(_gamma, random.keyed(key, counter, algorithm), extents.sizes(shape), alpha, alpha.dtype)
 
 
 @op("StatelessRandomPoisson", "shape: T, seed: Tseed, lam: Rtype -> output: dtype", ranks=(1, 1))
 def poisson_from_seed(shape: Value, seed: Value, rate: Value, *, dtype: DType) -> Value:
-    return _sample(_poisson, Stream.from_seed(seed), tuple(extents.sizes(shape)), rate, dtype)
+    return _sample(_poisson, Stream.from_seed(seed), extents.sizes(shape), rate, dtype)
 
 
 def _binomials(stream: Stream, shape: Shape, parameters: tuple[Value, ...], dtype: DType) -> Value:
@@ -181,7 +181,7 @@ def _binomials(stream: Stream, shape: Shape, parameters: tuple[Value, ...], dtyp
 
 @op("StatelessRandomBinomial", "shape: S, seed: Tseed, counts: T, probs: T -> output: dtype", ranks=(1, 1))
 def binomial_from_seed(shape: Value, seed: Value, *parameters: Value, dtype: DType = dtypes.int64) -> Value:
-    return _binomials(Stream.from_seed(seed), tuple(extents.sizes(shape)), parameters, dtype)
+    return _binomials(Stream.from_seed(seed), extents.sizes(shape), parameters, dtype)
 
 
 @op(
@@ -193,7 +193,7 @@ def binomial_from_seed(shape: Value, seed: Value, *parameters: Value, dtype: DTy
 def binomial_from_generator(
     handle: Value, algorithm: Value, shape: Value, *parameters: Value, dtype: DType = dtypes.int64
 ) -> Value:
-    sizes = tuple(extents.sizes(shape))
+    sizes = extents.sizes(shape)
     return _binomials(random.generator_stream(handle, algorithm, core.product(sizes)), sizes, parameters, dtype)
 
 
@@ -203,7 +203,7 @@ _BOUNDS = "minvals: dtype, maxvals: dtype -> output: dtype"
 @op("ParameterizedTruncatedNormal", f"shape: T, means: dtype, stdevs: dtype, {_BOUNDS}", ranks=(1,), traits=Trait.READS)
 def bounded_normal(shape: Value, *parameters: Value, seed: int = 0, seed2: int = 0) -> Value:
     """A parameter is one number, or has one for each position of the first axis."""
-    sizes = tuple(extents.sizes(shape))
+    sizes = extents.sizes(shape)
     core.require(bool(sizes) and all(x.rank <= 1 for x in parameters), "The parameters must be scalars or vectors")
     columns = (core.reshape(x, [core.product(x.shape), *[1] * (len(sizes) - 1)]) for x in parameters)
     return _bounded_normal(Stream.of_node(seed, seed2, core.product(sizes) * _ROUNDS), sizes, *columns)
@@ -215,4 +215,4 @@ def bounded_normal(shape: Value, *parameters: Value, seed: int = 0, seed2: int =
     ranks=(1, 1),
 )
 def bounded_normal_from_seed(shape: Value, seed: Value, *parameters: Value) -> Value:
-    return _bounded_normal(Stream.from_seed(seed), tuple(extents.sizes(shape)), *parameters)
+    return _bounded_normal(Stream.from_seed(seed), extents.sizes(shape), *parameters)

@@ -7,27 +7,14 @@ from typing import NamedTuple
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Shape, Value
+from tflower.compiler.ops.extents import quotient
+from tflower.compiler.ops.rounding import round_half_away, unfused
 from tflower.compiler.ops.table import op
-from tflower.compiler.ops.windows import truncated
 from tflower.runtime.dtypes import float32, int64
 
 _RESIZE = "images: T, size: int32 -> resized_images: float32"
 _GRADIENT = "grads: float32, original_image: T -> output: T"
 _CUBIC_STEPS = 1024  # TensorFlow looks cubic weights up in a table of this many.
-
-
-def unfused(product: Value) -> Value:
-    """A product that is rounded before anything is added to it.
-
-    Which pixel or level is chosen can turn on the last bit, and a fused multiply-add would get another than TensorFlow.
-    """
-    return core.maximum(product, float(product.dtype.min))
-
-
-def round_half_away(x: Value) -> Value:
-    whole = core.floor(core.abs_(x))
-    magnitude = core.select(core.abs_(x) - whole < 0.5, whole, whole + 1)
-    return core.select(x < 0, -magnitude, magnitude)
 
 
 def interpolate(a: Value, b: Value, fraction: Value) -> Value:
@@ -96,7 +83,7 @@ class _Grid(NamedTuple):
     def area(self) -> _Taps:
         scale = self.scale()
         starts, ends = (core.expand_dims(unfused((counting(self.new) + side) * scale), 1) for side in (0, 1))
-        pixels = core.floor(starts) + counting(truncated(self.old, core.larger(self.new - 1, 1)) + 2)
+        pixels = core.floor(starts) + counting(quotient(self.old, core.larger(self.new - 1, 1)) + 2)
         covered = core.maximum(core.minimum(pixels + 1, ends) - core.maximum(pixels, starts), 0)
         return _Taps(core.convert(pixels, int64), covered / scale)
 

@@ -6,6 +6,7 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops import extents
 from tflower.compiler.ops.indexing import gather
+from tflower.compiler.ops.pads import shifted
 from tflower.compiler.ops.selection import rows_for, tally, true_positions
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
@@ -38,8 +39,7 @@ def _unsorted(combiner: str, data: Value, ids: Value, num_segments: Value) -> Va
 def _sorted_count(ids: Value, num_segments: Value | None = None) -> Dim:
     """The number of segments, once their ids have been checked."""
     ids = core.convert(ids, dtypes.int64)
-    before = core.pad(ids, [1], ids.shape)
-    core.require(core.reduce(ids >= before, "min"), "The segment ids must be increasing, and not negative")
+    core.require(core.reduce(ids >= shifted(ids, 1), "min"), "The segment ids must be increasing, and not negative")
     needed = core.larger(core.reduce(ids, "max") + 1, 0)
     if num_segments is None:
         return needed

@@ -1,23 +1,18 @@
 """Comparing sequences, and following beams back."""
 
 from tflower.compiler import core
-from tflower.compiler.ir.nodes import Dim, Operand, Value
+from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops import extents
-from tflower.compiler.ops.indexing import columns, ravel, take_along
-from tflower.compiler.ops.recurrent import record
+from tflower.compiler.ops.indexing import columns, ravel, take_along, with_row
+from tflower.compiler.ops.pads import shifted
 from tflower.compiler.ops.selection import comparable, tally
 from tflower.compiler.ops.table import op
 from tflower.runtime.dtypes import float32, int64
 
 
-def shifted(x: Value, by: int, fill: Operand) -> Value:
-    """`x` moved up its last axis."""
-    return core.pad(x, [*[0] * (x.rank - 1), by], x.shape, core.as_values(x, fill)[1])
-
-
 def as_rows(values: Value, rows: Value, count: Dim) -> tuple[Value, Value]:
     """The values, which are ordered by their row numbers, as a matrix padded with zeros; and each row's length."""
-    core.require(core.reduce(shifted(rows, 1, 0) <= rows, "min"), "The indices of a sparse tensor are out of order")
+    core.require(core.reduce(shifted(rows, 1) <= rows, "min"), "The indices of a sparse tensor are out of order")
     lengths = tally(rows, count)
     places = core.iota(rows.shape) - core.gather(core.scan(lengths, "sum") - lengths, [rows])
     width = core.as_dim(core.maximum(core.reduce(lengths, "max"), 0))
@@ -80,7 +75,7 @@ def gather_tree(steps: Value, parents: Value, lengths: Value, end: Value) -> Val
         tokens, earlier = (take_along(core.pick(x, time), beams, 1) for x in (steps, parents))
         return [
             core.select(time < lengths, earlier, beams),
-            record(log, time, core.select(time < lengths, tokens, end)),
+            with_row(log, time, core.select(time < lengths, tokens, end)),
         ]
 
     _, tokens = core.for_loop(times, step_back, [core.iota([batch, width], 1), steps])

@@ -1,36 +1,15 @@
 """Ops that ask for a shape, change it, or make a tensor from one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tflower.compiler import core
-from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.nodes import Dim, Type, Value
-from tflower.compiler.ops import axis_sets, extents
+from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ops import extents
+from tflower.compiler.ops.boxes import elements_of, shape_of
+from tflower.compiler.ops.list_arithmetic import zeros_like_list
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
-
-ZEROS_OF: dict[DType, Callable[[Value], Value]] = {}
-"""What ZerosLike means for the handles of a dtype, such as lists."""
-
-
-def _opened(x: Value) -> Value:
-    boxed = x.defined_by(p.BOX)
-    return boxed.operand if boxed else x
-
-
-def shape_of(x: Value, dtype: DType = dtypes.int64) -> Value:
-    """Takes a box too."""
-    x = _opened(x)
-    if x.is_box:
-        return core.convert(core.host_call("BoxShape", [x], [Type(dtypes.int64, (None,))])[0], dtype)
-    return core.vector(x.shape, dtype)
-
-
-def elements_of(x: Value) -> Value:
-    """A tensor of known rank that has the elements of `x`, which may be a box, in their order."""
-    x = _opened(axis_sets.elements_of(x))
-    return core.host_call("BoxElements", [x], [Type(x.dtype, (None,))])[0] if x.is_box else x
 
 
 @op("Shape", "input: T -> output: out_type")
@@ -120,7 +99,7 @@ def empty(shape: Value, *, dtype: DType) -> Value:
 
 @op("ZerosLike", "x: T -> y: T")
 def zeros_like(x: Value) -> Value:
-    return ZEROS_OF[x.dtype](x) if x.dtype in ZEROS_OF else core.zeros(x.shape, x.dtype)
+    return zeros_like_list(x) if x.dtype is dtypes.variant else core.zeros(x.shape, x.dtype)
 
 
 @op("OnesLike", "x: T -> y: T")

@@ -178,7 +178,7 @@ def tensor_strided_slice_update(
 @op("StridedSliceGrad", f"shape: Index, {_BOUNDS}, dy: T -> output: T", ranks=(1, 1, 1, 1))
 @_reading_masks
 def strided_slice_grad(shape: Value, begin: Value, end: Value, strides: Value, dy: Value, masks: Masks) -> Value:
-    whole = tuple(extents.sizes(shape))
+    whole = extents.sizes(shape)
     taken = cut(whole, begin, end, strides, masks)
     dy = core.conform(core.refine(dy, (None,) * len(taken.shape)), taken.shape, "dy has shape {}, but the slice {}")
     steps = [step for step in taken.steps if isinstance(step, int)]

@@ -8,6 +8,7 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops import extents
 from tflower.compiler.ops.indexing import columns, ravel, unravel
+from tflower.compiler.ops.pads import shifted
 from tflower.compiler.ops.ragged import splits_of
 from tflower.compiler.ops.selection import row_order, tally, true_positions
 from tflower.compiler.ops.shapes import resolve_shape
@@ -66,8 +67,9 @@ def flat_positions(indices: Value, shape: Sequence[Dim], checked: bool = True) -
 
 
 def require_increasing(places: Value) -> None:
-    before = core.pad(places, [1], places.shape, core.constant(-1))
-    core.require(core.reduce(places > before, "min"), "The sparse indices are out of order, or repeated")
+    core.require(
+        core.reduce(places > shifted(places, 1, -1), "min"), "The sparse indices are out of order, or repeated"
+    )
 
 
 @op(

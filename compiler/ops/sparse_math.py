@@ -6,6 +6,7 @@ from functools import partial
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops import extents
+from tflower.compiler.ops.arithmetic import checking_divisor
 from tflower.compiler.ops.indexing import unravel
 from tflower.compiler.ops.segments import combine_segments
 from tflower.compiler.ops.selection import (
@@ -60,13 +61,7 @@ def _with_dense(combine: _Binary, indices: Value, values: Value, shape: Value, d
     return combine(values, core.gather(dense, x.positions()) if x.shape else dense)
 
 
-def _divide(x: Value, y: Value) -> Value:
-    if y.dtype.is_integer:
-        core.require(core.reduce(core.not_equal(y, 0), "min"), "Integer division by zero")
-    return x / y
-
-
-for _name, _combine in (("Add", core.add), ("Mul", core.multiply), ("Div", _divide)):
+for _name, _combine in (("Add", core.add), ("Mul", core.multiply), ("Div", checking_divisor(core.divide))):
     op(f"SparseDenseCwise{_name}", f"{_ONE}, dense: T -> output: T", ranks=SPARSE_RANKS)(partial(_with_dense, _combine))
 
 

@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 from tflower.compiler import core
-from tflower.compiler.ir.nodes import Trait, Type, Value
+from tflower.compiler.ir.nodes import Type, Value
 from tflower.compiler.ops import extents
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
@@ -254,18 +254,3 @@ def transcode(
         x, input_encoding=input_encoding, replace_control_characters=replace_control_characters, **rules
     )
     return core.reshape(encode(points, splits, output_encoding=output_encoding, **rules), x.shape)
-
-
-@op("ReadFile", "filename: string -> contents: string", ranks=(0,), traits=Trait.READS)
-def read_file(path: Value) -> Value:
-    return on_each("ReadFile", path, stateful=True)
-
-
-@op("WriteFile", "filename: string, contents: string ->", ranks=(0, 0), traits=Trait.WRITES)
-def write_file(path: Value, contents: Value) -> None:
-    core.host_call("WriteFile", [path, contents], [], stateful=True)
-
-
-@op("MatchingFiles", "pattern: string -> filenames: string", traits=Trait.READS)
-def matching_files(patterns: Value) -> Value:
-    return core.host_call("MatchingFiles", [patterns], [STRINGS], stateful=True)[0]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Operand, Value
+from tflower.compiler.ops.indexing import with_row
+from tflower.compiler.ops.rounding import single
 from tflower.compiler.ops.table import op
 from tflower.runtime.dtypes import float32, int32, int64
 
@@ -48,8 +50,7 @@ def _select(
         if sigma is not None:
             rest = core.select(sigma > 0, eligible(left * core.exp(-0.5 / sigma * overlap * overlap)), rest)
         rest = core.select(core.equal(numbers, core.expand_dims(best, 1)), -math.inf, rest)
-        records = (core.update(log, core.expand_dims(x, 0), [round, 0]) for log, x in ((indices, best), (taken, top)))
-        return [round + 1, rest, *records]
+        return [round + 1, rest, with_row(indices, round, best), with_row(taken, round, top)]
 
     logs = core.zeros([most, lists], int32), core.full([most, lists], -math.inf, float32)
     rounds, _, indices, taken = core.while_loop(goes_on, take, [core.constant(0), eligible(scores), *logs])
@@ -73,12 +74,8 @@ def _intersections_over_unions(boxes: Value) -> Callable[[Value], Value]:
     return overlaps
 
 
-def _single(x: Operand) -> Value:
-    return core.convert(x, float32) if isinstance(x, Value) else core.constant(x, float32)
-
-
 def _iou_threshold(x: Operand) -> Value:
-    threshold = _single(x)
+    threshold = single(x)
     core.require((threshold >= 0) & (threshold <= 1), "iou_threshold must be in [0, 1]")
     return threshold
 
@@ -95,12 +92,12 @@ def _suppress(
 ) -> list[Value]:
     """The indices of the boxes kept, their scores and their number."""
     boxes = core.conform(boxes, [scores.shape[0], 4], "boxes has the shape {}, but the scores need {}")
-    overlaps = _intersections_over_unions(core.expand_dims(_single(boxes), 0))
-    thresholds = _iou_threshold(iou_threshold), _single(score_threshold)
+    overlaps = _intersections_over_unions(core.expand_dims(single(boxes), 0))
+    thresholds = _iou_threshold(iou_threshold), single(score_threshold)
     if sigma is not None:
-        sigma = _single(sigma)
+        sigma = single(sigma)
         core.require(sigma >= 0, "soft_nms_sigma must not be negative")
-    *logs, count = _select(core.expand_dims(_single(scores), 0), overlaps, core.dim(most), *thresholds, sigma)
+    *logs, count = _select(core.expand_dims(single(scores), 0), overlaps, core.dim(most), *thresholds, sigma)
     kept = [core.slice_(core.flatten(log), [0], [count]) for log in logs]
     indices, taken = (core.pad(x, [0], [core.dim(most)]) for x in kept) if pad_to_max_output_size else kept
     return [indices, core.convert(taken, scores.dtype), core.scalar(count, int32)]

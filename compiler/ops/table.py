@@ -158,3 +158,20 @@ def op(
         return lower
 
     return define
+
+
+def versions(
+    name: str,
+    signature: str,
+    traits: Trait,
+    ranks: Sequence[int | None] = (),
+    handles: Sequence[str] = ("ref string", "resource"),
+) -> Callable[[Lowering], Lowering]:
+    """Define `name`, `nameV2` and so on, which differ only in the type that `&` stands for in the signature."""
+
+    def define(lower: Lowering) -> Lowering:
+        for suffix, handle in zip(("", "V2", "V3"), handles):
+            op(name + suffix, signature.replace("&", handle), ranks=ranks, traits=traits)(lower)
+        return lower
+
+    return define

@@ -15,12 +15,13 @@ from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Dim, PartialShape, Trait, Value
 from tflower.compiler.ops import boxes
 from tflower.compiler.ops.basic import UNKNOWN_SHAPE
-from tflower.compiler.ops.elements import Elements, each, grow, index_at, merge_shapes, split, static_part
-from tflower.compiler.ops.table import Lowering, op
+from tflower.compiler.ops.list_elements import Elements, each, grow, index_at, merge_shapes, split, static_part
+from tflower.compiler.ops.table import Lowering, op, versions
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError
 
+_HANDLES = ("ref string", "string", "resource")
 _SOURCES = 16  # Calls of `gradients` that may go through one array in one run.
 
 
@@ -48,15 +49,9 @@ def _elements(handle: Value, shape: PartialShape = None) -> Elements:
     return Elements(handle, hint, message, settings.fills or (hint is not None and None not in hint), first=1)
 
 
-def _versions(name: str, rest: str, traits: Trait, *ranks: int | None) -> Callable[[Lowering], Lowering]:
-    """The three versions of an op differ in the type of the handle."""
-
-    def define(lower: Lowering) -> Lowering:
-        for suffix, type in (("", "ref string"), ("V2", "string"), ("V3", "resource")):
-            op(f"TensorArray{name}{suffix}", f"handle: {type}{rest}", ranks=(None, *ranks), traits=traits)(lower)
-        return lower
-
-    return define
+def _versions(verb: str, rest: str, traits: Trait, *ranks: int | None) -> Callable[[Lowering], Lowering]:
+    """`rest` and `ranks` describe what follows the handle."""
+    return versions(f"TensorArray{verb}", f"handle: &{rest}", traits, (None, *ranks), _HANDLES)
 
 
 @op("TensorArray", "size: int32 -> handle: ref string", ranks=(0,), traits=Trait.READS)

@@ -6,7 +6,7 @@ from tflower.compiler.formats.attributes import ShapeAttr
 from tflower.compiler.ir.nodes import Dim, PartialShape, Trait, Value
 from tflower.compiler.ops import boxes
 from tflower.compiler.ops.basic import UNKNOWN_SHAPE
-from tflower.compiler.ops.elements import Elements, each, grow, index_at, merge_shapes, split
+from tflower.compiler.ops.list_elements import Elements, each, grow, index_at, merge_shapes, split
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType

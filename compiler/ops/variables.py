@@ -8,7 +8,7 @@ from tflower.compiler import core
 from tflower.compiler.formats.attributes import ShapeAttr
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Trait, Value
-from tflower.compiler.ops import boxes, indexing, shapes, slicing
+from tflower.compiler.ops import boxes, indexing, slicing
 from tflower.compiler.ops.basic import UNKNOWN_SHAPE
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
@@ -81,7 +81,7 @@ def is_initialized(handle: Value) -> Value:
 
 @op("VariableShape", "input: resource -> output: out_type", traits=Trait.READS)
 def variable_shape(handle: Value, *, out_type: DType = dtypes.int32) -> Value:
-    return shapes.shape_of(read(handle), out_type)
+    return boxes.shape_of(read(handle), out_type)
 
 
 @op("DestroyResourceOp", "resource: resource ->", traits=Trait.WRITES)
@@ -184,7 +184,7 @@ def update_rows(
     def step(position: Value, *state: Value) -> list[Value]:
         row = core.convert(core.pick(indices, position), dtypes.int64)
         changed = rule(*(core.pick(x, row) for x in state), core.pick(updates, position))
-        return [core.update(x, core.expand_dims(new, 0), [row, *[0] * new.rank]) for x, new in zip(state, changed)]
+        return [indexing.with_row(x, row, new) for x, new in zip(state, changed)]
 
     return core.for_loop(indices.shape[0], step, tensors)
 

@@ -1,71 +1,14 @@
-"""Where sliding windows lie: the layouts, padding and strides that convolution and pooling share."""
+"""Where sliding windows lie: the padding and strides that convolution and pooling share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Shape, Value
+from tflower.compiler.ops.extents import ceil_quotient, quotient
+from tflower.compiler.ops.layouts import Ints, Layout
 from tflower.runtime import dtypes
-
-Ints: TypeAlias = Sequence[int]
-
-
-@dataclass(frozen=True)
-class Layout:
-    """A `data_format`. Lowerings work with channels last, and convert at both ends."""
-
-    channels_first: bool
-
-    @classmethod
-    def named(cls, data_format: str) -> "Layout":
-        is_first = data_format in ("NCW", "NCHW", "NCDHW", "CHANNELS_FIRST")
-        is_last = data_format in ("NWC", "NHWC", "NDHWC", "CHANNELS_LAST")
-        core.require(is_first or is_last, "Invalid data_format '{}'", data_format)
-        return cls(is_first)
-
-    def enter(self, x: Value) -> Value:
-        return core.move_axis(x, 1, -1) if self.channels_first else x
-
-    def leave(self, x: Value) -> Value:
-        return core.move_axis(x, -1, 1) if self.channels_first else x
-
-    def order(self, sizes: Sequence[Dim]) -> Shape:
-        """Something for each axis, in the order of channels last."""
-        return (sizes[0], *sizes[2:], sizes[1]) if self.channels_first else tuple(sizes)
-
-    def shape(self, sizes: Value, rank: int) -> Shape:
-        """A shape operand, with channels last."""
-        shape = core.dims(sizes)
-        core.require(len(shape) == rank, "Expected a shape of {} dimensions, but got {}", rank, shape)
-        for size in shape:
-            core.require(size >= 0, "The sizes in {} must not be negative", shape)
-        return self.order(shape)
-
-    def spatial(self, values: Ints, rank: int, what: str, neutral: int = 1) -> tuple[int, ...]:
-        """An attribute that has an entry for each axis, without those of the batch and the channels."""
-        core.require(len(values) == rank, "{} must have {} entries, but is {}", what, rank, values)
-        inner = slice(2, rank) if self.channels_first else slice(1, rank - 1)
-        outer = [values[0], values[1 if self.channels_first else -1]]
-        message = "{} must be {} for the batch and the channels, but is {}"
-        core.require(outer == [neutral] * 2, message, what, neutral, values)
-        return tuple(values[inner])
-
-
-CHANNELS_LAST = Layout(channels_first=False)
-
-
-def channel_axis(x: Value, data_format: str) -> int:
-    return 1 if Layout.named(data_format).channels_first else x.rank - 1
-
-
-def ceil_divide(size: Dim, by: int) -> Dim:
-    return truncated(size + (by - 1), by)
-
-
-def truncated(size: Dim, by: Dim) -> Dim:
-    """`size // by` for sizes that are not negative, which spares run-time sizes the correction for a sign."""
-    return size // by if isinstance(size, int) and isinstance(by, int) else core.as_dim(core.divide(size, by))
 
 
 @dataclass(frozen=True)
@@ -87,14 +30,14 @@ class Axis:
         core.require(size > 0, "The size of a window must be positive, but is {}", size)
         span = (size - 1) * dilation + 1
         if padding is None:
-            count = ceil_divide(extent, stride)
+            count = ceil_quotient(extent, stride)
             total = span - 1 if stride == 1 else core.larger((count - 1) * stride + span - extent, 0)
-            return cls(extent, size, stride, dilation, truncated(total, 2), ceil_divide(total, 2), count)
+            return cls(extent, size, stride, dilation, quotient(total, 2), ceil_quotient(total, 2), count)
         core.require(min(padding) >= 0, "Paddings must not be negative, but are {}", padding)
         room = extent + (sum(padding) + stride - span)
         message = "Computed output size would be negative: a window that spans {} does not fit in {}"
         core.require(room > -stride, message, span, extent + sum(padding))
-        return cls(extent, size, stride, dilation, *padding, truncated(core.larger(room, 0), stride))
+        return cls(extent, size, stride, dilation, *padding, quotient(core.larger(room, 0), stride))
 
     def starts(self, shape: Shape, axis: int) -> Value:
         """Where each window starts in the unpadded input, along `axis` of a tensor of `shape`."""
@@ -183,9 +126,9 @@ class _Phase(NamedTuple):
     def of(cls, axis: Axis) -> "_Phase":
         if axis.stride == 1:
             return cls(axis.extent, axis.before, 1, axis.size, axis.dilation, 1)
-        span, skipped = (axis.size - 1) * axis.dilation + 1, truncated(axis.before, axis.stride)
-        groups = ceil_divide(axis.before + axis.extent, axis.stride) - skipped
-        return cls(groups, skipped, core.smaller(span, axis.stride), ceil_divide(span, axis.stride), 1, axis.dilation)
+        span, skipped = (axis.size - 1) * axis.dilation + 1, quotient(axis.before, axis.stride)
+        groups = ceil_quotient(axis.before + axis.extent, axis.stride) - skipped
+        return cls(groups, skipped, core.smaller(span, axis.stride), ceil_quotient(span, axis.stride), 1, axis.dilation)
 
 
 class Transposed:

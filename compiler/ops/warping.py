@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Shape, Value
-from tflower.compiler.ops.resizing import counting, image_size, interpolate, round_half_away, unfused
+from tflower.compiler.ops.layouts import CHANNELS_LAST
+from tflower.compiler.ops.resizing import counting, image_size, interpolate
+from tflower.compiler.ops.rounding import round_half_away, unfused
 from tflower.compiler.ops.table import op
-from tflower.compiler.ops.windows import CHANNELS_LAST
 from tflower.runtime.dtypes import DType, float32, int64
 
 _BOXES = "boxes: float32, box_ind: int32"

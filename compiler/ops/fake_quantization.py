@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
-from tflower.compiler.ops.activations import masked, other_axes, per_channel
-from tflower.compiler.ops.resizing import round_half_away, unfused
+from tflower.compiler.ops.activations import masked
+from tflower.compiler.ops.layouts import other_axes, per_channel
+from tflower.compiler.ops.rounding import round_half_away, unfused
 from tflower.compiler.ops.table import op
 from tflower.runtime.dtypes import float32
 
@@ -81,7 +82,7 @@ def fake_quantize_stated_grad(
 def _range_axes(x: Value, axis: int) -> list[int]:
     """The axes that share a range: all of them if `axis` is -1."""
     core.require(-1 <= axis < x.rank, "axis must be -1 or an axis of the shape {}, but is {}", x.shape, axis)
-    return list(other_axes(x, axis))
+    return other_axes(x, axis)
 
 
 def _range_end(end: Value, x: Value, axis: int) -> Value:

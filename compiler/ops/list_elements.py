@@ -9,6 +9,7 @@ from tflower.compiler import core
 from tflower.compiler.core.state import in_scope
 from tflower.compiler.ir.nodes import Dim, PartialShape, Shape, Value
 from tflower.compiler.ops import boxes
+from tflower.compiler.ops.indexing import with_row
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
@@ -190,7 +191,7 @@ class Elements:
 
 def _fill(count: Dim, shape: Sequence[Dim], dtype: DType, row: Callable[[Value], Value]) -> Value:
     def step(i: Value, rows: Value) -> list[Value]:
-        return [core.update(rows, core.expand_dims(row(i), 0), [i, *[0] * len(shape)])]
+        return [with_row(rows, i, row(i))]
 
     return core.for_loop(count, step, [core.zeros((count, *shape), dtype)])[0]
 
