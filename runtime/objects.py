@@ -96,5 +96,5 @@ class Objects:
         flat = handles.ravel()
         if len(flat) < _FEWEST_IN_RUNS:
             return look_up(flat).reshape(handles.shape)
-        starts = np.flatnonzero(np.diff(flat, prepend=~flat[0]))
-        return np.repeat(look_up(flat[starts]), np.diff(starts, append=len(flat))).reshape(handles.shape)
+        bounds = np.concatenate([[True], flat[1:] != flat[:-1], [True]]).nonzero()[0]
+        return look_up(flat[bounds[:-1]]).repeat(bounds[1:] - bounds[:-1]).reshape(handles.shape)

@@ -17,15 +17,15 @@ from tflower.runtime.files import FilePath, translate_os_errors
 
 _HEADER = struct.Struct("<8sI")
 FRAME_SIZE = _HEADER.size + 4
-_WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}  # This is how zlib is told the framing.
+WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}  # This is how zlib is told the framing.
 _LARGEST_READ = 1 << 26
 _COMPRESSED_READ = 1 << 14
 
 
 def _window_bits(compression: str | None) -> int | None:
-    if compression and compression not in _WINDOW_BITS:
+    if compression and compression not in WINDOW_BITS:
         raise InvalidArgumentError(f"'{compression}' is not a kind of compression; use 'GZIP', 'ZLIB' or ''")
-    return _WINDOW_BITS.get(compression or "")
+    return WINDOW_BITS.get(compression or "")
 
 
 class _Inflater:

@@ -19,14 +19,14 @@ from tflower.compiler.formats.checkpoint_paths import checkpoint_files
 from tflower.compiler.formats.detection import reject_lfs_pointer
 from tflower.compiler.formats.slices import Piece, Shape, shape_of, slice_key, stored_region, whole
 from tflower.compiler.formats.sorted_table import SortedTable, encode_table
-from tflower.compiler.formats.tensors import as_bytes, from_raw_bytes, storable, string_array
+from tflower.compiler.formats.tensors import as_bytes, storable, string_array
 from tflower.compiler.formats.text import HEAD_BYTES
-from tflower.compiler.formats.wire import Cursor, encode_varint
 from tflower.runtime import dtypes, protos
 from tflower.runtime.checksums import masked_crc32c
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import DataLossError, InvalidArgumentError, OpError, UnimplementedError
 from tflower.runtime.files import FilePath, OpenFile, take_turns, translate_os_errors, write_atomically
+from tflower.runtime.protos.wire import Cursor, encode_varint, from_raw_bytes
 
 _VERSION = 1
 _MAX_SHARDS = 99_999  # A shard's name has room for five digits.

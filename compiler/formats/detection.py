@@ -8,11 +8,11 @@ from google.protobuf.message import DecodeError
 
 from tflower.compiler.formats.large_constants import split_constants
 from tflower.compiler.formats.text import decode_text, parse_text_proto
-from tflower.compiler.formats.wire import Cursor
 from tflower.runtime import protos
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import DataLossError, InvalidArgumentError
 from tflower.runtime.files import FilePath, read_bytes
+from tflower.runtime.protos.wire import Cursor
 
 TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")  # Ends a V1 checkpoint and the index of a V2 one.
 

@@ -9,11 +9,11 @@ import os
 from google.protobuf.message import DecodeError
 
 from tflower.compiler.formats.tensors import decode_tensor
-from tflower.compiler.formats.wire import Cursor, encode_varint
 from tflower.runtime import protos
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import DataLossError, OpError
 from tflower.runtime.files import translate_os_errors
+from tflower.runtime.protos.wire import Cursor, encode_varint
 from tflower.runtime.shelves import Shelf
 
 LARGE_BYTES = 1 << 16

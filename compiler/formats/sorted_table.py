@@ -11,10 +11,10 @@ from collections.abc import Iterator, Mapping
 
 from tflower.compiler.formats.detection import TABLE_MAGIC, reject_foreign_file
 from tflower.compiler.formats.text import HEAD_BYTES
-from tflower.compiler.formats.wire import Cursor, encode_varint
 from tflower.runtime.checksums import masked_crc32c
 from tflower.runtime.errors import DataLossError
 from tflower.runtime.files import OpenFile
+from tflower.runtime.protos.wire import Cursor, encode_varint
 
 _FOOTER_BYTES = 48
 _TRAILER = struct.Struct("<BI")  # After each block: how it is compressed, and its checksum.

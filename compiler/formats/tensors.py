@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.formats.wire import Cursor
 from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
+from tflower.runtime.protos.wire import from_raw_bytes, split_strings
 
 MAX_CONSTANT_BYTES = 8 << 30
 MAX_RANK = 64  # NumPy's limit.
@@ -120,18 +120,9 @@ def string_array(strings: Sequence[bytes]) -> Array:
     return np.fromiter(strings, object, len(strings))
 
 
-def from_raw_bytes(content: bytes, dtype: DType) -> Array:
-    """A vector over numeric elements as they lie in memory."""
-    if dtype.is_bool:
-        return np.not_equal(np.frombuffer(content, np.uint8), 0)  # Native code relies on a bool being 0 or 1.
-    return np.frombuffer(content, dtype.numpy)
-
-
 def _decode_content(content: bytes, dtype: DType, count: int) -> Array:
     if dtype is dtypes.string:
-        cursor = Cursor(content, "A string constant")
-        lengths = [cursor.varint() for _ in range(count)]
-        return string_array([cursor.take(length) for length in lengths])
+        return string_array(split_strings(content, count))
     if len(content) != count * dtype.size:
         raise InvalidArgumentError(
             f"A constant of {count} {dtype.name} values needs {count * dtype.size} bytes, but holds {len(content)}"

@@ -8,7 +8,10 @@ import numpy as np
 
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import DataLossError, InvalidArgumentError
-from tflower.runtime.host.streams import Dataset, Element, Item, Stream, as_dataset, attempt, dataset_op, scalar
+from tflower.runtime.host.operands import (
+    scalar,
+)
+from tflower.runtime.host.streams import Dataset, Element, Item, Stream, as_dataset, attempt, dataset_op
 from tflower.runtime.host.table import Host
 
 

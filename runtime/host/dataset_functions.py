@@ -7,19 +7,20 @@ import numpy as np
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, OutOfRangeError
 from tflower.runtime.host.datasets import listed
+from tflower.runtime.host.operands import (
+    scalar,
+)
+from tflower.runtime.host.reading_ahead import ahead, tuned
 from tflower.runtime.host.streams import (
     Dataset,
     Element,
     Item,
     Stream,
-    ahead,
     applying,
     as_dataset,
     attempt,
     dataset_op,
-    scalar,
     succeeded,
-    tuned,
 )
 from tflower.runtime.host.table import Host, handle, host_op
 

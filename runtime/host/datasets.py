@@ -11,10 +11,14 @@ from tflower.runtime import files
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import CancelledError, InvalidArgumentError, OpError
 from tflower.runtime.host.batching import unstack
-from tflower.runtime.host.packing import pack_tensors, unpack_tensors
+from tflower.runtime.host.operands import (
+    as_text,
+    scalar,
+)
+from tflower.runtime.host.packing import pack_element, unpack_element
+from tflower.runtime.host.reading_ahead import ahead, tuned
 from tflower.runtime.host.shuffling import random_words, shuffled
-from tflower.runtime.host.streams import Dataset, Element, Item, Stream, ahead, as_dataset, dataset_op, scalar, tuned
-from tflower.runtime.host.strings import as_text
+from tflower.runtime.host.streams import Dataset, Element, Item, Stream, as_dataset, dataset_op
 from tflower.runtime.host.table import Host, closed_error
 from tflower.runtime.records import frame, read_records
 
@@ -33,7 +37,7 @@ def tensors(host: Host, *components: Array) -> Dataset:
 
 @dataset_op("TensorSliceDataset")
 def tensor_slices(host: Host, *components: Array) -> Dataset:
-    unstack(components)
+    unstack(components)  # A wrong shape is an error now, not at the first element.
     return listed(lambda: unstack(components))
 
 
@@ -154,7 +158,8 @@ def prefetched(host: Host, source: Array, buffer_size: Array) -> Dataset:
 def cached(host: Host, source: Array, filename: Array) -> Dataset:
     """Only a pass that reaches the end fills the cache."""
     dataset, stem = as_dataset(source), as_text(scalar(filename, "filename"))
-    path, complete = f"{stem}.tflower-cache", list[list[Element]]()
+    path = f"{stem}.tflower-cache"
+    complete: list[list[Element]] = []  # The elements of each pass that has reached the end.
 
     def in_memory() -> Stream:
         if complete:
@@ -170,12 +175,12 @@ def cached(host: Host, source: Array, filename: Array) -> Dataset:
     def in_file() -> Stream:
         try:
             if os.path.exists(path):
-                yield from map(unpack_tensors, read_records(path))
+                yield from map(unpack_element, read_records(path))
                 return
             with files.write_atomically(path) as file:
                 for item in dataset():
                     if not isinstance(item, BaseException):
-                        file.write(frame(pack_tensors(item)))
+                        file.write(frame(pack_element(item)))
                     yield item
         except OpError as error:
             yield error

@@ -14,10 +14,18 @@ import numpy as np
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import DataLossError, InvalidArgumentError
-from tflower.runtime.host.strings import as_bytes, as_text, map_strings, row_splits, split_rows, vector
+from tflower.runtime.host.operands import (
+    as_bytes,
+    as_text,
+    map_strings,
+    row_splits,
+    split_rows,
+    vector,
+)
 from tflower.runtime.host.table import Host, host_op
+from tflower.runtime.protos.wire import from_raw_bytes
+from tflower.runtime.records import WINDOW_BITS
 
-_WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS | 16}
 _FIRST_PRINTABLE = 0x20
 
 
@@ -64,7 +72,7 @@ def decode_raw(host: Host, strings: Array, *padded: Array, dtype: DType, little_
         raise InvalidArgumentError(f"The length {length} is not a multiple of {dtype.size}, the size of {dtype.name}")
     if not padded and any(len(row) != length for row in rows):
         raise InvalidArgumentError("DecodeRaw requires input strings to all be the same size")
-    numbers = np.frombuffer(b"".join(row[:length].ljust(length, b"\0") for row in rows), dtype.numpy)
+    numbers = from_raw_bytes(b"".join(row[:length].ljust(length, b"\0") for row in rows), dtype)
     numbers = numbers.copy() if little_endian else numbers.byteswap()
     return numbers.reshape(*strings.shape, length // dtype.size)
 
@@ -88,7 +96,7 @@ def decode_base64(host: Host, strings: Array) -> Array:
 @host_op("DecodeCompressed")
 def decompress(host: Host, strings: Array, *, compression: str) -> Array:
     try:
-        return map_strings(lambda string: zlib.decompress(string, _WINDOW_BITS[compression]), strings)
+        return map_strings(lambda string: zlib.decompress(string, WINDOW_BITS[compression]), strings)
     except zlib.error as error:
         raise DataLossError(f"The data is not {compression}: {error}") from None
 

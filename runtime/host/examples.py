@@ -12,7 +12,14 @@ from google.protobuf.message import DecodeError
 from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError
-from tflower.runtime.host.strings import as_text, map_strings, row_splits, sparse_rows, vector
+from tflower.runtime.host.operands import (
+    as_text,
+    map_strings,
+    row_splits,
+    row_values,
+    sparse_rows,
+    vector,
+)
 from tflower.runtime.host.table import Host, handle, host_op
 
 _KINDS = {dtypes.float32: "float_list", dtypes.int64: "int64_list", dtypes.string: "bytes_list"}
@@ -53,10 +60,6 @@ def _values(feature: Any, name: str, dtype: DType) -> Sequence[Any] | None:
     if kind and kind != _KINDS[dtype]:
         raise InvalidArgumentError(f"Key: {name}. Data types don't match: expected {dtype.name}, but found a {kind}")
     return getattr(feature, kind).value[:] if kind else None
-
-
-def _flat(rows: Sequence[Sequence[Any]], dtype: DType) -> Array:
-    return vector((value for row in rows for value in row), dtype)
 
 
 def _padded(name: str, rows: Sequence[Sequence[Any]], shape: Sequence[int], fill: Array) -> Array:
@@ -136,7 +139,7 @@ def sparse_feature(host: Host, parsed: Array, key: Array, *, dtype: DType) -> An
 @host_op("RaggedFeature")
 def ragged_feature(host: Host, parsed: Array, key: Array, *, dtype: DType) -> tuple[Array, Array]:
     rows = [row or () for row in parsed.item().features(key, dtype)]
-    return _flat(rows, dtype), row_splits(rows)
+    return row_values(rows, dtype), row_splits(rows)
 
 
 @host_op("DenseFeatureList")
@@ -148,7 +151,7 @@ def dense_feature_list(
     if any(len(step) != math.prod(shape) for steps in lists for step in steps):
         raise _wrong_count(as_text(key.item()), str(math.prod(shape)))
     zero = np.array(b"" if dtype is dtypes.string else 0, dtype.numpy)
-    padded = _padded(as_text(key.item()), [_flat(steps, dtype).tolist() for steps in lists], shape, zero)
+    padded = _padded(as_text(key.item()), [row_values(steps, dtype).tolist() for steps in lists], shape, zero)
     return batch.dense(padded), batch.dense(vector(map(len, lists), dtypes.int64))
 
 
@@ -158,14 +161,14 @@ def sparse_feature_list(host: Host, parsed: Array, key: Array, *, dtype: DType) 
     steps = [step for row in lists for step in row]
     places = [(i, j, k) for i, row in enumerate(lists) for j, step in enumerate(row) for k in range(len(step))]
     shape = vector([len(lists), max(map(len, lists), default=0), max(map(len, steps), default=0)], dtypes.int64)
-    return parsed.item().sparse(np.array(places, np.int64).reshape(-1, 3), _flat(steps, dtype), shape)
+    return parsed.item().sparse(np.array(places, np.int64).reshape(-1, 3), row_values(steps, dtype), shape)
 
 
 @host_op("RaggedFeatureList")
 def ragged_feature_list(host: Host, parsed: Array, key: Array, *, dtype: DType) -> tuple[Array, Array, Array]:
     lists = parsed.item().feature_lists(key, dtype)
     steps = [step for row in lists for step in row]
-    return _flat(steps, dtype), row_splits(lists), row_splits(steps)
+    return row_values(steps, dtype), row_splits(lists), row_splits(steps)
 
 
 @host_op("DecodeJSONExample")

@@ -5,7 +5,10 @@ import os
 
 from tflower.runtime import files
 from tflower.runtime.dtypes import Array
-from tflower.runtime.host.strings import as_text, vector
+from tflower.runtime.host.operands import (
+    as_text,
+    vector,
+)
 from tflower.runtime.host.table import Host, host_op
 
 

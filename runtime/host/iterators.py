@@ -13,8 +13,14 @@ from tflower.runtime.errors import (
     NotFoundError,
     OutOfRangeError,
 )
-from tflower.runtime.host.streams import PATIENCE, Dataset, Element, Stream, as_dataset, opened, scalar, succeeded
-from tflower.runtime.host.strings import as_bytes, as_text
+from tflower.runtime.host.operands import (
+    as_bytes,
+    as_text,
+    opened,
+    scalar,
+)
+from tflower.runtime.host.reading_ahead import PATIENCE
+from tflower.runtime.host.streams import Dataset, Element, Stream, as_dataset, succeeded
 from tflower.runtime.host.table import Host, handle, host_op
 
 _anonymous = itertools.count()

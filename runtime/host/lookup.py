@@ -11,7 +11,11 @@ from tflower.runtime import dtypes, files
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from tflower.runtime.host.encodings import parse_number
-from tflower.runtime.host.strings import as_bytes, as_text
+from tflower.runtime.host.operands import (
+    as_bytes,
+    as_text,
+    opened,
+)
 from tflower.runtime.host.table import Host, handle, host_op
 
 _LINE_NUMBER, _WHOLE_LINE = -1, -2
@@ -38,8 +42,9 @@ class Table:
         outer = keys.shape[: keys.ndim - len(self.key_shape)]
         if keys.shape != outer + self.key_shape:
             raise InvalidArgumentError(f"Keys of shape {list(keys.shape)} must end with {list(self.key_shape)}")
-        rows = keys.reshape(math.prod(outer), math.prod(self.key_shape))
-        return list(map(tuple, rows.tolist())) if self.key_shape else keys.ravel().tolist(), outer
+        if not self.key_shape:
+            return keys.ravel().tolist(), outer
+        return list(map(tuple, keys.reshape(math.prod(outer), math.prod(self.key_shape)).tolist())), outer
 
     def pairs(self, keys: Array, values: Array) -> list[tuple[Any, Any]]:
         listed, outer = self.keys_of(keys)
@@ -52,7 +57,7 @@ class Table:
         entries = dict(pairs)
         if not self.is_mutable:
             for key, value in pairs:
-                if entries[key] != value and value == value:
+                if entries[key] != value and value == value:  # A NaN is not even equal to itself.
                     raise FailedPreconditionError(f"The table '{self.name}' has different values for the key {key!r}")
             if self.is_filled and len(entries) != len(self.entries):
                 raise FailedPreconditionError(f"The table '{self.name}' was already initialized with different data")
@@ -78,12 +83,6 @@ def _require_dtype(what: str, array: Array, dtype: DType) -> None:
         raise InvalidArgumentError(f"A {what} must be {dtype.name}, but got {dtypes.as_dtype(array.dtype).name}")
 
 
-def _table(reference: Array) -> Table:
-    if not isinstance(table := reference.item(), Table):
-        raise InvalidArgumentError("The handle is not that of a lookup table")
-    return table
-
-
 def tables_in(host: Host) -> dict[str, Table]:
     return {table.name: table for table in list(host.resources.values()) if isinstance(table, Table)}
 
@@ -105,20 +104,21 @@ def open_table(host: Host, *reserved: Array, name: str, is_shared: bool, **kind:
 
 @host_op("TableFind")
 def find(host: Host, reference: Array, keys: Array, default: Array) -> Array:
-    table = _table(reference)
+    table = opened(reference, Table)
     entries, (listed, outer) = table.readable(), table.keys_of(keys)
     _require_dtype("value", default, table.value_dtype)
     if default.shape not in (table.value_shape, outer + table.value_shape):
         raise InvalidArgumentError(
             f"Expected shape {list(table.value_shape)} for the default, got {list(default.shape)}"
         )
-    defaults = np.broadcast_to(default, outer + table.value_shape).reshape(len(listed), *table.value_shape)
-    return table.values_of(list(map(entries.get, listed, defaults.tolist())), outer)
+    is_one = default.shape == table.value_shape
+    defaults = [default.tolist()] * len(listed) if is_one else default.reshape(len(listed), *table.value_shape).tolist()
+    return table.values_of(list(map(entries.get, listed, defaults)), outer)
 
 
 @host_op("TableFill")
 def fill(host: Host, reference: Array, keys: Array, values: Array) -> None:
-    table = _table(reference)
+    table = opened(reference, Table)
     if table.reserved and keys.ndim == values.ndim == 2:  # TensorFlow stores a dense table's slots, each as a row.
         keys, values = _from_rows(keys, table.key_shape), _from_rows(values, table.value_shape)
     table.fill([pair for pair in table.pairs(keys, values) if pair[0] not in table.reserved])
@@ -130,23 +130,25 @@ def _from_rows(rows: Array, shape: tuple[int, ...]) -> Array:
 
 @host_op("TableInsert")
 def insert(host: Host, reference: Array, keys: Array, values: Array) -> None:
-    _table(reference).writable().update(_table(reference).pairs(keys, values))
+    table = opened(reference, Table)
+    table.writable().update(table.pairs(keys, values))
 
 
 @host_op("TableRemove")
 def remove(host: Host, reference: Array, keys: Array) -> None:
-    for key in _table(reference).keys_of(keys)[0]:
-        _table(reference).writable().pop(key, None)
+    table = opened(reference, Table)
+    for key in table.keys_of(keys)[0]:
+        table.writable().pop(key, None)
 
 
 @host_op("TableSize")
 def size(host: Host, reference: Array) -> Array:
-    return np.array(len(_table(reference).entries), np.int64)
+    return np.array(len(opened(reference, Table).entries), np.int64)
 
 
 @host_op("TableExport")
 def export(host: Host, reference: Array) -> tuple[Array, Array]:
-    return entries_of(_table(reference))
+    return entries_of(opened(reference, Table))
 
 
 def entries_of(table: Table) -> tuple[Array, Array]:
@@ -159,7 +161,7 @@ def entries_of(table: Table) -> tuple[Array, Array]:
 def fill_from_file(
     host: Host, reference: Array, path: Array, *, columns: Sequence[int], count: int, delimiter: str, offset: int
 ) -> None:
-    table, name = _table(reference), as_text(path.item())
+    table, name = opened(reference, Table), as_text(path.item())
     if table.is_filled:
         return
     text = files.read_bytes(name).replace(b"\r", b"")

@@ -11,7 +11,10 @@ import numpy as np
 from tflower.runtime import files
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
-from tflower.runtime.host.strings import as_bytes, as_text
+from tflower.runtime.host.operands import (
+    as_bytes,
+    as_text,
+)
 from tflower.runtime.host.table import Host, host_op
 
 _ESCAPES = {code: f"\\{code:03o}" for code in (*range(32), 127)} | {ord(c): repr(c)[1:-1] for c in "\n\r\t\\"}
@@ -26,9 +29,9 @@ def _element(x: Any, quote: str) -> str:
         return f"({_element(x.real, quote)},{_element(x.imag, quote)})"
     if isinstance(x, np.integer | np.bool_):
         return str(int(x))
-    few, enough = (15, 17) if isinstance(x, np.float64) else (6, 9)
+    few, enough, parse = (15, 17, np.float64) if isinstance(x, np.float64) else (6, 9, np.float32)
     short = f"{float(x):.{few}g}"
-    return short if (float if few == 15 else np.float32)(short) == float(x) else f"{float(x):.{enough}g}"
+    return short if parse(short) == float(x) else f"{float(x):.{enough}g}"
 
 
 def first_elements(x: Array, limit: int) -> str:

@@ -13,8 +13,12 @@ from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import CancelledError, DeadlineExceededError, InvalidArgumentError, OutOfRangeError
 from tflower.runtime.host.batching import stack, stack_padded, unstack
+from tflower.runtime.host.operands import (
+    opened,
+    scalar,
+)
 from tflower.runtime.host.shuffling import random_words
-from tflower.runtime.host.streams import Element, opened, scalar
+from tflower.runtime.host.streams import Element
 from tflower.runtime.host.table import Host, closed_error, handle, host_op
 
 TIMEOUT: ContextVar[float | None] = ContextVar("timeout", default=None)

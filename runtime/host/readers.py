@@ -10,9 +10,15 @@ import numpy as np
 from tflower.runtime import files, records
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import DataLossError, InvalidArgumentError, OpError
+from tflower.runtime.host.operands import (
+    as_bytes,
+    as_text,
+    opened,
+    scalar,
+    vector,
+)
 from tflower.runtime.host.queues import Queue
-from tflower.runtime.host.streams import Dataset, Stream, dataset_op, opened, scalar
-from tflower.runtime.host.strings import as_bytes, as_text, vector
+from tflower.runtime.host.streams import Dataset, Stream, dataset_op
 from tflower.runtime.host.table import Host, handle, host_op
 
 Records = Iterator[tuple[int | None, bytes]]

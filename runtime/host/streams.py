@@ -1,20 +1,15 @@
-"""What datasets are made of: streams of elements, compiled functions applied to them, and threads that run ahead.
+"""What datasets are made of: streams of elements, and compiled functions applied to them.
 
 A dataset is a function that starts a pass over its elements, as a generator. A failure travels down the stream as an
 item, so it surfaces in its element's turn, and the elements after it can still be had.
 """
 
-import os
-import threading
 from collections.abc import Callable, Generator, Sequence
-from contextlib import suppress
-from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
 from tflower.runtime.dtypes import Array
-from tflower.runtime.errors import FailedPreconditionError, InvalidArgumentError, OpError
+from tflower.runtime.errors import InvalidArgumentError, OpError
 from tflower.runtime.host.table import Host, closed_error, handle, host_op
-from tflower.runtime.support import thread_count
 
 Element: TypeAlias = tuple[Array, ...]
 Item: TypeAlias = Element | BaseException
@@ -22,10 +17,6 @@ Stream: TypeAlias = Generator[Item, None, None]
 Dataset: TypeAlias = Callable[[], Stream]
 _Builder = TypeVar("_Builder", bound=Callable[..., Dataset])
 _Thing = TypeVar("_Thing")
-
-AUTOTUNE = -1
-PATIENCE = 5.0
-"""Seconds that closing waits for a thread. Only a callback that does not return takes this long."""
 
 
 def dataset_op(name: str) -> Callable[[_Builder], _Builder]:
@@ -38,33 +29,11 @@ def dataset_op(name: str) -> Callable[[_Builder], _Builder]:
     return register
 
 
-def opened(reference: Array, kind: type[_Thing]) -> _Thing:
-    """The object behind a handle."""
-    thing = reference.item() if reference.size == 1 else None
-    if not isinstance(thing, kind):
-        raise InvalidArgumentError(f"The handle is not that of a {kind.__name__.lower()}")
-    return thing
-
-
 def as_dataset(reference: Array) -> Dataset:
     dataset = reference.item() if reference.size == 1 else None
     if not callable(dataset):
         raise InvalidArgumentError("Expected a dataset, but got another tensor")
     return dataset  # type: ignore[no-any-return]
-
-
-def scalar(operand: Array, name: str, least: int | None = None) -> Any:
-    if operand.ndim:
-        raise InvalidArgumentError(f"'{name}' must be a scalar, but has the shape {list(operand.shape)}")
-    if least is not None and operand.item() < least:
-        raise InvalidArgumentError(f"'{name}' must be at least {least}, but is {operand.item()}")
-    return operand.item()
-
-
-def tuned(operand: Array, name: str, least: int = 1) -> int:
-    """A number of threads or of buffered elements, which may be left to tflower."""
-    number: int = thread_count() if scalar(operand, name) == AUTOTUNE else scalar(operand, name, least)
-    return number
 
 
 def applying(host: Host, text: str, captured: Sequence[Array]) -> Callable[[Item], Item]:
@@ -95,88 +64,3 @@ def succeeded(item: Item) -> Element:
     if isinstance(item, BaseException):
         raise item
     return item
-
-
-class _Turns:
-    """A lock that only a thread with the GIL can take.
-
-    A plain one goes to a waiter that cannot run yet. The running thread then has to stop for it, at every element.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._bell = threading.Lock(), SimpleQueue[None]()
-
-    def __enter__(self) -> None:
-        while not self._lock.acquire(blocking=False):
-            self._bell.get()
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
-        if self._bell.empty():
-            self._bell.put(None)
-
-
-class _Crew:
-    """Threads that take turns to read a stream, and then work on their items side by side.
-
-    Each item gets a place of its own, and the places queue up in the order of reading. None marks the end.
-    """
-
-    def __init__(self, stream: Stream, work: Callable[[Item], Item], size: int, capacity: int) -> None:
-        self._stream, self._work = stream, work
-        self._places: SimpleQueue[SimpleQueue[Item | None]] = SimpleQueue()
-        self._room = threading.Semaphore(capacity)
-        self._reading = _Turns()
-        self._is_done = False
-        self._threads = [threading.Thread(target=self._serve, name="tflower-data", daemon=True) for _ in range(size)]
-
-    def items(self) -> Stream:
-        process = os.getpid()
-        for thread in self._threads:
-            thread.start()
-        while (item := self._places.get().get()) is not None:
-            self._room.release()
-            yield item
-            while os.getpid() != process:
-                yield FailedPreconditionError("The iterator's threads did not survive a fork. Initialize it again")
-
-    def _serve(self) -> None:
-        while self._room.acquire():
-            place: SimpleQueue[Item | None] = SimpleQueue()
-            try:
-                with self._reading:
-                    if self._is_done:
-                        return self._stream.close()
-                    self._places.put(place)
-                    item = next(self._stream, None)
-                place.put(None if item is None else self._work(item))
-            except BaseException as error:  # Even a SystemExit in a callback belongs to whoever asks for the element.
-                place.put(error)
-
-    def cancel(self) -> None:
-        self._is_done = True
-        self._room.release(len(self._threads))
-        for item in (closed_error(), None):
-            place: SimpleQueue[Item | None] = SimpleQueue()
-            place.put(item)
-            self._places.put(place)
-
-    def close(self) -> None:
-        for thread in self._threads:
-            if thread.is_alive() and thread is not threading.current_thread():
-                thread.join(PATIENCE)
-
-
-def ahead(
-    host: Host, stream: Stream, capacity: int, work: Callable[[Item], Item] = lambda item: item, threads: int = 1
-) -> Stream:
-    """`work` done on up to `capacity` items before they are asked for. The order is kept."""
-    crew = _Crew(stream, work, threads, capacity)
-    name = f"threads:{id(crew)}"
-    try:
-        with suppress(GeneratorExit):
-            yield from host.resource(name, lambda: crew).items()
-    finally:
-        crew.cancel()
-    crew.close()  # Ctrl-C does not come this far: it leaves the waiting to the host.
-    host.resources.pop(name, None)

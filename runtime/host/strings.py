@@ -1,58 +1,51 @@
-"""Splitting, joining, cutting and rewriting strings, which are bytes."""
+"""Comparing, splitting, joining, cutting and rewriting strings, which are bytes."""
 
+import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 import re2
 
 from tflower.runtime import dtypes
-from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
+from tflower.runtime.host.operands import (
+    as_bytes,
+    as_text,
+    map_strings,
+    row_splits,
+    row_values,
+    sparse_rows,
+    split_rows,
+    vector,
+)
 from tflower.runtime.host.table import Host, host_op
 
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)  # As lenient with bad UTF-8 as TensorFlow.
 
 
-def as_bytes(attribute: str) -> bytes:
-    return attribute.encode("utf-8", "surrogateescape")
-
-
-def as_text(string: bytes) -> str:
-    return string.decode("utf-8", "surrogateescape")
-
-
-def vector(items: Iterable[Any], dtype: DType = dtypes.string) -> Array:
-    return np.fromiter(items, dtype.numpy)
-
-
-def map_strings(function: Callable[..., Any], *arrays: Array, dtype: DType = dtypes.string) -> Array:
-    """Apply a function to the elements of arrays of one shape."""
-    return vector(map(function, *(array.ravel().tolist() for array in arrays)), dtype).reshape(arrays[0].shape)
-
-
-def row_splits(rows: Iterable[Sequence[Any]], dtype: DType = dtypes.int64) -> Array:
-    return vector(accumulate(map(len, rows), initial=0), dtype)
-
-
-def split_rows(values: Array, splits: Array) -> list[list[Any]]:
-    if not len(splits) or splits[0] != 0 or splits[-1] != len(values) or (np.diff(splits) < 0).any():
-        raise InvalidArgumentError(f"The splits must ascend from 0 to {len(values)}, but are {splits}")
-    return [values[start:end].tolist() for start, end in pairwise(splits)]
-
-
-def sparse_rows(rows: Sequence[Sequence[Any]], dtype: DType = dtypes.string) -> tuple[Array, Array, Array]:
-    """Rows of any lengths as the indices, values and shape of a sparse matrix."""
-    indices = np.array([(i, j) for i, row in enumerate(rows) for j in range(len(row))], np.int64).reshape(-1, 2)
-    shape = np.array([len(rows), max(map(len, rows), default=0)], np.int64)
-    return indices, vector((item for row in rows for item in row), dtype), shape
-
-
 def _units(string: bytes, unit: str) -> Sequence[Any]:
     return string if unit == "BYTE" else _CHARACTER.findall(string)
+
+
+@host_op("StringAdd")
+def string_add(host: Host, x: Array, y: Array) -> Array:
+    return np.asarray(np.add(x, y), object)
+
+
+@host_op("StringEqual")
+def string_equal(host: Host, x: Array, y: Array) -> Array:
+    return np.asarray(np.equal(x, y), bool)
+
+
+@host_op("StringRanks")
+def string_ranks(host: Host, strings: Array) -> Array:
+    """For each string, how many different ones come before it in byte order: native code sorts and matches those."""
+    ranks = {text: rank for rank, text in enumerate(sorted(set(strings.flat)))}
+    return np.array([ranks[text] for text in strings.flat], np.int64).reshape(strings.shape)
 
 
 @host_op("StringLength")
@@ -88,7 +81,7 @@ def substring(host: Host, strings: Array, starts: Array, lengths: Array, *, unit
 
 @host_op("JoinLastAxis")
 def join_last_axis(host: Host, strings: Array, *, separator: str) -> Array:
-    rows = strings.reshape(int(np.prod(strings.shape[:-1])), strings.shape[-1])
+    rows = strings.reshape(math.prod(strings.shape[:-1]), strings.shape[-1]).tolist()
     return vector(map(as_bytes(separator).join, rows)).reshape(strings.shape[:-1])
 
 
@@ -136,7 +129,8 @@ def ngrams(
     pad_width: int,
     preserve_short: bool,
 ) -> tuple[Array, Array]:
-    join, (left, right) = as_bytes(separator).join, ([as_bytes(pad)] for pad in pads)
+    join = as_bytes(separator).join
+    left, right = ([as_bytes(pad)] for pad in pads)
 
     def of_row(row: list[bytes]) -> list[bytes]:
         found = []
@@ -147,7 +141,7 @@ def ngrams(
         return [join(left * pad_width + row + right * pad_width)] if preserve_short and row and not found else found
 
     rows = [of_row(row) for row in split_rows(tokens, splits)] if len(tokens) else [[]] * (len(splits) - 1)
-    return vector(gram for row in rows for gram in row), row_splits(rows, dtypes.as_dtype(splits.dtype))
+    return row_values(rows), row_splits(rows, dtypes.as_dtype(splits.dtype))
 
 
 @lru_cache(256)
@@ -170,12 +164,13 @@ def full_match(host: Host, strings: Array, pattern: Array) -> Array:
 def replace(host: Host, strings: Array, pattern: Array, rewrite: Array, *, everywhere: bool) -> Array:
     """RE2's rules, not Python's: only `\\0` to `\\9` and `\\\\` are special, and no empty match follows a match."""
     expression = _expression(pattern.item())
-    pieces = re.split(rb"\\([0-9\\])", rewrite.item())
-    if any(piece.isdigit() and int(piece) > expression.groups for piece in pieces[1::2]):
+    pieces: list[Any] = re.split(rb"\\([0-9\\])", rewrite.item())
+    pieces[1::2] = [int(escaped) if escaped.isdigit() else escaped for escaped in pieces[1::2]]
+    if any(isinstance(piece, int) and piece > expression.groups for piece in pieces):
         return strings
 
     def expand(match: Any) -> bytes:
-        return b"".join(match[int(p)] or b"" if i % 2 and p.isdigit() else p for i, p in enumerate(pieces))
+        return b"".join((match[piece] or b"") if isinstance(piece, int) else piece for piece in pieces)
 
     def rewritten(string: bytes) -> bytes:
         parts: list[bytes] = []

@@ -76,7 +76,7 @@ def _numbered(tag: Array, kind: str, batch: Array, most: int) -> Iterator[tuple[
         yield f"{_text(tag.item())}/{kind}" + (f"/{number}" if most > 1 else ""), element
 
 
-def _as_bytes(image: Array, bad_color: Array) -> Array:
+def _as_uint8(image: Array, bad_color: Array) -> Array:
     """The largest value becomes 255; or if any is negative, zero becomes 128."""
     if image.dtype == np.uint8:
         return image
@@ -96,7 +96,7 @@ def image_summary(host: Host, tag: Array, images: Array, bad_color: Array, *, mo
         raise InvalidArgumentError(f"{message} {list(images.shape)}")
     facts = {"height": height, "width": width, "colorspace": depth}
     return _summary(
-        {"tag": name, "image": {**facts, "encoded_image_string": png(_as_bytes(image, bad_color))}}
+        {"tag": name, "image": {**facts, "encoded_image_string": png(_as_uint8(image, bad_color))}}
         for name, image in _numbered(tag, "image", images, most)
     )
 

@@ -4,7 +4,8 @@ import engines
 import numpy as np
 import pytest
 
-from tflower.runtime import dtypes, errors
+from tflower.compiler.formats.tensors import encode_tensor
+from tflower.runtime import dtypes, errors, protos
 from tflower.runtime.callbacks import as_strings
 
 
@@ -66,3 +67,20 @@ def test_files_are_written_listed_and_read(tmp_path):
     assert run("ReadFile", path) == b"text"
     with pytest.raises(errors.NotFoundError, match="absent"):
         run("ReadFile", str(tmp_path / "absent"))
+
+
+def test_raw_bytes_become_bools_that_native_code_can_count():
+    inputs = [np.array([b"\0\1\2"], object)]
+    module = engines.op_module("DecodeRaw", inputs, {"out_type": dtypes.bool_})
+    assert engines.run_native(module, *inputs)[0].view(np.uint8).tolist() == [[0, 1, 1]]
+
+
+def test_a_sparse_tensor_of_strings_is_read_as_tensorflow_serializes_it():
+    indices, shape = (encode_tensor(np.int64(x)).SerializeToString() for x in ([[0, 1], [2, 0]], [3, 2]))
+    values = protos.TensorProto(dtype="DT_STRING", tensor_shape={"dim": [{"size": 2}]}, tensor_content=b"\1\2abc")
+    packed = np.array([indices, values.SerializeToString(), shape], object)
+    assert run("DeserializeSparse", packed, dtype=dtypes.string) == [[[0, 1], [2, 0]], [b"a", b"bc"], [3, 2]]
+    values.tensor_content = b"\1\3abc"
+    packed[1] = values.SerializeToString()
+    with pytest.raises(errors.InvalidArgumentError, match="Could not parse"):
+        run("DeserializeSparse", packed, dtype=dtypes.string)

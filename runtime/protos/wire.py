@@ -1,5 +1,8 @@
-"""A reader for the variable-length integers and counted bytes that TensorFlow's own encodings are made of."""
+"""What TensorFlow's own encodings are made of: variable-length integers, counted bytes and bare elements."""
 
+import numpy as np
+
+from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import DataLossError
 
 
@@ -41,3 +44,17 @@ def encode_varint(value: int) -> bytes:
         value >>= 7
     encoded.append(value)
     return bytes(encoded)
+
+
+def from_raw_bytes(content: bytes, dtype: DType) -> Array:
+    """A vector over numeric elements as they lie in memory."""
+    if dtype.is_bool:
+        return np.not_equal(np.frombuffer(content, np.uint8), 0)  # Native code relies on a bool being 0 or 1.
+    return np.frombuffer(content, dtype.numpy)
+
+
+def split_strings(content: bytes, count: int) -> list[bytes]:
+    """The elements in the `tensor_content` of a string tensor, which has all their lengths first."""
+    cursor = Cursor(content, "A string tensor")
+    lengths = [cursor.varint() for _ in range(count)]
+    return [cursor.take(length) for length in lengths]

@@ -1,7 +1,7 @@
 import pytest
 
-from tflower.compiler.formats.wire import Cursor, encode_varint
 from tflower.runtime.errors import DataLossError
+from tflower.runtime.protos.wire import Cursor, encode_varint
 
 
 @pytest.mark.parametrize("value", [0, 127, 128, 2**64 - 1])
