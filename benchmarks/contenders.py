@@ -28,16 +28,16 @@ def tflower(case: Case) -> Call:
 def tflower_executable(case: Case, file: str | None = None) -> "Executable":
     """What a `tflower.Model` hides, for a look at the code that it runs."""
     from tflower.executable import Executable, State
+    from tflower.modules import Modules
     from tflower.runtime.dtypes import as_dtype
     from tflower.sources import open_source
 
     path = case.folder / file if file else case.model
     source = open_source(path, case.inputs, case.outputs, case.signature, case.checkpoint)
-    module, initializer = source.module([as_dtype(x.dtype) for x in case.feeds]), source.initializer()
-    state = State(case.py_funcs, source.variables([module, initializer] if initializer else [module]))
-    if initializer:
-        Executable(initializer, state)()
-    return Executable(module, state, unwrap=True)
+    modules = Modules(source.module([as_dtype(x.dtype) for x in case.feeds]), source.initializer())
+    state = State(case.py_funcs, source.variables(modules))
+    modules.initialize(state)
+    return Executable(modules.main, state, unwrap=True)
 
 
 def tflower_any_batch(case: Case) -> Call:

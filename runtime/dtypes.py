@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import importlib
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -52,7 +51,7 @@ class DType:
         return _BY_NUMBER[self.as_datatype_enum % REF_OFFSET + REF_OFFSET]
 
     @property
-    def is_ref(self) -> builtins.bool:
+    def is_ref(self) -> bool:
         return self.as_datatype_enum > REF_OFFSET
 
     @property
@@ -60,23 +59,23 @@ class DType:
         return (float32 if self.size == 8 else float64) if self.kind == "c" else self
 
     @property
-    def is_bool(self) -> builtins.bool:
+    def is_bool(self) -> bool:
         return self.kind == "b"
 
     @property
-    def is_integer(self) -> builtins.bool:
+    def is_integer(self) -> bool:
         return self.kind in "iu"
 
     @property
-    def is_unsigned(self) -> builtins.bool:
+    def is_unsigned(self) -> bool:
         return self.kind == "u"
 
     @property
-    def is_floating(self) -> builtins.bool:
+    def is_floating(self) -> bool:
         return self.kind == "f"
 
     @property
-    def is_complex(self) -> builtins.bool:
+    def is_complex(self) -> bool:
         return self.kind == "c"
 
     @property
@@ -95,10 +94,10 @@ class DType:
         limits = _ml_dtypes().finfo if self.base_dtype is bfloat16 else np.finfo if self.kind == "f" else np.iinfo
         return limits(self.numpy)
 
-    def is_compatible_with(self, other: Any) -> builtins.bool:
+    def is_compatible_with(self, other: Any) -> bool:
         return self is as_dtype(other) or self is as_dtype(other).base_dtype
 
-    def __eq__(self, other: object) -> builtins.bool:
+    def __eq__(self, other: object) -> bool:
         if isinstance(other, DType):
             return self is other
         try:

@@ -10,7 +10,7 @@ import numpy as np
 from tflower.runtime import abi, callbacks, errors
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.objects import Objects
-from tflower.runtime.program import CallbackSite, Description, Port
+from tflower.runtime.program import FIRST_BINDING, CallbackSite, Description, Port
 from tflower.runtime.state import NativeState
 from tflower.runtime.support import native_dtype
 
@@ -29,7 +29,7 @@ class Program:
         self.timers = np.zeros((len(description.timers), 2), np.int64)  # Nanoseconds and runs.
         strings = state.objects.keep(np.array(description.strings, object), is_constant=True)
         self._bindings = bindings = (ctypes.c_void_p * description.binding_count)()
-        bindings[:3] = [array.ctypes.data for array in (constants, strings, self.timers)]
+        bindings[:FIRST_BINDING] = [array.ctypes.data for array in (constants, strings, self.timers)]
         self._kept: list[object] = [code, constants, strings]
         for name, place in description.variables.items():
             self._kept.append(variable := state.variable(name))
@@ -73,7 +73,9 @@ class Program:
                 results = results and tuple(_converted(results, outputs, objects.from_handles))
             finally:
                 objects.end_run(token)
-            return miss(*arrays) if results is None else results[0] if unwrap else results
+            if results is None:
+                return miss(*arrays)
+            return results[0] if unwrap else results
 
         def run_with_variables(*arrays: Any) -> Any:
             with objects.in_use():

@@ -41,6 +41,8 @@ def _as_array(value: Any, port: Port) -> Array:
 
 
 def _dtype_of(array: Array, port: Port) -> dtypes.DType:
+    if array.dtype == object and array.size:  # None, say, or an integer of over 64 bits.
+        raise InvalidArgumentError(f"'{port.name}' takes {port.dtype.name}, but was fed Python objects")
     try:
         return dtypes.as_dtype(array.dtype)
     except TypeError:

@@ -5,7 +5,7 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +14,19 @@ from tflower.runtime.dtypes import Array, DType
 
 FIRST_BINDING = 3
 """Before the variables and callbacks come the constants, the handles of the constant strings, and the timers."""
+
+
+class _Document:
+    """A record that is stored by itself."""
+
+    def to_json(self) -> str:
+        return json.dumps(_encode(self), separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        if not isinstance(record := _decode(json.loads(text)), cls):
+            raise TypeError(f"Expected a {cls.__name__}")
+        return record
 
 
 @dataclass(frozen=True)
@@ -45,7 +58,7 @@ class Timer:
 
 
 @dataclass(frozen=True)
-class Description:
+class Description(_Document):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     variables: Mapping[str, int]  # The place of each among the bindings.
@@ -55,14 +68,6 @@ class Description:
     is_brief: bool  # Too short to be worth letting other Python threads run.
     keeps_objects: bool  # Strings may stay in variables, so their handles must outlive a run.
     timers: tuple[Timer, ...] = ()
-
-    def to_json(self) -> str:
-        return json.dumps(_encode(self), separators=(",", ":"))
-
-    @staticmethod
-    def from_json(text: str | bytes) -> "Description":
-        description: Description = _decode(json.loads(text))
-        return description
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Manifest:
+class Manifest(_Document):
     """What a library holds. Its function `door` fills an array with the addresses of the `exports`."""
 
     main: Part
@@ -96,14 +101,6 @@ class Manifest:
     @property
     def parts(self) -> tuple[Part, ...]:
         return (self.main, self.initializer) if self.initializer else (self.main,)
-
-    def to_json(self) -> str:
-        return json.dumps(_encode(self), separators=(",", ":"))
-
-    @staticmethod
-    def from_json(text: str | bytes) -> "Manifest":
-        manifest: Manifest = _decode(json.loads(text))
-        return manifest
 
 
 _RECORDS = {record.__name__: record for record in (Port, CallbackSite, Timer, Description, Placed, Part, Manifest)}

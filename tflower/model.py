@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.ir.nodes import Module
 from tflower.executable import Executable, State
+from tflower.modules import Modules
 from tflower.options import OptimizerOptions
 from tflower.runtime import callbacks, dtypes
 from tflower.runtime.calling import Named
@@ -33,10 +33,9 @@ class Model(Named):
     ) -> None:
         self.inputs, self.outputs = source.inputs, source.outputs
         self._source, self._options, self._saved = source, OptimizerOptions.of(options), saved
-        self._module, self._initializer = source.module([dtypes.float32] * len(source.inputs)), source.initializer()
-        self._modules = [self._module, self._initializer] if self._initializer else [self._module]
+        self._modules = Modules(source.module([dtypes.float32] * len(source.inputs)), source.initializer())
         py_funcs = callbacks.as_py_funcs(py_funcs)
-        callbacks.require_bound(py_funcs, tokens_of(*self._modules))
+        callbacks.require_bound(py_funcs, self._modules.tokens())
         self._state = State(py_funcs, saved.variables_for(source) if saved else source.variables(self._modules))
         self._by_dtypes: dict[tuple[dtypes.DType, ...], Executable] = {}
         self._lock, self._is_started = renewed_lock(), False
@@ -47,14 +46,13 @@ class Model(Named):
         with self._lock:
             if self._is_started:
                 return
-            if self._initializer:
-                Executable(self._initializer, self._state, self._options)()
+            self._modules.initialize(self._state, self._options)
             if self._saved:
                 self._saved.restore(self._state, self._source)
             if self._source.untyped:
                 self._switch_to(self._call_untyped)
             else:
-                executable = Executable(self._module, self._state, self._options, unwrap=True)
+                executable = Executable(self._modules.main, self._state, self._options, unwrap=True)
                 executable.on_switch = self._switch_to
                 self._switch_to(executable)
             self._is_started, self._saved = True, None
@@ -84,9 +82,11 @@ class Model(Named):
         from tflower.v1.applying import apply_model  # Most programs never need the graph API.
 
         self._start()
-        is_keyed = len(inputs) == 1 and isinstance(inputs[0], Mapping)
-        results = apply_model(self._source, self._state, in_order(inputs[0], self.inputs) if is_keyed else inputs, name)
-        return dict(zip(self.outputs, results)) if is_keyed else results[0] if len(results) == 1 else tuple(results)
+        if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+            results = apply_model(self._source, self._state, in_order(inputs[0], self.inputs), name)
+            return dict(zip(self.outputs, results))
+        results = apply_model(self._source, self._state, inputs, name)
+        return results[0] if len(results) == 1 else tuple(results)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled code stays behind: the processor may differ where the model lands."""
@@ -96,12 +96,6 @@ class Model(Named):
 
     def __repr__(self) -> str:
         return f"<tflower.Model {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
-
-
-def tokens_of(*modules: Module) -> list[str]:
-    """The Python callbacks that modules of either dialect call."""
-    tokens = (op.attrs["token"] for module in modules for op in module.walk() if "token" in op.attrs)
-    return [token for token in dict.fromkeys(tokens) if not token.startswith(callbacks.HOST_PREFIX)]
 
 
 def load(

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tflower.compiler.core.primitives import LIST_GET, VARIABLE
-from tflower.compiler.ir.nodes import Module
 from tflower.executable import State
+from tflower.modules import Modules
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.host.lookup import Table, put_table, tables_in
-from tflower.sources import VARIABLE_KINDS, Source
+from tflower.sources import Source
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Snapshot:
     asset_paths: list[bytes]
 
     @staticmethod
-    def of(state: State, source: Source, modules: Iterable[Module]) -> Snapshot:
+    def of(state: State, source: Source, modules: Modules) -> Snapshot:
         variables = {}
         for name, dtype in _variables_of(modules).items():
             if (value := state.initial.get(name)) is not None or (value := state.read(name, dtype)) is not None:
@@ -50,11 +50,9 @@ def _asset_paths(source: Source) -> list[bytes]:
     return list(map(os.fsencode, source.assets.values()))
 
 
-def _variables_of(modules: Iterable[Module]) -> dict[str, DType]:
-    found = {}
-    for op in (op for module in modules for op in module.walk()):
-        if op.kind.name in VARIABLE_KINDS:
-            found[op.attrs.get("shared_name") or op.node] = op.attrs["dtype"].base_dtype
-        elif op.kind is LIST_GET and (variable := op.operand.defined_by(VARIABLE)):
+def _variables_of(modules: Modules) -> dict[str, DType]:
+    found = {name: op.attrs["dtype"].base_dtype for name, op in modules.variable_ops()}
+    for op in modules.walk():
+        if op.kind is LIST_GET and (variable := op.operand.defined_by(VARIABLE)):
             found[variable.attrs["name"]] = op.result.dtype
     return found

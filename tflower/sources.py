@@ -14,7 +14,7 @@ import numpy as np
 
 import tflower.compiler.gradients  # noqa: F401  # It expands SymbolicGradient.
 from tflower.compiler.formats.model_files import StoredModel, is_ir_text, read_model
-from tflower.compiler.formats.restoration import VARIABLE_OPS, table_contents, variable_values
+from tflower.compiler.formats.restoration import table_contents, variable_values
 from tflower.compiler.formats.text import decode_text
 from tflower.compiler.graph import Graph, Operation, Tensor, build
 from tflower.compiler.graph.endpoints import default_inputs, default_outputs, find_operation, find_tensor
@@ -22,6 +22,7 @@ from tflower.compiler.graph.importing import graph_from_def
 from tflower.compiler.graph.translate import to_module
 from tflower.compiler.ir.nodes import CONSTANT, Module, Op, Type
 from tflower.compiler.ir.printer import print_module
+from tflower.modules import Modules
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
@@ -30,7 +31,6 @@ from tflower.runtime.files import FilePath, read_bytes, write_atomically
 from tflower.runtime.shelves import Shelf
 
 Names = tuple[str, ...] | None
-VARIABLE_KINDS = {f"tf.{name}" for name in VARIABLE_OPS}
 
 
 @dataclass(frozen=True)
@@ -74,18 +74,17 @@ class Source:
             return None
         graph, contents = self.graph, table_contents(self.stored)
         restoring = [fill_table(find_tensor(graph, name), *entries) for name, entries in contents.items()]
-        targets = [find_operation(self.graph, name) for name in self.stored.init_ops]
-        module = _with_paths(to_module(self.graph, list(self.assets), [], targets), list(self.assets.values()))
+        targets = [find_operation(graph, name) for name in self.stored.init_ops]
+        module = _with_paths(to_module(graph, list(self.assets), [], targets), list(self.assets.values()))
         module.entry.body.ops[:0] = to_module(graph, [], [], restoring).entry.body.ops
         return module if any(op.kind.traits for op in module.walk()) else None
 
-    def variables(self, modules: Sequence[Module]) -> dict[str, Array]:
+    def variables(self, modules: Modules) -> dict[str, Array]:
         """The checkpoint's values for the variables of these modules, by the names that compiled code uses."""
         if self.stored is None or self.stored.checkpoint is None:
             return {}
         values = variable_values(self.stored)
-        nodes = (op for module in modules for op in module.walk() if op.kind.name in VARIABLE_KINDS)
-        names = {op.attrs.get("shared_name") or op.node: op.node for op in nodes if op.node in values}
+        names = {name: op.node for name, op in modules.variable_ops() if op.node in values}
         with Shelf[str]() as shelf:
             for name, node in names.items():
                 shelf.put(name, values[node])
@@ -106,16 +105,12 @@ def fill_table(handle: Tensor, keys: Array, values: Array) -> Operation:
 
 
 def _with_paths(module: Module, paths: Sequence[str]) -> Module:
-    """The last parameters become constants."""
+    """The last parameters become the results of constants, so that their users need no change."""
     entry, count = module.entry, len(module.entry.body.params) - len(paths)
     for param, path in zip(entry.body.params[count:], paths):
         constant = Op(CONSTANT, (), [Type(dtypes.string, ())], {"value": np.array(os.fsencode(path), object)})
-        param.type, param.op, param.known, constant.results = (
-            constant.result.type,
-            constant,
-            constant.result.known,
-            (param,),
-        )
+        param.type, param.known = constant.result.type, constant.result.known
+        param.op, constant.results = constant, (param,)
         entry.body.ops.insert(0, constant)
     entry.body.params, entry.inputs = entry.body.params[:count], entry.inputs[:count]
     return module
@@ -147,12 +142,18 @@ def _unpack(
     folder = tempfile.mkdtemp(prefix="tflower-assets-")
     moved = {path: os.path.join(folder, str(number), os.path.basename(path)) for number, path in enumerate(files)}
     stored = replace(stored, assets={name: moved[path] for name, path in stored.assets.items()})
-    weakref.finalize(stored, shutil.rmtree, folder, ignore_errors=True)
+    weakref.finalize(stored, _remove_own, folder, os.getpid())
     for path, content in files.items():
         os.mkdir(os.path.dirname(moved[path]))
         with write_atomically(moved[path]) as file:
             file.write(content)
     return _from_stored(stored, inputs, outputs, targets)
+
+
+def _remove_own(folder: str, maker: int) -> None:
+    """A forked child that drops the source leaves the folder to its parent."""
+    if os.getpid() == maker:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _from_stored(stored: StoredModel, inputs: Names, outputs: Names, targets: Sequence[str]) -> Source:
@@ -167,7 +168,8 @@ def _from_stored(stored: StoredModel, inputs: Names, outputs: Names, targets: Se
     assets = {find_tensor(graph, name): file for name, file in stored.assets.items()}
     effects = [find_operation(graph, name) for name in targets]
     if inputs is None and chosen and not effects and set(outputs) <= set(chosen.outputs):
-        inputs = tuple(sorted({name: key for key, name in reversed(list(chosen.inputs.items()))}.values()))
+        first_keys = {name: key for key, name in sorted(chosen.inputs.items(), reverse=True)}  # Two may share a tensor.
+        inputs = tuple(sorted(first_keys.values()))
     elif inputs is None:
         keys = {find_tensor(graph, name): key for key, name in chosen.inputs.items()} if chosen else {}
         needed = default_inputs(graph, fetches, effects)

@@ -27,16 +27,16 @@ from tflower.v1.variable_scopes import AUTO_REUSE, get_variable_scope, variable_
 
 
 class _Trace(Executable):
-    """A call that its native entry refuses may need another trace, so it goes back to the function."""
+    """A call that its native entry refuses may need another trace, so it goes back to the function's `route`."""
 
-    def __init__(self, owner: Jitted, module: Module, structure: Any) -> None:
-        self.owner, self.structure = owner, structure
+    def __init__(self, module: Module, state: State, options: Any, structure: Any, route: Callable[..., Any]) -> None:
+        self.structure, self.route = structure, route
         items = structure if type(structure) is tuple else [structure]
         self.is_direct = all(isinstance(item, Tensor) for item in items)  # Whether results need no packing.
-        super().__init__(module, owner.state, owner.options, unwrap=isinstance(structure, Tensor))
+        super().__init__(module, state, options, unwrap=isinstance(structure, Tensor))
 
     def _dispatch(self, *values: Any) -> Any:
-        return self.owner.route(*values)
+        return self.route(*values)
 
     def run(self, arrays: Sequence[Array]) -> Any:
         results = super()._dispatch(*arrays)
@@ -51,24 +51,24 @@ class Jitted(Switched):
 
     def __init__(self, function: Callable[..., Any], options: Any = None) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.options = function, options
-        self.graph, self.state = Graph(), State(py_funcs)
+        self._function, self._options = function, options
+        self._graph, self._state = Graph(), State(py_funcs)
         self._traces: dict[Hashable, _Trace | None] = {}  # None where the function needs to know the sizes.
         self._initialized: set[Operation] = set()
         self._lock = renewed_lock()
-        self._switch_to(self.route)
+        self._switch_to(self._route)
 
-    def route(self, *values: Any) -> Any:
+    def _route(self, *values: Any) -> Any:
         if any(isinstance(value, TensorLike) for value in values):
-            return self.function(*values)
+            return self._function(*values)
         arrays = [x if type(x) is np.ndarray and x.dtype.kind not in "SU" else as_array(x) for x in values]
         trace = self._trace_for(arrays)
         try:
             results = trace.run(arrays)
         except OpError as error:
-            blame(error, self.graph)
+            blame(error, self._graph)
             raise
-        self._switch_to(trace.__call__ if trace.is_direct else self.route)
+        self._switch_to(trace.__call__ if trace.is_direct else self._route)
         return results
 
     def _trace_for(self, arrays: Sequence[Array]) -> _Trace:
@@ -89,26 +89,25 @@ class Jitted(Switched):
             return trace
 
     def _trace(self, types: Sequence[tuple[Any, Any]]) -> _Trace:
-        names = _parameter_names(self.function, len(types))
-        with self.graph.as_default():
+        names = _parameter_names(self._function, len(types))
+        with self._graph.as_default():
             feeds = [placeholder(dtypes.as_dtype(dtype), shape, name) for (dtype, shape), name in zip(types, names)]
             with variable_scope(get_variable_scope(), reuse=AUTO_REUSE):
-                structure = nest.map_structure(_as_result, self.function(*feeds))
+                structure = nest.map_structure(_as_result, self._function(*feeds))
         self._initialize()
         leaves = nest.flatten(structure)
         fetches = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         targets = [leaf for leaf in leaves if isinstance(leaf, Operation)]
-        return _Trace(self, to_module(self.graph, feeds, fetches, targets), structure)
+        module = to_module(self._graph, feeds, fetches, targets)
+        return _Trace(module, self._state, self._options, structure, self._route)
 
     def _initialize(self) -> None:
         """Variables and tables that a trace made are initialised once, and keep their values between calls."""
         keys = GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES
-        ops = [variable.initializer for key in keys for variable in self.graph.get_collection(key)]
-        ops = [
-            op for op in ops + self.graph.get_collection(GraphKeys.TABLE_INITIALIZERS) if op not in self._initialized
-        ]
-        if ops:
-            Executable(to_module(self.graph, (), (), ops), self.state, self.options)()
+        ops = [variable.initializer for key in keys for variable in self._graph.get_collection(key)]
+        ops += self._graph.get_collection(GraphKeys.TABLE_INITIALIZERS)
+        if ops := [op for op in ops if op not in self._initialized]:
+            Executable(to_module(self._graph, (), (), ops), self._state, self._options)()
             self._initialized.update(ops)
 
 

@@ -10,7 +10,7 @@ from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.interpreter import Interpreter, Slots
 from tflower.compiler.ir.builder import current
-from tflower.compiler.ir.nodes import CONSTANT, KERNEL, Block, Module, Op, Trait, Value
+from tflower.compiler.ir.nodes import CONSTANT, FUSED, Block, Module, Op, Trait, Value
 from tflower.compiler.ir.printer import print_op
 from tflower.compiler.ir.rewriting import copy_module, rewrite
 from tflower.executable import Executable, State
@@ -62,8 +62,8 @@ class Checker:
         bind = partial(callbacks.bind, state.py_funcs, state.host)
         variables: dict[str, Slots] = {name: [value] for name, value in job.variables.items()}
         try:
-            if job.initializer:
-                Interpreter(lower(job.initializer), bind, variables).run()
+            if initializer := job.modules.initializer:
+                Interpreter(lower(initializer), bind, variables).run()
             module = module if is_lowered(module) else lower(module, None, job.specialization.fixed)
             return Interpreter(_seeded(module), bind, variables).run(*self.feeds)
         except OpError as error:
@@ -88,7 +88,8 @@ class Checker:
         self._interpret(module, **{_PROBE: lambda *seen: reference.append(seen)})
         for (position, *got), (other, *expected) in zip(native, reference):
             differences = (difference(x, y, self.tolerance) for x, y in zip(got, expected))
-            if found := next(filter(None, differences), None) if position == other else "is on another path":
+            found = next(filter(None, differences), None) if position == other else "is on another path"
+            if found:
                 return f"The first to differ is {_describe(probed[position])}: its result {found}."
         return None
 
@@ -123,15 +124,17 @@ def _add_probes(block: Block, probed: list[Op]) -> None:
         probed.append(op)
         return op.results
 
-    fused = {inner for op in block.walk() if op.kind is KERNEL for inner in op.regions[0].walk()}
+    fused = {inner for op in block.walk() if op.kind in FUSED for inner in op.regions[0].walk()}
     rewrite(block, probe)
 
 
 def _describe(op: Op) -> str:
-    inner = op.regions[0].ops if op.kind is KERNEL else [op]
+    inner = [each for each in op.regions[0].walk() if not each.regions] if op.kind in FUSED else [op]
     nodes = ", ".join(dict.fromkeys(f"'{each.node}'" for each in inner if each.node))
-    what = f"the kernel of {' '.join(each.kind.name for each in inner)}" if op.kind is KERNEL else op.kind.name
-    return f"node {nodes} ({what})" if nodes else what if op.kind is KERNEL else f"`{print_op(op)}`"
+    what = f"the kernel of {' '.join(each.kind.name for each in inner)}" if op.kind in FUSED else op.kind.name
+    if nodes:
+        return f"node {nodes} ({what})"
+    return what if op.kind in FUSED else f"`{print_op(op)}`"
 
 
 def difference(got: Array, expected: Array, tolerance: float | None) -> str | None:

@@ -26,6 +26,6 @@ def execute(arguments: argparse.Namespace) -> None:
     with progress("Compiling") as report:
         job = Job(arguments, arguments.run)
         pipeline = Pipeline(job.options, target, report)
-        warnings = write_library(arguments.file, job.module, job.initializer, job.variables, pipeline, job.source.graph)
+        warnings = write_library(arguments.file, *job.modules, job.variables, pipeline, job.source.graph)
     for warning in warnings:
         say(f"warning: {warning}")

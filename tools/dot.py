@@ -58,12 +58,13 @@ class _Drawing:
             yield f"{self._boxes[param]} [{_label(next(inputs, ''), print_type(param.type))}, {_ENDPOINT}]"
         for op in block.ops:
             yield from self.op(op)
-        for result in () if parent else block.results:
-            box = self.name("output")
-            self.connect([result], box)
-            yield f"{box} [{_label(next(outputs, 'return'))}, {_ENDPOINT}]"
         if parent:
             self.connect(block.results, parent, " [color=gray]")
+        else:
+            for result in block.results:
+                box = self.name("output")
+                self.connect([result], box)
+                yield f"{box} [{_label(next(outputs, 'return'))}, {_ENDPOINT}]"
         yield "}"
 
     def op(self, op: Op) -> Iterator[str]:

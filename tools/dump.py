@@ -19,10 +19,10 @@ from tflower.runtime.errors import InternalError, InvalidArgumentError
 from tflower.runtime.files import write_atomically
 from tflower.tools.arguments import add_model_arguments, add_target_arguments
 from tflower.tools.dot import to_dot
+from tflower.tools.history import History
 from tflower.tools.job import Job
 from tflower.tools.layout import lay_out
 from tflower.tools.page import to_page
-from tflower.tools.snapshots import History
 from tflower.tools.terminal import progress, show_code
 
 _IR_STAGES = ("graph", "optimized", "core", "fused")
@@ -118,7 +118,7 @@ def _stages(job: Job, pipeline: Pipeline, last: str, passes: str | None) -> Iter
     for name in _IR_STAGES[: _IR_STAGES.index(last) + 1]:
         yield name, (module := steps[name](module))
     table = pipeline.passes(Specialization(frozen=job.variables) if passes else None)
-    for name in passes.replace(",", " ").split() if passes else ():
+    for name in (passes or "").replace(",", " ").split():
         if name not in table:
             raise InvalidArgumentError(f"There is no pass '{name}'; there are {', '.join(table)}")
         if name not in _ON_EITHER_DIALECT and not is_lowered(module):

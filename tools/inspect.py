@@ -15,8 +15,8 @@ from tflower.compiler.graph import Tensor
 from tflower.compiler.graph.signatures import find_op
 from tflower.compiler.graph.translate import feed_shape
 from tflower.compiler.ir.literals import spell_shape
-from tflower.compiler.ir.nodes import CONSTANT, Module, Value
-from tflower.model import tokens_of
+from tflower.compiler.ir.nodes import CONSTANT, Value
+from tflower.modules import Modules
 from tflower.runtime import dtypes
 from tflower.runtime.errors import OpError
 from tflower.tools.arguments import add_model_arguments
@@ -38,18 +38,19 @@ def execute(arguments: argparse.Namespace) -> None:
         stored = read_model(arguments.model)
         arguments.signature = None if stored.signature else next(iter(stored.signatures), None)
     job = Job(arguments)
-    facts = _of_text(job.module) if job.source.stored is None else _of_graph(job, job.source.stored)
-    facts["next"] = None if facts["problem"] else _next_command(arguments, facts, tokens_of(job.module))
+    facts = _of_text(job.modules) if job.source.stored is None else _of_graph(job, job.source.stored)
+    facts["next"] = None if facts["problem"] else _next_command(arguments, facts, job.modules.tokens())
     if arguments.json:
         print(json.dumps(facts, indent=2))
     else:
         _show(facts)
 
 
-def _of_text(module: Module) -> Facts:
+def _of_text(modules: Modules) -> Facts:
     def ports(names: Sequence[str], values: Sequence[Value]) -> list[Facts]:
         return [{"name": n, "dtype": v.dtype.name, "shape": v.type.erased().shape} for n, v in zip(names, values)]
 
+    module = modules.main
     entry, constants = module.entry, (op.result for op in module.walk() if op.kind is CONSTANT)
     return {
         "format": "text",
@@ -61,7 +62,7 @@ def _of_text(module: Module) -> Facts:
         "outputs": ports(entry.outputs, entry.body.results),
         "parameters": _parameters((value.dtype.as_datatype_enum, value.shape) for value in constants),
         "ops": dict(Counter(op.kind.name for op in module.walk()).most_common()),
-        "py_funcs": tokens_of(module),
+        "py_funcs": modules.tokens(),
         "unsupported": {},
         "problem": None,
     }
@@ -75,9 +76,9 @@ def _of_graph(job: Job, stored: StoredModel) -> Facts:
     weights = [(tensor.dtype, decode_shape(tensor.tensor_shape).dims) for tensor in constants]
     variables = (node.attr for node in nodes if node.op in VARIABLE_OPS)
     weights += [(attrs["dtype"].type, decode_shape(attrs["shape"].shape).dims) for attrs in variables]
-    shapes = [feed_shape(tensor) for tensor in source.feeds]
+    shapes: list[Any] = [feed_shape(tensor) for tensor in source.feeds]
     try:
-        shapes, problem = [param.type.shape for param in job.module.entry.body.params], None  # type: ignore[misc]
+        shapes, problem = [param.type.shape for param in job.modules.main.entry.body.params], None
     except OpError as error:
         problem = str(error)
     return {

@@ -10,10 +10,11 @@ import numpy as np
 
 from tflower.compiler.codegen.program import ports_of
 from tflower.compiler.graph.endpoints import find_tensor
+from tflower.compiler.graph.shapes import are_compatible
 from tflower.compiler.ir.nodes import Module, Type
 from tflower.compiler.ir.printer import print_type
 from tflower.executable import Executable, State
-from tflower.model import tokens_of
+from tflower.modules import Modules
 from tflower.passes.lower import NeedsInputs, lower
 from tflower.pipeline import Observer, Specialization
 from tflower.runtime import callbacks, dtypes
@@ -88,28 +89,24 @@ class Job:
         return as_feeds(values, ports)
 
     @cached_property
-    def initializer(self) -> Module | None:
-        return self.source.initializer()
+    def modules(self) -> Modules:
+        return Modules(self.module, self.source.initializer())
 
     @cached_property
     def variables(self) -> dict[str, Array]:
-        return self.source.variables(self._modules)
-
-    @property
-    def _modules(self) -> list[Module]:
-        return [self.module, self.initializer] if self.initializer else [self.module]
+        return self.source.variables(self.modules)
 
     @cached_property
     def py_funcs(self) -> dict[str, Callable[..., Any]]:
         functions = {token: import_function(target) for token, target in self._bindings.items()}
-        callbacks.require_bound(functions, tokens_of(*self._modules))
+        callbacks.require_bound(functions, self.modules.tokens())
         return functions
 
     @cached_property
     def specialization(self) -> Specialization:
         """An input that decides the form of the code, such as an axis, is fixed at its value."""
         fixed: dict[int, Array] = {}
-        while len(self.values) == len(self.source.inputs) > 0:
+        while self.values and len(self.values) == len(self.source.inputs):
             try:
                 lower(self.module, None, fixed)
                 break
@@ -122,8 +119,7 @@ class Job:
     def new_state(self, **more_py_funcs: Callable[..., Any]) -> State:
         """As it is when the model has just been loaded."""
         state = State({**self.py_funcs, **more_py_funcs}, self.variables)
-        if self.initializer:
-            Executable(self.initializer, state, self.options)()
+        self.modules.initialize(state, self.options)
         return state
 
     def executable(self, observe: Observer | None = None, profile: bool = False) -> Executable:
@@ -133,11 +129,11 @@ class Job:
 
 
 def _refined(name: str, type: Type, shape: StatedShape | None) -> Type:
-    if shape is None or type.shape is None:
-        return Type(type.dtype, type.shape if shape is None else shape)
-    if len(shape) != len(type.shape) or any(
-        None not in sizes and len(set(sizes)) > 1 for sizes in zip(shape, type.shape)
-    ):
+    if shape is None:
+        return type
+    if type.shape is None:
+        return Type(type.dtype, shape)
+    if not are_compatible(shape, type.shape):
         stated = print_type(Type(type.dtype, shape))
         raise InvalidArgumentError(f"--shape says that '{name}' is {stated}, but the model says {print_type(type)}")
     return Type(type.dtype, tuple(own if size is None else size for size, own in zip(shape, type.shape)))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from importlib import resources
 
+from tflower.tools.history import Snapshot
 from tflower.tools.layout import Box
-from tflower.tools.snapshots import Snapshot
 from tflower.tools.terminal import SYNTAX
 
 

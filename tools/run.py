@@ -32,8 +32,9 @@ def execute(arguments: argparse.Namespace) -> None:
         results = Checker(job, arguments.tolerance, report).run() if arguments.check else job.executable(report)(*feeds)
     if arguments.file:
         write_results(arguments.file, dict(zip(names, results)))
-    for name, array in () if arguments.file else zip(names, results):
-        print(f"{printable(name)}: {type_of(array)}")
-        print(np.array2string(array, threshold=_MOST_SHOWN, max_line_width=120, separator=", "))
+    else:
+        for name, array in zip(names, results):
+            print(f"{printable(name)}: {type_of(array)}")
+            print(np.array2string(array, threshold=_MOST_SHOWN, max_line_width=120, separator=", "))
     if arguments.check:
         say("native code agrees with the interpreter")

@@ -54,8 +54,11 @@ def show_code(parts: Iterable[str], when: str) -> None:
         is_diff, text = part.startswith("@@"), Text()
         for line in part.splitlines(keepends=True):
             start = len(text)
-            text.append(line, _DIFF_STYLES.get(line[0]) if is_diff else None)
-            for match in () if is_diff else syntax.finditer(line):
+            if is_diff:
+                text.append(line, _DIFF_STYLES.get(line[0]))
+                continue
+            text.append(line)
+            for match in syntax.finditer(line):
                 text.stylize(_STYLES.get(match.lastgroup or "", "bold"), start + match.start(), start + match.end())
         console.print(text, end="", soft_wrap=True)
 

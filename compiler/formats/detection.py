@@ -80,7 +80,7 @@ def parse_model_file_sparingly(path: str) -> tuple[Any, dict[str, Array]]:
 
 
 def _parse(data: bytes, path: str) -> Any:
-    if not data.strip():
+    if not data or data.isspace():
         raise InvalidArgumentError(f"'{path}' is empty; expected {_EXPECTED}")
     text = decode_text(data)
     if text is None and (message := _parse_binary(data)) is not None:
@@ -102,10 +102,7 @@ def _parse(data: bytes, path: str) -> Any:
 
 def _parse_binary(data: bytes) -> Any:
     # The wire format names no types and one message often parses as another, so the result has to make sense too.
-    graph_def = _try_parse(protos.GraphDef, data)
-    if graph_def is not None and _holds_graph(graph_def):
-        return graph_def
-    for message_class in (protos.SavedModel, protos.MetaGraphDef):
+    for message_class in (protos.GraphDef, protos.SavedModel, protos.MetaGraphDef):
         message = _try_parse(message_class, data)
         if message is not None and _holds_graph(message):
             return message
@@ -163,7 +160,8 @@ def _outer_fields(data: bytes) -> tuple[list[tuple[int, int]], bool]:
             if wire_type not in (0, 2) or number == 0:  # Models have only numbers and counted bytes at the top.
                 return fields, False
             size = cursor.varint()
-            cursor.position += size if wire_type == 2 else 0
+            if wire_type == 2:
+                cursor.position += size
     except DataLossError:
         return fields, False
     return fields, cursor.remaining == 0

@@ -41,7 +41,7 @@ def _enter_node(file: io.BufferedReader, size: int) -> int | None:
     except DataLossError:
         length = size
     is_whole = start + head.position + length <= size and head.data[1 : head.position] == encode_varint(length)
-    file.seek(start + head.position * is_whole)
+    file.seek(start + head.position if is_whole else start)
     return length if is_whole else None
 
 

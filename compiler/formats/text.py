@@ -4,6 +4,8 @@ import codecs
 import re
 from typing import Any
 
+from google.protobuf import empty_pb2
+
 from tflower.runtime import protos
 from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError
 
@@ -46,7 +48,7 @@ class _LenientPool:
         try:
             return protos.POOL.FindMessageTypeByName(name)
         except KeyError:
-            return protos.POOL.FindMessageTypeByName("tensorflow.SavedObjectGraph")  # It has no fields.
+            return empty_pb2.Empty.DESCRIPTOR
 
 
 def parse_text_proto(text: str, message: Any, path: str) -> Any:

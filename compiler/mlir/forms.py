@@ -6,14 +6,7 @@ from typing import Any
 import numpy as np
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.nodes import (
-    CONSTANT,
-    Dim,
-    Kind,
-    Op,
-    Type,
-    Value,
-)
+from tflower.compiler.ir.nodes import CONSTANT, Dim, Kind, Op, Type, Value
 from tflower.compiler.mlir.windows import CONVOLUTION, REDUCE_WINDOW
 from tflower.compiler.mlir.writer import (
     Tensor,

@@ -4,18 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.nodes import (
-    CALL,
-    ENTRY,
-    IF,
-    WHILE,
-    Block,
-    Function,
-    Module,
-    Op,
-    Type,
-    Value,
-)
+from tflower.compiler.ir.nodes import CALL, ENTRY, IF, WHILE, Block, Function, Module, Op, Type, Value
 from tflower.compiler.mlir.forms import FORMS, form
 from tflower.compiler.mlir.writer import (
     Tensor,
@@ -69,7 +58,9 @@ def _lack_of_form(op: Op) -> str | None:
 
 
 def _lack_of_type(value: Value) -> str | None:
-    return f"of type {value.dtype.name}" if value.dtype.kind == "O" else "of unknown rank" if value.is_box else None
+    if value.dtype.kind == "O":
+        return f"of type {value.dtype.name}"
+    return "of unknown rank" if value.is_box else None
 
 
 def write_module(module: Module, elide: bool) -> str:

@@ -9,7 +9,7 @@ from typing import Any, cast
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.builder import current
-from tflower.compiler.ir.nodes import Kind, Op, Shape, Type, Value
+from tflower.compiler.ir.nodes import Dim, Kind, Op, Shape, Type, Value
 
 CONVOLUTION = Kind("convolution")
 """[batch, extents..., channels] with [sizes..., inputs, outputs], and `{strides, dilations, padding, groups}`."""
@@ -89,28 +89,25 @@ class _Windows:
 def _unpadded(x: Value, axes: range, neutral: Any) -> tuple[Value, tuple[tuple[int, int], ...]]:
     pad = x.defined_by(p.PAD)
     if pad and core.uniform_value(pad.operands[1]) == neutral and set(pad.attrs["steps"]) == {1}:
-        sides = [
-            (0, 0)
-            if start == 0 and old == new
-            else (start, new - old - start)
-            if _are_numbers(start, old, new)
-            else None
-            for start, old, new in zip(pad.indices, pad.operand.shape, x.shape)
-        ]
+        sides = list(map(_sides, pad.indices, pad.operand.shape, x.shape))
         if all(side == (0, 0) or (side and axis in axes and min(side) >= 0) for axis, side in enumerate(sides)):
             return pad.operand, cast(tuple[tuple[int, int], ...], tuple(sides[axis] for axis in axes))
     return x, ((0, 0),) * len(axes)
 
 
-def _are_numbers(*dims: object) -> bool:
-    return all(isinstance(dim, int) for dim in dims)
+def _sides(start: Dim, old: Dim, new: Dim) -> tuple[int, int] | None:
+    """The padding before and after an axis, if it is known."""
+    if isinstance(start, int) and isinstance(old, int) and isinstance(new, int):
+        return start, new - old - start
+    return (0, 0) if start == 0 and old == new else None
 
 
 def match_windows(op: Op) -> Value | None:
     if op.kind is p.DOT and not op.attrs.get("packed"):
-        found = (
-            _convolution(op) if op.operand.defined_by(p.WINDOW) else _grouped(op) if op.attrs["batch"] else _by_taps(op)
-        )
+        if op.operand.defined_by(p.WINDOW):
+            found = _convolution(op)
+        else:
+            found = _grouped(op) if op.attrs["batch"] else _by_taps(op)
     elif op.kind is p.REDUCE and not op.attrs.get("block"):
         found = _depthwise(op) if op.operand.defined_by(p.MULTIPLY) else _pooling(op)
     else:
@@ -178,7 +175,9 @@ def _depthwise(op: Op) -> Value | None:
 def _pooling(op: Op) -> Value | None:
     combiner = op.attrs["combiner"]
     windows = _Windows.behind(op.operand, p.identity(combiner, op.result.dtype))
-    if not windows or not windows.is_reduced_by(op.attrs["axes"]) or not _are_numbers(*windows.sizes):
+    if not windows or not windows.is_reduced_by(op.attrs["axes"]):
+        return None
+    if any(isinstance(size, Value) for size in windows.sizes):
         return None
     before, after = windows.leading, windows.trailing
     return windows.emit(REDUCE_WINDOW, [windows.x], before, after, combiner=combiner, sizes=windows.sizes)

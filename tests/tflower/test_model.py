@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scripts import finish, start
 
 import tflower
 import tflower.v1 as tf
@@ -115,6 +116,7 @@ class TestBadInput:
             ({"index": [0, 1, 2]}, errors.NotFoundError, "Did you mean 'indices'", None),
             ({"values:0": [1, 2, 3]}, errors.InvalidArgumentError, "fed twice", None),
             ({"values": [1.5, 2, 3]}, errors.InvalidArgumentError, "takes int32, but was fed float64", None),
+            ({"values": [1, None, 3]}, errors.InvalidArgumentError, "fed Python objects", None),
             ({"values": [1 << 40, 2, 3]}, errors.InvalidArgumentError, "cannot hold", None),
             ({"values": [[1], [2, 3]]}, errors.InvalidArgumentError, "takes int32", None),
             ({"values": np.int32([1, 2])}, errors.InvalidArgumentError, r"takes shape \[3\], but was fed \[2\]", None),
@@ -247,6 +249,16 @@ class TestPickling:
         copy = pickle.loads(pickled)
         gc.collect()
         assert copy(["one"]).tolist() == [1]
+
+    def test_assets_outlast_a_forked_child_that_drops_the_model(self, vocabulary):
+        program = """
+            import gc, pickle
+
+            copies = [pickle.loads(pickle.dumps(tflower.load(sys.argv[1])))]
+            in_children(lambda _: (copies.clear(), gc.collect()), [0])
+            print(copies[0](["one"]))
+        """
+        assert finish(start(program, vocabulary)) == "[1]\n"
 
     def test_a_restored_table_comes_along(self):
         copy = pickle.loads(pickle.dumps(tflower.load(SAMPLES / "saved_model_2")))

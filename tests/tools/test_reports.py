@@ -4,6 +4,7 @@ import json
 import shlex
 from pathlib import Path
 
+import pytest
 from google.protobuf import text_format
 
 from tflower.runtime import protos
@@ -41,6 +42,16 @@ def test_inspect_lists_signatures_where_none_is_the_default(tflower):
     assert "y (shown below)  in      out\n  z  " in text
     assert "the tensor y:0" in text
     assert "--signature y" in text
+
+
+@pytest.mark.parametrize(("init_op", "words"), [("stray", "It cannot run as it is"), ("z", "--py-func pyfunc_0=")])
+def test_inspect_knows_what_the_init_op_needs(tflower, init_op, words):
+    graph = text_format.Parse(Path("net.pbtxt").read_text(), protos.GraphDef())
+    for node in graph.node:
+        node.input[:] = ["w" if node.name in ("py", "stray") else name for name in node.input]
+    meta = {"graph_def": graph, "collection_def": {"saved_model_main_op": {"node_list": {"value": [init_op]}}}}
+    Path("saved_model.pb").write_bytes(protos.SavedModel(meta_graphs=[meta]).SerializeToString())
+    assert words in tflower("inspect . --output y").out
 
 
 def test_inspect_shows_names_as_text(tflower):

@@ -42,6 +42,12 @@ def test_strings_and_awkward_names(tflower):
     assert np.load("out.npz")["file"].tolist() == [b"a", "é".encode()]
 
 
+def test_zero_bytes_that_numpy_would_drop_are_warned_of(tflower):
+    Path("same.tfl").write_text('func @f(%s: string[]) -> ("t") {\n return %s\n}')
+    assert "'t' ends in zero bytes" in tflower("run same.tfl -o out.npy --input", r's="a\u0000"').err
+    assert tflower("run same.tfl -o out.npy --input", r's="\u0000a"').err == ""
+
+
 def test_a_condition_written_by_hand_may_be_any_number(tflower):
     Path("if.tfl").write_text(
         "func @f(%x: f32[], %y: f32[]) {\n %z = if %x { yield %x } else { yield %y }\n return %z\n}"
