@@ -105,7 +105,8 @@ _TERMS: dict[str, tuple[Callable[..., Tensor] | None, ...]] = {
 }
 # The derivatives by `y` of the ops that compute a gradient from a function's result `y`.
 _CURVATURES: dict[str, Slope] = {
-    "ReciprocalGrad InvGrad": lambda y, dy: -2 * y * dy,
+    "ReciprocalGrad": lambda y, dy: -2 * y * dy,
+    "InvGrad": lambda y, dy: -2 * y * dy,
     "SqrtGrad": lambda y, dy: -0.5 * dy / (y * y),
     "RsqrtGrad": lambda y, dy: -1.5 * y * y * dy,
     "SigmoidGrad": lambda y, dy: (1 - 2 * y) * dy,
@@ -127,10 +128,10 @@ def _from_conjugate_result(op: Operation, grad: Tensor) -> Tensor:
     return ops[f"{op.type}Grad"](conjugate(op.outputs[0]), grad)
 
 
-@gradient("ReciprocalGrad InvGrad SqrtGrad RsqrtGrad SigmoidGrad TanhGrad")
+@gradient(" ".join(_CURVATURES))
 def _second_derivative(op: Operation, grad: Tensor) -> Gradients:
     y, dy = op.inputs
-    curvature = next(formula for names, formula in _CURVATURES.items() if op.type in names.split())
+    curvature = _CURVATURES[op.type]
     if op.type in ("SigmoidGrad", "TanhGrad"):
         by_y = grad * conjugate(curvature(y, dy))
     else:  # These conjugate `y`.

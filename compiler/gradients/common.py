@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.graph import Tensor, constant, raw
+from tflower.compiler.graph import Operation, Tensor, constant, raw
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
@@ -23,6 +23,16 @@ class _TensorOps:
 
 
 ops = _TensorOps()
+
+
+def attributes(op: Operation, names: str) -> dict[str, Any]:
+    """Those of these attributes that `op` has, to hand on to its gradient op."""
+    return {name: op.attrs[name] for name in names.split() if op.attrs.get(name, ()) != ()}
+
+
+def only_first(op: Operation, grad: Tensor) -> Gradients:
+    """`grad` for the first input, and none for the others."""
+    return [grad, *[None] * (len(op.inputs) - 1)]
 
 
 def is_differentiable(x: Tensor) -> bool:
@@ -68,6 +78,10 @@ def conjugate(x: Tensor) -> Tensor:
 def where(condition: Tensor, x: Tensor) -> Tensor:
     """`x` where the condition holds, and zero elsewhere."""
     return ops.SelectV2(condition, x, scalar(0, x))
+
+
+def total(x: Tensor) -> Tensor:
+    return ops.Sum(ops.Reshape(x, [-1]), 0)
 
 
 def _is_never_stretched(x: Tensor, other: Tensor) -> bool:

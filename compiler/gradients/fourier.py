@@ -16,7 +16,7 @@ def _count(sizes: Tensor, dtype: DType) -> Tensor:
     return cast(ops.Prod(sizes, 0), dtype)
 
 
-def _resized(x: Tensor, shape: Tensor) -> Tensor:
+def _padded(x: Tensor, shape: Tensor) -> Tensor:
     """`x` with zeros added at the end of each axis."""
     extra = shape - shape_of(x)
     return ops.Pad(x, ops.Pack([ops.ZerosLike(extra), extra], axis=1))
@@ -44,11 +44,11 @@ def _multiplicity(length: Tensor, like: Tensor) -> Tensor:
 def _real_forward(op: Operation, grad: Tensor) -> Gradients:
     x, lengths = op.inputs
     signal = ops[f"I{op.type}"](grad / _multiplicity(lengths[-1], grad), lengths, Treal=x.dtype)
-    return [_resized(signal * _count(lengths, x.dtype), shape_of(x)), None]
+    return [_padded(signal * _count(lengths, x.dtype), shape_of(x)), None]
 
 
 @gradient("IRFFT IRFFT2D IRFFT3D")
 def _real_inverse(op: Operation, grad: Tensor) -> Gradients:
     x, lengths = op.inputs
     spectrum = ops[op.type[1:]](grad / _count(lengths, grad.dtype), lengths, Tcomplex=x.dtype)
-    return [_resized(spectrum * _multiplicity(lengths[-1], spectrum), shape_of(x)), None]
+    return [_padded(spectrum * _multiplicity(lengths[-1], spectrum), shape_of(x)), None]

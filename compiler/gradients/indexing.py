@@ -3,8 +3,7 @@
 from typing import Any
 from weakref import WeakSet
 
-from tflower.compiler.gradients.common import Gradients, cast, ops, scalar, shape_of
-from tflower.compiler.gradients.movement import only_first
+from tflower.compiler.gradients.common import Gradients, cast, only_first, ops, scalar, shape_of
 from tflower.compiler.gradients.registry import gradient
 from tflower.compiler.graph import Operation, Tensor, build, constant_value
 from tflower.runtime import dtypes
@@ -47,12 +46,9 @@ def _gather(op: Operation, grad: Tensor) -> Gradients:
     # With the indexed axis next to the batch, the two number the rows of a matrix.
     rows = ops.Transpose(ops.Reshape(grad, [batches, outer, count, inner]), [0, 2, 1, 3])
     offsets = ops.ExpandDims(ops.Range(0, batches, 1) * size, 1)
-    sums = ops.UnsortedSegmentSum(
-        rows, ops.Reshape(cast(indices, dtypes.int32), [batches, count]) + offsets, batches * size
-    )
-    return only_first(
-        op, ops.Reshape(ops.Transpose(ops.Reshape(sums, [batches, size, outer, inner]), [0, 2, 1, 3]), shape)
-    )
+    places = ops.Reshape(cast(indices, dtypes.int32), [batches, count]) + offsets
+    sums = ops.Reshape(ops.UnsortedSegmentSum(rows, places, batches * size), [batches, size, outer, inner])
+    return only_first(op, ops.Reshape(ops.Transpose(sums, [0, 2, 1, 3]), shape))
 
 
 def _policy(op: Operation) -> dict[str, Any]:
@@ -89,10 +85,8 @@ def _ones_where_equal(x: Tensor, y: Tensor) -> Tensor:
 def _tensor_scatter_extreme(op: Operation, grad: Tensor) -> Gradients:
     """Here and below, the elements that tie for an extreme share its gradient."""
     (x, indices, updates), result = op.inputs, op.outputs[0]
-    of_x, of_updates = (
-        _ones_where_equal(x, result),
-        _ones_where_equal(updates, ops.GatherNd(result, indices, **_policy(op))),
-    )
+    of_x = _ones_where_equal(x, result)
+    of_updates = _ones_where_equal(updates, ops.GatherNd(result, indices, **_policy(op)))
     share = grad / ops.TensorScatterAdd(of_x, indices, of_updates, **_policy(op))
     return [of_x * share, None, of_updates * ops.GatherNd(share, indices, **_policy(op))]
 

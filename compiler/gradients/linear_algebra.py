@@ -148,9 +148,8 @@ def _svd(op: Operation, by_values: Tensor | None, by_u: Tensor | None, by_v: Ten
     values, u, v = op.outputs if op.attrs["compute_uv"] else raw.Svd(op.inputs[0])
     count = shape_of(values)[-1]
     u, v = u[..., :count], v[..., :count]
-    found = matmul(
-        u * _as_row(ops.ZerosLike(values) if by_values is None else _real_part(by_values)), v, adjoint_y=True
-    )
+    by_values = ops.ZerosLike(values) if by_values is None else _real_part(by_values)
+    found = matmul(u * _as_row(by_values), v, adjoint_y=True)
     gaps, inverses = _inverse_gaps(values * values), _as_row(ops.DivNoNan(scalar(1, values), values))
 
     def through_vectors(own: Tensor, other: Tensor, grad: Tensor) -> Tensor:

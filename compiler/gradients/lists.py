@@ -4,7 +4,7 @@ A TensorArray's gradient is a second array, which sums what is written to it; th
 the ops. The gradient of a list is a list, in which an element that was never written stands for zeros.
 """
 
-from tflower.compiler.gradients.common import Gradients, is_differentiable, shape_of
+from tflower.compiler.gradients.common import Gradients, is_differentiable, only_first, ops, shape_of
 from tflower.compiler.gradients.registry import CONTEXT, gradient, no_gradient
 from tflower.compiler.graph import Operation, Tensor, raw
 
@@ -27,36 +27,33 @@ def _row_shape(x: Tensor) -> tuple[int | None, ...] | None:
 @gradient("TensorArrayReadV3")
 def _read(op: Operation, grad: Tensor) -> Gradients:
     handle, flow = _gradient_array(op, op.inputs[2])
-    return [None, None, raw.TensorArrayWriteV3(handle, op.inputs[1], grad, flow)]
+    return [None, None, ops.TensorArrayWriteV3(handle, op.inputs[1], grad, flow)]
 
 
 @gradient("TensorArrayWriteV3")
 def _write(op: Operation, flow: Tensor) -> Gradients:
     handle, _ = _gradient_array(op, op.outputs[0])
-    return [None, None, raw.TensorArrayReadV3(handle, op.inputs[1], flow, dtype=op.inputs[2].dtype), flow]
+    return [None, None, ops.TensorArrayReadV3(handle, op.inputs[1], flow, dtype=op.inputs[2].dtype), flow]
 
 
 @gradient("TensorArrayGatherV3")
 def _gather_array(op: Operation, grad: Tensor) -> Gradients:
     handle, flow = _gradient_array(op, op.inputs[2])
-    return [None, None, raw.TensorArrayScatterV3(handle, op.inputs[1], grad, flow)]
+    return [None, None, ops.TensorArrayScatterV3(handle, op.inputs[1], grad, flow)]
 
 
 @gradient("TensorArrayScatterV3")
 def _scatter_array(op: Operation, flow: Tensor) -> Gradients:
-    (handle, _), (_, indices, x, _) = _gradient_array(op, op.outputs[0]), op.inputs
-    return [
-        None,
-        None,
-        raw.TensorArrayGatherV3(handle, indices, flow, dtype=x.dtype, element_shape=_row_shape(x)),
-        flow,
-    ]
+    handle, _ = _gradient_array(op, op.outputs[0])
+    indices, x = op.inputs[1:3]
+    rows = ops.TensorArrayGatherV3(handle, indices, flow, dtype=x.dtype, element_shape=_row_shape(x))
+    return [None, None, rows, flow]
 
 
 @gradient("TensorArrayConcatV3")
 def _concat_array(op: Operation, grad: Tensor, _: Tensor) -> Gradients:
     handle, flow = _gradient_array(op, op.inputs[1])
-    return [None, raw.TensorArraySplitV3(handle, grad, op.outputs[1], flow)]
+    return [None, ops.TensorArraySplitV3(handle, grad, op.outputs[1], flow)]
 
 
 @gradient("TensorArraySplitV3")
@@ -65,18 +62,13 @@ def _split_array(op: Operation, flow: Tensor) -> Gradients:
     return [None, raw.TensorArrayConcatV3(handle, flow, dtype=op.inputs[1].dtype).value, None, flow]
 
 
-def _first(op: Operation, grad: Tensor) -> Gradients:
-    return [grad, *[None] * (len(op.inputs) - 1)]
-
-
 def _shape_for(element: Tensor) -> Tensor | int:
     """What makes the zeros for a missing gradient. A list within a list has none."""
     return _ANY_SHAPE if element.dtype.kind == "O" else shape_of(element)
 
 
 def _as_long_as(grads: Tensor, original: Tensor) -> Tensor:
-    resized: Tensor = raw.TensorListResize(grads, raw.TensorListLength(original))
-    return resized
+    return ops.TensorListResize(grads, ops.TensorListLength(original))
 
 
 @gradient("TensorListPushBack")
@@ -89,31 +81,31 @@ def _push(op: Operation, grads: Tensor) -> Gradients:
 
 @gradient("TensorListPopBack")
 def _pop(op: Operation, grads: Tensor, grad: Tensor | None) -> Gradients:
-    return [_as_long_as(grads, op.inputs[0]) if grad is None else raw.TensorListPushBack(grads, grad), None]
+    return [_as_long_as(grads, op.inputs[0]) if grad is None else ops.TensorListPushBack(grads, grad), None]
 
 
 @gradient("TensorListStack")
 def _stack(op: Operation, grad: Tensor) -> Gradients:
-    return [raw.TensorListFromTensor(grad, _ANY_SHAPE), None]
+    return [ops.TensorListFromTensor(grad, _ANY_SHAPE), None]
 
 
 @gradient("TensorListFromTensor")
 def _unstack(op: Operation, grads: Tensor) -> Gradients:
     x = op.inputs[0]
-    return [raw.Reshape(raw.TensorListStack(grads, shape_of(x)[1:], element_dtype=x.dtype), shape_of(x)), None]
+    return [ops.Reshape(ops.TensorListStack(grads, shape_of(x)[1:], element_dtype=x.dtype), shape_of(x)), None]
 
 
 @gradient("TensorListGetItem")
 def _get(op: Operation, grad: Tensor) -> Gradients:
-    empty = raw.TensorListReserve(_ANY_SHAPE, raw.TensorListLength(op.inputs[0]), element_dtype=grad.dtype)
-    return _first(op, raw.TensorListSetItem(empty, op.inputs[1], grad))
+    empty = ops.TensorListReserve(_ANY_SHAPE, ops.TensorListLength(op.inputs[0]), element_dtype=grad.dtype)
+    return only_first(op, ops.TensorListSetItem(empty, op.inputs[1], grad))
 
 
 @gradient("TensorListSetItem")
 def _set(op: Operation, grads: Tensor) -> Gradients:
     original, index, item = op.inputs
-    grad = raw.TensorListGetItem(grads, index, _shape_for(item), element_dtype=item.dtype)
-    rest = raw.TensorListSetItem(grads, index, raw.ZerosLike(grad))
+    grad = ops.TensorListGetItem(grads, index, _shape_for(item), element_dtype=item.dtype)
+    rest = ops.TensorListSetItem(grads, index, ops.ZerosLike(grad))
     return [_as_long_as(rest, original) if op.attrs["resize_if_index_out_of_bounds"] else rest, None, grad]
 
 
@@ -125,37 +117,36 @@ def _resize(op: Operation, grads: Tensor) -> Gradients:
 @gradient("TensorListGather")
 def _gather(op: Operation, grad: Tensor) -> Gradients:
     indices, places = raw.Unique(op.inputs[1])
-    sums = raw.UnsortedSegmentSum(grad, places, raw.Size(indices))
-    return _first(op, raw.TensorListScatterV2(sums, indices, _ANY_SHAPE, raw.TensorListLength(op.inputs[0])))
+    sums = ops.UnsortedSegmentSum(grad, places, ops.Size(indices))
+    return only_first(op, ops.TensorListScatterV2(sums, indices, _ANY_SHAPE, ops.TensorListLength(op.inputs[0])))
 
 
 def _rows(grads: Tensor, x: Tensor, indices: Tensor) -> Tensor:
-    rows: Tensor = raw.TensorListGather(grads, indices, shape_of(x)[1:], element_dtype=x.dtype)
-    return rows
+    return ops.TensorListGather(grads, indices, shape_of(x)[1:], element_dtype=x.dtype)
 
 
 @gradient("TensorListScatter TensorListScatterV2")
 def _scatter(op: Operation, grads: Tensor) -> Gradients:
-    return _first(op, _rows(grads, *op.inputs[:2]))
+    return only_first(op, _rows(grads, *op.inputs[:2]))
 
 
 @gradient("TensorListScatterIntoExistingList")
 def _scatter_into(op: Operation, grads: Tensor) -> Gradients:
     original, x, indices = op.inputs
-    rest = raw.TensorListScatterIntoExistingList(grads, raw.ZerosLike(x), indices)
+    rest = ops.TensorListScatterIntoExistingList(grads, ops.ZerosLike(x), indices)
     return [_as_long_as(rest, original), _rows(grads, x, indices), None]
 
 
 @gradient("TensorListConcat TensorListConcatV2")
 def _concat(op: Operation, grad: Tensor, _: Tensor) -> Gradients:
-    return _first(op, raw.TensorListSplit(grad, _ANY_SHAPE, op.outputs[1]))
+    return only_first(op, ops.TensorListSplit(grad, _ANY_SHAPE, op.outputs[1]))
 
 
 @gradient("TensorListSplit")
 def _split(op: Operation, grads: Tensor) -> Gradients:
     x, _, lengths = op.inputs
-    shape = raw.ConcatV2([[-1], shape_of(x)[1:]], 0)
-    return _first(op, raw.TensorListConcatV2(grads, shape, lengths, element_dtype=x.dtype).tensor)
+    shape = ops.ConcatV2([[-1], shape_of(x)[1:]], 0)
+    return only_first(op, raw.TensorListConcatV2(grads, shape, lengths, element_dtype=x.dtype).tensor)
 
 
 @gradient("OptionalFromValue")
@@ -166,4 +157,4 @@ def _wrap(op: Operation, grad: Tensor) -> Gradients:
 
 @gradient("OptionalGetValue")
 def _unwrap(op: Operation, *grads: Tensor | None) -> Gradients:
-    return [raw.OptionalFromValue([raw.ZerosLike(y) if grad is None else grad for y, grad in zip(op.outputs, grads)])]
+    return [ops.OptionalFromValue([ops.ZerosLike(y) if grad is None else grad for y, grad in zip(op.outputs, grads)])]

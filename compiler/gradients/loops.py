@@ -54,7 +54,8 @@ class _BackwardBody(Backward):
         self.outputs = [self.capture(self.next[state]) for state in self.parameters]
         condition = FunctionGraph("iterations_remain", get_default_graph(), is_branch=True)
         with condition.as_default():
-            condition.outputs = [[condition.parameter(state.dtype) for state in self.parameters][-1] > 0]
+            *_, remaining = (condition.parameter(state.dtype) for state in self.parameters)
+            condition.outputs = [remaining > 0]
         return dict(zip(self.parameters, make_while(condition, self, self.start)))
 
 

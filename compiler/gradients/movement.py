@@ -1,19 +1,11 @@
 """Gradients of the ops that reshape, slice, join, reorder and pad: each moves the gradient back."""
 
-from tflower.compiler.gradients.common import Gradients, conjugate, ops, shape_of, unbroadcast
+from tflower.compiler.gradients.common import Gradients, cast, conjugate, only_first, ops, shape_of, total, unbroadcast
 from tflower.compiler.gradients.registry import gradient, no_gradient
 from tflower.compiler.graph import Operation, Tensor, build, raw
 from tflower.runtime import dtypes
 
 no_gradient("ZerosLike OnesLike Empty OneHot")
-
-
-def only_first(op: Operation, grad: Tensor) -> Gradients:
-    return [grad, *[None] * (len(op.inputs) - 1)]
-
-
-def _total(x: Tensor) -> Tensor:
-    return ops.Sum(ops.Reshape(x, [-1]), 0)
 
 
 @gradient("Reshape Squeeze ExpandDims")
@@ -23,7 +15,7 @@ def _reshape(op: Operation, grad: Tensor) -> Gradients:
 
 @gradient("Fill")
 def _fill(op: Operation, grad: Tensor) -> Gradients:
-    return [None, ops.Reshape(_total(grad), shape_of(op.inputs[1]))]
+    return [None, ops.Reshape(total(grad), shape_of(op.inputs[1]))]
 
 
 @gradient("BroadcastTo")
@@ -62,7 +54,7 @@ def _strided_slice_update(op: Operation, grad: Tensor) -> Gradients:
 
 
 def _split_like(grad: Tensor, parts: tuple[Tensor, ...], axis: Tensor) -> Gradients:
-    axis = axis if axis.dtype.base_dtype is dtypes.int32 else ops.Cast(axis, DstT=dtypes.int32)
+    axis = cast(axis, dtypes.int32)
     sizes = [shape_of(part)[axis] for part in parts]
     return list(raw.SplitV(grad, sizes, axis, num_split=len(parts)))
 
@@ -129,7 +121,7 @@ def _roll(op: Operation, grad: Tensor) -> Gradients:
 def _pad(op: Operation, grad: Tensor) -> Gradients:
     x, paddings, *fill = op.inputs
     inside = ops.Slice(grad, paddings[:, 0], shape_of(x, paddings.dtype))
-    return [inside, None, *(_total(grad) - _total(inside) for _ in fill)]
+    return [inside, None, *(total(grad) - total(inside) for _ in fill)]
 
 
 # Each of these is undone by another op, or by itself, that takes the same further inputs and attributes.

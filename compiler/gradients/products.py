@@ -1,6 +1,6 @@
 """Gradients of matrix products and Einsum."""
 
-from typing import Any
+from collections.abc import Callable
 
 from tflower.compiler.gradients.common import Gradients, cast, conjugate, ops, shape_of, unbroadcast
 from tflower.compiler.gradients.registry import gradient, wanted
@@ -8,7 +8,9 @@ from tflower.compiler.graph import Operation, Tensor
 from tflower.compiler.ops.einsum import ELLIPSIS, parse_equation
 
 
-def _product_rule(multiply: Any, a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, grad: Tensor) -> list[Tensor]:
+def _product_rule(
+    multiply: Callable[..., Tensor], a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, grad: Tensor
+) -> list[Tensor]:
     """`multiply(x, y, flip_x, flip_y)` is the product of two matrices, each flipped or not."""
     by_a = multiply(b, grad, flip_b, True) if flip_a else multiply(grad, b, False, not flip_b)
     by_b = multiply(grad, a, True, flip_a) if flip_b else multiply(a, grad, not flip_a, False)

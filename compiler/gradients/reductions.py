@@ -21,6 +21,12 @@ def _kept(op: Operation, reduced: Tensor) -> Tensor:
     return reduced
 
 
+def _reduced_axes(op: Operation) -> Tensor:
+    """As a vector, counted from the front."""
+    x, axes = op.inputs
+    return ops.FloorMod(cast(ops.Reshape(axes, [-1]), dtypes.int32), ops.Maximum(ops.Rank(x), 1))
+
+
 def _spread(op: Operation, grad: Tensor) -> Tensor:
     return ops.BroadcastTo(_kept(op, grad), shape_of(op.inputs[0]))
 
@@ -32,11 +38,8 @@ def _sum(op: Operation, grad: Tensor) -> Gradients:
 
 @gradient("Mean")
 def _mean(op: Operation, grad: Tensor) -> Gradients:
-    x, axes = op.inputs
-    sizes = ops.GatherV2(
-        shape_of(x, dtypes.int64), ops.FloorMod(axes, cast(ops.Maximum(ops.Rank(x), 1), axes.dtype)), 0
-    )
-    return [_spread(op, grad / cast(ops.Prod(ops.Reshape(sizes, [-1]), 0), grad.dtype)), None]
+    count = ops.Prod(ops.GatherV2(shape_of(op.inputs[0], dtypes.int64), _reduced_axes(op), 0), 0)
+    return [_spread(op, grad / cast(count, grad.dtype)), None]
 
 
 @gradient("Max Min")
@@ -50,10 +53,9 @@ def _extreme(op: Operation, grad: Tensor) -> Gradients:
 @gradient("Prod")
 def _product(op: Operation, grad: Tensor) -> Gradients:
     """The product of the other elements, as that of those before times that of those after: zeros do no harm."""
-    x, axes = op.inputs
+    x = op.inputs[0]
     rank = ops.Rank(x)
-    reduced = ops.FloorMod(cast(ops.Reshape(axes, [-1]), dtypes.int32), ops.Maximum(rank, 1))
-    is_reduced = ops.Any(ops.Equal(ops.ExpandDims(ops.Range(0, rank, 1), 1), reduced), 1)
+    is_reduced = ops.Any(ops.Equal(ops.ExpandDims(ops.Range(0, rank, 1), 1), _reduced_axes(op)), 1)
     order = raw.TopKV2(cast(is_reduced, dtypes.int32), rank).indices
     moved = ops.Transpose(x, order)
     sizes = ops.Shape(x)

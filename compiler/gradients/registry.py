@@ -52,9 +52,13 @@ def wanted(op: Operation) -> tuple[bool, ...]:
     return context.wanted if context.op is op else (True,) * len(op.inputs)
 
 
-def _register(op_type: str, rule: Rule) -> None:
+def _checked(op_type: str) -> str:
     if not isinstance(op_type, str):
         raise TypeError("op_type must be a string")
+    return op_type
+
+
+def _register(op_type: str, rule: Rule) -> None:
     if op_type in RULES:
         raise KeyError(f"Registering two gradients with name '{op_type}'")
     RULES[op_type] = rule
@@ -81,9 +85,7 @@ class RegisterGradient:
     """A decorator that registers the gradient function of an op type, or a name for `gradient_override_map`."""
 
     def __init__(self, op_type: str) -> None:
-        if not isinstance(op_type, str):
-            raise TypeError("op_type must be a string")
-        self._op_type = op_type
+        self._op_type = _checked(op_type)
 
     def __call__(self, function: _Function) -> _Function:
         _register(self._op_type, Rule(function))
@@ -92,7 +94,7 @@ class RegisterGradient:
 
 def NoGradient(op_type: str) -> None:
     """Declare that no gradient flows through ops of this type."""
-    _register(op_type, Rule(None))
+    _register(_checked(op_type), Rule(None))
 
 
 def find_rule(op: Operation) -> Rule:

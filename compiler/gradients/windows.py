@@ -1,11 +1,8 @@
 """Gradients of convolution and pooling. Each gradient op is linear, so its own gradient is one of its family."""
 
-from typing import Any
-
-from tflower.compiler.gradients.activations import attributes
-from tflower.compiler.gradients.common import Gradients, shape_of
+from tflower.compiler.gradients.common import Gradients, attributes, ops, shape_of
 from tflower.compiler.gradients.registry import gradient
-from tflower.compiler.graph import Operation, Tensor, build, raw
+from tflower.compiler.graph import Operation, Tensor
 from tflower.runtime.dtypes import int64
 
 _CONVOLUTION = "strides padding explicit_paddings data_format dilations"
@@ -15,8 +12,8 @@ _POOL = "ksize strides padding explicit_paddings data_format"
 def _define_convolution(forward: str, suffix: str = "") -> None:
     by_input, by_filter = f"{forward}BackpropInput{suffix}", f"{forward}BackpropFilter{suffix}"
 
-    def relative(op_type: str, op: Operation, *inputs: Tensor) -> Any:
-        return build(op_type, *inputs, **attributes(op, _CONVOLUTION))
+    def relative(op_type: str, op: Operation, *inputs: Tensor) -> Tensor:
+        return ops[op_type](*inputs, **attributes(op, _CONVOLUTION))
 
     @gradient(forward)
     def convolution(op: Operation, grad: Tensor) -> Gradients:
@@ -39,66 +36,66 @@ _define_convolution("Conv3D", "V2")
 _define_convolution("DepthwiseConv2dNative")
 
 
-def _routing(op_type: str, op: Operation, x: Tensor, y: Tensor, grad: Tensor, *window: Tensor) -> Any:
+def _routing(op_type: str, op: Operation, x: Tensor, y: Tensor, grad: Tensor, *window: Tensor) -> Tensor:
     """The V2 ops have their window as further inputs."""
-    return build(op_type, x, y, grad, *window, **attributes(op, _POOL))
+    return ops[op_type](x, y, grad, *window, **attributes(op, _POOL))
 
 
 @gradient("MaxPool MaxPoolV2 MaxPool3D")
-def max_pool(op: Operation, grad: Tensor) -> Gradients:
+def _max_pool(op: Operation, grad: Tensor) -> Gradients:
     x, *window = op.inputs
     op_type = "MaxPoolGradV2" if window else f"{op.type}Grad"
     return [_routing(op_type, op, x, op.outputs[0], grad, *window), *[None] * len(window)]
 
 
 @gradient("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad")
-def max_pool_grad(op: Operation, grad: Tensor) -> Gradients:
+def _max_pool_grad(op: Operation, grad: Tensor) -> Gradients:
     x, y, _, *window = op.inputs
     op_type = op.type.replace("GradGrad", "Grad") if "GradGrad" in op.type else op.type.replace("Grad", "GradGrad")
-    return [raw.ZerosLike(x), raw.ZerosLike(y), _routing(op_type, op, x, y, grad, *window), *[None] * len(window)]
+    return [ops.ZerosLike(x), ops.ZerosLike(y), _routing(op_type, op, x, y, grad, *window), *[None] * len(window)]
 
 
 _ARGMAX = "ksize strides padding include_batch_in_index"
 
 
 @gradient("MaxPoolWithArgmax")
-def max_pool_with_argmax(op: Operation, grad: Tensor, _: Any) -> Any:
-    return raw.MaxPoolGradWithArgmax(op.inputs[0], grad, op.outputs[1], **attributes(op, _ARGMAX))
+def _max_pool_with_argmax(op: Operation, grad: Tensor, _: None) -> Tensor:
+    return ops.MaxPoolGradWithArgmax(op.inputs[0], grad, op.outputs[1], **attributes(op, _ARGMAX))
 
 
 @gradient("MaxPoolGradWithArgmax")
-def max_pool_grad_with_argmax(op: Operation, grad: Tensor) -> Gradients:
+def _max_pool_grad_with_argmax(op: Operation, grad: Tensor) -> Gradients:
     x, _, argmax = op.inputs
-    return [raw.ZerosLike(x), raw.MaxPoolGradGradWithArgmax(x, grad, argmax, **attributes(op, _ARGMAX)), None]
+    return [ops.ZerosLike(x), ops.MaxPoolGradGradWithArgmax(x, grad, argmax, **attributes(op, _ARGMAX)), None]
 
 
 @gradient("AvgPool AvgPool3D")
-def avg_pool(op: Operation, grad: Tensor) -> Any:
-    return build(f"{op.type}Grad", shape_of(op.inputs[0]), grad, **attributes(op, _POOL))
+def _avg_pool(op: Operation, grad: Tensor) -> Tensor:
+    return ops[f"{op.type}Grad"](shape_of(op.inputs[0]), grad, **attributes(op, _POOL))
 
 
 @gradient("AvgPoolGrad AvgPool3DGrad")
-def avg_pool_grad(op: Operation, grad: Tensor) -> Gradients:
-    return [None, build(op.type.removesuffix("Grad"), grad, **attributes(op, _POOL))]
+def _avg_pool_grad(op: Operation, grad: Tensor) -> Gradients:
+    return [None, ops[op.type.removesuffix("Grad")](grad, **attributes(op, _POOL))]
 
 
 @gradient("Dilation2D")
-def dilation(op: Operation, grad: Tensor) -> Gradients:
+def _dilation(op: Operation, grad: Tensor) -> Gradients:
     attrs = attributes(op, "strides rates padding")
-    return [build(f"Dilation2DBackprop{part}", *op.inputs, grad, **attrs) for part in ("Input", "Filter")]
+    return [ops[f"Dilation2DBackprop{part}"](*op.inputs, grad, **attrs) for part in ("Input", "Filter")]
 
 
 @gradient("ExtractImagePatches ExtractVolumePatches")
-def extract_patches(op: Operation, grad: Tensor) -> Any:
+def _extract_patches(op: Operation, grad: Tensor) -> Tensor:
     """The same op, on the elements' numbers, tells where each came from. Padding becomes -1, which is dropped."""
-    shape, size = shape_of(op.inputs[0]), raw.Size(op.inputs[0], out_type=int64)
-    numbers = raw.Reshape(raw.Range(1, size + 1, 1), shape)
-    origins = build(op.type, numbers, **attributes(op, "ksizes strides rates padding")) - 1
-    return raw.Reshape(raw.UnsortedSegmentSum(grad, origins, size), shape)
+    shape, size = shape_of(op.inputs[0]), ops.Size(op.inputs[0], out_type=int64)
+    numbers = ops.Reshape(ops.Range(1, size + 1, 1), shape)
+    origins = ops[op.type](numbers, **attributes(op, "ksizes strides rates padding")) - 1
+    return ops.Reshape(ops.UnsortedSegmentSum(grad, origins, size), shape)
 
 
 @gradient("FractionalMaxPool FractionalAvgPool")
-def fractional_pool(op: Operation, grad: Tensor, *_: Tensor) -> Gradients:
+def _fractional_pool(op: Operation, grad: Tensor, *_: Tensor) -> Gradients:
     (x,), (y, *edges) = op.inputs, op.outputs
     known = (x, y) if op.type == "FractionalMaxPool" else (shape_of(x, int64),)
-    return [build(f"{op.type}Grad", *known, grad, *edges, **attributes(op, "overlapping"))]
+    return [ops[f"{op.type}Grad"](*known, grad, *edges, **attributes(op, "overlapping"))]

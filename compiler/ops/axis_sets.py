@@ -74,7 +74,8 @@ def _axis_list(axes: Membership, dtype: DType) -> Value:
 def _both(a: core.Condition, b: core.Condition) -> core.Condition:
     if isinstance(a, Value) and isinstance(b, Value):
         return a & b
-    return (a and b) if isinstance(a, bool) else (b and a)
+    decided, other = (a, b) if isinstance(a, bool) else (b, a)
+    return other if decided else False
 
 
 @op("BroadcastGradientArgs", "s0: T, s1: T -> r0: T, r1: T", ranks=(1, 1), defaults={"T": dtypes.int32})

@@ -4,7 +4,7 @@ from tflower.compiler import core
 from tflower.compiler.core.control import absent
 from tflower.compiler.formats.attributes import ShapeAttr
 from tflower.compiler.ir.nodes import Trait, Type, Value
-from tflower.compiler.ops.strings import on_each
+from tflower.compiler.ops import strings
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
@@ -47,9 +47,7 @@ def to_bool(x: Value) -> Value:
     """A scalar is true if it is not zero or the empty string, and another tensor if it has elements."""
     if x.rank:
         return core.not_equal(core.scalar(core.product(x.shape)), 0)
-    return core.not_equal(
-        on_each("StringLength", x, gives=dtypes.int32, unit="BYTE") if x.dtype is dtypes.string else x, 0
-    )
+    return core.not_equal(strings.length(x) if x.dtype is dtypes.string else x, 0)
 
 
 @op("DeviceIndex", "-> index: int32", traits=Trait.READS)

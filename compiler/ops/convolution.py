@@ -5,6 +5,7 @@ shapes and attributes, and are defined together at the end.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflower.compiler import core
@@ -46,7 +47,7 @@ def _is_pointwise(windows: Windows) -> bool:
     return all(axis.size == 1 and axis.before == 0 and axis.after == 0 for axis in windows.axes)
 
 
-def convolve(x: Value, filter: Value, windows: Windows) -> Value:
+def _dense(x: Value, filter: Value, windows: Windows) -> Value:
     groups = _groups(x.shape[-1], filter.shape)
     if groups == 1 and _is_pointwise(windows):
         steps = [1, *(axis.stride for axis in windows.axes), 1]
@@ -62,7 +63,7 @@ def convolve(x: Value, filter: Value, windows: Windows) -> Value:
     return _joined_groups(core.dot(views, _by_group(filter, groups), 1, windows.rank + 1), filter.shape[-1])
 
 
-def _input_gradient(shape: Shape, filter: Value, gradient: Value, windows: Windows) -> Value:
+def _dense_input_gradient(shape: Shape, filter: Value, gradient: Value, windows: Windows) -> Value:
     """A convolution of the gradient with the flipped filter, which has output channels for each phase."""
     groups, transposed, rank = _groups(shape[-1], filter.shape), Transposed(windows), windows.rank
     gradient = windows.result(gradient, shape[0], filter.shape[-1])
@@ -78,7 +79,7 @@ def _input_gradient(shape: Shape, filter: Value, gradient: Value, windows: Windo
     return transposed.join(core.reshape(x, [*x.shape[:-1], *phases]))
 
 
-def _filter_gradient(x: Value, shape: Shape, gradient: Value, windows: Windows) -> Value:
+def _dense_filter_gradient(x: Value, shape: Shape, gradient: Value, windows: Windows) -> Value:
     groups, view, places = _groups(x.shape[-1], shape), windows.view(x), 1 + windows.rank
     gradient = windows.result(gradient, x.shape[0], shape[-1])
     order = [*range(places, view.rank), *range(places)]
@@ -126,15 +127,62 @@ class _Kind(NamedTuple):
     filter_gradient: Callable[[Value, Shape, Value, Windows], Value]
 
 
-_DENSE = _Kind(convolve, _input_gradient, _filter_gradient)
+_DENSE = _Kind(_dense, _dense_input_gradient, _dense_filter_gradient)
 _DEPTHWISE = _Kind(_depthwise, _depthwise_input_gradient, _depthwise_filter_gradient)
 
 
-def _forward(kind: _Kind) -> Callable[..., Value]:
+@dataclass(frozen=True)
+class _Convolution:
+    """A kind with a node's attributes. Its methods take the node's operands, in the node's layout."""
+
+    kind: _Kind
+    layout: Layout
+    strides: Ints
+    padding: str
+    explicit_paddings: Ints
+    dilations: Ints
+
+    def _windows(self, shape: Shape, filter_shape: Shape) -> Windows:
+        spacing = self.strides, self.padding, self.explicit_paddings, self.dilations
+        return Windows.over(shape, filter_shape[:-2], self.layout, *spacing)
+
+    def _enter(self, x: Value) -> Value:
+        return self.layout.enter(core.widen(x))
+
+    def forward(self, x: Value, filter: Value) -> Value:
+        wide = self._enter(x)
+        y = self.kind.forward(wide, core.widen(filter), self._windows(wide.shape, filter.shape))
+        return self.layout.leave(core.convert(y, x.dtype))
+
+    def _to_input(self, shape: Shape, filter: Value, gradient: Value) -> Value:
+        windows = self._windows(shape, filter.shape)
+        result = self.kind.input_gradient(shape, core.widen(filter), self._enter(gradient), windows)
+        return core.convert(self.layout.leave(core.reshape(result, shape)), gradient.dtype)
+
+    def _to_filter(self, x: Value, shape: Shape, gradient: Value) -> Value:
+        wide = self._enter(x)
+        result = self.kind.filter_gradient(wide, shape, self._enter(gradient), self._windows(wide.shape, shape))
+        return core.convert(core.reshape(result, shape), gradient.dtype)
+
+    def to_input_like(self, x: Value, filter: Value, gradient: Value) -> Value:
+        return self._to_input(self.layout.order(x.shape), filter, gradient)
+
+    def to_input_of_sizes(self, sizes: Value, filter: Value, gradient: Value) -> Value:
+        if sizes.static_size == 2:  # Only the height and the width.
+            shape = (gradient.shape[0], *CHANNELS_LAST.shape(sizes, filter.rank - 2), filter.shape[-2])
+            return self._to_input(shape, filter, gradient)
+        return self._to_input(self.layout.shape(sizes, filter.rank), filter, gradient)
+
+    def to_filter_like(self, x: Value, filter: Value, gradient: Value) -> Value:
+        return self._to_filter(x, filter.shape, gradient)
+
+    def to_filter_of_sizes(self, x: Value, sizes: Value, gradient: Value) -> Value:
+        return self._to_filter(x, CHANNELS_LAST.shape(sizes, x.rank), gradient)
+
+
+def _lowering(kind: _Kind, method: Callable[..., Value]) -> Callable[..., Value]:
     def lower(
-        x: Value,
-        filter: Value,
-        *,
+        *operands: Value,
         strides: Ints,
         padding: str,
         data_format: str = "NHWC",
@@ -142,70 +190,36 @@ def _forward(kind: _Kind) -> Callable[..., Value]:
         dilations: Ints = (),
     ) -> Value:
         layout = Layout.named(data_format)
-        x = layout.enter(x)
-        windows = Windows.over(x.shape, filter.shape[:-2], layout, strides, padding, explicit_paddings, dilations)
-        return layout.leave(core.convert(kind.forward(core.widen(x), core.widen(filter), windows), x.dtype))
-
-    return lower
-
-
-def _backprop(kind: _Kind, wanted: str, is_sizes: bool) -> Callable[..., Value]:
-    """The `wanted` operand, "input" or "filter", is there only for its shape, and may be given as its sizes."""
-
-    def lower(
-        x: Value,
-        filter: Value,
-        gradient: Value,
-        *,
-        strides: Ints,
-        padding: str,
-        data_format: str = "NHWC",
-        explicit_paddings: Ints = (),
-        dilations: Ints = (),
-    ) -> Value:
-        layout = Layout.named(data_format)
-        wide = layout.enter(core.widen(gradient))
-        if not is_sizes:
-            x_shape, filter_shape = layout.order(x.shape), filter.shape
-        elif wanted == "filter":
-            x_shape, filter_shape = layout.order(x.shape), CHANNELS_LAST.shape(filter, x.rank)
-        elif x.static_size == 2:  # Only the height and the width.
-            x_shape, filter_shape = (wide.shape[0], *CHANNELS_LAST.shape(x, 2), filter.shape[-2]), filter.shape
-        else:
-            x_shape, filter_shape = layout.shape(x, filter.rank), filter.shape
-        windows = Windows.over(x_shape, filter_shape[:-2], layout, strides, padding, explicit_paddings, dilations)
-        if wanted == "input":
-            result = layout.leave(
-                core.reshape(kind.input_gradient(x_shape, core.widen(filter), wide, windows), x_shape)
-            )
-        else:
-            result = kind.filter_gradient(layout.enter(core.widen(x)), filter_shape, wide, windows)
-            result = core.reshape(result, filter_shape)
-        return core.convert(result, gradient.dtype)
+        return method(_Convolution(kind, layout, strides, padding, explicit_paddings, dilations), *operands)
 
     return lower
 
 
 def _define(name: str, kind: _Kind, data_format: str, by_sizes: str, by_tensors: str | None, sizes: str) -> None:
-    """The backprop ops have a form that takes sizes and one that takes a tensor, told apart by a suffix."""
-    rank, rest = len(data_format), "out_backprop: T -> output: T"
+    """A backprop op is told the shape of its result by sizes or by a tensor. Each form has its own suffix."""
+    rank = len(data_format)
     defaults = {"data_format": data_format, "dilations": (1,) * rank}
-    op(name, "input: T, filter: T -> output: T", ranks=(rank, rank), defaults=defaults)(_forward(kind))
-    forms = [
-        ("input", by_sizes, f"input_sizes: {sizes}, filter: T", (1, rank, rank)),
-        ("filter", by_sizes, "input: T, filter_sizes: int32", (rank, 1, rank)),
-    ]
+
+    def define(suffix: str, inputs: str, ranks: Ints, method: Callable[..., Value]) -> None:
+        op(name + suffix, f"{inputs} -> output: T", ranks=ranks, defaults=defaults)(_lowering(kind, method))
+
+    def define_backprop(suffix: str, inputs: str, ranks: Ints, method: Callable[..., Value]) -> None:
+        define(f"Backprop{suffix}", f"{inputs}, out_backprop: T", (*ranks, rank), method)
+
+    tensors = "input: T, filter: T"
+    define("", tensors, (rank, rank), _Convolution.forward)
+    define_backprop(f"Input{by_sizes}", f"input_sizes: {sizes}, filter: T", (1, rank), _Convolution.to_input_of_sizes)
+    define_backprop(f"Filter{by_sizes}", "input: T, filter_sizes: int32", (rank, 1), _Convolution.to_filter_of_sizes)
     if by_tensors is not None:
-        forms += [(wanted, by_tensors, "input: T, filter: T", (rank,) * 3) for wanted in ("input", "filter")]
-    for wanted, suffix, inputs, ranks in forms:
-        define = op(f"{name}Backprop{wanted.title()}{suffix}", f"{inputs}, {rest}", ranks=ranks, defaults=defaults)
-        define(_backprop(kind, wanted, suffix == by_sizes))
+        define_backprop(f"Input{by_tensors}", tensors, (rank, rank), _Convolution.to_input_like)
+        define_backprop(f"Filter{by_tensors}", tensors, (rank, rank), _Convolution.to_filter_like)
 
 
 _define("Conv2D", _DENSE, "NHWC", by_sizes="", by_tensors="V2", sizes="int32")
 _define("Conv3D", _DENSE, "NDHWC", by_sizes="V2", by_tensors="", sizes="Tshape")
 _define("DepthwiseConv2dNative", _DEPTHWISE, "NHWC", by_sizes="", by_tensors=None, sizes="int32")
-convolution, depthwise_convolution = _forward(_DENSE), _forward(_DEPTHWISE)
+convolution = _lowering(_DENSE, _Convolution.forward)
+depthwise_convolution = _lowering(_DEPTHWISE, _Convolution.forward)
 
 
 @op("Conv", "input: T, filter: T -> output: T")

@@ -14,7 +14,10 @@ _Pair = tuple[float, ...]
 _GIVEN = "image_size: T, bounding_boxes: float32"
 _CROP = "begin: T, size: T, bboxes: float32"
 _RATIOS, _AREAS = (0.75, 1.33), (0.05, 1.0)
-_COLOURS = "110 001 100 010 h0h hh0 h00 00h 011 101"  # Red, green and blue; `h` is a half.
+_COLOURS = [  # Red, green, blue and opacity.
+    (1, 1, 0, 1), (0, 0, 1, 1), (1, 0, 0, 1), (0, 1, 0, 1), (0.5, 0, 0.5, 1),
+    (0.5, 0.5, 0, 1), (0.5, 0, 0, 1), (0, 0, 0.5, 1), (0, 1, 1, 1), (1, 0, 1, 1),
+]  # fmt: skip
 
 
 def _nearest(x: Value) -> Value:
@@ -83,9 +86,8 @@ def _distorted_box(
         def word() -> Value:
             return core.convert(stream.word(position), int64)
 
-        ratio = unfused(random.fraction(stream.word(position)) * float(np.ptp(np.array(ratios, np.float32)))) + min(
-            ratios
-        )
+        spread = float(np.ptp(np.array(ratios, np.float32)))
+        ratio = unfused(random.fraction(stream.word(position)) * spread) + min(ratios)
         position += 1
         rows, columns, fits, was_used = _crop_size(ratio, height, width, areas, word())
         position += core.convert(was_used, uint64)
@@ -183,12 +185,15 @@ def _define_glimpse(name: str, always_centres: bool) -> None:
         core.require(core.product(old) > 0, "The pictures must not be empty, but have the shape {}", images.shape)
         new = extents.sizes(core.conform(size, [2]), "The size")
         offsets = core.conform(offsets, (batch, 2), "The offsets have shape {}, but must have {}")
-        shape, halves, positions, inside = (batch, *new, channels), always_centres or (normalized and centered), [], []
+        shape, halves = (batch, *new, channels), always_centres or (normalized and centered)
+        positions, inside = [], []
         for axis in (0, 1):
             whole, start = core.scalar(old[axis], float32), core.pick(offsets, axis, 1)
             start = unfused(start * whole) if normalized else start
-            start = (start / 2 if halves else start) + whole / 2 if centered else start
-            start = start - core.scalar(new[axis], float32) / 2 if halves else start
+            if centered:
+                start = (start / 2 if halves else start) + whole / 2
+            if halves:
+                start -= core.scalar(new[axis], float32) / 2
             corner = core.convert(core.clamp(start, -(2.0**40), 2.0**40), int64)
             positions.append(core.expand_dims(corner, 1, 2) + core.iota(shape[:3], axis + 1))
             inside.append((positions[-1] >= 0) & (positions[-1] < old[axis]))
@@ -209,8 +214,7 @@ def draw_boxes(images: Value, boxes: Value, colours: Value | None = None) -> Val
     is_picture = core.same_size(depth, 1) | core.same_size(depth, 3) | core.same_size(depth, 4)
     core.require(is_picture, "A picture has 1, 3 or 4 channels, not {}", depth)
     boxes = core.refine(core.conform(boxes, (batch, *boxes.shape[1:])), (None, None, 4))
-    usual = [[{"0": 0, "h": 0.5, "1": 1}[level] for level in f"{colour}1"] for colour in _COLOURS.split()]
-    table = core.slice_axis(core.constant(np.array(usual, np.float32)), 1, 0, depth)
+    table = core.slice_axis(core.constant(_COLOURS, float32), 1, 0, depth)
     table = core.select(core.equal(core.scalar(depth), 1), 1, table)  # Grey pictures get white boxes.
     if colours is not None:
 

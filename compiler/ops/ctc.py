@@ -19,9 +19,8 @@ def _checked(logits: Value, lengths: Value) -> tuple[Value, Value]:
     core.require(logits.shape[2] > 0, "There must be at least one class, the blank")
     batch = core.agree(lengths.shape, logits.shape[1:2], "sequence_length has the shape {}, but the batch is {}")
     core.require_in_range(lengths, logits.shape[0] + 1, "The sequence_length")
-    return core.reshape(logits, core.replaced(logits.shape, 1, *batch)), core.reshape(
-        core.convert(lengths, int64), batch
-    )
+    lengths = core.reshape(core.convert(lengths, int64), batch)
+    return core.reshape(logits, core.replaced(logits.shape, 1, *batch)), lengths
 
 
 def _log_sum(terms: Value, axis: int = 0) -> Value:
@@ -74,9 +73,8 @@ def _without_evicted(grown: Value, kept: Value, parents: Value, last: Value) -> 
     """TensorFlow grows the beams in turn, and one that is pushed out before its parent reaches it is never grown."""
     width, choices = grown.shape
     turns = core.iota(grown.shape, 0) * choices + core.iota(grown.shape, 1)
-    matters = (
-        (parents >= 0) & (parents < core.iota([width])) & (core.reduce(grown, "max", [1]) > core.reduce(kept, "min"))
-    )
+    follows_parent = (parents >= 0) & (parents < core.iota([width]))
+    matters = follows_parent & (core.reduce(grown, "max", [1]) > core.reduce(kept, "min"))
 
     def visit(beam: Value, growing: Value) -> list[Value]:
         parent, score = core.pick(parents, beam), core.pick(kept, beam)

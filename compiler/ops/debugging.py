@@ -67,7 +67,8 @@ def check_numerics(x: Value, *, message: str) -> Value:
 
 @op("Print", "input: T, data: *U -> output: T", traits=Trait.WRITES)
 def print_(x: Value, data: list[Value], *, message: str = "", first_n: int = -1, summarize: int = 3) -> Value:
-    core.host_call("Print", data, [], True, node=current().node, message=message, first_n=first_n, limit=summarize)
+    node = current().node
+    core.host_call("Print", data, [], stateful=True, node=node, message=message, first_n=first_n, limit=summarize)
     return x
 
 

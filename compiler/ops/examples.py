@@ -33,7 +33,9 @@ def _by_output(features: Iterable[Sequence[Value]]) -> list[Value]:
 
 def _sizes(shape: ShapeAttr, may_vary: bool) -> tuple[int, ...]:
     dims = shape.dims
-    core.require(dims is not None and None not in dims[may_vary:], "A dense feature's shape must be known")
+    core.require(
+        dims is not None and None not in (dims[1:] if may_vary else dims), "A dense feature's shape must be known"
+    )
     return tuple(-1 if size is None else size for size in dims or ())
 
 
@@ -43,6 +45,8 @@ def _checked(dtype: DType) -> DType:
 
 
 class _Batch:
+    """Examples that the host has parsed. Each method gives the outputs for the features of one kind."""
+
     def __init__(self, serialized: Value) -> None:
         core.require(serialized.rank <= 1, "serialized must be a scalar or a vector, not {}", serialized.shape)
         self.serialized, self.shape = serialized, serialized.shape
@@ -57,7 +61,10 @@ class _Batch:
         core.require(len(shapes) == len(defaults), "There are {} shapes for {} features", len(shapes), len(defaults))
         if not (names := _keys(keys, len(defaults))):
             return []
-        held, sizes = tuple(_checked(x.dtype) for x in defaults), tuple(_sizes(shape, True) for shape in shapes)
+        held, sizes = (
+            tuple(_checked(x.dtype) for x in defaults),
+            tuple(_sizes(shape, may_vary=True) for shape in shapes),
+        )
         types = [Type(dtype, (*self.shape, *(shape.dims or ()))) for dtype, shape in zip(held, shapes)]
         operands = [self.serialized, core.stack(names), *defaults]
         return core.host_call("DenseFeatures", operands, types, held=held, shapes=sizes)
@@ -74,7 +81,7 @@ class _Batch:
         """The features, then their lengths."""
         features = []
         for key, dtype, shape, flag in zip(_keys(keys, len(types)), map(_checked, types), shapes, may_lack):
-            sizes, operands = _sizes(shape, False), [self.parsed, key, flag]
+            sizes, operands = _sizes(shape, may_vary=False), [self.parsed, key, flag]
             results = [Type(dtype, (*self.shape, None, *sizes)), Type(dtypes.int64, self.shape)]
             features.append(core.host_call("DenseFeatureList", operands, results, dtype=dtype, shape=sizes))
         return _by_output(features)

@@ -79,10 +79,9 @@ def fake_quantize_stated_grad(
     return fake_quantize_grad(gradient, x, *_stated_range(min, max), num_bits=num_bits, narrow_range=narrow_range)[0]
 
 
-def _range_axes(x: Value, axis: int) -> list[int]:
-    """The axes that share a range: all of them if `axis` is -1."""
+def _require_range_axis(x: Value, axis: int) -> None:
+    """Each position along `axis` has its own range; with -1, the whole tensor shares one."""
     core.require(-1 <= axis < x.rank, "axis must be -1 or an axis of the shape {}, but is {}", x.shape, axis)
-    return other_axes(x, axis)
 
 
 def _range_end(end: Value, x: Value, axis: int) -> Value:
@@ -108,13 +107,13 @@ def quantize_and_dequantize(
     """The levels are symmetric about zero, so the end of the range that needs the coarser step decides it."""
     core.require(round_mode in ("HALF_TO_EVEN", "HALF_UP"), "Invalid round_mode '{}'", round_mode)
     core.require((num_bits > 0) & (num_bits < 63 - signed_input), "num_bits is out of range: {}", num_bits)
-    axes = _range_axes(x, axis)
+    _require_range_axis(x, axis)
     if range_given:
         core.require(~core.reduce(low > high, "max"), "Invalid range: input_min is above input_max")
         low, high = _range_end(low, x, axis), _range_end(high, x, axis)
     else:
-        low, high = (core.reduce(x, end, axes, keep_dims=True) for end in ("min", "max"))
-    count = 1 << num_bits - int(signed_input)
+        low, high = (core.reduce(x, end, other_axes(x, axis), keep_dims=True) for end in ("min", "max"))
+    count = 1 << (num_bits - int(signed_input))
     first, last = (core.scalar(end, x.dtype) for end in (int(narrow_range) - count if signed_input else 0, count - 1))
     scales = [
         core.select(level * end > 0, level / end, float(x.dtype.max)) for level, end in ((first, low), (last, high))
@@ -170,6 +169,6 @@ def quantize_and_dequantize_v3(
     f"gradients: T, {_SCALED} -> input_backprop: T, input_min_backprop: T, input_max_backprop: T",
 )
 def quantize_and_dequantize_grad(gradient: Value, x: Value, low: Value, high: Value, *, axis: int = -1) -> list[Value]:
-    _range_axes(x, axis)
+    _require_range_axis(x, axis)
     inside = (x >= _range_end(low, x, axis)) & (x <= _range_end(high, x, axis))
     return [masked(core.conform(gradient, x.shape), inside), *[core.zeros(low.shape, x.dtype)] * 2]

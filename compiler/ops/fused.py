@@ -67,7 +67,7 @@ def fused_matmul(
     return _followed_by(product, fused_ops, extras, epsilon, leakyrelu_alpha)
 
 
-def _fused_convolution(name: str, convolve: Callable[..., Value], layout: str) -> None:
+def _define_convolution(name: str, convolve: Callable[..., Value], layout: str) -> None:
     rank = len(layout)
     signature = "input: T, filter: T, args: num_args * T -> output: T"
 
@@ -86,19 +86,14 @@ def _fused_convolution(name: str, convolve: Callable[..., Value], layout: str) -
         epsilon: float = 0.0001,
         leakyrelu_alpha: float = 0.2,
     ) -> Value:
-        window = {
-            "strides": strides,
-            "padding": padding,
-            "explicit_paddings": explicit_paddings,
-            "dilations": dilations,
-        }
-        y = convolve(x, filter, data_format=data_format, **window)
+        spacing = {"strides": strides, "dilations": dilations, "explicit_paddings": explicit_paddings}
+        y = convolve(x, filter, padding=padding, data_format=data_format, **spacing)
         return _followed_by(y, fused_ops, extras, epsilon, leakyrelu_alpha, data_format)
 
 
-_fused_convolution("_FusedConv2D", convolution, "NHWC")
-_fused_convolution("_FusedConv3D", convolution, "NDHWC")
-_fused_convolution("_FusedDepthwiseConv2dNative", depthwise_convolution, "NHWC")
+_define_convolution("_FusedConv2D", convolution, "NHWC")
+_define_convolution("_FusedConv3D", convolution, "NDHWC")
+_define_convolution("_FusedDepthwiseConv2dNative", depthwise_convolution, "NHWC")
 
 
 @op("FusedPadConv2D", "input: T, paddings: int32, filter: T -> output: T", ranks=(4, 2, 4))

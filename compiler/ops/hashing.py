@@ -100,12 +100,13 @@ def cross_ragged(
 ) -> list[Value]:
     _, sparse, _, dense = others
     kinds = "D" * len(dense) + "R" * len(values) + "S" * len(sparse)
-    core.require(sorted(input_order) == list(kinds) != [], "input_order '{}' does not fit the inputs", input_order)
+    core.require(bool(kinds), "There must be something to cross")
+    core.require(sorted(input_order) == list(kinds), "input_order '{}' does not fit the inputs", input_order)
     core.require(len(values) == len(splits), "There are {} ragged inputs, but {} splits", len(values), len(splits))
     core.require(num_buckets >= 0, "num_buckets must not be negative, but is {}", num_buckets)
     features = {out_values_type, *(x.dtype for x in (*values, *sparse, *dense))}
     core.require(features <= {dtypes.int64, dtypes.string}, "Only int64 and string features can be crossed")
     attrs = {"order": input_order, "hashed": out_values_type is dtypes.int64, "buckets": num_buckets, "key": hash_key}
     types = [Type(out_values_type, (None,)), Type(dtypes.int64, (None,))]
-    crossed, ends = core.host_call("CrossRagged", [*values, *splits, *_inputs(*others)], types, False, **attrs)
+    crossed, ends = core.host_call("CrossRagged", [*values, *splits, *_inputs(*others)], types, stateful=False, **attrs)
     return [crossed, core.convert(ends, out_row_splits_type)]

@@ -9,6 +9,9 @@ from tflower.compiler.ops import extents
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 
+SCATTER_COMBINERS = {"Update": "replace", "Add": "sum", "Sub": "difference", "Min": "min", "Max": "max"}
+"""By the verb in an op's name. The primitive has no "difference": that is the sum of the negated updates."""
+
 
 def take_along(x: Value, positions: Value, axis: int) -> Value:
     """NumPy's `take_along_axis`, unchecked. Axes of `x` beyond the rank of `positions` move as whole rows."""
@@ -44,7 +47,7 @@ def unravel(flat: Value, shape: Sequence[Dim], axis: int = -1) -> Value:
 def gather(x: Value, indices: Value, axis: int = 0, batch_dims: int = 0) -> Value:
     core.require(x.rank > 0, "params must be at least 1 dimensional")
     core.require(indices.dtype.is_integer, "Indices must be integers, not {}", indices.dtype.name)
-    axis, batch = core.normalize_axis(axis, x.rank), batch_dims + indices.rank * (batch_dims < 0)
+    axis, batch = core.normalize_axis(axis, x.rank), batch_dims + indices.rank if batch_dims < 0 else batch_dims
     core.require(0 <= batch <= indices.rank, "batch_dims {} does not fit indices of rank {}", batch_dims, indices.rank)
     core.require(batch <= axis, "batch_dims {} must not be greater than the axis {}", batch, axis)
     indices = extents.settled(indices)
@@ -99,55 +102,54 @@ def gather_nd(x: Value, indices: Value, *, bad_indices_policy: str = "") -> Valu
     return result
 
 
-def scatter_rows(x: Value, indices: Value, updates: Value, combiner: str = "replace") -> Value:
-    """Combine `updates`, or one scalar, into the rows of `x`."""
+def _combine(combiner: str, x: Value, positions: Sequence[Value], updates: Value) -> Value:
+    if combiner == "difference":
+        combiner, updates = "sum", -updates
+    return core.scatter(x, positions, updates, "max" if combiner == "sum" and x.dtype.is_bool else combiner)
+
+
+def checked_rows(x: Value, indices: Value, updates: Value) -> Value:
+    """`updates`, or one scalar, as a row for each of the indices, which must be those of rows of `x`."""
     core.require(x.rank > 0, "params must be at least 1 dimensional")
-    if updates.rank:
-        updates = core.conform(updates, (*indices.shape, *x.shape[1:]), "updates have shape {}, but must have {}")
+    shape, message = (*indices.shape, *x.shape[1:]), "updates have shape {}, but must have {}"
+    updates = core.conform(updates, shape, message) if updates.rank else core.broadcast(updates, shape)
     core.require_in_range(indices, x.shape[0])
-    return core.scatter(x, [indices], updates, combiner)
+    return updates
 
 
-def scatter_nd(x: Value, indices: Value, updates: Value, combiner: str = "replace", checked: bool = True) -> Value:
-    positions = columns(indices, x.shape, checked)
+def scatter_rows(combiner: str, x: Value, indices: Value, updates: Value) -> Value:
+    return _combine(combiner, x, [indices], checked_rows(x, indices, updates))
+
+
+def scatter_nd(combiner: str, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str = "") -> Value:
+    positions = columns(indices, x.shape, _is_checked(bad_indices_policy))
     expected = (*indices.shape[:-1], *x.shape[len(positions) :])
     updates = core.conform(updates, expected, "updates have shape {}, but must have {}")
-    if x.dtype.is_bool and combiner == "sum":
-        combiner = "max"
     if positions:
-        return core.scatter(x, positions, updates, combiner)
+        return _combine(combiner, x, positions, updates)
     everything = core.zeros(indices.shape[:-1], dtypes.int64)
-    return core.reshape(core.scatter(core.expand_dims(x, 0), [everything], updates, combiner), x.shape)
+    return core.reshape(_combine(combiner, core.expand_dims(x, 0), [everything], updates), x.shape)
 
 
 @op("ScatterNd", "indices: Tindices, updates: T, shape: Tindices -> output: T", ranks=(None, None, 1))
 def scatter_into_zeros(indices: Value, updates: Value, shape: Value, *, bad_indices_policy: str = "") -> Value:
     zeros = core.zeros(extents.sizes(shape), updates.dtype)
     combiner = "replace" if updates.dtype is dtypes.string else "sum"
-    return scatter_nd(zeros, indices, updates, combiner, _is_checked(bad_indices_policy))
-
-
-def _combined(combiner: str, updates: Value) -> tuple[Value, str]:
-    return (-updates, "sum") if combiner == "difference" else (updates, combiner)
-
-
-def _tensor_scatter(combiner: str, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str = "") -> Value:
-    return scatter_nd(x, indices, *_combined(combiner, updates), _is_checked(bad_indices_policy))
+    return scatter_nd(combiner, zeros, indices, updates, bad_indices_policy=bad_indices_policy)
 
 
 def _inplace(combiner: str, x: Value, rows: Value, updates: Value) -> Value:
     """These ops wrap a row number around."""
     core.require(x.rank > 0, "x must be at least 1 dimensional")
-    return scatter_rows(x, core.convert(rows, dtypes.int64) % x.shape[0], *_combined(combiner, updates))
+    return scatter_rows(combiner, x, core.convert(rows, dtypes.int64) % x.shape[0], updates)
 
 
-_COMBINERS = {"Update": "replace", "Add": "sum", "Sub": "difference", "Min": "min", "Max": "max"}
 _SCATTERED = "indices: Tindices, updates: T -> output: T"
-for _name, _combiner in _COMBINERS.items():
-    op(f"TensorScatter{_name}", f"tensor: T, {_SCATTERED}")(partial(_tensor_scatter, _combiner))
+for _name, _combiner in SCATTER_COMBINERS.items():
+    op(f"TensorScatter{_name}", f"tensor: T, {_SCATTERED}")(partial(scatter_nd, _combiner))
 for _name in ("Update", "Add", "Sub"):
-    op(f"Inplace{_name}", "x: T, i: int32, v: T -> y: T", ranks=(None, 1))(partial(_inplace, _COMBINERS[_name]))
-op("ScatterNdNonAliasingAdd", f"input: T, {_SCATTERED}")(partial(_tensor_scatter, "sum"))
+    op(f"Inplace{_name}", "x: T, i: int32, v: T -> y: T", ranks=(None, 1))(partial(_inplace, SCATTER_COMBINERS[_name]))
+op("ScatterNdNonAliasingAdd", f"input: T, {_SCATTERED}")(partial(scatter_nd, "sum"))
 
 
 @op(

@@ -40,7 +40,7 @@ def _right_sides(rhs: Value, batch: Sequence[Dim], rows: Dim) -> Value:
     return _stacked(core.conform(rhs, (*batch, rows, rhs.shape[-1]), "The right-hand side has shape {}, but needs {}"))
 
 
-def _doubled(x: Value) -> Value:
+def _in_double_precision(x: Value) -> Value:
     """Rotations pile up rounding errors, so they are made in double precision."""
     return core.convert(x, dtypes.complex128 if x.dtype.is_complex else dtypes.float64)
 
@@ -128,7 +128,7 @@ def qr(x: Value, *, full_matrices: bool = False) -> list[Value]:
 
 @op("SelfAdjointEigV2 BatchSelfAdjointEigV2", "input: T -> e: T, v: T")
 def self_adjoint_eig(x: Value, *, compute_v: bool = True) -> list[Value]:
-    values, vectors = (_unstacked(part, x) for part in f.eigh(_doubled(_squares(x))))
+    values, vectors = (_unstacked(part, x) for part in f.eigh(_in_double_precision(_squares(x))))
     return [values, vectors if compute_v else core.zeros((), x.dtype)]
 
 
@@ -141,7 +141,7 @@ def self_adjoint_eig_packed(x: Value) -> Value:
 
 @op("Svd BatchSvd", "input: T -> s: T, u: T, v: T")
 def svd(x: Value, *, compute_uv: bool = True, full_matrices: bool = False) -> list[Value]:
-    values, u, v = (_unstacked(part, x) for part in f.svd(_doubled(_stacked(x)), full_matrices))
+    values, u, v = (_unstacked(part, x) for part in f.svd(_in_double_precision(_stacked(x)), full_matrices))
     return [values, u, v] if compute_uv else [values, *[core.zeros((), x.dtype)] * 2]
 
 
@@ -170,17 +170,19 @@ def least_squares(matrix: Value, rhs: Value, l2_regularizer: Value, *, fast: boo
             lambda: [f.times(adjoint_of(a), _regularized_solve(a, b, weight))],
         )
         return _unstacked(core.reshape(x, (batch, width, b.shape[2])), matrix)
-    values, u, v = f.svd(_doubled(a), is_full=False)
+    values, u, v = f.svd(_in_double_precision(a), is_full=False)
     precision = 2.0 ** (-23 if a.dtype.real_dtype is dtypes.float32 else -52)
     noise = core.reduce(values, "max", [1], keep_dims=True) * core.scalar(values.shape[1], values.dtype) * precision
     inverses = core.convert(core.select(values > noise, 1 / values, 0), v.dtype)
-    return _unstacked(f.times(v * core.expand_dims(inverses, 1), f.times(adjoint_of(u), _doubled(b))), matrix)
+    return _unstacked(
+        f.times(v * core.expand_dims(inverses, 1), f.times(adjoint_of(u), _in_double_precision(b))), matrix
+    )
 
 
 @op("MatrixSquareRoot", ON_MATRIX)
 def square_root(x: Value) -> Value:
     """Denman and Beavers's iteration, which needs the matrix to be invertible."""
-    a = _doubled(_squares(x))
+    a = _in_double_precision(_squares(x))
     identity = f.eye(a.shape, a.dtype)
 
     def step(count: Value, root: Value, inverse_root: Value, _: Value) -> list[Value]:

@@ -85,15 +85,15 @@ class Elements:
         fitted = element if element.contents else core.refine(element, static_part(self.hint))
         core.list_set(self.handle, position + self.first, fitted)
 
-    def read(self, position: Dim, shape: Shape | None = None) -> Value:
-        """An element that exists, or zeros in its place, of `shape` if the caller knows it."""
+    def read(self, position: Dim, shape: Callable[[], Shape] | None = None) -> Value:
+        """An element that exists, or zeros in its place, of `shape()` if the caller can tell it."""
         if not self.fills or self.dtype in _HANDLES:
             return self.get(position)
 
         def zeros() -> list[Value]:
             if self.shape is None:
                 return [boxes.zeros_like(self.get(self._any_written()))]
-            return [core.zeros(self.common_shape() if shape is None else shape, self.dtype)]
+            return [core.zeros((shape or self.common_shape)(), self.dtype)]
 
         return core.cond(self.has(position), lambda: [self.get(position)], zeros)[0]
 
@@ -140,9 +140,11 @@ class Elements:
             return core.cond(count > 0, first_taken, lambda: [self._any_written()])[0]
 
         shape = self.common_shape(example)
-        return _fill(
-            count, shape, self.dtype, lambda i: core.conform(self.read(position_of(i), shape), shape, _UNEQUAL)
-        )
+
+        def row(i: Value) -> Value:
+            return core.conform(self.read(position_of(i), lambda: shape), shape, _UNEQUAL)
+
+        return _fill(count, shape, self.dtype, row)
 
     def _stack_boxes(self, count: Dim, position_of: Callable[[Value], Dim]) -> Value:
         core.require(count > 0, "There are no elements to stack, and their shape is not fully defined")
@@ -160,11 +162,7 @@ class Elements:
         rest = self._trailing_shape()
 
         def element(i: Value) -> Value:
-            if unwritten_length is None:
-                part = self.read(i)
-            else:
-                missing = lambda: [core.zeros((unwritten_length(i), *rest), self.dtype)]  # noqa: E731
-                (part,) = core.cond(self.has(i), lambda: [self.get(i)], missing)
+            part = self.read(i, None if unwritten_length is None else lambda: (unwritten_length(i), *rest))
             return core.conform(part, (part.shape[0], *rest), _UNEQUAL)
 
         if shape and isinstance(shape[0], int) and unwritten_length is None:

@@ -8,8 +8,8 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.formats.attributes import ShapeAttr
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import INDEX, PartialShape, Trait, Type, Value
+from tflower.compiler.ops.host_functions import host_object
 from tflower.compiler.ops.table import op, versions
-from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
 _SCALAR = ShapeAttr(())
@@ -29,8 +29,7 @@ def _table(
     core.require(value_shape.dims is not None and None not in value_shape.dims, "value_shape must be fully known")
     attrs: dict[str, Any] = {"name": shared_name or current().node, "is_shared": is_shared, "is_mutable": is_mutable}
     attrs |= {"key_dtype": key_dtype, "value_dtype": value_dtype, "key_shape": key_shape}
-    attrs["value_shape"] = value_shape.dims
-    return core.host_call("Table", special_keys, [Type(dtypes.resource, ())], True, **attrs)[0]
+    return host_object("Table", *special_keys, **attrs, value_shape=value_shape.dims)
 
 
 for _name, _inputs in (
@@ -49,8 +48,9 @@ for _name, _inputs in (
 def _entry_shapes(table: Value) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
     """Those of a key and of a value, if the table is opened in this function."""
     opening = table.defined_by(p.CALLBACK)
-    is_table = opening is not None and "key_shape" in opening.attrs
-    return (opening.attrs["key_shape"], opening.attrs["value_shape"]) if opening and is_table else None
+    if opening is None or "key_shape" not in opening.attrs:
+        return None
+    return opening.attrs["key_shape"], opening.attrs["value_shape"]
 
 
 @versions("LookupTableFind", "table_handle: &, keys: Tin, default_value: Tout -> values: Tout", Trait.READS)

@@ -13,6 +13,7 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Trait, Value
 from tflower.compiler.ops import boxes, variables
 from tflower.compiler.ops.arithmetic import sign
+from tflower.compiler.ops.partial_updates import update_rows
 from tflower.compiler.ops.table import op
 
 Rule: TypeAlias = Callable[..., Sequence[Value]]
@@ -21,9 +22,12 @@ _GRADIENTS = ("grad", "delta")
 
 
 def _optimizer(name: str, slots: int = 0, sparse: bool = True, reference: bool = True) -> Callable[[Rule], Rule]:
+    """Define `ResourceApply{name}`, and the sparse and reference forms if TensorFlow has them."""
+
     def define(rule: Rule) -> Rule:
         names = [p.name for p in inspect.signature(rule).parameters.values() if p.kind is not p.KEYWORD_ONLY]
-        count, at = slots + 1, next(position for position, input in enumerate(names) if input in _GRADIENTS)
+        count = slots + 1  # Of the variables, which come first.
+        at = next(position for position, input in enumerate(names) if input in _GRADIENTS)  # Indices may follow.
 
         def with_scalars(operands: Sequence[Value], attrs: dict[str, Any]) -> Rule:
             """The rule as a function of the variables and the gradient."""
@@ -39,8 +43,9 @@ def _optimizer(name: str, slots: int = 0, sparse: bool = True, reference: bool =
         @variables.atomic
         @wraps(rule)
         def by_rows(*operands: Value, **attrs: Any) -> None:
-            step = with_scalars([*operands[: at + 1], *operands[at + 2 :]], attrs)
-            _store(operands, _update_rows(step, operands[:count], *operands[at : at + 2]))
+            gradient, indices = operands[at : at + 2]
+            step = with_scalars([*operands[:at], gradient, *operands[at + 2 :]], attrs)
+            _store(operands, _stepped_rows(step, operands[:count], gradient, indices))
 
         inputs = [f"{input}: {'int64' if input == 'global_step' else 'T'}" for input in names[count:]]
         ranks = [None if position < count or position == at else 0 for position in range(len(names))]
@@ -72,7 +77,7 @@ def _store(handles: Values, values: Values) -> None:
         variables.write(handle, value)
 
 
-def _update_rows(step: Rule, handles: Values, gradient: Value, indices: Value) -> Values:
+def _stepped_rows(step: Rule, handles: Values, gradient: Value, indices: Value) -> Values:
     """An index that occurs twice is updated twice."""
     tensors = [variables.read(handle) for handle in handles]
     first = core.refine(tensors[0], (None,) * gradient.rank) if tensors[0].is_box else tensors[0]
@@ -81,7 +86,7 @@ def _update_rows(step: Rule, handles: Values, gradient: Value, indices: Value) -
     tensors = [boxes.with_shape(x, first.shape, message) for x in (first, *tensors[1:])]
     gradient = boxes.with_shape(gradient, (*indices.shape, *first.shape[1:]), "grad has shape {}, but must have {}")
     core.require_in_range(indices, first.shape[0])
-    return variables.update_rows(tensors, indices, step, gradient)
+    return update_rows(tensors, indices, step, gradient)
 
 
 def _towards(average: Value, x: Value, decay: Value) -> Value:

@@ -1,5 +1,7 @@
 """Pooling, greyscale dilation and patches: what windows give without a product."""
 
+from collections.abc import Callable
+
 from tflower.compiler import core
 from tflower.compiler.core.primitives import identity
 from tflower.compiler.ir.nodes import Dim, Shape, Value
@@ -12,7 +14,7 @@ from tflower.runtime.dtypes import DType
 
 _VOLUME = {"data_format": "NDHWC"}
 _ORIGINALS = "orig_input: T, orig_output: T, grad: T"
-_WINDOW_OPERANDS = "ksize: int32, strides: int32"
+_ROUTED = f"{_ORIGINALS} -> output: T"
 
 
 def _pools(shape: Shape, layout: Layout, ksize: Ints, strides: Ints, padding: str, explicit: Ints = ()) -> Windows:
@@ -21,10 +23,6 @@ def _pools(shape: Shape, layout: Layout, ksize: Ints, strides: Ints, padding: st
 
 def _lowest(x: Value) -> Value:
     return core.constant(identity("max", x.dtype), x.dtype)
-
-
-def _window_operands(ksize: Value, strides: Value) -> tuple[Ints, Ints]:
-    return core.static_ints(ksize, "ksize"), core.static_ints(strides, "strides")
 
 
 @op("MaxPool", "input: T -> output: T", ranks=(4,))
@@ -45,12 +43,6 @@ def _max_across_channels(x: Value, ksize: Ints, strides: Ints) -> Value:
     core.require(tuple(ksize) == tuple(strides), "To pool across channels, ksize must equal strides")
     core.require(core.same_size(channels % size, 0), "A window of {} does not divide {} channels", size, channels)
     return core.reduce(core.reshape(x, [*x.shape[:3], quotient(channels, size), size]), "max", [4])
-
-
-@op("MaxPoolV2", f"input: T, {_WINDOW_OPERANDS} -> output: T", ranks=(4, 1, 1))
-def max_pool_v2(x: Value, *window: Value, padding: str, data_format: str = "NHWC") -> Value:
-    ksize, strides = _window_operands(*window)
-    return max_pool(x, ksize=ksize, strides=strides, padding=padding, data_format=data_format)
 
 
 def _winners(view: Value, windows: Windows) -> Value:
@@ -82,30 +74,53 @@ def _is_winner(winners: Value, windows: Windows) -> Value:
     return core.equal(windows.per_tap(winners), core.expand_dims(windows.tap_numbers(), -1))
 
 
-@op("MaxPoolGrad", f"{_ORIGINALS} -> output: T", ranks=(4, 4, 4))
-def max_pool_grad(
-    x: Value,
-    y: Value,
-    gradient: Value,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    data_format: str = "NHWC",
-    explicit_paddings: Ints = (),
-) -> Value:
-    layout = Layout.named(data_format)
-    x = layout.enter(x)
-    windows = _pools(x.shape, layout, ksize, strides, padding, explicit_paddings)
-    return layout.leave(_to_winners(layout.enter(gradient), _winners(windows.view(x, _lowest(x)), windows), windows))
+def _from_winners(gradient: Value, winners: Value, windows: Windows) -> Value:
+    """For each window, the element of `gradient`, which is shaped like the input, that lies where its winner does."""
+    gradient = core.conform(gradient, (winners.shape[0], *windows.extents, winners.shape[-1]))
+    return core.reduce(core.select(_is_winner(winners, windows), windows.view(gradient), 0), "sum", windows.tap_axes)
 
 
-@op("MaxPoolGradV2", f"{_ORIGINALS}, {_WINDOW_OPERANDS} -> output: T", ranks=(4, 4, 4, 1, 1))
-def max_pool_grad_v2(
-    x: Value, y: Value, gradient: Value, *window: Value, padding: str, data_format: str = "NHWC"
-) -> Value:
-    ksize, strides = _window_operands(*window)
-    return max_pool_grad(x, y, gradient, ksize=ksize, strides=strides, padding=padding, data_format=data_format)
+def _routing(route: Callable[[Value, Value, Windows], Value]) -> Callable[..., Value]:
+    """The lowering of a gradient op, from a function of the gradient and the winners, with channels last."""
+
+    def lower(
+        x: Value,
+        y: Value,
+        gradient: Value,
+        *,
+        ksize: Ints,
+        strides: Ints,
+        padding: str,
+        data_format: str = "NHWC",
+        explicit_paddings: Ints = (),
+    ) -> Value:
+        layout = Layout.named(data_format)
+        x = layout.enter(x)
+        windows = _pools(x.shape, layout, ksize, strides, padding, explicit_paddings)
+        return layout.leave(route(layout.enter(gradient), _winners(windows.view(x, _lowest(x)), windows), windows))
+
+    return lower
+
+
+max_pool_grad, max_pool_grad_grad = _routing(_to_winners), _routing(_from_winners)
+op("MaxPoolGrad", _ROUTED, ranks=(4, 4, 4))(max_pool_grad)
+op("MaxPoolGradGrad", _ROUTED, ranks=(4, 4, 4))(max_pool_grad_grad)
+op("MaxPool3DGradGrad", _ROUTED, ranks=(5, 5, 5), defaults=_VOLUME)(max_pool_grad_grad)
+
+
+def _define_v2(name: str, inputs: str, first_version: Callable[..., Value]) -> None:
+    """The second version takes its window as operands."""
+    ranks = [*(4 for _ in inputs.split(",")), 1, 1]
+
+    @op(f"{name}V2", f"{inputs}, ksize: int32, strides: int32 -> output: T", ranks=ranks)
+    def lower(*operands: Value, padding: str, data_format: str = "NHWC") -> Value:
+        ksize, strides = core.static_ints(operands[-2], "ksize"), core.static_ints(operands[-1], "strides")
+        return first_version(*operands[:-2], ksize=ksize, strides=strides, padding=padding, data_format=data_format)
+
+
+_define_v2("MaxPool", "input: T", max_pool)
+_define_v2("MaxPoolGrad", _ORIGINALS, max_pool_grad)
+_define_v2("MaxPoolGradGrad", _ORIGINALS, max_pool_grad_grad)
 
 
 @op("MaxPool3DGrad", "orig_input: TInput, orig_output: TInput, grad: T -> output: T", ranks=(5, 5, 5))
@@ -118,34 +133,6 @@ def max_pool_3d_grad(*operands: Value, ksize: Ints, strides: Ints, padding: str,
     transposed = Transposed(windows)
     is_largest = core.abs_(transposed.split(x) - transposed.spread(y)) < 1e-5
     return layout.leave(_routed(gradient, transposed, is_largest & (_phased_taps(windows, transposed) >= 0)))
-
-
-@op("MaxPoolGradGrad", f"{_ORIGINALS} -> output: T", ranks=(4, 4, 4))
-@op("MaxPool3DGradGrad", f"{_ORIGINALS} -> output: T", ranks=(5, 5, 5), defaults=_VOLUME)
-def max_pool_grad_grad(
-    x: Value,
-    y: Value,
-    gradient: Value,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    data_format: str = "NHWC",
-    explicit_paddings: Ints = (),
-) -> Value:
-    layout = Layout.named(data_format)
-    x, gradient = layout.enter(x), layout.enter(core.conform(gradient, x.shape))
-    windows = _pools(x.shape, layout, ksize, strides, padding, explicit_paddings)
-    is_winner = _is_winner(_winners(windows.view(x, _lowest(x)), windows), windows)
-    return layout.leave(core.reduce(core.select(is_winner, windows.view(gradient), 0), "sum", windows.tap_axes))
-
-
-@op("MaxPoolGradGradV2", f"{_ORIGINALS}, {_WINDOW_OPERANDS} -> output: T", ranks=(4, 4, 4, 1, 1))
-def max_pool_grad_grad_v2(
-    x: Value, y: Value, gradient: Value, *window: Value, padding: str, data_format: str = "NHWC"
-) -> Value:
-    ksize, strides = _window_operands(*window)
-    return max_pool_grad_grad(x, y, gradient, ksize=ksize, strides=strides, padding=padding, data_format=data_format)
 
 
 @op("MaxPoolWithArgmax", "input: T -> output: T, argmax: Targmax", ranks=(4,))

@@ -13,6 +13,12 @@ def _only_element(x: Value) -> Value:
     return core.reshape(core.conform(x, (1,) if x.rank else (), "Shape {} must be that of a scalar, or {}"), ())
 
 
+def _strides_in(distance: Value, stride: Value) -> Value:
+    """Rounded up. Either may be 2^63 or more, so the division is unsigned."""
+    distance, stride = (core.convert(x, dtypes.uint64) for x in (distance, stride))
+    return core.convert(core.select(distance > 0, (distance - 1) / stride + 1, 0), dtypes.int64)
+
+
 @op("Range", "start: Tidx, limit: Tidx, delta: Tidx -> output: Tidx", defaults={"Tidx": dtypes.int32})
 def range_(start: Value, limit: Value, delta: Value) -> Value:
     dtype = start.dtype
@@ -25,7 +31,7 @@ def range_(start: Value, limit: Value, delta: Value) -> Value:
     core.require((delta > 0) | (start >= limit), "Requires start >= limit when delta < 0")
     distance, stride = core.select(delta > 0, limit - start, start - limit), core.abs_(delta)
     if dtype.is_integer:
-        count = (distance + (stride - 1)) / stride if core.uniform_value(stride) != 1 else distance
+        count = distance if core.uniform_value(stride) == 1 else _strides_in(distance, stride)
         core.require(count >= 0, "The range from {} to {} is too long", start, limit)
         first, step = core.convert(start, dtype), core.convert(delta, dtype)
         return first + core.iota([core.as_dim(count)], 0, dtype) * step

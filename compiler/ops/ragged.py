@@ -26,7 +26,7 @@ def _total(splits: Value) -> Dim:
     return core.pick(splits, splits.shape[0] - 1)
 
 
-def _lengths(splits: Value, total: Dim) -> Value:
+def _checked_lengths(splits: Value, total: Dim) -> Value:
     """The rows' lengths, once the splits have been checked to divide `total` values."""
     core.require(splits.shape[0] > 0, "Ragged splits must not be empty")
     splits, rows = _wide(splits), splits.shape[0] - 1
@@ -45,7 +45,7 @@ def _rows_and_places(splits: Value, total: Dim) -> tuple[Value, Value]:
 
 def row_ids(splits: Value, total: Dim) -> Value:
     """The row of each of `total` values."""
-    _lengths(splits, total)
+    _checked_lengths(splits, total)
     return _rows_and_places(splits, total)[0]
 
 
@@ -92,7 +92,7 @@ def ragged_gather(nested: list[Value], values: Value, indices: Value, *, OUTPUT_
     results = [core.iota([core.product(indices.shape[:axis]) + 1]) * indices.shape[axis] for axis in uniform]
     chosen = core.flatten(indices)
     for splits, count in zip(nested, counts):
-        results.append(splits_of(core.gather(_lengths(splits, count), [chosen])))
+        results.append(splits_of(core.gather(_checked_lengths(splits, count), [chosen])))
         rows, places = _rows_and_places(results[-1], _total(results[-1]))
         chosen = core.gather(_wide(splits), [core.gather(chosen, [rows])]) + places
     kept = results[len(results) - expected :]
@@ -108,7 +108,7 @@ class _Coordinates:
 
     def descend(self, splits: Value, total: Dim) -> None:
         core.require(core.same_size(splits.shape[0] - 1, self.count), "Ragged splits do not match the axis before")
-        self.shape.append(core.larger(core.reduce(_lengths(splits, total), "max"), 0))
+        self.shape.append(core.larger(core.reduce(_checked_lengths(splits, total), "max"), 0))
         rows, places = _rows_and_places(splits, total)
         self.positions = [*(core.gather(outer, [rows]) for outer in self.positions), places]
 

@@ -16,7 +16,7 @@ from tflower.runtime.errors import UnimplementedError
 
 Distribution: TypeAlias = Callable[[Stream, Shape, DType], Value]
 
-_RESERVED = 256  # How far a stateful op moves its counter for each value.
+RESERVED = 256  # How far a stateful op moves its counter for each value.
 _PHILOX, _AUTOMATIC = 1, 3
 _MANTISSAS = {dtypes.float16: (dtypes.uint16, 10), dtypes.bfloat16: (dtypes.uint16, 7)}
 _MANTISSAS |= {dtypes.float32: (dtypes.uint32, 23), dtypes.float64: (dtypes.uint64, 52)}
@@ -79,7 +79,7 @@ def truncated_normal(stream: Stream, shape: Shape, dtype: DType) -> Value:
     size = _per_block(dtype)
     groups = _block_count(shape, size)
     group, block = (core.iota([_CANDIDATES // size, groups], axis, dtypes.uint64) for axis in (1, 0))
-    normals = core.stack(_normals(stream.words(group * (size * _RESERVED // WORDS) + block), dtype), 1)
+    normals = core.stack(_normals(stream.words(group * (size * RESERVED // WORDS) + block), dtype), 1)
     candidates = core.reshape(normals, [_CANDIDATES, groups])
     accepted = core.abs_(candidates) < 2
     places = core.select(accepted, core.scan(core.convert(accepted, dtypes.int8), "sum"), 0)
@@ -104,8 +104,9 @@ def _integers(stream: Stream, shape: Shape, low: Value, high: Value) -> Value:
     return low + core.convert(bits % core.convert(high - low, width), low.dtype)
 
 
-def _reserve(shape: Shape, seed: int, seed2: int) -> Stream:
-    return Stream.of_node(seed, seed2, core.product(shape) * _RESERVED)
+def node_stream(shape: Shape, seed: int, seed2: int) -> Stream:
+    """The stream of a stateful op, which then moves on past the values of a tensor of `shape`."""
+    return Stream.of_node(seed, seed2, core.product(shape) * RESERVED)
 
 
 def _require_philox(algorithm: Value) -> None:
@@ -128,7 +129,7 @@ def generator_stream(handle: Value, algorithm: Value, count: Dim) -> Stream:
     core.require(state.dtype is dtypes.int64 and state.shape[0] >= 3, "A generator's state is at least 3 of int64")
     low, high, key = (unsigned(core.pick(state, i)) for i in range(3))
     stream = Stream(key, low, high)
-    counter = core.stack(stream.counter(unsigned(count) * _RESERVED))
+    counter = core.stack(stream.counter(unsigned(count) * RESERVED))
     variables.write(handle, core.update(state, core.convert(counter, dtypes.int64), [0]))
     return stream
 
@@ -142,7 +143,7 @@ def _define(distribution: Distribution, stateful: str, stateless: str, of_genera
 
     def seeded(shape: Value, *, dtype: DType, seed: int = 0, seed2: int = 0) -> Value:
         sizes = extents.sizes(shape)
-        return distribution(_reserve(sizes, seed, seed2), sizes, dtype)
+        return distribution(node_stream(sizes, seed, seed2), sizes, dtype)
 
     if stateful:
         op(stateful, "shape: T -> output: dtype", ranks=(1,), traits=Trait.READS)(seeded)
@@ -170,7 +171,7 @@ _define(random_bits, "", "StatelessRandomUniformFullInt", "StatefulUniformFullIn
 @op("RandomUniformInt", "shape: T, minval: Tout, maxval: Tout -> output: Tout", ranks=(1, 0, 0), traits=Trait.READS)
 def uniform_int(shape: Value, low: Value, high: Value, *, seed: int = 0, seed2: int = 0) -> Value:
     sizes = extents.sizes(shape)
-    return _integers(_reserve(sizes, seed, seed2), sizes, low, high)
+    return _integers(node_stream(sizes, seed, seed2), sizes, low, high)
 
 
 _BOUNDED = "minval: dtype, maxval: dtype -> output: dtype"
@@ -208,12 +209,7 @@ def skip(handle: Value, algorithm: Value, count: Value) -> None:
     generator_stream(handle, algorithm, count)
 
 
-@op(
-    "NonDeterministicInts",
-    "shape: shape_dtype -> output: dtype",
-    ranks=(1,),
-    traits=Trait.READS,
-)
+@op("NonDeterministicInts", "shape: shape_dtype -> output: dtype", ranks=(1,), traits=Trait.READS)
 def fresh_bits(shape: Value, *, dtype: DType = dtypes.int64) -> Value:
     key, low, high = (unsigned(core.entropy()) for _ in range(3))
     return random_bits(Stream(key, low, high), extents.sizes(shape), dtype)
@@ -281,7 +277,7 @@ def multinomial(
 ) -> Value:
     samples = core.dim(count)
     reserved = (logits.shape[0], _block_count((samples,), WORDS), WORDS, 2)  # A sample takes two words.
-    return _multinomial(logits, samples, _reserve(reserved, seed, seed2), output_dtype)
+    return _multinomial(logits, samples, node_stream(reserved, seed, seed2), output_dtype)
 
 
 @op("StatelessMultinomial", "logits: T, num_samples: int32, seed: Tseed -> output: output_dtype", ranks=(2, 0, 1))

@@ -40,12 +40,14 @@ def invert_permutation(x: Value) -> Value:
 def tile(x: Value, multiples: Value) -> Value:
     x = _with_an_axis_for_each(x, multiples)
     pairs = list(zip(extents.sizes(core.reshape(multiples, [x.rank]), "multiples"), x.shape))
-    # Only an axis that is truly repeated needs a second one for the copies.
-    groups = [(count * size,) if 1 in (count, size) else (count, size) for count, size in pairs]
     extents.require_addressable([size for pair in pairs for size in pair])
-    spaced = core.reshape(x, [part for group, size in zip(groups, x.shape) for part in (1, size)[-len(group) :]])
-    copies = core.broadcast(spaced, [size for group in groups for size in group])
-    return core.reshape(copies, map(core.product, groups))
+    once: list[Dim] = []
+    repeated: list[Dim] = []
+    for count, size in pairs:
+        is_one_axis = 1 in (count, size)  # Only an axis that is truly repeated needs a second one for the copies.
+        once += [size] if is_one_axis else [1, size]
+        repeated += [count * size] if is_one_axis else [count, size]
+    return core.reshape(core.broadcast(core.reshape(x, once), repeated), map(core.product, pairs))
 
 
 @op("ReverseV2", "tensor: T, axis: Tidx -> output: T", ranks=(None, 1), defaults={"Tidx": dtypes.int32})

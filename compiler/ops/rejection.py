@@ -8,12 +8,15 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Shape, Trait, Value
 from tflower.compiler.ops import extents, random
 from tflower.compiler.ops.philox import Stream
+from tflower.compiler.ops.rounding import double
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
-Sampler: TypeAlias = Callable[[Stream, Value], Value]
-_ROUNDS = 256  # At most. A round accepts at least about half of the values.
+Sampler: TypeAlias = Callable[..., Value]
+"""From a stream and float64 parameters of one shape to values of that shape."""
+
+_ROUNDS = random.RESERVED  # At most. A round takes a block for each value, and accepts at least about half of them.
 _LARGE_RATE = 10
 
 
@@ -34,6 +37,10 @@ def _uniforms(stream: Stream, shape: Shape) -> list[Value]:
     return [core.reshape((core.convert(word, dtypes.float64) + 0.5) / 2**32, shape) for word in words]
 
 
+def _box_muller(size: Value, turn: Value) -> Value:
+    return core.sqrt(-2 * core.log(size)) * core.cos(2 * math.pi * turn)
+
+
 def _gamma(stream: Stream, alpha: Value) -> Value:
     """Marsaglia and Tsang's method. Below 1, a value for `alpha + 1` is scaled down."""
     is_valid = (alpha > 0) & (alpha < math.inf)
@@ -41,7 +48,7 @@ def _gamma(stream: Stream, alpha: Value) -> Value:
 
     def attempt(round: Stream) -> tuple[Value, Value]:
         size, turn, level, scale = _uniforms(round, alpha.shape)
-        x = core.sqrt(-2 * core.log(size)) * core.cos(2 * math.pi * turn)
+        x = _box_muller(size, turn)
         root = 1 + x / core.sqrt(9 * d)
         v = root * root * root
         value = d * v * core.select(alpha < 1, core.power(scale, 1 / alpha), 1)
@@ -71,9 +78,8 @@ def _poisson(stream: Stream, rate: Value) -> Value:
         u, v, *_ = _uniforms(round, rate.shape)
         margin = 0.5 - core.abs_(u - 0.5)
         k = core.floor((2 * a / margin + b) * (u - 0.5) + rate + 0.43)
-        fits = core.log(v * inverse_alpha / (a / (margin * margin) + b)) <= k * core.log(rate) - rate - core.lgamma(
-            k + 1
-        )
+        log_weight = k * core.log(rate) - rate - core.lgamma(k + 1)
+        fits = core.log(v * inverse_alpha / (a / (margin * margin) + b)) <= log_weight
         return k, ~is_large | ((k >= 0) & fits)
 
     low = core.select((rate > 0) & (rate < _LARGE_RATE), rate, 0)
@@ -117,7 +123,7 @@ def _between(stream: Stream, low: Value, high: Value) -> Value:
 
     def attempt(round: Stream) -> tuple[Value, Value]:
         u, turn, level, _ = _uniforms(round, low.shape)
-        normal = core.sqrt(-2 * core.log(u)) * core.cos(2 * math.pi * turn)
+        normal = _box_muller(u, turn)
         x = core.select(is_narrow, low + u * (high - low), core.select(low < 0, normal, low - core.log(u) / rate))
         loss = core.select(is_narrow, x * x - nearest * nearest, core.select(low < 0, 0, (x - rate) * (x - rate)))
         return x, (x >= low) & (x <= high) & (-2 * core.log(level) >= loss)
@@ -126,22 +132,21 @@ def _between(stream: Stream, low: Value, high: Value) -> Value:
     return core.select(is_mirrored, -found, found)
 
 
-def _bounded_normal(stream: Stream, shape: Shape, *parameters: Value) -> Value:
-    mean, deviation, low, high = (core.broadcast_to(core.convert(x, dtypes.float64), shape) for x in parameters)
+def _bounded_normal(stream: Stream, mean: Value, deviation: Value, low: Value, high: Value) -> Value:
     start, end = (low - mean) / deviation, (high - mean) / deviation
     is_valid = (deviation > 0) & (start < end) & ((start > -math.inf) | (end < math.inf))
     core.require(core.reduce(is_valid, "min"), "Invalid parameters: stddev must be positive, and minval below maxval")
-    return core.convert(core.clamp(mean + deviation * _between(stream, start, end), low, high), parameters[0].dtype)
+    return core.clamp(mean + deviation * _between(stream, start, end), low, high)
 
 
-def _sample(sampler: Sampler, stream: Stream, shape: Shape, parameter: Value, dtype: DType) -> Value:
-    return core.convert(sampler(stream, core.broadcast_to(core.convert(parameter, dtypes.float64), shape)), dtype)
+def _sample(sampler: Sampler, stream: Stream, shape: Shape, dtype: DType, *parameters: Value) -> Value:
+    return core.convert(sampler(stream, *(core.broadcast_to(double(x), shape) for x in parameters)), dtype)
 
 
 def _stateful(sampler: Sampler, shape: Value, parameter: Value, dtype: DType, seed: int, seed2: int) -> Value:
     """A tensor of `shape` for each parameter."""
     sizes = (*extents.sizes(shape), *parameter.shape)
-    return _sample(sampler, Stream.of_node(seed, seed2, core.product(sizes) * _ROUNDS), sizes, parameter, dtype)
+    return _sample(sampler, random.node_stream(sizes, seed, seed2), sizes, dtype, parameter)
 
 
 @op("RandomGamma", "shape: S, alpha: T -> output: T", ranks=(1,), traits=Trait.READS)
@@ -157,7 +162,7 @@ def poisson(shape: Value, rate: Value, *, dtype: DType = dtypes.int64, seed: int
 
 @op("StatelessRandomGammaV2", "shape: T, seed: Tseed, alpha: dtype -> output: dtype", ranks=(1, 1))
 def gamma_from_seed(shape: Value, seed: Value, alpha: Value) -> Value:
-    return _sample(_gamma, Stream.from_seed(seed), extents.sizes(shape), alpha, alpha.dtype)
+    return _sample(_gamma, Stream.from_seed(seed), extents.sizes(shape), alpha.dtype, alpha)
 
 
 @op(
@@ -166,22 +171,17 @@ def gamma_from_seed(shape: Value, seed: Value, alpha: Value) -> Value:
     ranks=(1, 1, 1, 0),
 )
 def gamma_from_key(shape: Value, key: Value, counter: Value, algorithm: Value, alpha: Value) -> Value:
-    return _sample(_gamma, random.keyed(key, counter, algorithm), extents.sizes(shape), alpha, alpha.dtype)
+    return _sample(_gamma, random.keyed(key, counter, algorithm), extents.sizes(shape), alpha.dtype, alpha)
 
 
 @op("StatelessRandomPoisson", "shape: T, seed: Tseed, lam: Rtype -> output: dtype", ranks=(1, 1))
 def poisson_from_seed(shape: Value, seed: Value, rate: Value, *, dtype: DType) -> Value:
-    return _sample(_poisson, Stream.from_seed(seed), extents.sizes(shape), rate, dtype)
-
-
-def _binomials(stream: Stream, shape: Shape, parameters: tuple[Value, ...], dtype: DType) -> Value:
-    count, chance = (core.broadcast_to(core.convert(x, dtypes.float64), shape) for x in parameters)
-    return core.convert(_binomial(stream, count, chance), dtype)
+    return _sample(_poisson, Stream.from_seed(seed), extents.sizes(shape), dtype, rate)
 
 
 @op("StatelessRandomBinomial", "shape: S, seed: Tseed, counts: T, probs: T -> output: dtype", ranks=(1, 1))
 def binomial_from_seed(shape: Value, seed: Value, *parameters: Value, dtype: DType = dtypes.int64) -> Value:
-    return _binomials(Stream.from_seed(seed), extents.sizes(shape), parameters, dtype)
+    return _sample(_binomial, Stream.from_seed(seed), extents.sizes(shape), dtype, *parameters)
 
 
 @op(
@@ -194,7 +194,9 @@ def binomial_from_generator(
     handle: Value, algorithm: Value, shape: Value, *parameters: Value, dtype: DType = dtypes.int64
 ) -> Value:
     sizes = extents.sizes(shape)
-    return _binomials(random.generator_stream(handle, algorithm, core.product(sizes)), sizes, parameters, dtype)
+    return _sample(
+        _binomial, random.generator_stream(handle, algorithm, core.product(sizes)), sizes, dtype, *parameters
+    )
 
 
 _BOUNDS = "minvals: dtype, maxvals: dtype -> output: dtype"
@@ -206,7 +208,7 @@ def bounded_normal(shape: Value, *parameters: Value, seed: int = 0, seed2: int =
     sizes = extents.sizes(shape)
     core.require(bool(sizes) and all(x.rank <= 1 for x in parameters), "The parameters must be scalars or vectors")
     columns = (core.reshape(x, [core.product(x.shape), *[1] * (len(sizes) - 1)]) for x in parameters)
-    return _bounded_normal(Stream.of_node(seed, seed2, core.product(sizes) * _ROUNDS), sizes, *columns)
+    return _sample(_bounded_normal, random.node_stream(sizes, seed, seed2), sizes, parameters[0].dtype, *columns)
 
 
 @op(
@@ -215,4 +217,4 @@ def bounded_normal(shape: Value, *parameters: Value, seed: int = 0, seed2: int =
     ranks=(1, 1),
 )
 def bounded_normal_from_seed(shape: Value, seed: Value, *parameters: Value) -> Value:
-    return _bounded_normal(Stream.from_seed(seed), extents.sizes(shape), *parameters)
+    return _sample(_bounded_normal, Stream.from_seed(seed), extents.sizes(shape), parameters[0].dtype, *parameters)

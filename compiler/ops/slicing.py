@@ -30,7 +30,7 @@ def slice_(x: Value, begin: Value, size: Value) -> Value:
     return core.slice_(x, starts, sizes)
 
 
-class Masks(NamedTuple):
+class _Masks(NamedTuple):
     """Bit `i` of each says something of the `i`th entry between the brackets."""
 
     begin: int = 0
@@ -51,12 +51,12 @@ def _reading_masks(lower: Callable[..., Value]) -> Callable[..., Value]:
         new_axis_mask: int = 0,
         shrink_axis_mask: int = 0,
     ) -> Value:
-        return lower(*inputs, Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask))
+        return lower(*inputs, _Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask))
 
     return lowering
 
 
-class Range(NamedTuple):
+class _Range(NamedTuple):
     """The elements that a slice takes along one axis."""
 
     start: Dim
@@ -64,72 +64,71 @@ class Range(NamedTuple):
     step: Dim = 1
 
 
-class Cut(NamedTuple):
+class _Cut(NamedTuple):
     """A range for each axis of a tensor, and the slice's shape once axes have been added and dropped."""
 
-    ranges: list[Range]
+    ranges: list[_Range]
     shape: Shape
 
     @property
     def starts(self) -> list[Dim]:
-        return [range.start for range in self.ranges]
+        return [along.start for along in self.ranges]
 
     @property
     def sizes(self) -> list[Dim]:
-        return [range.size for range in self.ranges]
+        return [along.size for along in self.ranges]
 
     @property
     def steps(self) -> list[Dim]:
-        return [range.step for range in self.ranges]
+        return [along.step for along in self.ranges]
 
 
 def _bound(index: Dim, whole: Dim, backwards: core.Condition) -> Dim:
     """Python's rule: a negative index counts from the end, and one that is outside stops at the edge."""
-    low = core.choose(backwards, -1, 0)
-    negative = extents.is_negative(index)
     if index == 0 and backwards is False:
         return 0
-    if negative is not False and negative is not True:
+    low, negative = core.choose(backwards, -1, 0), extents.is_negative(index)
+    if isinstance(negative, Value):
         return core.choose(negative, core.larger(whole + index, low), core.smaller(index, whole + low))
     return core.larger(whole + index, low) if negative else core.smaller(index, whole + low)
 
 
-def _range(whole: Dim, begin: Dim | None, end: Dim | None, step: Dim) -> Range:
+def _range(whole: Dim, begin: Dim | None, end: Dim | None, step: Dim) -> _Range:
     backwards = extents.is_negative(step)
     if begin is None and end is None and step in (1, -1):
-        return Range(whole - 1 if step == -1 else 0, whole, step)
+        return _Range(whole - 1 if step == -1 else 0, whole, step)
     start = core.choose(backwards, whole - 1, 0) if begin is None else _bound(begin, whole, backwards)
     stop = core.choose(backwards, -1, whole) if end is None else _bound(end, whole, backwards)
     span = extents.at_least_zero(core.choose(backwards, start - stop, stop - start))
     stride = core.choose(backwards, -step, step)
     size = span if stride == 1 else core.choose(span > 0, extents.quotient(span - 1, stride) + 1, 0)
-    return Range(start, size, step)
+    return _Range(start, size, step)
 
 
-def _element(whole: Dim, index: Dim, step: Dim, axis: int) -> Range:
+def _element(whole: Dim, index: Dim, step: Dim, axis: int) -> _Range:
     core.require(step > 0, "only stride 1 allowed on non-range indexing")
     position = core.choose(extents.is_negative(index), whole + index, index)
     core.require((position >= 0) & (position < whole), "slice index {} of dimension {} out of bounds", index, axis)
-    return Range(position, 1)
+    return _Range(position, 1)
 
 
-def cut(shape: Shape, begin: Value, end: Value, strides: Value, masks: Masks) -> Cut:
+def _cut(shape: Shape, begin: Value, end: Value, strides: Value, masks: _Masks) -> _Cut:
     """What a strided slice takes from a tensor of this shape."""
     message = "begin, end and strides must be vectors of one length, but have shapes {} and {}"
     core.require_rank(strides, 1, "strides")
     length = core.agree(core.agree(begin.shape, end.shape, message), strides.shape, message)
     entries = list(zip(*(core.dims(core.reshape(bound, length)) for bound in (begin, end, strides))))
     core.require(masks.ellipsis.bit_count() <= 1, "Multiple ellipses in slice spec not allowed")
-    flags = [Masks(*(mask >> place & 1 for mask in masks)) for place in range(len(entries))]
+    flags = [_Masks(*(mask >> place & 1 for mask in masks)) for place in range(len(entries))]
     indexed = sum(not (flag.ellipsis or flag.new_axis) for flag in flags)
     core.require(indexed <= len(shape), "Index out of range: {} indices for shape {}", indexed, shape)
-    ranges: list[Range] = []
+    ranges: list[_Range] = []
     result: list[Dim] = []
     for (first, last, step), flag in zip(entries, flags):
         axis = len(ranges)
         if flag.ellipsis:
             skipped = shape[axis : axis + len(shape) - indexed]
-            ranges += [Range(0, size) for size in skipped]
+            ranges += [_Range(0, size) for size in skipped]
             result += skipped
         elif flag.new_axis:
             result.append(1)
@@ -140,36 +139,35 @@ def cut(shape: Shape, begin: Value, end: Value, strides: Value, masks: Masks) ->
             ranges.append(_range(shape[axis], None if flag.begin else first, None if flag.end else last, step))
             result.append(ranges[-1].size)
     rest = shape[len(ranges) :]
-    return Cut([*ranges, *(Range(0, size) for size in rest)], (*result, *rest))
+    return _Cut([*ranges, *(_Range(0, size) for size in rest)], (*result, *rest))
 
 
 @op("StridedSlice", f"input: T, {_BOUNDS} -> output: T", ranks=(None, 1, 1, 1))
 @_reading_masks
-def strided_slice(x: Value, begin: Value, end: Value, strides: Value, masks: Masks) -> Value:
-    taken = cut(x.shape, begin, end, strides, masks)
+def strided_slice(x: Value, begin: Value, end: Value, strides: Value, masks: _Masks) -> Value:
+    taken = _cut(x.shape, begin, end, strides, masks)
     return core.reshape(core.slice_(x, taken.starts, taken.sizes, taken.steps), taken.shape)
 
 
-def _write(x: Value, taken: Cut, part: Value) -> Value:
+def _write(x: Value, taken: _Cut, part: Value) -> Value:
     part = core.reshape(part, taken.sizes)
     strided = [axis for axis, step in enumerate(taken.steps) if step != 1]
     if not strided:
         return core.update(x, part, taken.starts)
-    if all(range == (0, size, 1) for range, size in zip(taken.ranges[strided[-1] + 1 :], x.shape[strided[-1] + 1 :])):
-        ranges = taken.ranges[: strided[-1] + 1]  # The axes behind these move as whole rows.
-    else:
-        ranges = taken.ranges
-    grid = [range.size for range in ranges]
+    outer = strided[-1] + 1
+    takes_whole_rows = taken.ranges[outer:] == [_Range(0, size) for size in x.shape[outer:]]
+    ranges = taken.ranges[:outer] if takes_whole_rows else taken.ranges
+    grid = [along.size for along in ranges]
     return core.scatter(x, [start + step * core.iota(grid, axis) for axis, (start, _, step) in enumerate(ranges)], part)
 
 
 @op("TensorStridedSliceUpdate", f"input: T, {_BOUNDS}, value: T -> output: T", ranks=(None, 1, 1, 1))
 @_reading_masks
 def tensor_strided_slice_update(
-    x: Value, begin: Value, end: Value, strides: Value, value: Value, masks: Masks
+    x: Value, begin: Value, end: Value, strides: Value, value: Value, masks: _Masks
 ) -> Value:
     """`x` with `value`, which broadcasts, in place of a strided slice."""
-    taken = cut(x.shape, begin, end, strides, masks)
+    taken = _cut(x.shape, begin, end, strides, masks)
     if (extra := value.rank - len(taken.shape)) > 0:
         value = core.reshape(core.conform(value, (*[1] * extra, *value.shape[extra:])), value.shape[extra:])
     return _write(x, taken, core.broadcast_to(value, taken.shape))
@@ -177,9 +175,9 @@ def tensor_strided_slice_update(
 
 @op("StridedSliceGrad", f"shape: Index, {_BOUNDS}, dy: T -> output: T", ranks=(1, 1, 1, 1))
 @_reading_masks
-def strided_slice_grad(shape: Value, begin: Value, end: Value, strides: Value, dy: Value, masks: Masks) -> Value:
+def strided_slice_grad(shape: Value, begin: Value, end: Value, strides: Value, dy: Value, masks: _Masks) -> Value:
     whole = extents.sizes(shape)
-    taken = cut(whole, begin, end, strides, masks)
+    taken = _cut(whole, begin, end, strides, masks)
     dy = core.conform(core.refine(dy, (None,) * len(taken.shape)), taken.shape, "dy has shape {}, but the slice {}")
     steps = [step for step in taken.steps if isinstance(step, int)]
     if len(steps) < len(whole):

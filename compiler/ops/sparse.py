@@ -44,6 +44,9 @@ class Sparse(NamedTuple):
         """A vector for each axis, checked to be inside the shape."""
         return columns(self.indices, self.shape)
 
+    def require_inside(self) -> None:
+        self.positions()
+
     def taking(self, entries: Value) -> "Sparse":
         return Sparse(core.gather(self.indices, [entries]), core.gather(self.values, [entries]), self.shape)
 

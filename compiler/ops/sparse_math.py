@@ -128,17 +128,15 @@ def sparse_slice_grad(gradient: Value, indices: Value, start: Value, kept: Value
 
 
 def _reduce_to_sparse(combiner: str, x: Sparse, axes: Value, keep_dims: bool) -> Sparse:
-    x.positions()
+    x.require_inside()
     reduced = {core.normalize_axis(axis, len(x.shape)) for axis in core.static_ints(axes, "The axes")}
     kept = [axis for axis in range(len(x.shape)) if keep_dims or axis not in reduced]
     shape: list[Dim] = [1 if axis in reduced else x.shape[axis] for axis in kept]
     projected = x.indices * core.vector([int(axis not in reduced) for axis in range(len(x.shape))])
-    places, numbers = distinct_rows(
-        core.expand_dims(flat_positions(core.gather(projected, [core.vector(kept)], 1), shape), 1)
-    )
-    return Sparse(
-        unravel(core.flatten(places), shape), combine_segments(x.values, numbers, places.shape[0], combiner), shape
-    )
+    targets = flat_positions(core.gather(projected, [core.vector(kept)], 1), shape)
+    places, numbers = distinct_rows(core.expand_dims(targets, 1))
+    values = combine_segments(x.values, numbers, places.shape[0], combiner)
+    return Sparse(unravel(core.flatten(places), shape), values, shape)
 
 
 def _sparse_reduction(combiner: str, *operands: Value, keep_dims: bool = False) -> list[Value]:

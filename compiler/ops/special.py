@@ -29,8 +29,8 @@ def digamma(x: Value) -> Value:
 
 def zeta(x: Value, q: Value) -> Value:
     """Hurwitz's function: terms one by one until they are smooth, and Euler and Maclaurin's formula for the rest."""
-    is_odd_power = core.not_equal(x, core.floor(x)) | core.not_equal(core.remainder(x, 2), 0)
-    is_undefined = (x < 1) | ((q <= 0) & core.not_equal(x, core.floor(x))) | (_is_pole(q) & is_odd_power)
+    is_not_even = core.not_equal(x, core.floor(x)) | core.not_equal(core.remainder(x, 2), 0)
+    is_undefined = (x < 1) | ((q <= 0) & core.not_equal(x, core.floor(x))) | (_is_pole(q) & is_not_even)
     start = core.select(is_undefined | _is_pole(q) | (q < -1e6), math.nan, q)
     total, far, _ = core.while_loop(
         lambda _, at, count: (count < _SHIFT) | core.reduce(at < _SHIFT, "max"),
@@ -103,6 +103,10 @@ def _gamma_slope(a: Value, x: Value) -> Value:
     return cases((core.equal(x, 0), 0), ((a <= 0) | (x < 0), math.nan), (is_upper, -slope), otherwise=slope)
 
 
+def _incomplete_gamma_slope(a: Value, x: Value) -> Value:
+    return core.select(core.equal(x, 0), 0, _gamma_slope(a, x) * _gamma_scale(a, x))
+
+
 def betainc(a: Value, b: Value, x: Value) -> Value:
     is_valid = (a > 0) & (b > 0) & (x >= 0) & (x <= 1)
     is_flipped = x > (a + 1) / (a + b + 2)
@@ -125,14 +129,10 @@ _FUNCTIONS: dict[tuple[str, str], Callable[..., Value]] = {
     ("Ndtri", UNARY): ndtri,
     ("Zeta", "x: T, q: T -> z: T"): zeta,
     ("Polygamma", _WITH_ORDER): polygamma,
-    ("Igamma", _WITH_ORDER): lambda a, x: core.select(core.equal(x, 0), 0, _incomplete_gamma(a, x, False)),
-    ("Igammac", _WITH_ORDER): lambda a, x: _incomplete_gamma(a, x, True),
-    ("IgammaGradA", _WITH_ORDER): lambda a, x: core.select(
-        core.equal(x, 0), 0, _gamma_slope(a, x) * _gamma_scale(a, x)
-    ),
-    ("RandomGammaGrad", "alpha: T, sample: T -> output: T"): lambda alpha, sample: (
-        -sample * _gamma_slope(alpha, sample)
-    ),
+    ("Igamma", _WITH_ORDER): lambda a, x: core.select(core.equal(x, 0), 0, _incomplete_gamma(a, x, wants_upper=False)),
+    ("Igammac", _WITH_ORDER): lambda a, x: _incomplete_gamma(a, x, wants_upper=True),
+    ("IgammaGradA", _WITH_ORDER): _incomplete_gamma_slope,
+    ("RandomGammaGrad", "alpha: T, sample: T -> output: T"): lambda a, x: -x * _gamma_slope(a, x),
     ("Betainc", "a: T, b: T, x: T -> z: T"): betainc,
 }
 for (_name, _signature), _formula in _FUNCTIONS.items():

@@ -159,7 +159,8 @@ def as_string(
     is_fraction, has_form = x.dtype.kind in "fc", scientific or shortest or precision >= 0
     core.require(is_fraction or not has_form, "A precision or notation is not supported for {}", x.dtype.name)
     core.require(not (scientific and shortest), "Cannot select both scientific and shortest notation")
-    letter = "eg"[shortest] if scientific or shortest else "f" if is_fraction else "d" if x.dtype.is_integer else "s"
+    plain = "f" if is_fraction else "d" if x.dtype.is_integer else "s"
+    letter = "e" if scientific else "g" if shortest else plain
     flags = _one_of(fill, "fill", "", " ", "+", "-", "0", "#") + (str(width) if width > 0 else "")
     flags = "" if x.dtype.is_bool else flags + (f".{precision}" if precision >= 0 else "")
     return on_each("AsString", x, format=f"%{flags}{letter}")
@@ -169,8 +170,8 @@ def as_string(
 @op("DecodePaddedRaw", "input_bytes: string, fixed_length: int32 -> output: out_type", ranks=(None, 0))
 def decode_raw(x: Value, *length: Value, out_type: DType, little_endian: bool = True) -> Value:
     core.require(out_type.kind != "O", "Bytes cannot be read as {}", out_type.name)
-    count = extents.size(length[0], "fixed_length") // out_type.size if length else None
-    type = Type(out_type, None if x.is_box else (*x.shape, count if count is None else core.as_dim(count)))
+    count = extents.quotient(extents.size(length[0], "fixed_length"), out_type.size) if length else None
+    type = Type(out_type, None if x.is_box else (*x.shape, count))
     return core.host_call("DecodeRaw", [x, *length], [type], dtype=out_type, little_endian=little_endian)[0]
 
 

@@ -74,7 +74,7 @@ class OpDef(Kind):
     """A TensorFlow op; as a kind of the `tf` dialect, its name starts with `tf.`."""
 
     signature: str = "->"
-    lower: Callable[..., Any] = print
+    lower: Callable[..., Any] = lambda: None  # A structural op has no lowering, and so reads no attributes.
     ranks: Sequence[int | None] = ()
     stated_defaults: Mapping[str, Any] = field(default_factory=dict)
 

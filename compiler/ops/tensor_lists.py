@@ -202,9 +202,8 @@ _SCATTERED = "tensor: element_dtype, indices: int32, element_shape: shape_type"
 def scatter(x: Value, indices: Value, shape: Value, count: Value | None = None) -> Value:
     size = -1 if count is None else core.dim(count)
     core.require(size >= -1, "TensorListScatter expects num_elements >= -1, found: {}", size)
-    return _scatter(
-        _new(x.dtype, _partial_shape(shape), core.choose(size < 0, _needed_size(indices), size)), x, indices
-    )
+    size = core.choose(size < 0, _needed_size(indices), size)
+    return _scatter(_new(x.dtype, _partial_shape(shape), size), x, indices)
 
 
 @op(
@@ -294,7 +293,7 @@ def optional_get_value(
     for position, (dtype, shape) in enumerate(zip(output_types, output_shapes)):
         is_described = position == 0 and core.contents(handle).is_set
         if is_described:
-            _elements(handle, dtype)
+            _elements(handle).require_dtype(dtype)
         held = None if is_described else core.Contents(dtype, shape.dims, True)
         component = core.list_get(handle, position, "The given optional does not have a value", held=held)
         components.append(component if component.contents else core.refine(component, shape.dims))

@@ -1,6 +1,6 @@
 """Variables, reference and resource. Either is a handle: a list of one slot that outlives the run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, TypeVar
 
@@ -8,7 +8,7 @@ from tflower.compiler import core
 from tflower.compiler.formats.attributes import ShapeAttr
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Trait, Value
-from tflower.compiler.ops import boxes, indexing, slicing
+from tflower.compiler.ops import boxes, indexing
 from tflower.compiler.ops.basic import UNKNOWN_SHAPE
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
@@ -138,12 +138,6 @@ def returning_handle(lower: Callable[..., None]) -> Callable[..., Value]:
     return lower_reference
 
 
-def _define(name: str, inputs: str, lower: Callable[..., None]) -> None:
-    """Both forms of an update whose inputs, after the variable, are named alike."""
-    op(name, f"ref: ref T, {inputs} -> output_ref: ref T", traits=Trait.WRITES)(returning_handle(lower))
-    op(f"Resource{name}", f"ref: resource, {inputs} ->", traits=Trait.WRITES)(lower)
-
-
 def _accumulate(combine: Callable[[Value, Value], Value], handle: Value, value: Value) -> None:
     message = "Cannot update a variable with a value of another shape: {} vs. {}"
     write(handle, *boxes.map_elements(lambda x, y: [combine(x, y)], [read(handle), value], message))
@@ -167,67 +161,10 @@ def count_up_to(handle: Value, *, limit: int) -> Value:
 
 @op("ResourceGather", "resource: resource, indices: Tindices -> output: dtype", traits=Trait.READS)
 def resource_gather(handle: Value, indices: Value, *, dtype: DType, batch_dims: int = 0) -> Value:
-    axis = batch_dims + indices.rank * (batch_dims < 0)
-    return indexing.gather(read_variable(handle, dtype=dtype), indices, axis, batch_dims)
+    core.require(batch_dims >= 0, "batch_dims must not be negative, but is {}", batch_dims)
+    return indexing.gather(read_variable(handle, dtype=dtype), indices, batch_dims, batch_dims)
 
 
 @op("ResourceGatherNd", "resource: resource, indices: Tindices -> output: dtype", traits=Trait.READS)
 def resource_gather_nd(handle: Value, indices: Value, *, dtype: DType) -> Value:
     return indexing.gather_nd(read_variable(handle, dtype=dtype), indices)
-
-
-def update_rows(
-    tensors: Sequence[Value], indices: Value, rule: Callable[..., Sequence[Value]], updates: Value
-) -> list[Value]:
-    """Replace the tensors' rows at each index in turn with `rule(*rows, update)`."""
-
-    def step(position: Value, *state: Value) -> list[Value]:
-        row = core.convert(core.pick(indices, position), dtypes.int64)
-        changed = rule(*(core.pick(x, row) for x in state), core.pick(updates, position))
-        return [indexing.with_row(x, row, new) for x, new in zip(state, changed)]
-
-    return core.for_loop(indices.shape[0], step, tensors)
-
-
-def _scatter(verb: str, handle: Value, indices: Value, updates: Value) -> None:
-    x = read(handle)
-    if x.is_box:
-        x = core.refine(x, (None,) * (updates.rank - indices.rank + 1))
-    if verb != "Div" and not (verb == "Mul" and x.dtype.is_complex):
-        write(handle, indexing.scatter_rows(x, indices, -updates if verb == "Sub" else updates, _COMBINERS[verb]))
-        return
-    core.require(x.rank > 0, "params must be at least 1 dimensional")
-    shape = (*indices.shape, *x.shape[1:])
-    updates = core.conform(updates, shape) if updates.rank else core.broadcast(updates, shape)
-    core.require_in_range(indices, x.shape[0])
-    if x.dtype.is_integer:
-        core.require(~core.reduce(core.equal(updates, 0), "max"), "updates must not contain 0")
-    combine, indices = core.divide if verb == "Div" else core.multiply, core.flatten(indices)
-    updates = core.reshape(updates, (*indices.shape, *x.shape[1:]))
-    write(handle, *update_rows([x], indices, lambda row, update: [combine(row, update)], updates))
-
-
-def _scatter_nd(verb: str, handle: Value, indices: Value, updates: Value, *, bad_indices_policy: str = "") -> None:
-    updates, checked = -updates if verb == "Sub" else updates, bad_indices_policy != "IGNORE"
-    write(handle, indexing.scatter_nd(read(handle), indices, updates, _COMBINERS[verb], checked))
-
-
-_COMBINERS = {"Update": "replace", "Add": "sum", "Sub": "sum", "Min": "min", "Max": "max", "Mul": "product"}
-for _verb in (*_COMBINERS, "Div"):
-    _lower = atomic(partial(_scatter, _verb))
-    _inputs = "indices: Tindices, updates"
-    op(f"ResourceScatter{_verb}", f"resource: resource, {_inputs}: dtype ->", traits=Trait.WRITES)(_lower)
-    _signature = f"ref: ref T, {_inputs}: T -> output_ref: ref T"
-    op(f"Scatter{_verb}", _signature, traits=Trait.WRITES)(returning_handle(_lower))
-    if _verb not in ("Mul", "Div"):
-        _define(f"ScatterNd{_verb}", f"{_inputs}: T", atomic(partial(_scatter_nd, _verb)))
-
-
-@atomic
-@wraps(slicing.tensor_strided_slice_update)
-def _strided_slice_assign(handle: Value, *operands: Value, **masks: int) -> None:
-    begin, end, strides = (core.refine(bound, (None,)) for bound in operands[:3])
-    write(handle, slicing.tensor_strided_slice_update(read(handle), begin, end, strides, operands[3], **masks))
-
-
-_define("StridedSliceAssign", "begin: Index, end: Index, strides: Index, value: T", _strided_slice_assign)

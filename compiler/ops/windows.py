@@ -76,6 +76,10 @@ class Windows:
         return len(self.axes)
 
     @property
+    def extents(self) -> Shape:
+        return tuple(axis.extent for axis in self.axes)
+
+    @property
     def counts(self) -> Shape:
         return tuple(axis.count for axis in self.axes)
 

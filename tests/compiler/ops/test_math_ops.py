@@ -33,6 +33,8 @@ CASES = [
     ("ArgMax", [np.array([1, np.nan, 3, 3]), np.array(0)], {}, np.array(2)),
     ("Cumsum", [SIGNED, np.array(0)], {"exclusive": True, "reverse": True}, np.array([-7, 0, -7, 0])),
     ("Range", [np.array(9), np.array(-1), np.array(-4)], {}, np.array([9, 5, 1])),
+    ("Range", [np.array(-(2**63)), np.array(2**63 - 1), np.array(2**62)], {}, np.arange(-2, 2) * 2**62),
+    ("Range", [np.array(0), np.array(2**63 - 1), np.array(2**62)], {}, np.array([0, 2**62])),
     ("BatchMatMulV2", [MATRICES[:, None], SIDES], {"adj_x": True}, MATRICES[:, None].mT @ SIDES),
     ("Einsum", [MATRICES, SIDES], {"equation": "...ii,...ij->j..."}, np.einsum("...ii,...ij->j...", MATRICES, SIDES)),
     ("FFT", [SIGNAL + 0j], {}, np.fft.fft(SIGNAL)),

@@ -85,6 +85,7 @@ def gathering():
     yield case(*_updated("ResourceGather", True, values((2, 3, 2)), [[2, 0], [1, 1]], dtype=f32, batch_dims=1))
     yield case(*_updated("ResourceGatherNd", True, values((5, 3, 2)), [[4, 0], [1, 1]], dtype=f32))
     yield fails(*_updated("ResourceGather", True, values((5, 3)), [5], dtype=f32))
+    yield fails(*_updated("ResourceGather", True, values((2, 3)), [[2, 0], [1, 1]], dtype=f32, batch_dims=-1))
 
 
 def scattering():
