@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
-from tflower.compiler.graph import Tensor
+from tflower.compiler.graph import Tensor, TensorLike
 from tflower.runtime import dtypes
-from tflower.v1 import initializers
-from tflower.v1.arrays import identity, move_axis, reshape, shape
+from tflower.v1 import initializers, nest
+from tflower.v1.arrays import move_axis, reshape, shape, size
 from tflower.v1.assignment import assign_sub
 from tflower.v1.control_flow import cond
 from tflower.v1.elementwise import cast
-from tflower.v1.framework import GraphKeys
-from tflower.v1.nn import activations, normalization, windows
+from tflower.v1.nn import activations, normalization
+from tflower.v1.nn.convolutions import conv_transpose, convolution, separable
 from tflower.v1.nn.layer import Layer, known_size
+from tflower.v1.nn.pooling import pool
 from tflower.v1.nn.windows import spatial_sizes
 from tflower.v1.products import matmul, tensordot
 from tflower.v1.wrapping import apply, known_rank, normalize_axis, sizes_of
@@ -23,9 +24,9 @@ _ZEROS, _ONES = initializers.zeros(), initializers.ones()
 
 
 def _when(training: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-    if isinstance(training, bool | int | None):
-        return if_true() if training else if_false()
-    return cond(training, if_true, if_false)
+    if isinstance(training, TensorLike):
+        return cond(training, if_true, if_false)
+    return if_true() if training else if_false()
 
 
 def _channels_first(data_format: str) -> bool:
@@ -63,8 +64,8 @@ class Dense(_Affine):
     bias_initializer: Any = _ZEROS
 
     def build(self, input_shape: Any) -> None:
-        self.kernel = self.parameter("kernel", [known_size(input_shape, -1), self.units])
-        self.bias = self.parameter("bias", [self.units]) if self.use_bias else None
+        self.kernel = self._add_parameter("kernel", [known_size(input_shape.with_rank_at_least(2), -1), self.units])
+        self.bias = self._add_parameter("bias", [self.units]) if self.use_bias else None
 
     def call(self, inputs: Any) -> Any:
         product = matmul(inputs, self.kernel) if inputs.shape.rank == 2 else tensordot(inputs, self.kernel, 1)
@@ -73,12 +74,28 @@ class Dense(_Affine):
 
 @dataclass(eq=False)
 class _Convolution(_Affine):
+    """Its kinds take their further arguments in different orders, so each declares them itself."""
+
     rank: ClassVar[int]
     filters: int
     kernel_size: Any
     strides: Any = 1
     padding: str = "valid"
     data_format: str = "channels_last"
+
+    def _channels(self, input_shape: Any) -> int:
+        return known_size(input_shape.with_rank(self.rank + 2), 1 if _channels_first(self.data_format) else -1)
+
+    def _sizes(self, setting: str) -> list[int]:
+        return spatial_sizes(getattr(self, setting), self.rank, setting)
+
+    def _window(self) -> dict[str, Any]:
+        layout = _layout(self.data_format, self.rank)
+        return {"strides": self._sizes("strides"), "padding": self.padding.upper(), "data_format": layout}
+
+
+@dataclass(eq=False)
+class _Forward(_Convolution):
     dilation_rate: Any = 1
     activation: Any = None
     use_bias: bool = True
@@ -86,50 +103,81 @@ class _Convolution(_Affine):
     bias_initializer: Any = _ZEROS
 
     def build(self, input_shape: Any) -> None:
-        channels = known_size(input_shape.with_rank(self.rank + 2), 1 if _channels_first(self.data_format) else -1)
-        self._build_kernels(spatial_sizes(self.kernel_size, self.rank, "kernel_size"), channels)
-        self.bias = self.parameter("bias", [self.filters]) if self.use_bias else None
+        sizes = [*self._sizes("kernel_size"), self._channels(input_shape), self.filters]
+        self.kernel = self._add_parameter("kernel", sizes)
+        self.bias = self._add_parameter("bias", [self.filters]) if self.use_bias else None
 
     def call(self, inputs: Any) -> Any:
-        layout = _layout(self.data_format, self.rank)
-        window = {"strides": self.strides, "padding": self.padding.upper(), "dilations": self.dilation_rate}
-        return self._finish(self._convolve(inputs, data_format=layout, **window), self.activation, layout)
-
-    def _build_kernels(self, sizes: list[int], channels: int) -> None:
-        self.kernel = self.parameter("kernel", [*sizes, channels, self.filters])
-
-    def _convolve(self, x: Tensor, **window: Any) -> Tensor:
-        return windows.convolution(x, self.kernel, name=f"Conv{self.rank}D", **window)
+        window = self._window()
+        if self.rank == 1 and window["padding"] == "CAUSAL":
+            past = [(self._sizes("kernel_size")[0] - 1) * self._sizes("dilation_rate")[0], 0]
+            window["padding"] = [[0, 0], [0, 0], past] if _channels_first(self.data_format) else [[0, 0], past, [0, 0]]
+        y = convolution(inputs, self.kernel, dilations=self.dilation_rate, name=f"Conv{self.rank}D", **window)
+        return self._finish(y, self.activation, window["data_format"])
 
 
-class Conv1D(_Convolution):
+@dataclass(eq=False)
+class _Transposed(_Convolution):
+    activation: Any = None
+    use_bias: bool = True
+    kernel_initializer: Any = None
+    bias_initializer: Any = _ZEROS
+
+    def build(self, input_shape: Any) -> None:
+        sizes = [*self._sizes("kernel_size"), self.filters, self._channels(input_shape)]
+        self.kernel = self._add_parameter("kernel", sizes)
+        self.bias = self._add_parameter("bias", [self.filters]) if self.use_bias else None
+
+    def call(self, inputs: Any) -> Any:
+        window, is_first = self._window(), _channels_first(self.data_format)
+        batch, *rest = sizes_of(inputs)
+        sides = [
+            side * stride + (max(size - stride, 0) if window["padding"] == "VALID" else 0)
+            for side, size, stride in zip(rest[1:] if is_first else rest, self._sizes("kernel_size"), window["strides"])
+        ]
+        sizes = [batch, self.filters, *sides] if is_first else [batch, *sides, self.filters]
+        y = conv_transpose(inputs, self.kernel, sizes, **window)
+        return self._finish(y, self.activation, window["data_format"])
+
+
+@dataclass(eq=False)
+class _Separable(_Convolution):
+    dilation_rate: Any = 1
+    depth_multiplier: int = 1
+    activation: Any = None
+    use_bias: bool = True
+    depthwise_initializer: Any = None
+    pointwise_initializer: Any = None
+    bias_initializer: Any = _ZEROS
+    _: KW_ONLY
+    depthwise_regularizer: Any = None
+    pointwise_regularizer: Any = None
+    depthwise_constraint: Any = None
+    pointwise_constraint: Any = None
+
+    def build(self, input_shape: Any) -> None:
+        channels, copies = self._channels(input_shape), self.depth_multiplier
+        each, across = [*self._sizes("kernel_size"), channels, copies], [channels * copies, self.filters]
+        self.depthwise_kernel = self._add_parameter("depthwise_kernel", each, "depthwise")
+        self.pointwise_kernel = self._add_parameter("pointwise_kernel", [1] * self.rank + across, "pointwise")
+        self.bias = self._add_parameter("bias", [self.filters]) if self.use_bias else None
+
+    def call(self, inputs: Any) -> Any:
+        window, kernels = self._window(), (self.depthwise_kernel, self.pointwise_kernel)
+        y = separable(self.rank, inputs, *kernels, dilations=self.dilation_rate, **window)
+        return self._finish(y, self.activation, window["data_format"])
+
+
+class Conv1D(_Forward):
     rank = 1
 
 
-class Conv2D(_Convolution):
+class Conv2D(_Forward):
     rank = 2
 
 
-class Conv3D(_Convolution):
+class Conv3D(_Forward):
     rank = 3
-
-
-class _Transposed(_Convolution):
-    def _build_kernels(self, sizes: list[int], channels: int) -> None:
-        self.kernel = self.parameter("kernel", [*sizes, self.filters, channels])
-
-    def _convolve(self, x: Tensor, **window: Any) -> Tensor:
-        batch, *rest = sizes_of(x)
-        is_first, sides = _channels_first(self.data_format), []
-        steps = (
-            spatial_sizes(values, self.rank, "strides")
-            for values in (self.kernel_size, self.strides, self.dilation_rate)
-        )
-        for side, size, stride, dilation in zip(rest[is_first:], *steps):
-            overhang = max((size - 1) * dilation + 1 - stride, 0) if window["padding"] == "VALID" else 0
-            sides.append(side * stride + overhang)
-        sizes = [batch, self.filters, *sides] if is_first else [batch, *sides, self.filters]
-        return windows.conv_transpose(x, self.kernel, sizes, **window)
 
 
 class Conv2DTranspose(_Transposed):
@@ -140,24 +188,12 @@ class Conv3DTranspose(_Transposed):
     rank = 3
 
 
-@dataclass(eq=False, kw_only=True)
-class SeparableConv2D(Conv2D):
-    depth_multiplier: int = 1
-    depthwise_initializer: Any = None
-    pointwise_initializer: Any = None
-    depthwise_regularizer: Any = None
-    pointwise_regularizer: Any = None
+class SeparableConv1D(_Separable):
+    rank = 1
 
-    def _build_kernels(self, sizes: list[int], channels: int) -> None:
-        self.depthwise_kernel = self.parameter(
-            "depthwise_kernel", [*sizes, channels, self.depth_multiplier], "depthwise"
-        )
-        self.pointwise_kernel = self.parameter(
-            "pointwise_kernel", [1, 1, channels * self.depth_multiplier, self.filters], "pointwise"
-        )
 
-    def _convolve(self, x: Tensor, **window: Any) -> Tensor:
-        return windows.separable_conv2d(x, self.depthwise_kernel, self.pointwise_kernel, **window)
+class SeparableConv2D(_Separable):
+    rank = 2
 
 
 @dataclass(eq=False)
@@ -170,16 +206,33 @@ class _Pooling(Layer):
     data_format: str = "channels_last"
 
     def call(self, inputs: Any) -> Any:
-        size, layout = spatial_sizes(self.pool_size, self.rank, "pool_size"), _layout(self.data_format, self.rank)
-        strides = size if self.strides is None else self.strides
-        return windows.pool(inputs, size, self.kind, self.padding.upper(), strides=strides, data_format=layout)
+        window, layout = spatial_sizes(self.pool_size, self.rank, "pool_size"), _layout(self.data_format, self.rank)
+        strides = window if self.strides is None else self.strides
+        return pool(inputs, window, self.kind, self.padding.upper(), strides=strides, data_format=layout)
 
 
-MaxPooling1D, MaxPooling2D, MaxPooling3D, AveragePooling1D, AveragePooling2D, AveragePooling3D = (
-    type(f"{name}Pooling{rank}D", (_Pooling,), {"kind": kind, "rank": rank})
-    for name, kind in (("Max", "MAX"), ("Average", "AVG"))
-    for rank in (1, 2, 3)
-)
+class MaxPooling1D(_Pooling):
+    kind, rank = "MAX", 1
+
+
+class MaxPooling2D(_Pooling):
+    kind, rank = "MAX", 2
+
+
+class MaxPooling3D(_Pooling):
+    kind, rank = "MAX", 3
+
+
+class AveragePooling1D(_Pooling):
+    kind, rank = "AVG", 1
+
+
+class AveragePooling2D(_Pooling):
+    kind, rank = "AVG", 2
+
+
+class AveragePooling3D(_Pooling):
+    kind, rank = "AVG", 3
 
 
 @dataclass(eq=False)
@@ -209,7 +262,7 @@ class Dropout(Layer):
 class BatchNormalization(Layer):
     """In training it adds the updates of its moving averages to the collection UPDATE_OPS, for the caller to run."""
 
-    axis: int = -1
+    axis: Any = -1
     momentum: Any = 0.99
     epsilon: float = 1e-3
     center: bool = True
@@ -222,50 +275,67 @@ class BatchNormalization(Layer):
     gamma_regularizer: Any = None
     beta_constraint: Any = None
     gamma_constraint: Any = None
-    fused: bool | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    fused: bool | None = None
+    renorm: bool = False
+
+    def _axes(self, rank: int) -> list[int]:
+        return sorted(normalize_axis(axis, rank) for axis in nest.flatten(self.axis))
+
+    def _broadcast_shape(self, input_shape: Any) -> list[int]:
+        axes = self._axes(len(input_shape))
+        return [known_size(input_shape, axis) if axis in axes else 1 for axis in range(len(input_shape))]
 
     def build(self, input_shape: Any) -> None:
-        size = [known_size(input_shape, self.axis)]
+        if self.renorm:
+            raise NotImplementedError("tflower has no batch renormalisation: leave out `renorm`")
+        sizes, axes = self._broadcast_shape(input_shape), self._axes(len(input_shape))
+        sizes = [sizes[axes[0]]] if len(axes) == 1 else sizes
         self.dtype = dtypes.float32 if dtypes.as_dtype(self.dtype).size == 2 else self.dtype
-        self.gamma = self.parameter("gamma", size) if self.scale else None
-        self.beta = self.parameter("beta", size) if self.center else None
-        self.moving_mean = self.parameter("moving_mean", size, trainable=False)
-        self.moving_variance = self.parameter("moving_variance", size, trainable=False)
+        self.gamma = self._add_parameter("gamma", sizes) if self.scale else None
+        self.beta = self._add_parameter("beta", sizes) if self.center else None
+        self.moving_mean = self._add_parameter("moving_mean", sizes, trainable=False)
+        self.moving_variance = self._add_parameter("moving_variance", sizes, trainable=False)
 
     def call(self, inputs: Any, training: Any = False) -> Any:
-        rank = known_rank(inputs, "Batch normalisation")
-        axis, moving = normalize_axis(self.axis, rank), [self.moving_mean, self.moving_variance]
-        others, x = [other for other in range(rank) if other != axis], cast(inputs, self.dtype)
-        mean, variance = _when(training, lambda: normalization.moments(x, others), lambda: [*map(identity, moving)])
-        if not isinstance(training, bool | int | None) or training:
-            # TensorFlow's fused kernel, which it takes for images, corrects the variance that it averages.
-            samples = cast(apply("Size", x) // known_size(x.shape, axis), x.dtype)
-            is_corrected = self.fused is not False and rank == 4 and axis in (1, 3)
-            averaged = mean, variance * samples / apply("Maximum", samples - 1, 1) if is_corrected else variance
-            rate = (1 - self.momentum) * cast(training, x.dtype)
-            for variable, value in zip(moving, averaged):
-                x.graph.add_to_collection(GraphKeys.UPDATE_OPS, assign_sub(variable, (variable - value) * rate))
-        sizes = [-1, *[1] * (rank - axis - 1)]
-        vectors = mean, variance, self.beta, self.gamma
-        mean, variance, offset, scale = (None if vector is None else reshape(vector, sizes) for vector in vectors)
+        rank, sizes = known_rank(inputs, "Batch normalisation"), self._broadcast_shape(inputs.shape)
+        x, others = cast(inputs, self.dtype), [axis for axis in range(rank) if axis not in self._axes(rank)]
+        mean, variance = _when(
+            training,
+            lambda: normalization.moments(x, others, keepdims=True),
+            lambda: (reshape(self.moving_mean, sizes), reshape(self.moving_variance, sizes)),
+        )
+        if isinstance(training, TensorLike) or training:
+            self._update_averages(x, mean, variance, (1 - self.momentum) * cast(training, x.dtype))
+        offset, scale = (None if vector is None else reshape(vector, sizes) for vector in (self.beta, self.gamma))
         return normalization.batch_normalization(inputs, mean, variance, offset, scale, self.epsilon)
+
+    def _update_averages(self, x: Tensor, mean: Tensor, variance: Tensor, rate: Tensor) -> None:
+        rank = len(x.shape)
+        if self.fused is not False and rank in (4, 5) and self._axes(rank) in ([1], [rank - 1]):
+            # TensorFlow's fused kernel, which it takes for these, corrects the variance that it averages.
+            samples = cast(size(x) // size(mean), x.dtype)
+            variance = variance * samples / apply("Maximum", samples - 1, 1)
+        for average, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
+            self.add_update(assign_sub(average, (average - reshape(value, average.shape)) * rate))
 
 
 def _function(layer: type[Layer]) -> Callable[..., Any]:
-    def apply_layer(inputs: Any, *args: Any, **settings: Any) -> Any:
-        return layer(*args, **settings)(inputs)
+    """Unlike a layer object, the function takes its name for its scope just as it is."""
+
+    def apply_layer(inputs: Any, *args: Any, name: str | None = None, **settings: Any) -> Any:
+        return layer(*args, name=name, _scope=name, **settings)(inputs)
 
     return apply_layer
 
 
-dense, conv1d, conv2d, conv3d = map(_function, (Dense, Conv1D, Conv2D, Conv3D))
-conv2d_transpose, conv3d_transpose, separable_conv2d = map(
-    _function, (Conv2DTranspose, Conv3DTranspose, SeparableConv2D)
-)
+dense = _function(Dense)
+conv1d, conv2d, conv3d = map(_function, (Conv1D, Conv2D, Conv3D))
+conv2d_transpose, conv3d_transpose = map(_function, (Conv2DTranspose, Conv3DTranspose))
+separable_conv1d, separable_conv2d = map(_function, (SeparableConv1D, SeparableConv2D))
 max_pooling1d, max_pooling2d, max_pooling3d = map(_function, (MaxPooling1D, MaxPooling2D, MaxPooling3D))
-average_pooling1d, average_pooling2d, average_pooling3d = map(
-    _function, (AveragePooling1D, AveragePooling2D, AveragePooling3D)
-)
+average_pooling1d, average_pooling2d = map(_function, (AveragePooling1D, AveragePooling2D))
+average_pooling3d = _function(AveragePooling3D)
 
 
 def flatten(inputs: Any, name: str | None = None, data_format: str = "channels_last") -> Any:
@@ -283,5 +353,5 @@ def dropout(
     return Dropout(rate, noise_shape, seed, name=name)(inputs, training)
 
 
-def batch_normalization(inputs: Any, *args: Any, training: Any = False, **settings: Any) -> Any:
-    return BatchNormalization(*args, **settings)(inputs, training)
+def batch_normalization(inputs: Any, *args: Any, training: Any = False, name: Any = None, **settings: Any) -> Any:
+    return BatchNormalization(*args, name=name, _scope=name, **settings)(inputs, training)

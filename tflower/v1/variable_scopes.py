@@ -260,9 +260,11 @@ def _first_value(name: str, shape: TensorShape, dtype: Any, initializer: Any) ->
             raise ValueError("If initializer is a constant, do not specify shape.")
         return initializer
     initializer = initializer() if isinstance(initializer, type | partial) and _is_maker(initializer) else initializer
+    parameters = inspect.signature(initializer).parameters
     if shape.is_fully_defined():
-        return partial(initializer, shape.as_list(), dtype=dtype)
-    if any(parameter.default is parameter.empty for parameter in inspect.signature(initializer).parameters.values()):
+        unpartitioned = {"partition_info": None} if "partition_info" in parameters else {}
+        return partial(initializer, shape.as_list(), dtype=dtype, **unpartitioned)
+    if any(parameter.default is parameter.empty for parameter in parameters.values()):
         raise ValueError(f"Shape of a new variable ({name}) must be fully defined, but instead was {shape}.")
     return initializer
 

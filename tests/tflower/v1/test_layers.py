@@ -102,7 +102,7 @@ def test_a_stack_of_cells_stops_at_each_length(sess):
     x = tf.placeholder(tf.float32, [None, None, 3])
     cell = cells.MultiRNNCell([cells.BasicLSTMCell(5), cells.GRUCell(2)])
     outputs, state = tf.nn.dynamic_rnn(cell, x, [4, 2], dtype=tf.float32)
-    assert outputs.shape.as_list() == [None, None, 2]
+    assert outputs.shape.as_list() == [2, None, 2]
     weights = initialized(sess)
 
     def affine(name, *inputs):
@@ -136,3 +136,66 @@ def test_looped_and_unrolled_networks_have_the_same_gradients(sess):
     for ours, theirs in zip(*sess.run(gradients)):
         assert ours.any()
         assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_layer_objects_of_one_name_get_scopes_of_their_own(sess):
+    first, second = tf.layers.Dense(2, name="a"), tf.layers.Dense(1, use_bias=False, name="a")
+    outputs = [first(SEQUENCES[0]), second(SEQUENCES[0]), first(SEQUENCES[1])]
+    assert shapes() == {"a/kernel": [3, 2], "a/bias": [2], "a_1/kernel": [3, 1]}
+    assert [y.op.name for y in outputs] == ["a/BiasAdd", "a_1/MatMul", "a/BiasAdd_1"]
+
+
+def test_each_kind_of_convolution_takes_its_arguments_in_tensorflows_order(sess):
+    up = tf.layers.conv2d_transpose(IMAGES, 2, 3, 2, "same", "channels_last", tf.nn.relu, False)
+    tf.layers.separable_conv1d(SEQUENCES, 4, 2, 1, "valid", "channels_last", 1, 5, None, False, name="s")
+    assert (up.op.type, list(shapes().values())) == ("Relu", [[3, 3, 2, 3], [2, 3, 5], [1, 15, 4]])
+
+
+def test_a_causal_convolution_sees_only_the_past(sess):
+    y = tf.layers.conv1d(SEQUENCES, 2, 2, padding="causal", dilation_rate=2, use_bias=False)
+    (kernel,) = initialized(sess).values()
+    earlier = np.pad(SEQUENCES[:, :-2], [(0, 0), (2, 0), (0, 0)])
+    assert_allclose(sess.run(y), earlier @ kernel[0] + SEQUENCES @ kernel[1], atol=1e-5)
+
+
+def test_the_activity_penalty_is_a_mean_over_the_batch(sess):
+    layer = tf.layers.Dense(2, activity_regularizer=tf.reduce_sum)
+    y = layer(SEQUENCES)
+    initialized(sess)
+    y, penalties = sess.run([y, layer.losses])
+    assert_allclose(penalties, [y.sum() / 2], 1e-5)
+
+
+def test_frozen_batch_normalization_keeps_its_averages(sess):
+    frozen, live = (tf.layers.BatchNormalization([1, 3], trainable=flag) for flag in (False, True))
+    live(frozen(IMAGES, training=True), training=True)
+    assert (frozen.updates, len(live.updates), live.gamma.shape) == ([], 2, [1, 5, 1, 3])
+    assert tf.get_collection(tf.GraphKeys.UPDATE_OPS) == live.updates
+
+
+def test_a_cell_may_ask_for_its_variables_at_every_step(sess):
+    class Summing(cells.RNNCell):
+        state_size, output_size = tf.TensorShape([3]), 3
+
+        def __init__(self):
+            """As old cells do, it leaves out its base's."""
+
+        def call(self, inputs, state):
+            total = state + inputs * tf.get_variable("gain", [], initializer=lambda shape, dtype, partition_info: 2.0)
+            return total, total
+
+    cell = cells.MultiRNNCell([Summing(), cells.DeviceWrapper(cells.BasicRNNCell(1), "/cpu:0")])
+    _, (total, _) = tf.nn.static_rnn(cell, tf.unstack(SEQUENCES, axis=1), dtype=tf.float32)
+    sess.run(tf.global_variables_initializer())
+    assert_allclose(sess.run(total), 2 * SEQUENCES.sum(1), atol=1e-5)
+    assert cell.trainable_variables == tf.trainable_variables()[1:]
+
+
+def test_a_scalar_in_the_state_runs_on_past_each_length(sess):
+    class Counting(cells.RNNCell):
+        output_size = 3
+
+        def call(self, inputs, state):
+            return inputs, state + 1
+
+    assert sess.run(tf.nn.dynamic_rnn(Counting(), SEQUENCES, [1, 2], 0.0)[1]) == 4

@@ -24,12 +24,15 @@ from tflower.v1.nn.sampling import (
     all_candidate_sampler, compute_accidental_hits, fixed_unigram_candidate_sampler, learned_unigram_candidate_sampler,
     log_uniform_candidate_sampler, nce_loss, sampled_softmax_loss, uniform_candidate_sampler,
 )
-from tflower.v1.nn.windows import (
-    atrous_conv2d, atrous_conv2d_transpose, avg_pool1d, avg_pool2d, avg_pool3d, avg_pool_v2, conv1d, conv1d_transpose,
-    conv2d, conv2d_backprop_filter, conv2d_backprop_input, conv2d_transpose, conv3d, conv3d_transpose, conv_transpose,
-    convolution, depthwise_conv2d, depthwise_conv2d_native, depthwise_conv2d_native_backprop_filter,
-    depthwise_conv2d_native_backprop_input, dilation2d, erosion2d, fractional_avg_pool, fractional_max_pool, max_pool1d,
-    max_pool2d, max_pool3d, max_pool_v2, max_pool_with_argmax, pool, separable_conv2d,
+from tflower.v1.nn.convolutions import (
+    atrous_conv2d, atrous_conv2d_transpose, conv1d, conv1d_transpose, conv2d, conv2d_backprop_filter,
+    conv2d_backprop_input, conv2d_transpose, conv3d, conv3d_transpose, conv_transpose, convolution, depthwise_conv2d,
+    depthwise_conv2d_native, depthwise_conv2d_native_backprop_filter, depthwise_conv2d_native_backprop_input,
+    separable_conv2d,
+)
+from tflower.v1.nn.pooling import (
+    avg_pool1d, avg_pool2d, avg_pool3d, avg_pool_v2, dilation2d, erosion2d, fractional_avg_pool, fractional_max_pool,
+    max_pool1d, max_pool2d, max_pool3d, max_pool_v2, max_pool_with_argmax, pool,
 )
 
 avg_pool, max_pool, local_response_normalization, silu = avg_pool2d, max_pool2d, lrn, swish

@@ -1,42 +1,72 @@
 """What `tf.layers` and the recurrent cells have in common."""
 
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from tflower.compiler.graph import convert_to_tensor
+from tflower.compiler.graph import Tensor, convert_to_tensor, get_default_graph, name_scope
+from tflower.compiler.graph.conversion import dtype_within
+from tflower.v1 import nest
+from tflower.v1.arrays import shape as shape_of
+from tflower.v1.elementwise import cast
 from tflower.v1.framework import GraphKeys
 from tflower.v1.variable_scopes import get_variable, variable_scope
+
+_WORD_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+
+
+@dataclass
+class _Holdings:
+    variables: list[Any] = field(default_factory=list)
+    losses: list[Tensor] = field(default_factory=list)
+    updates: list[Any] = field(default_factory=list)
 
 
 @dataclass(eq=False, kw_only=True)
 class Layer:
-    """A subclass makes its variables in `build`, and its ops in `call`. Both run in the layer's variable scope."""
+    """A subclass makes its variables in `build`, and its ops in `call`. Both run in the layer's variable scope.
+
+    The first call fixes that scope. It is `_scope` if that is given, and else the name, made unique unless the layer
+    reuses. `_reuse` is TensorFlow's spelling of `reuse` for subclasses.
+    """
 
     trainable: bool = True
     name: str | None = None
     dtype: Any = None
     reuse: Any = None
     activity_regularizer: Any = None
+    _reuse: Any = None
+    _scope: Any = None
     built: bool = field(default=False, init=False)
-    variables: list[Any] = field(default_factory=list, init=False)
-    _scope: Any = field(default=None, init=False)
 
-    def __call__(self, inputs: Any, *args: Any, **keywords: Any) -> Any:
-        inputs = convert_to_tensor(inputs, preferred_dtype=self.dtype)
-        usual = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", type(self).__name__).lower()
-        name = self._scope or self.name or (usual if self.reuse else None)
-        with variable_scope(name, usual, [inputs], reuse=self.reuse) as self._scope:
+    def __call__(self, inputs: Any, *args: Any, scope: Any = None, **keywords: Any) -> Any:
+        if isinstance(inputs, Mapping) or dtype_within(inputs):
+            inputs = nest.map_structure(convert_to_tensor, inputs)
+        else:
+            inputs = convert_to_tensor(inputs, preferred_dtype=self.dtype)
+        tensors, reuse = nest.flatten(inputs), self.reuse or self._reuse
+        usual = self.name or _WORD_BOUNDARY.sub("_", type(self).__name__).lower()
+        exact = self._scope or scope or (usual if reuse else None)
+        variables = variable_scope(
+            exact, usual, tensors, reuse=reuse or self.built, auxiliary_name_scope=not self.built
+        )
+        with variables as self._scope, name_scope(self._scope.original_name_scope) if self.built else nullcontext():
             if not self.built:
-                self.dtype = self.dtype or inputs.dtype.base_dtype
-                self.build(inputs.shape)
+                self.name = self.name or self._scope.name.rpartition("/")[2]
+                self.dtype = self.dtype or tensors[0].dtype.base_dtype
+                self.build(nest.map_structure(lambda tensor: tensor.shape, inputs))
                 self.built = True
             outputs = self.call(inputs, *args, **keywords)
-            if self.activity_regularizer:
-                inputs.graph.add_to_collection(GraphKeys.REGULARIZATION_LOSSES, self.activity_regularizer(outputs))
+            for output in nest.flatten(outputs) if self.activity_regularizer else ():
+                penalty = self.activity_regularizer(output)
+                self.add_loss(penalty / cast(shape_of(output)[0], penalty.dtype))
             return outputs
 
-    apply = __call__
+    def apply(self, *args: Any, **keywords: Any) -> Any:
+        return self(*args, **keywords)
 
     def build(self, input_shape: Any) -> None:
         """A layer with no variables has nothing to do."""
@@ -44,28 +74,89 @@ class Layer:
     def call(self, *args: Any, **keywords: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define `call`")
 
-    def add_weight(self, name: str, shape: Any, dtype: Any = None, trainable: bool = True, **options: Any) -> Any:
-        variable = get_variable(name, shape, dtype or self.dtype, trainable=trainable and self.trainable, **options)
-        self.variables.append(variable)
+    @property
+    def scope_name(self) -> str:
+        if not self.built:
+            raise ValueError("A layer has no scope until it is first called")
+        return str(self._scope.name)
+
+    # What a subclass adds
+
+    @cached_property
+    def _own(self) -> _Holdings:
+        """Not a field, since old cells do not call their base's `__init__`."""
+        return _Holdings()
+
+    def add_weight(
+        self,
+        name: str,
+        shape: Any,
+        dtype: Any = None,
+        initializer: Any = None,
+        regularizer: Any = None,
+        trainable: bool | None = None,
+        constraint: Any = None,
+        **options: Any,
+    ) -> Any:
+        losses = get_default_graph().get_collection_ref(GraphKeys.REGULARIZATION_LOSSES)
+        count, trainable = len(losses), self.trainable and trainable is not False
+        variable = get_variable(
+            name, shape, dtype or self.dtype, initializer, regularizer, trainable, constraint=constraint, **options
+        )
+        self._own.variables.append(variable)
+        self._own.losses += losses[count:]
         return variable
 
     add_variable = add_weight
 
-    def parameter(self, name: str, shape: Any, role: str | None = None, **options: Any) -> Any:
+    def _add_parameter(self, name: str, shape: Any, role: str | None = None, trainable: bool = True) -> Any:
         """A variable made with this layer's `<role>_initializer`, `<role>_regularizer` and `<role>_constraint`."""
-        for option in ("initializer", "regularizer", "constraint"):
-            options.setdefault(option, getattr(self, f"{role or name}_{option}", None))
-        return self.add_weight(name, shape, **options)
+        initializer, regularizer, constraint = (
+            getattr(self, f"{role or name}_{option}", None) for option in ("initializer", "regularizer", "constraint")
+        )
+        return self.add_weight(name, shape, None, initializer, regularizer, trainable, constraint)
+
+    def add_loss(self, losses: Any, inputs: Any = None) -> None:
+        for loss in nest.flatten(losses):
+            self._own.losses.append(loss)
+            loss.graph.add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
+
+    def add_update(self, updates: Any, inputs: Any = None) -> None:
+        """A layer that is not trainable drops them."""
+        for update in nest.flatten(updates) if self.trainable else ():
+            self._own.updates.append(update)
+            update.graph.add_to_collection(GraphKeys.UPDATE_OPS, update)
+
+    # What it holds, with the layers among its attributes
+
+    def _holdings(self) -> Iterator[_Holdings]:
+        layers = [self]
+        for layer in layers:
+            yield layer._own
+            inner = dict.fromkeys(x for x in nest.flatten(list(vars(layer).values())) if isinstance(x, Layer))
+            layers += [other for other in inner if other not in layers]
 
     @property
-    def weights(self) -> list[Any]:
-        return self.variables
+    def variables(self) -> list[Any]:
+        return [variable for held in self._holdings() for variable in held.variables]
 
     @property
     def trainable_variables(self) -> list[Any]:
         return [variable for variable in self.variables if variable.trainable]
 
-    trainable_weights = trainable_variables
+    @property
+    def non_trainable_variables(self) -> list[Any]:
+        return [variable for variable in self.variables if not variable.trainable]
+
+    @property
+    def losses(self) -> list[Tensor]:
+        return [loss for held in self._holdings() for loss in held.losses]
+
+    @property
+    def updates(self) -> list[Any]:
+        return [update for held in self._holdings() for update in held.updates]
+
+    weights, trainable_weights, non_trainable_weights = variables, trainable_variables, non_trainable_variables
 
 
 def known_size(input_shape: Any, axis: int) -> int:

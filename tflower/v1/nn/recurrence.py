@@ -6,7 +6,17 @@ from typing import Any
 from tflower.compiler.graph import Tensor, TensorShape, convert_to_tensor
 from tflower.runtime import dtypes
 from tflower.v1 import nest
-from tflower.v1.arrays import concat, move_axis, reverse, reverse_sequence, shape, stack, unstack, zeros_like
+from tflower.v1.arrays import (
+    concat,
+    ensure_shape,
+    move_axis,
+    reverse,
+    reverse_sequence,
+    shape,
+    stack,
+    unstack,
+    zeros_like,
+)
 from tflower.v1.control_flow import while_loop
 from tflower.v1.elementwise import cast
 from tflower.v1.indexing import where
@@ -17,7 +27,7 @@ from tflower.v1.wrapping import sizes_of
 
 def _first_state(cell: Any, initial_state: Any, batch: Any, dtype: Any) -> Any:
     if initial_state is not None:
-        return nest.map_structure(convert_to_tensor, initial_state)
+        return nest.map_structure(lambda x: x if isinstance(x, TensorArray) else convert_to_tensor(x), initial_state)
     if dtype is None:
         raise ValueError("Without an `initial_state`, `dtype` must be given")
     return cell.zero_state(batch, dtype)
@@ -29,8 +39,13 @@ def _step(cell: Any, time: Any, inputs: Any, state: Any, lengths: Any) -> tuple[
     if lengths is None:
         return output, following
     goes_on = time < cast(lengths, dtypes.int32)
-    output = nest.map_structure(lambda x: where(goes_on, x, zeros_like(x)), output)
-    return output, nest.map_structure(lambda new, old: where(goes_on, new, old), following, state, check_types=False)
+
+    def kept(new: Any, old: Any) -> Any:
+        has_no_rows = isinstance(new, TensorArray) or new.shape.rank == 0
+        return new if has_no_rows else where(goes_on, new, old)
+
+    output = nest.map_structure(lambda x: kept(x, zeros_like(x)), output)
+    return output, nest.map_structure(kept, following, state, check_types=False)
 
 
 def dynamic_rnn(
@@ -51,6 +66,10 @@ def dynamic_rnn(
 
     with variable_scope(scope or "rnn"):
         inputs = nest.map_structure(swapped, inputs)
+        if sequence_length is not None:
+            sequence_length = convert_to_tensor(sequence_length, name="sequence_length")
+            known = TensorShape([None]) + sequence_length.shape.with_rank(1)
+            inputs = nest.map_structure(lambda x: ensure_shape(x, known + x.shape[2:]), inputs)
         times, batch = sizes_of(nest.flatten(inputs)[0])[:2]
         state = _first_state(cell, initial_state, batch, dtype)
         dtype = dtype or nest.flatten(state)[0].dtype
@@ -58,21 +77,15 @@ def dynamic_rnn(
         steps = nest.map_structure(lambda x: TensorArray(x.dtype, times).unstack(x), inputs)
 
         def body(time: Tensor, state: Any, logs: list[TensorArray]) -> tuple[Tensor, Any, list[TensorArray]]:
-            output, following = _step(
-                cell, time, nest.map_structure(lambda x: x.read(time), steps), state, sequence_length
-            )
+            current = nest.map_structure(lambda x: x.read(time), steps)
+            output, following = _step(cell, time, current, state, sequence_length)
             logs = [log.write(time, x) for log, x in zip(logs, nest.flatten(output))]
             return time + 1, nest.pack_sequence_as(state, nest.flatten(following)), logs
 
-        loose = nest.map_structure(lambda x: TensorShape([None]).concatenate(x.shape[1:]), state)
-        invariants = [TensorShape([]), loose, [TensorShape(None)] * len(logs)]
-        _, last, logs = while_loop(lambda time, *_: time < times, body, [0, state, logs], invariants)
+        _, last, logs = while_loop(lambda time, *_: time < times, body, [0, state, logs])
         outputs = [log.stack() for log in logs]
-        sizes = nest.flatten(inputs)[0].shape[:2]
         for x in outputs:
-            x.set_shape(sizes.concatenate(x.shape[2:]))
-        for x in nest.flatten(last):
-            x.set_shape(sizes[1:].concatenate(x.shape[1:]))
+            x.set_shape(nest.flatten(inputs)[0].shape[:2] + x.shape[2:])
         return nest.pack_sequence_as(cell.output_size, [*map(swapped, outputs)]), last
 
 

@@ -1,18 +1,23 @@
 """`tf.nn.rnn_cell`. The variables have TensorFlow's names and layouts, so its checkpoints restore."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, repeat
 from typing import Any, NamedTuple
 
-from tflower.compiler.graph import Tensor
+from tflower.compiler.graph import Tensor, TensorShape
 from tflower.v1 import initializers, nest
 from tflower.v1.arrays import concat, split, zeros
 from tflower.v1.elementwise import clip_by_value, sigmoid, tanh
+from tflower.v1.framework import device
 from tflower.v1.nn.activations import bias_add, dropout
 from tflower.v1.nn.layer import Layer, known_size
 from tflower.v1.products import matmul
 from tflower.v1.variable_scopes import variable_scope
+
+_Step = Callable[[Any, Any], tuple[Any, Any]]
 
 
 class LSTMStateTuple(NamedTuple):
@@ -26,17 +31,21 @@ class RNNCell(Layer):
     state_size: Any
     output_size: Any
 
+    def __call__(self, inputs: Any, state: Any, scope: Any = None, **keywords: Any) -> Any:  # type: ignore[override]
+        return super().__call__(inputs, state, scope=scope, **keywords)
+
     def zero_state(self, batch_size: Any, dtype: Any) -> Any:
-        return nest.map_structure(lambda size: zeros([batch_size, size], dtype), self.state_size)
+        """A size is a number or a shape."""
+        return nest.map_structure(
+            lambda size: zeros([batch_size, *TensorShape(size).as_list()], dtype), self.state_size
+        )
 
     def _affine(
         self, prefix: str, shape: list[int], kernel_initializer: Any = None, bias_initializer: Any = None
     ) -> list[Any]:
         kernel = self.add_weight(f"{prefix}kernel", shape, initializer=kernel_initializer)
-        return [
-            kernel,
-            self.add_weight(f"{prefix}bias", shape[1:], initializer=bias_initializer or initializers.zeros()),
-        ]
+        bias = self.add_weight(f"{prefix}bias", shape[1:], initializer=bias_initializer or initializers.zeros())
+        return [kernel, bias]
 
 
 def _applied(affine: list[Any], inputs: Tensor, state: Tensor) -> Tensor:
@@ -113,10 +122,8 @@ class LSTMCell(RNNCell):
 
     def call(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
         cell, hidden = state if self.state_is_tuple else split(state, list(self._sizes), 1)
-        gates, activation = (
-            dict(zip("icfo", split(_applied(self._weights, inputs, hidden), 4, 1))),
-            self.activation or tanh,
-        )
+        gates = dict(zip("icfo", split(_applied(self._weights, inputs, hidden), 4, 1)))
+        activation = self.activation or tanh
         gates["f"] += self.forget_bias
 
         def opening(gate: str, cell: Tensor) -> Any:
@@ -155,6 +162,11 @@ class MultiRNNCell(RNNCell):
         self.state_size = self._sizes if self.state_is_tuple else sum(self._sizes)
         self.output_size = self.cells[-1].output_size
 
+    def zero_state(self, batch_size: Any, dtype: Any) -> Any:
+        if not self.state_is_tuple:
+            return super().zero_state(batch_size, dtype)
+        return tuple(cell.zero_state(batch_size, dtype) for cell in self.cells)
+
     def call(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
         states = list(state if self.state_is_tuple else split(state, list(self._sizes), 1))
         for number, cell in enumerate(self.cells):
@@ -165,21 +177,37 @@ class MultiRNNCell(RNNCell):
 
 @dataclass(eq=False)
 class _Wrapper(RNNCell):
-    """Adds no variable scope of its own."""
+    """Adds no variable scope of its own. Its `call` is also given the inner cell's step."""
 
     cell: RNNCell
 
     def __post_init__(self) -> None:
         self.state_size, self.output_size = self.cell.state_size, self.cell.output_size
 
-    def __call__(self, inputs: Any, *args: Any, **keywords: Any) -> Any:
-        return self.call(inputs, *args, **keywords)
+    def __call__(self, inputs: Any, state: Any, scope: Any = None, **keywords: Any) -> Any:  # type: ignore[override]
+        return self.call(inputs, state, self.cell if scope is None else partial(self.cell, scope=scope), **keywords)
+
+    def zero_state(self, batch_size: Any, dtype: Any) -> Any:
+        return self.cell.zero_state(batch_size, dtype)
 
 
+@dataclass(eq=False)
 class ResidualWrapper(_Wrapper):
-    def call(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
-        output, state = self.cell(inputs, state)
-        return inputs + output, state
+    residual_fn: Callable[[Any, Any], Any] | None = None
+
+    def call(self, inputs: Any, state: Any, step: _Step) -> tuple[Any, Any]:
+        output, state = step(inputs, state)
+        combine = self.residual_fn or partial(nest.map_structure, operator.add)
+        return combine(inputs, output), state
+
+
+@dataclass(eq=False)
+class DeviceWrapper(_Wrapper):
+    device: Any
+
+    def call(self, inputs: Any, state: Any, step: _Step) -> tuple[Any, Any]:
+        with device(self.device):
+            return step(inputs, state)
 
 
 @dataclass(eq=False)
@@ -191,7 +219,7 @@ class DropoutWrapper(_Wrapper):
     state_keep_prob: Any = 1.0
     seed: int | None = field(default=None, kw_only=True)
 
-    def call(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
+    def call(self, inputs: Any, state: Any, step: _Step) -> tuple[Any, Any]:
         seeds = repeat(None) if self.seed is None else count(self.seed)  # Equal seeds would give equal masks.
 
         def dropped(x: Any, keep_prob: Any) -> Any:
@@ -201,5 +229,5 @@ class DropoutWrapper(_Wrapper):
                 return tuple(dropped(part, keep_prob) for part in x)
             return dropout(x, keep_prob, seed=next(seeds))
 
-        output, state = self.cell(dropped(inputs, self.input_keep_prob), state)
+        output, state = step(dropped(inputs, self.input_keep_prob), state)
         return dropped(output, self.output_keep_prob), dropped(state, self.state_keep_prob)
