@@ -44,6 +44,12 @@ def build(op_type: str, /, *inputs: Any, name: str | None = None, **keywords: An
         return _results(get_default_graph().create_op(op_type, tensors, name=scope, attrs=attrs), definition)
 
 
+def apply(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -> Tensor:
+    """`build`, for an op with one result."""
+    result: Tensor = build(op_type, *inputs, name=name, **attrs)
+    return result
+
+
 def _convert_inputs(definition: OpDef, values: Sequence[Any], attrs: dict[str, Any]) -> Iterator[Tensor]:
     """Tensors decide a type attribute before Python values do."""
     groups = [_group(definition, argument, value) for argument, value in zip(definition.inputs, values)]
@@ -121,10 +127,8 @@ def attribute_kinds(definition: OpDef) -> Mapping[str, str]:
 def _attribute(definition: OpDef, name: str, value: Any) -> Any:
     if isinstance(value, protos.AttrValue):
         return decode_attr(value)
-    kind = attribute_kinds(definition).get(name, "")
+    kind = attribute_kinds(definition).get(name, "shape" if name == "shape" else "")
     try:
-        if name == "shape" and not kind:
-            kind = "shape"
         if kind.startswith("list(") or (not kind and isinstance(value, list | tuple)):
             if isinstance(value, str | bytes):
                 raise TypeError("it must be a list")
@@ -152,7 +156,7 @@ def _attribute_item(kind: str, value: Any) -> Any:
         return dtypes.as_dtype(value).base_dtype
     if kind == "func":
         return FunctionRef(value)
-    if isinstance(value, str) != (kind == "string") and kind:
+    if kind and isinstance(value, str) != (kind == "string"):
         raise TypeError("it is of another kind")
     if kind == "int" or isinstance(value, Dimension):
         return operator.index(value)

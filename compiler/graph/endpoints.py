@@ -7,6 +7,7 @@ from tflower.compiler.graph.graphs import Graph
 from tflower.compiler.graph.liveness import Liveness, has_own_effect
 from tflower.compiler.graph.operations import Operation
 from tflower.compiler.graph.ordering import changes_a_resource
+from tflower.compiler.graph.reading import node_name
 from tflower.compiler.graph.tensors import Tensor
 from tflower.runtime import dtypes
 from tflower.runtime.errors import NotFoundError
@@ -26,7 +27,7 @@ def find_tensor(graph: Graph, name: str) -> Tensor:
 def find_operation(graph: Graph, name: str) -> Operation:
     """The name of one of its tensors will do."""
     try:
-        return graph.get_operation_by_name(name.removeprefix("^").partition(":")[0])
+        return graph.get_operation_by_name(node_name(name))
     except KeyError as error:
         raise NotFoundError(error.args[0]) from None
 

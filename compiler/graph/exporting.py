@@ -7,11 +7,11 @@ from typing import Any
 
 from tflower.compiler.formats.attributes import FunctionRef, ShapeAttr, encode_attr
 from tflower.compiler.graph import signatures as kinds
+from tflower.compiler.graph.arguments import output_arguments
 from tflower.compiler.graph.building import attribute_kinds
 from tflower.compiler.graph.functional import in_dependency_order
 from tflower.compiler.graph.functions import FunctionGraph
 from tflower.compiler.graph.graphs import Graph
-from tflower.compiler.graph.importing import output_arguments
 from tflower.compiler.graph.liveness import Search
 from tflower.compiler.graph.operations import Operation
 from tflower.compiler.graph.tensors import Tensor
@@ -87,9 +87,8 @@ class _Writer:
                 node.attr[name].CopyFrom(op.encoded[name])
         known = attribute_kinds(op.definition) if op.definition and not op.encoded else {}
         for name, value in attrs.items():
-            value = self._plain(value)
-            kind = known.get(name) if known.get(name) in ("float", "list(float)") else None
-            node.attr[name].CopyFrom(encode_attr(value, kind))
+            kind = known.get(name) if known.get(name) in ("float", "list(float)") else None  # 1 may stand for 1.0.
+            node.attr[name].CopyFrom(encode_attr(self._plain(value), kind))
         if _COLOCATION in node.attr:
             del node.attr[_COLOCATION]
 

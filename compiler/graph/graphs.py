@@ -182,8 +182,10 @@ class Graph:
         elif isinstance(element, TensorLike):
             element = element.as_tensor()
         if not ((allow_tensor and isinstance(element, Tensor)) or (allow_operation and isinstance(element, Operation))):
-            kinds = " or ".join(["Tensor"] * allow_tensor + ["Operation"] * allow_operation)
-            raise TypeError(f"Can not convert a {type(obj).__name__} into a {kinds}.")
+            wanted = (
+                "Tensor or Operation" if allow_tensor == allow_operation else "Tensor" if allow_tensor else "Operation"
+            )
+            raise TypeError(f"Can not convert a {type(obj).__name__} into a {wanted}.")
         if element.graph is not self:
             raise ValueError(f"{element!r} is not an element of this graph.")
         return element

@@ -21,9 +21,8 @@ MOST_REGIONS = 100_000
 def region_functions(op: Operation) -> list[FunctionGraph]:
     if op.type in kinds.CASES:
         return op.functions("branches")
-    return [
-        op.function(name) for name in (("then_branch", "else_branch") if op.type in kinds.IFS else ("cond", "body"))
-    ]
+    names = ("then_branch", "else_branch") if op.type in kinds.IFS else ("cond", "body")
+    return list(map(op.function, names))
 
 
 class Search:
@@ -165,7 +164,7 @@ class Liveness:
         is_loop = op.type in kinds.WHILES
         if is_loop:
             self._input(scope, op, position)
-        for region in scope.regions[op][is_loop:]:
+        for region in scope.regions[op][1:] if is_loop else scope.regions[op]:
             assert isinstance(region.graph, FunctionGraph)
             self._need(region, [region.graph.outputs[position]])
 
@@ -178,7 +177,8 @@ def is_supplied(op: Operation, given: Collection[Tensor]) -> bool:
 def _check_counts(op: Operation, functions: Sequence[FunctionGraph]) -> None:
     is_loop = op.type in kinds.WHILES
     for position, function in enumerate(functions):
-        expected = len(op.inputs) - (not is_loop), 1 if is_loop and position == 0 else len(op.outputs)
+        is_condition = is_loop and position == 0
+        expected = len(op.inputs) if is_loop else len(op.inputs) - 1, 1 if is_condition else len(op.outputs)
         if (len(function.inputs), len(function.outputs)) != expected:
             found = f"'{function.name}' has {len(function.inputs)} and {len(function.outputs)}"
             message = f"{op.type} needs a function of {expected[0]} arguments and {expected[1]} results, but {found}"

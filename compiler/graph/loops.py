@@ -98,7 +98,7 @@ class _Loop:
 
     def replace(self) -> None:
         results = self._make_while() if self.variables else []
-        after = _Copier(self, self.graph, results, lambda name: self.graph.unique_name(name))
+        after = _Copier(self, self.graph, results, self.graph.unique_name)
         for op in self.frame.exits:
             op.connect([after.tensor(op.inputs[0])], [*after.controls(op), *self.outer_controls])
             _become_identity(op)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.graph.building import build, raw
+from tflower.compiler.graph.building import apply, raw
 from tflower.compiler.graph.conversion import convert_to_tensor, dtype_within
 from tflower.compiler.graph.graphs import name_scope
 from tflower.compiler.graph.shapes import Dimension
@@ -18,13 +18,8 @@ from tflower.runtime.dtypes import DType
 Binary = Callable[[Tensor, Tensor, str], Tensor]
 
 
-def _op(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> Tensor:
-    result: Tensor = build(op_type, *inputs, name=name, **attrs)
-    return result
-
-
 def _cast(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype.base_dtype is dtype else _op("Cast", x, DstT=dtype)
+    return x if x.dtype.base_dtype is dtype else apply("Cast", x, DstT=dtype)
 
 
 def binary(default_name: str, function: Binary, x: Any, y: Any, name: str | None = None) -> Tensor:
@@ -37,39 +32,39 @@ def binary(default_name: str, function: Binary, x: Any, y: Any, name: str | None
 
 
 def _plain(op_type: str) -> Binary:
-    return lambda x, y, name: _op(op_type, x, y, name=name)
+    return lambda x, y, name: apply(op_type, x, y, name=name)
 
 
 def _logical(logical: str, bitwise: str) -> Binary:
-    return lambda x, y, name: _op(logical if x.dtype.is_bool else bitwise, x, y, name=name)
+    return lambda x, y, name: apply(logical if x.dtype.is_bool else bitwise, x, y, name=name)
 
 
 def _add(x: Tensor, y: Tensor, name: str) -> Tensor:
-    return _op("Add" if x.dtype.base_dtype is dtypes.string else "AddV2", x, y, name=name)
+    return apply("Add" if x.dtype.base_dtype is dtypes.string else "AddV2", x, y, name=name)
 
 
 def _true_divide(x: Tensor, y: Tensor, name: str) -> Tensor:
     if x.dtype.is_integer and x.dtype.base_dtype is y.dtype.base_dtype:
         dtype = dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
         x, y = _cast(x, dtype), _cast(y, dtype)
-    return _op("RealDiv", x, y, name=name)
+    return apply("RealDiv", x, y, name=name)
 
 
 def _matmul(x: Tensor, y: Tensor, name: str) -> Tensor:
     is_batched = any(shape is None or len(shape) > 2 for shape in (x.static_shape, y.static_shape))
-    return _op("BatchMatMulV2" if is_batched else "MatMul", x, y, name=name)
+    return apply("BatchMatMulV2" if is_batched else "MatMul", x, y, name=name)
 
 
 def _invert(x: TensorLike) -> Tensor:
-    return _op("LogicalNot" if x.as_tensor().dtype.is_bool else "Invert", x)
+    return apply("LogicalNot" if x.as_tensor().dtype.is_bool else "Invert", x)
 
 
 def absolute(x: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "Abs", [x]) as scope:
         x = convert_to_tensor(x, name="x")
         if x.dtype.is_complex:
-            return _op("ComplexAbs", x, Tout=x.dtype.real_dtype, name=scope)
-        return _op("Abs", x, name=scope)
+            return apply("ComplexAbs", x, Tout=x.dtype.real_dtype, name=scope)
+        return apply("Abs", x, name=scope)
 
 
 def _index(index: Any) -> Any:
@@ -113,10 +108,9 @@ def slice_arguments(key: Any) -> tuple[list[Tensor], dict[str, int]]:
 def _getitem(x: TensorLike, key: Any) -> Tensor:
     with name_scope(None, "strided_slice", [x]) as scope:
         if isinstance(key, TensorLike | np.ndarray) and (mask := convert_to_tensor(key)).dtype.is_bool:
-            return _op("GatherNd", x, raw.Where(mask), name=scope)
+            return apply("GatherNd", x, raw.Where(mask), name=scope)
         bounds, masks = slice_arguments(key)
-        result: Tensor = raw.StridedSlice(x, *bounds, name=scope, **masks)
-        return result
+        return apply("StridedSlice", x, *bounds, name=scope, **masks)
 
 
 _BINARY: dict[str, Binary] = {
@@ -135,4 +129,4 @@ _BINARY: dict[str, Binary] = {
 }
 
 TensorLike.operators.update({name: partial(binary, name, function) for name, function in _BINARY.items()})
-TensorLike.operators.update(neg=partial(_op, "Neg"), abs=absolute, invert=_invert, getitem=_getitem)
+TensorLike.operators.update(neg=partial(apply, "Neg"), abs=absolute, invert=_invert, getitem=_getitem)

@@ -12,13 +12,10 @@ from tflower.runtime.errors import InvalidArgumentError
 
 def changes_a_resource(op: Operation) -> bool:
     """TensorArrays and stacks do not count: edges order all their uses."""
-    if (
-        op.definition is None
-        or Trait.WRITES not in op.definition.traits
-        or op.type.startswith(("TensorArray", "Stack"))
-    ):
+    if op.definition is None or op.type.startswith(("TensorArray", "Stack")):
         return False
-    return any(argument.is_ref or argument.type is dtypes.resource for argument in op.definition.inputs)
+    takes_one = (argument.is_ref or argument.type is dtypes.resource for argument in op.definition.inputs)
+    return Trait.WRITES in op.definition.traits and any(takes_one)
 
 
 def predecessors(scope: Scope, op: Operation) -> list[Operation]:

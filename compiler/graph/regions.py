@@ -191,7 +191,7 @@ class ScopeTranslation:
             (value.dtype, t.dtype.base_dtype) for t, value in bound.items() if value.dtype is not dtypes.resource
         ]
         _require_dtypes(function, "argument", [pair[0] for pair in by_value], [pair[1] for pair in by_value])
-        handles = [is_state and inputs[position].dtype.is_ref for position in results] if is_state else ()
+        handles = [inputs[position].dtype.is_ref for position in results] if is_state else ()
         return ScopeTranslation(region, self.guards, self.emitter, self.symbol).run(bound, outputs, handles)
 
     def _branches(self, op: Operation) -> dict[int, Value]:
