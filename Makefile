@@ -22,6 +22,7 @@ test-oracle: export TFLOWER_ORACLE_PYTHON = $(abspath $(PEERS))/bin/python
 test-oracle: $(VENV)/.ready $(PEERS)/.ready
 	$(BIN)/python tests/oracle
 	$(BIN)/python tests/oracle/python_api.py
+	$(BIN)/python tests/oracle/public_names.py
 	$(BIN)/python tests/oracle/exports.py
 	$(BIN)/python tests/oracle/coexistence.py
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partialmethod
 from typing import Any, NoReturn
 
+__all__ = ["flags", "run"]
+
 
 class FlagValues:
     """Reading a flag parses the command line, if nothing has yet. A value that the program assigns wins."""
@@ -13,6 +15,7 @@ class FlagValues:
     def __init__(self) -> None:
         self._parser = argparse.ArgumentParser(allow_abbrev=False)
         self._given: list[str] | None = None
+        self._switches: set[str] = set()  # Booleans, which never take the next argument for their value.
 
     def __call__(self, argv: Sequence[str]) -> list[str]:
         """Parse `argv`, and return the program's name with the arguments that are no flags."""
@@ -20,7 +23,8 @@ class FlagValues:
         return [*argv[:1], *self._parse()[1]]
 
     def _parse(self) -> tuple[argparse.Namespace, list[str]]:
-        return self._parser.parse_known_args(sys.argv[1:] if self._given is None else self._given)
+        given = sys.argv[1:] if self._given is None else self._given
+        return self._parser.parse_known_args([f"{word}=true" if word in self._switches else word for word in given])
 
     def flag_values_dict(self) -> dict[str, Any]:
         return {name: vars(self).get(name, value) for name, value in vars(self._parse()[0]).items()}
@@ -46,12 +50,16 @@ class Flags:
 
     def __init__(self) -> None:
         self.FLAGS = FlagValues()
+        self._actions: dict[str, argparse.Action] = {}
 
     def _define(
         self, parse: Callable[[str], Any], name: str, default: Any, help: str | None = None, **more: Any
     ) -> None:
         text = (help or "").replace("%", "%%")
-        self.FLAGS._parser.add_argument(f"--{name}", dest=name, type=parse, default=default, help=text, **more)
+        parser = self.FLAGS._parser
+        self._actions[name] = parser.add_argument(
+            f"--{name}", dest=name, type=parse, default=default, help=text, **more
+        )
 
     DEFINE_string = partialmethod(_define, str)
     DEFINE_integer = partialmethod(_define, int)
@@ -62,13 +70,16 @@ class Flags:
         self._define(str, name, default, help, choices=enum_values)
 
     def DEFINE_boolean(self, name: str, default: Any, help: str | None = None) -> None:
-        self._define(_boolean, name, default, help, nargs="?", const=True)
+        self._define(_boolean, name, default, help)
+        self.FLAGS._switches.add(f"--{name}")
         self.FLAGS._parser.add_argument(f"--no{name}", dest=name, action="store_false", help=argparse.SUPPRESS)
 
     DEFINE_bool = DEFINE_boolean
 
     def mark_flag_as_required(self, flag_name: str) -> None:
-        next(action for action in self.FLAGS._parser._actions if action.dest == flag_name).required = True
+        if flag_name not in self._actions:
+            raise KeyError(f"There is no flag '{flag_name}'")
+        self._actions[flag_name].required = True
 
 
 flags = Flags()

@@ -11,7 +11,7 @@ from tflower.compiler.graph.shapes import as_static_shape
 from tflower.runtime import dtypes
 from tflower.v1.elementwise import cast, less, range_
 from tflower.v1.sparse_tensor import SparseTensor
-from tflower.v1.wrapping import apply, either, normalize_axis, wrap
+from tflower.v1.wrapping import apply, as_list, either, normalize_axis, wrap
 
 __all__ = [
     "batch_to_space", "batch_to_space_nd", "broadcast_dynamic_shape", "broadcast_static_shape", "broadcast_to",
@@ -29,7 +29,6 @@ stop_gradient = wrap("StopGradient", "input")
 guarantee_const = wrap("GuaranteeConst", "input")
 ensure_shape = wrap("EnsureShape", "x shape")
 shape_n = wrap("ShapeN", "input", out_type=dtypes.int32)
-rank = wrap("Rank", "input")
 reshape = wrap("Reshape", "tensor shape")
 fill = wrap("Fill", "dims value")
 broadcast_to = wrap("BroadcastTo", "input shape")
@@ -56,6 +55,12 @@ def size(input: Any, name: str | None = None, out_type: Any = None) -> Tensor:
     if isinstance(input, SparseTensor):
         return apply("Cast", apply("Prod", input.dense_shape, 0), DstT=out_type or dtypes.int32, name=name or "Size")
     return apply("Size", input, out_type=out_type, name=name)
+
+
+def rank(input: Any, name: str | None = None) -> Tensor:
+    if isinstance(input, SparseTensor):
+        return apply("Size", input.dense_shape, name=name or "Rank")
+    return apply("Rank", input, name=name)
 
 
 def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
@@ -176,7 +181,7 @@ def concat(values: Any = None, axis: Any = None, name: str | None = "concat", co
     if isinstance(axis, list | tuple) and _is_axis(values):
         values, axis = axis, values
     axis = either(axis=axis, concat_dim=concat_dim)
-    values = values if isinstance(values, list | tuple) else [values]
+    values = as_list(values)
     if len(values) == 1:
         return apply("Identity", values[0], name=name or "concat")
     return apply("ConcatV2", values, axis, name=name or "concat")

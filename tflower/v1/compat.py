@@ -3,6 +3,8 @@
 import sys
 from typing import Any
 
+__all__ = ["as_bytes", "as_str", "as_str_any", "as_text", "v1"]
+
 
 def as_bytes(bytes_or_text: bytes | bytearray | str, encoding: str = "utf-8") -> bytes:
     if not isinstance(bytes_or_text, bytes | bytearray | str):

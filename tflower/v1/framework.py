@@ -25,30 +25,11 @@ from tflower.v1 import nest
 from tflower.v1.sparse_tensor import SparseTensor
 
 __all__ = [
-    "Assert",
-    "GraphKeys",
-    "Print",
-    "add_to_collection",
-    "add_to_collections",
-    "colocate_with",
-    "control_dependencies",
-    "device",
-    "dimension_value",
-    "disable_eager_execution",
-    "disable_v2_behavior",
-    "executing_eagerly",
-    "get_collection",
-    "get_collection_ref",
-    "get_default_session",
-    "get_static_value",
-    "group",
-    "is_tensor",
-    "no_op",
-    "op_scope",
-    "placeholder",
-    "placeholder_with_default",
-    "with_dependencies",
-]
+    "Assert", "GraphKeys", "Print", "add_to_collection", "add_to_collections", "colocate_with", "control_dependencies",
+    "device", "dimension_value", "disable_eager_execution", "disable_v2_behavior", "executing_eagerly",
+    "get_collection", "get_collection_ref", "get_default_session", "get_static_value", "group", "is_tensor", "no_op",
+    "op_scope", "placeholder", "placeholder_with_default", "with_dependencies",
+]  # fmt: skip
 
 _MARK = "<tensor to print>"
 
@@ -189,7 +170,11 @@ def tuple_(tensors: Sequence[Any], name: str | None = None, control_inputs: Sequ
         if not waited:
             raise ValueError("Must have at least one Tensor.")
         gate = group(*waited)
-        return [with_dependencies([gate], x) if isinstance(x, Tensor) else x and group(gate, x) for x in items]
+
+        def gated(item: Tensor | Operation) -> Tensor | Operation:
+            return with_dependencies([gate], item) if isinstance(item, Tensor) else group(gate, item)
+
+        return [None if item is None else gated(item) for item in items]
 
 
 def Print(

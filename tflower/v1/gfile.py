@@ -9,6 +9,12 @@ from typing import IO, Any
 from tflower.runtime.errors import AlreadyExistsError
 from tflower.runtime.files import FilePath, translate_os_errors
 
+__all__ = [
+    "Copy", "DeleteRecursively", "Exists", "FastGFile", "GFile", "Glob", "IsDirectory", "ListDirectory", "MakeDirs",
+    "MkDir", "Open", "Remove", "Rename", "Walk", "copy", "exists", "glob", "isdir", "listdir", "makedirs", "mkdir",
+    "remove", "rename", "rmtree", "walk",
+]  # fmt: skip
+
 
 def _translated(action: str, function: Callable[..., Any], **options: Any) -> Callable[[FilePath], Any]:
     def call(path: FilePath) -> Any:

@@ -27,20 +27,14 @@ from tflower.compiler.graph.functional import make_while
 from tflower.compiler.graph.graphs import graph_of
 from tflower.runtime import dtypes
 from tflower.v1 import nest
+from tflower.v1.framework import GraphKeys
 from tflower.v1.indexed_slices import as_slices
+from tflower.v1.wrapping import as_list
 
 __all__ = [
-    "AggregationMethod",
-    "NoGradient",
-    "NotDifferentiable",
-    "RegisterGradient",
-    "UnconnectedGradients",
-    "custom_gradient",
-    "get_gradient_function",
-    "gradients",
-    "hessians",
-    "no_gradient",
-]
+    "AggregationMethod", "NoGradient", "NotDifferentiable", "RegisterGradient", "UnconnectedGradients",
+    "custom_gradient", "get_gradient_function", "gradients", "hessians", "no_gradient",
+]  # fmt: skip
 
 NotDifferentiable = no_gradient = NoGradient
 
@@ -56,10 +50,6 @@ class AggregationMethod:
     ADD_N = DEFAULT = 0
     EXPERIMENTAL_TREE = 1
     EXPERIMENTAL_ACCUMULATE_N = 2
-
-
-def _as_list(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, list | tuple) else [items]
 
 
 def _initial(y: Tensor, given: Any) -> Tensor:
@@ -89,14 +79,14 @@ def gradients(
     It is IndexedSlices where the `ys` only gather rows.
     """
     fills = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
-    ys, xs = _as_list(ys), _as_list(xs)
-    given = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
+    ys, xs = as_list(ys), as_list(xs)
+    given = [None] * len(ys) if grad_ys is None else as_list(grad_ys)
     if len(given) != len(ys):
         raise ValueError(f"Length mismatch. Passed {len(given)} grad_ys for {len(ys)} ys")
     with name_scope(name, "gradients", [*ys, *xs]) as scope, differentiating(scope.rstrip("/")):
         ys, xs = [convert_to_tensor(y, name="y") for y in ys], [convert_to_tensor(x, name="x", as_ref=True) for x in xs]
         stops = {
-            convert_to_tensor(x, as_ref=True).op for x in _as_list(() if stop_gradients is None else stop_gradients)
+            convert_to_tensor(x, as_ref=True).op for x in as_list(() if stop_gradients is None else stop_gradients)
         }
         found = backpropagate(ys, list(map(_initial, ys, given)), xs, stops, leaves_function=True)
         found = [zeros_like(x, value_dtype(x)) if grad is None and fills else grad for x, grad in zip(xs, found)]
@@ -121,8 +111,8 @@ def _jacobian(y: Tensor, x: Tensor) -> Tensor:
 def hessians(ys: Any, xs: Any, name: str | None = "hessians", *args: Any, **options: Any) -> list[Tensor]:
     """For each of `xs`, the second derivatives of the sum of `ys`, in a tensor that has its shape twice."""
     results = []
-    with name_scope(name, "hessians", [*_as_list(ys), *_as_list(xs)]):
-        for x, grad in zip(_as_list(xs), gradients(ys, xs, None, "gradients", *args, **options)):
+    with name_scope(name, "hessians", [*as_list(ys), *as_list(xs)]):
+        for x, grad in zip(as_list(xs), gradients(ys, xs, None, "gradients", *args, **options)):
             if grad is None:
                 raise ValueError(f"The ys do not depend on {x!r}")
             shape = ops.Shape(grad)
@@ -133,7 +123,11 @@ def hessians(ys: Any, xs: Any, name: str | None = "hessians", *args: Any, **opti
 def _variables_behind(results: Sequence[Tensor], arguments: Sequence[Tensor]) -> list[TensorLike]:
     """The trainable variables that reach the results by some other way than through the arguments."""
     reached = Paths(results, leaves_function=True, stops={x.op for x in arguments}).tensors - set(arguments)
-    return [v for v in get_default_graph().get_collection("trainable_variables") if v.as_tensor(as_ref=True) in reached]
+    return [
+        v
+        for v in get_default_graph().get_collection(GraphKeys.TRAINABLE_VARIABLES)
+        if v.as_tensor(as_ref=True) in reached
+    ]
 
 
 def custom_gradient(f: Callable[..., Any] | None = None) -> Any:

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tflower.compiler.gradients.indexing import gathered_terms
-from tflower.compiler.graph import Graph, Operation, Tensor, TensorLike, TensorShape, convert_to_tensor, raw
-from tflower.compiler.graph.defaults import run_in_session
+from tflower.compiler.graph import Tensor, TensorLike, TensorShape, convert_to_tensor, raw
 from tflower.compiler.graph.inference import partial_value
-from tflower.runtime.dtypes import DType
+from tflower.v1.composites import Composite
 from tflower.v1.wrapping import apply
 
 
@@ -21,7 +20,7 @@ class IndexedSlicesValue(NamedTuple):
     dense_shape: Any = None
 
 
-class IndexedSlices(TensorLike):
+class IndexedSlices(Composite, TensorLike):
     """Row `indices[i]` is `values[i]`, or the sum of all that have its index. Any op takes it as the dense tensor."""
 
     def __init__(self, values: Any, indices: Any, dense_shape: Any = None) -> None:
@@ -37,35 +36,12 @@ class IndexedSlices(TensorLike):
     def parts(self) -> tuple[Tensor, ...]:
         return self.values, self.indices, *(() if self.dense_shape is None else (self.dense_shape,))
 
-    @property
-    def name(self) -> str:
-        return self.values.name
-
-    @property
-    def device(self) -> str:
-        return self.values.device
-
-    @property
-    def dtype(self) -> DType:
-        return self.values.dtype
-
-    @property
-    def op(self) -> Operation:
-        return self.values.op
-
-    @property
-    def graph(self) -> Graph:
-        return self.values.graph
+    def value_of(self, *parts: Any) -> IndexedSlicesValue:
+        return IndexedSlicesValue(*parts)
 
     @property
     def shape(self) -> TensorShape:
         return TensorShape(None if self.dense_shape is None else partial_value(self.dense_shape))
-
-    def get_shape(self) -> TensorShape:
-        return self.shape
-
-    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
-        return run_in_session(self, feed_dict, session)
 
     def __neg__(self) -> IndexedSlices:  # type: ignore[override]
         return IndexedSlices(-self.values, self.indices, self.dense_shape)

@@ -12,8 +12,14 @@ from tflower.compiler.graph import constant as constant_tensor
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 from tflower.v1 import arrays, random
-from tflower.v1.lookup import tables_initializer as tables_initializer
+from tflower.v1.lookup import tables_initializer
 from tflower.v1.variables import global_variables_initializer, local_variables_initializer, variables_initializer
+
+__all__ = [
+    "constant", "global_variables", "glorot_normal", "glorot_uniform", "he_normal", "he_uniform", "identity",
+    "lecun_normal", "lecun_uniform", "local_variables", "ones", "orthogonal", "random_normal", "random_uniform",
+    "tables_initializer", "truncated_normal", "uniform_unit_scaling", "variables", "variance_scaling", "zeros",
+]  # fmt: skip
 
 _TRUNCATED_DEVIATION = 0.87962566103423978  # Of a standard normal distribution that is cut off at 2.
 

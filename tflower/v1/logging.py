@@ -5,22 +5,9 @@ from logging import DEBUG, ERROR, FATAL, INFO, WARNING
 from logging import WARNING as WARN
 
 __all__ = [
-    "DEBUG",
-    "ERROR",
-    "FATAL",
-    "INFO",
-    "WARN",
-    "WARNING",
-    "debug",
-    "error",
-    "fatal",
-    "get_verbosity",
-    "info",
-    "log",
-    "set_verbosity",
-    "warn",
-    "warning",
-]
+    "DEBUG", "ERROR", "FATAL", "INFO", "WARN", "WARNING", "debug", "error", "fatal", "get_verbosity", "info", "log",
+    "set_verbosity", "warn", "warning",
+]  # fmt: skip
 
 _logger = logging.getLogger("tensorflow")
 debug, info, warning, error, fatal, log = (

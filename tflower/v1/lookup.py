@@ -12,6 +12,11 @@ from tflower.v1.framework import GraphKeys, group
 from tflower.v1.sparse_tensor import SparseTensor
 from tflower.v1.wrapping import apply
 
+__all__ = [
+    "KeyValueTensorInitializer", "StaticHashTable", "StaticVocabularyTable", "TextFileIndex", "TextFileInitializer",
+    "experimental",
+]  # fmt: skip
+
 
 def tables_initializer(name: str = "init_all_tables") -> Operation:
     return group(get_default_graph().get_collection(GraphKeys.TABLE_INITIALIZERS), name=name)
@@ -63,7 +68,7 @@ class TextFileInitializer:
 
 def _on_keys(keys: Any, dtype: DType, find: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(keys, SparseTensor):
-        return SparseTensor(keys.indices, _on_keys(keys.values, dtype, find), keys.dense_shape)
+        return keys.with_values(_on_keys(keys.values, dtype, find))
     tensor = convert_to_tensor(keys, preferred_dtype=dtype)
     if tensor.dtype.base_dtype is not dtype:
         raise TypeError(f"The keys must be {dtype.name}, but are {tensor.dtype.name}")

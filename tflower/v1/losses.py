@@ -11,6 +11,12 @@ from tflower.v1.framework import GraphKeys
 from tflower.v1.reductions import reduce_sum
 from tflower.v1.wrapping import apply, either
 
+__all__ = [
+    "Reduction", "absolute_difference", "add_loss", "compute_weighted_loss", "cosine_distance", "get_losses",
+    "get_regularization_loss", "get_regularization_losses", "get_total_loss", "hinge_loss", "huber_loss", "log_loss",
+    "mean_squared_error", "sigmoid_cross_entropy", "softmax_cross_entropy", "sparse_softmax_cross_entropy",
+]  # fmt: skip
+
 
 class Reduction:
     NONE = "none"

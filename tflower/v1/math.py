@@ -1,28 +1,37 @@
 """`tf.math`."""
 
+# ruff: noqa: F403, F405
 from collections.abc import Sequence
 from typing import Any
 
 from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope
-from tflower.v1.arrays import invert_permutation as invert_permutation
-from tflower.v1.arrays import zeros_like
-from tflower.v1.debugging import is_non_decreasing as is_non_decreasing
-from tflower.v1.debugging import is_strictly_increasing as is_strictly_increasing
-from tflower.v1.elementwise import *  # noqa: F403
+from tflower.v1.arrays import invert_permutation, zeros_like
+from tflower.v1.debugging import is_non_decreasing, is_strictly_increasing
+from tflower.v1.elementwise import *
 from tflower.v1.elementwise import abs_, conj, div_no_nan, pow_, real, round_
-from tflower.v1.indexing import bincount as bincount
-from tflower.v1.indexing import confusion_matrix as confusion_matrix
-from tflower.v1.nn import in_top_k as in_top_k
-from tflower.v1.nn import l2_normalize as l2_normalize
-from tflower.v1.nn import log_softmax as log_softmax
-from tflower.v1.nn import softmax as softmax
-from tflower.v1.nn import softplus as softplus
-from tflower.v1.nn import softsign as softsign
-from tflower.v1.nn import top_k as top_k
-from tflower.v1.nn import zero_fraction as zero_fraction
-from tflower.v1.reductions import *  # noqa: F403
+from tflower.v1.indexing import bincount, confusion_matrix
+from tflower.v1.nn import in_top_k, l2_normalize, log_softmax, softmax, softplus, softsign, top_k, zero_fraction
+from tflower.v1.reductions import *
 from tflower.v1.reductions import reduce_mean, reduction
 from tflower.v1.wrapping import apply, wrap
+
+__all__ = [
+    "abs", "accumulate_n", "acos", "acosh", "add", "add_n", "angle", "argmax", "argmin", "asin", "asinh", "atan",
+    "atan2", "atanh", "bessel_i0", "bessel_i0e", "bessel_i1", "bessel_i1e", "betainc", "bincount", "ceil",
+    "confusion_matrix", "conj", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "cumulative_logsumexp", "digamma",
+    "divide", "divide_no_nan", "equal", "erf", "erfc", "erfcinv", "erfinv", "exp", "expm1", "floor", "floordiv",
+    "floormod", "greater", "greater_equal", "igamma", "igammac", "imag", "in_top_k", "invert_permutation", "is_finite",
+    "is_inf", "is_nan", "is_non_decreasing", "is_strictly_increasing", "l2_normalize", "lbeta", "less", "less_equal",
+    "lgamma", "log", "log1p", "log_sigmoid", "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "maximum", "minimum", "mod", "multiply", "multiply_no_nan", "ndtri", "negative", "nextafter", "not_equal",
+    "polygamma", "polyval", "pow", "real", "reciprocal", "reciprocal_no_nan", "reduce_all", "reduce_any",
+    "reduce_euclidean_norm", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std",
+    "reduce_sum", "reduce_variance", "rint", "round", "rsqrt", "scalar_mul", "segment_max", "segment_mean",
+    "segment_min", "segment_prod", "segment_sum", "sigmoid", "sign", "sin", "sinh", "softmax", "softplus", "softsign",
+    "sqrt", "square", "squared_difference", "subtract", "tan", "tanh", "top_k", "truediv", "unsorted_segment_max",
+    "unsorted_segment_mean", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sqrt_n",
+    "unsorted_segment_sum", "xdivy", "xlog1py", "xlogy", "zero_fraction", "zeta",
+]  # fmt: skip
 
 abs, pow, round = abs_, pow_, round_
 erfinv, ndtri = map(wrap, ("Erfinv", "Ndtri"))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tflower.runtime import dtypes
-from tflower.v1 import arrays, elementwise, indexing, linalg, products, sparse, spectral, strings
+from tflower.v1 import arrays, elementwise, indexing, linalg, products, sparse, spectral, strings, summary
 from tflower.v1.wrapping import wrap
 
 __all__ = [
@@ -13,10 +13,11 @@ __all__ = [
     "batch_matrix_determinant", "batch_matrix_diag", "batch_matrix_diag_part", "batch_matrix_inverse",
     "batch_matrix_set_diag", "batch_matrix_solve", "batch_matrix_solve_ls", "batch_matrix_transpose",
     "batch_matrix_triangular_solve", "batch_self_adjoint_eig", "batch_self_adjoint_eigvals", "batch_svd", "cholesky",
-    "cholesky_solve", "complex_abs", "concat_v2", "fft", "fft2d", "fft3d", "ifft", "ifft2d", "ifft3d", "inv",
-    "lin_space", "list_diff", "listdiff", "matrix_determinant", "matrix_inverse", "matrix_solve", "matrix_solve_ls",
-    "matrix_square_root", "matrix_triangular_solve", "mul", "neg", "pack", "qr", "reduce_join", "regex_replace",
-    "select", "self_adjoint_eig", "self_adjoint_eigvals", "sparse_add", "sparse_concat", "sparse_fill_empty_rows",
+    "cholesky_solve", "complex_abs", "concat_v2", "fft", "fft2d", "fft3d", "histogram_summary", "ifft", "ifft2d",
+    "ifft3d", "image_summary", "inv", "lin_space", "list_diff", "listdiff", "matrix_determinant", "matrix_inverse",
+    "matrix_solve", "matrix_solve_ls", "matrix_square_root", "matrix_triangular_solve", "merge_all_summaries",
+    "merge_summary", "mul", "neg", "pack", "qr", "reduce_join", "regex_replace", "scalar_summary", "select",
+    "self_adjoint_eig", "self_adjoint_eigvals", "sparse_add", "sparse_concat", "sparse_fill_empty_rows",
     "sparse_maximum", "sparse_merge", "sparse_minimum", "sparse_placeholder", "sparse_reduce_max",
     "sparse_reduce_max_sparse", "sparse_reduce_sum", "sparse_reduce_sum_sparse", "sparse_reorder", "sparse_reset_shape",
     "sparse_reshape", "sparse_retain", "sparse_segment_mean", "sparse_segment_sqrt_n", "sparse_segment_sum",
@@ -90,3 +91,6 @@ string_join, string_split, string_strip = strings.join, strings.string_split, st
 regex_replace, string_to_number = strings.regex_replace, strings.to_number
 string_to_hash_bucket = strings.to_hash_bucket
 string_to_hash_bucket_fast, string_to_hash_bucket_strong = strings.to_hash_bucket_fast, strings.to_hash_bucket_strong
+
+scalar_summary, histogram_summary = summary.scalar_summary, summary.histogram_summary
+image_summary, merge_summary, merge_all_summaries = summary.image_summary, summary.merge, summary.merge_all

@@ -35,7 +35,9 @@ _NAMES = ("", "ZLIB", "GZIP")
 def compression_name(options: Any) -> Any:
     """The string for any spelling of a compression. A tensor stays as it is."""
     kind = getattr(options, "compression_type", options)
-    return "" if kind is None else dict(enumerate(_NAMES)).get(kind, kind) if isinstance(kind, int) else kind
+    if isinstance(kind, int) and 0 <= kind < len(_NAMES):
+        return _NAMES[kind]
+    return "" if kind is None else kind
 
 
 class TFRecordWriter(RecordWriter):

@@ -1,4 +1,4 @@
-"""Queues of tensors, and the readers that take file names from them."""
+"""Queues of tensors."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,18 +14,10 @@ from tflower.compiler.graph import (
     name_scope,
 )
 from tflower.runtime import dtypes as types
-from tflower.v1.python_io import TFRecordOptions
 from tflower.v1.random import get_seed
-from tflower.v1.wrapping import apply
+from tflower.v1.wrapping import apply, as_list
 
-__all__ = [
-    "FIFOQueue", "FixedLengthRecordReader", "IdentityReader", "PaddingFIFOQueue", "QueueBase", "RandomShuffleQueue",
-    "ReaderBase", "TFRecordReader", "TextLineReader", "WholeFileReader",
-]  # fmt: skip
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+__all__ = ["FIFOQueue", "PaddingFIFOQueue", "QueueBase", "RandomShuffleQueue"]
 
 
 def _as_shapes(shapes: Any) -> list[TensorShape] | None:
@@ -40,21 +32,21 @@ class QueueBase:
     """An element is one tensor, a list of them, or with `names` a dict."""
 
     def __init__(self, dtypes: Any, shapes: Any, names: Any, queue_ref: Tensor) -> None:
-        self.dtypes = [types.as_dtype(dtype) for dtype in _as_list(dtypes)]
+        self.dtypes = [types.as_dtype(dtype) for dtype in as_list(dtypes)]
         self.shapes = _as_shapes(shapes) or [TensorShape(None)] * len(self.dtypes)
-        self.names = None if names is None else _as_list(names)
+        self.names = None if names is None else as_list(names)
         self.queue_ref, self.name = queue_ref, queue_ref.op.name.rpartition("/")[2]
         if len(self.shapes) != len(self.dtypes) or len(self.names or self.dtypes) != len(self.dtypes):
             raise ValueError("A queue's shapes and names must have the same length as its dtypes")
 
     def _create(self, op_type: str, dtypes: Any, shapes: Any, names: Any, **attrs: Any) -> None:
-        handle = apply(op_type, component_types=_as_list(dtypes), shapes=_as_shapes(shapes), **attrs)
+        handle = apply(op_type, component_types=as_list(dtypes), shapes=_as_shapes(shapes), **attrs)
         QueueBase.__init__(self, dtypes, shapes, names, handle)
 
     def _enqueue(self, op_type: str, vals: Any, outer: list[None], name: str | None) -> Operation:
         if isinstance(vals, Mapping) != bool(self.names) or (self.names and sorted(vals) != sorted(self.names)):
             raise ValueError(f"The queue's elements are {f'dicts of {self.names}' if self.names else 'not dicts'}")
-        values = [vals[key] for key in self.names] if self.names else _as_list(vals)
+        values = [vals[key] for key in self.names] if self.names else as_list(vals)
         if len(values) != len(self.dtypes):
             raise ValueError(f"The queue has {len(self.dtypes)} components, but {len(values)} are given")
         with name_scope(name, f"{self.name}_{op_type[5:-2]}", [self.queue_ref]) as scope:
@@ -141,63 +133,3 @@ class RandomShuffleQueue(QueueBase):
     ) -> None:
         attrs = dict(zip(("seed", "seed2"), get_seed(seed)), capacity=capacity, min_after_dequeue=min_after_dequeue)
         self._create("RandomShuffleQueueV2", dtypes, shapes, names, shared_name=shared_name, name=name, **attrs)
-
-
-class ReaderBase:
-    """Reads the records of one file after another. Each has a key that tells where it is from."""
-
-    def __init__(self, reader_ref: Tensor) -> None:
-        self.reader_ref = reader_ref
-
-    def read(self, queue: Any, name: str | None = None) -> Any:
-        return build("ReaderReadV2", self.reader_ref, getattr(queue, "queue_ref", queue), name=name)
-
-    def read_up_to(self, queue: Any, num_records: Any, name: str | None = None) -> Any:
-        return build("ReaderReadUpToV2", self.reader_ref, getattr(queue, "queue_ref", queue), num_records, name=name)
-
-    def num_records_produced(self, name: str | None = None) -> Tensor:
-        return apply("ReaderNumRecordsProducedV2", self.reader_ref, name=name)
-
-    def num_work_units_completed(self, name: str | None = None) -> Tensor:
-        return apply("ReaderNumWorkUnitsCompletedV2", self.reader_ref, name=name)
-
-    def reset(self, name: str | None = None) -> Operation:
-        resetting: Operation = build("ReaderResetV2", self.reader_ref, name=name)
-        return resetting
-
-
-class WholeFileReader(ReaderBase):
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(apply("WholeFileReaderV2", name=name))
-
-
-class IdentityReader(ReaderBase):
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(apply("IdentityReaderV2", name=name))
-
-
-class TextLineReader(ReaderBase):
-    def __init__(self, skip_header_lines: int | None = None, name: str | None = None) -> None:
-        super().__init__(apply("TextLineReaderV2", skip_header_lines=skip_header_lines, name=name))
-
-
-class TFRecordReader(ReaderBase):
-    def __init__(self, name: str | None = None, options: Any = None) -> None:
-        compression = TFRecordOptions.get_compression_type_string(options)
-        super().__init__(apply("TFRecordReaderV2", compression_type=compression, name=name))
-
-
-class FixedLengthRecordReader(ReaderBase):
-    def __init__(
-        self,
-        record_bytes: int,
-        header_bytes: int | None = None,
-        footer_bytes: int | None = None,
-        hop_bytes: int | None = None,
-        name: str | None = None,
-        encoding: str | None = None,
-    ) -> None:
-        layout = {"header_bytes": header_bytes, "footer_bytes": footer_bytes, "hop_bytes": hop_bytes}
-        super().__init__(
-            apply("FixedLengthRecordReaderV2", record_bytes=record_bytes, encoding=encoding, name=name, **layout)
-        )

@@ -9,6 +9,12 @@ from tflower.compiler.graph import FunctionGraph, Graph, Tensor, convert_to_tens
 from tflower.runtime import dtypes
 from tflower.v1.wrapping import apply, wrap
 
+__all__ = [
+    "categorical", "gamma", "get_seed", "multinomial", "normal", "poisson", "set_random_seed", "shuffle",
+    "stateless_categorical", "stateless_normal", "stateless_truncated_normal", "stateless_uniform", "truncated_normal",
+    "uniform",
+]  # fmt: skip
+
 _DEFAULT_GRAPH_SEED = 87654321
 _LARGEST_SEED = 2**31 - 1
 _OPS_PER_FUNCTION = 100_003  # Keeps the seeds that two function bodies derive from their op counts apart.

@@ -51,10 +51,8 @@ def reduction(default_name: str, reducer: Reducer | None = None) -> Callable[...
         reduction_indices: Any = None,
         keep_dims: bool | None = None,
     ) -> Tensor:
-        axis, keep = (
-            either(axis=axis, reduction_indices=reduction_indices),
-            either(keepdims=keepdims, keep_dims=keep_dims),
-        )
+        axis = either(axis=axis, reduction_indices=reduction_indices)
+        keep = either(keepdims=keepdims, keep_dims=keep_dims)
         with name_scope(name, default_name, [input_tensor]) as scope:
             x = convert_to_tensor(input_tensor, name="input")
             axes = all_axes(x) if axis is None else axis
@@ -143,7 +141,7 @@ def _matrix_norm(x: Tensor, ord: Any, axes: Sequence[int], keep: bool) -> Tensor
     if ord in ("euclidean", "fro"):
         return _vector_norm(x, ord, axes, keep)
     if ord != 2:
-        return reduce_max(reduce_sum(abs_(x), axes[ord != 1], True), axes, keep)
+        return reduce_max(reduce_sum(abs_(x), axes[0 if ord == 1 else 1], True), axes, keep)
     first, second = (apply(op_type, axes % rank(x), 0) for op_type in ("Min", "Max"))
     largest = reduce_max(abs_(raw.Svd(move_axis(move_axis(x, second, -1), first, -2), compute_uv=False)[0]), -1)
     return apply("ExpandDims", apply("ExpandDims", largest, first), second) if keep else largest

@@ -16,6 +16,11 @@ from tflower.v1.session import Session
 from tflower.v1.train.meta_graphs import export_meta_graph
 from tflower.v1.train.saver import Saver, import_meta_graph
 
+__all__ = [
+    "DEFAULT_SERVING_SIGNATURE_DEF_KEY", "SERVING", "TRAINING", "load", "loader", "signature_constants", "simple_save",
+    "tag_constants",
+]  # fmt: skip
+
 SERVING, TRAINING = "serve", "train"
 DEFAULT_SERVING_SIGNATURE_DEF_KEY = DEFAULT_SIGNATURE
 
@@ -71,7 +76,8 @@ def _info(tensor: Tensor) -> protos.TensorInfo:
 
 def _copy_asset(path: str, number: int, folder: str) -> str:
     name = os.path.basename(path)
-    name += f"_{number}" * os.path.exists(os.path.join(folder, name))
+    if os.path.exists(os.path.join(folder, name)):
+        name += f"_{number}"
     with files.translate_os_errors("copy", path):
         os.makedirs(folder, exist_ok=True)
         shutil.copyfile(path, os.path.join(folder, name))

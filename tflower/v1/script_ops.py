@@ -11,6 +11,8 @@ import numpy as np
 from tflower.compiler.graph import build, get_default_graph, name_scope
 from tflower.runtime.callbacks import as_strings
 
+__all__ = ["py_func", "py_funcs"]
+
 Function = Callable[..., Any]
 
 

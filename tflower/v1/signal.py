@@ -1,5 +1,6 @@
 """`tf.signal`: the transforms, and cutting sound into windowed frames."""
 
+# ruff: noqa: F403, F405
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,16 @@ from tflower.v1.arrays import concat, expand_dims, move_axis, rank, reshape, rol
 from tflower.v1.elementwise import cast, linspace, maximum, minimum, range_
 from tflower.v1.indexing import gather
 from tflower.v1.reductions import all_axes, unsorted_segment_sum
-from tflower.v1.spectral import *  # noqa: F403
+from tflower.v1.spectral import *
 from tflower.v1.spectral import dct, irfft, pad_ends, rfft
 from tflower.v1.wrapping import apply, known_ints
+
+__all__ = [
+    "dct", "fft", "fft2d", "fft3d", "fftshift", "frame", "hamming_window", "hann_window", "idct", "ifft", "ifft2d",
+    "ifft3d", "ifftshift", "inverse_stft", "inverse_stft_window_fn", "irfft", "irfft2d", "irfft3d", "kaiser_window",
+    "linear_to_mel_weight_matrix", "mfccs_from_log_mel_spectrograms", "overlap_and_add", "rfft", "rfft2d", "rfft3d",
+    "stft", "vorbis_window",
+]  # fmt: skip
 
 Window = Callable[..., Tensor]
 
@@ -125,9 +133,8 @@ def inverse_stft(
     name: str | None = None,
 ) -> Tensor:
     with name_scope(name, "inverse_stft", [stfts]):
-        frames = pad_ends(irfft(stfts, _fft_length(fft_length, frame_length)), stack([frame_length]))[
-            ..., :frame_length
-        ]
+        frames = irfft(stfts, _fft_length(fft_length, frame_length))
+        frames = pad_ends(frames, stack([frame_length]))[..., :frame_length]
         if window_fn is not None:
             frames *= window_fn(frame_length, dtype=frames.dtype)
         return overlap_and_add(frames, frame_step)

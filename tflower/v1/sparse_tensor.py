@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from tflower.compiler.graph import Graph, Operation, Tensor, TensorShape, convert_to_tensor, name_scope
-from tflower.compiler.graph.defaults import run_in_session
+from tflower.compiler.graph import Tensor, TensorShape, convert_to_tensor, name_scope
 from tflower.compiler.graph.inference import partial_value
 from tflower.runtime import dtypes
-from tflower.runtime.dtypes import DType
+from tflower.v1.composites import Composite
 from tflower.v1.wrapping import apply, either
 
 __all__ = ["SparseTensor", "SparseTensorValue", "convert_to_tensor_or_sparse_tensor"]
@@ -22,7 +21,7 @@ class SparseTensorValue(NamedTuple):
     dense_shape: Any
 
 
-class SparseTensor:
+class SparseTensor(Composite):
     """`indices` has a row for each of the `values`. `shape` is the old name of the argument `dense_shape`."""
 
     __array_ufunc__ = None
@@ -46,26 +45,13 @@ class SparseTensor:
 
     @property
     def parts(self) -> tuple[Tensor, Tensor, Tensor]:
-        """In the order in which ops take them."""
         return self.indices, self.values, self.dense_shape
 
-    @property
-    def dtype(self) -> DType:
-        return self.values.dtype
-
-    @property
-    def op(self) -> Operation:
-        return self.values.op
-
-    @property
-    def graph(self) -> Graph:
-        return self.values.graph
+    def value_of(self, *parts: Any) -> SparseTensorValue:
+        return SparseTensorValue(*parts)
 
     @property
     def shape(self) -> TensorShape:
-        return self._shape
-
-    def get_shape(self) -> TensorShape:
         return self._shape
 
     def set_shape(self, shape: Any) -> None:
@@ -75,9 +61,6 @@ class SparseTensor:
         result = SparseTensor(self.indices, new_values, self.dense_shape)
         result.set_shape(self._shape)
         return result
-
-    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
-        return run_in_session(self, feed_dict, session)
 
     def __mul__(self, dense: Any) -> SparseTensor:
         return self.with_values(apply("SparseDenseCwiseMul", *self.parts, dense, name="mul"))

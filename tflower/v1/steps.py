@@ -19,10 +19,7 @@ from tflower.runtime.callbacks import as_strings
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import OpError
 from tflower.v1 import nest
-from tflower.v1.indexed_slices import IndexedSlices, IndexedSlicesValue
-from tflower.v1.sparse_tensor import SparseTensor, SparseTensorValue
-
-_Composite = SparseTensor | IndexedSlices
+from tflower.v1.composites import Composite
 
 
 class Signature(NamedTuple):
@@ -38,7 +35,7 @@ class Signature(NamedTuple):
 
 
 def _parts(item: Any) -> list[Any]:
-    return list(item.parts) if isinstance(item, _Composite) else [item]
+    return list(item.parts) if isinstance(item, Composite) else [item]
 
 
 class _Feed:
@@ -58,7 +55,7 @@ class _Feed:
 
     def accept(self, value: Any) -> Array:
         tensor = self.tensor
-        if isinstance(value, TensorLike | SparseTensor):
+        if isinstance(value, TensorLike | Composite):
             raise TypeError(f"The value of a feed cannot be a tf.Tensor, but '{tensor.name}' is given {value!r}")
         if tensor.known_dtype and tensor.dtype.kind == "O":
             array = np.asarray(value, object)
@@ -87,7 +84,7 @@ class Step:
         self._compile = compile
         self._keys, self._fetches = feeds, fetches
         self._feeds = [_Feed(graph, part) for leaf in nest.flatten(feeds) for part in _parts(leaf)]
-        self._is_flat = not any(nest.is_nested(key) or isinstance(key, _Composite) for key in feeds)
+        self._is_flat = not any(nest.is_nested(key) or isinstance(key, Composite) for key in feeds)
         groups = [[self._fetched(part) for part in _parts(fetch)] for fetch in fetches]
         elements = [element for group in groups for element in group]
         self._tensors = tuple(dict.fromkeys(element for element in elements if isinstance(element, Tensor)))
@@ -127,7 +124,7 @@ class Step:
     def _spread(self, values: Iterable[Any]) -> Iterator[Any]:
         for key, value in zip(self._keys, values):
             for leaf, part in zip(nest.flatten(key), nest.flatten_up_to(key, value)):
-                given = [x for x in part if x is not None] if isinstance(leaf, _Composite) else [part]
+                given = [x for x in part if x is not None] if isinstance(leaf, Composite) else [part]
                 if len(given) != (count := len(_parts(leaf))):
                     raise ValueError(f"{leaf!r} is fed a value for each of its {count} tensors, in that order")
                 yield from given
@@ -143,9 +140,7 @@ class Step:
 
 def _assembled(fetch: Any, results: Sequence[Any], places: Sequence[int | None]) -> Any:
     parts = [None if place is None else results[place] for place in places]
-    if len(parts) == 1:
-        return parts[0]
-    return SparseTensorValue(*parts) if isinstance(fetch, SparseTensor) else IndexedSlicesValue(*parts)
+    return fetch.value_of(*parts) if isinstance(fetch, Composite) else parts[0]
 
 
 def blame(error: OpError, graph: Graph) -> None:

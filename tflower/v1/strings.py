@@ -7,7 +7,7 @@ from tflower.runtime import dtypes
 from tflower.v1.arrays import reshape
 from tflower.v1.reductions import all_axes
 from tflower.v1.sparse_tensor import SparseTensor
-from tflower.v1.wrapping import apply, either, wrap
+from tflower.v1.wrapping import apply, as_list, either, wrap
 
 __all__ = [
     "as_string", "format", "join", "length", "lower", "reduce_join", "regex_full_match", "regex_replace", "split",
@@ -105,7 +105,7 @@ def string_split(
 
 
 def format(template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None) -> Tensor:
-    inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
+    inputs = as_list(inputs)
     if template.count(placeholder) != len(inputs):
         raise ValueError(f"The template has {template.count(placeholder)} placeholders, for {len(inputs)} tensors")
     return apply("StringFormat", inputs, template=template, placeholder=placeholder, summarize=summarize, name=name)

@@ -37,9 +37,8 @@ def _subscribe(tensor: Any, effects: Sequence[Effect]) -> Tensor:
     if existing is None:
         for op in dict.fromkeys(users + waiting):
             # An op that changes a variable must keep its reference.
-            if not (
-                source.dtype.is_ref and op.definition and any(argument.is_ref for argument in op.definition.inputs)
-            ):
+            takes_reference = op.definition and any(argument.is_ref for argument in op.definition.inputs)
+            if not (source.dtype.is_ref and takes_reference):
                 inputs = [watched if given is source else given for given in op.inputs]
                 op.connect(inputs, [identity if other is source.op else other for other in op.control_inputs])
         graph.note_edit()

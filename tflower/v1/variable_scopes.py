@@ -294,9 +294,9 @@ class Template:
         return self.variable_scope
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        is_first = self.variable_scope is None
-        with self._open() if is_first else variable_scope(self.variable_scope, reuse=self._was_called) as scope:
-            self.variable_scope, self._was_called = scope if is_first else self.variable_scope, True
+        entering = variable_scope(self.variable_scope, reuse=self._was_called) if self.variable_scope else self._open()
+        with entering as scope:
+            self.variable_scope, self._was_called = self.variable_scope or scope, True
             return self.func(*args, **options)
 
     @property

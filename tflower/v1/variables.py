@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from tflower.compiler.formats.restoration import VARIABLE_OPS
 from tflower.compiler.graph import (
     FunctionGraph,
     Graph,
@@ -20,7 +21,6 @@ from tflower.compiler.graph import (
     name_scope,
     raw,
 )
-from tflower.compiler.graph.defaults import SESSIONS
 from tflower.compiler.graph.functional import copy_op, in_dependency_order, make_if
 from tflower.compiler.graph.shapes import as_static_shape
 from tflower.runtime import dtypes, protos
@@ -93,7 +93,7 @@ class Variable(TensorLike):
                 raise ValueError(f"initial_value must have a shape specified: {self._initial_value!r}")
             self._create(scope, self._initial_value, sizes if shape is None else as_static_shape(shape), is_resource)
             keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
-            self.graph.add_to_collections([*keys, *[GraphKeys.TRAINABLE_VARIABLES] * self.trainable], self)
+            self.graph.add_to_collections([*keys, GraphKeys.TRAINABLE_VARIABLES] if self.trainable else keys, self)
 
     def _create(self, scope: str, value: Tensor, shape: Any, is_resource: bool) -> None:
         dtype, shape = value.dtype.base_dtype, TensorShape(shape)
@@ -179,8 +179,9 @@ class Variable(TensorLike):
 
     def read_value(self) -> Tensor:
         """A new read, which waits for the control dependencies around it."""
-        value = apply("ReadVariableOp", self.handle, dtype=self.dtype) if self.is_resource else None
-        return apply("Identity", self.handle, name="read") if value is None else value
+        if self.is_resource:
+            return apply("ReadVariableOp", self.handle, dtype=self.dtype)
+        return apply("Identity", self.handle, name="read")
 
     def initialized_value(self) -> Tensor:
         """Its value, or the initial value if it has none yet: for initialising other variables."""
@@ -196,7 +197,7 @@ class Variable(TensorLike):
 
     def load(self, value: Any, session: Any = None) -> None:
         """Set the variable in a session, without adding an op to the graph."""
-        self.initializer.run({self.initializer.inputs[1]: value}, session or SESSIONS.top)
+        self.initializer.run({self.initializer.inputs[1]: value}, session)
 
     def assign(self, value: Any, use_locking: bool = False, name: str | None = None, read_value: bool = True) -> Any:
         return _result(assignment.assign(self, value, name=name), read_value)
@@ -252,7 +253,7 @@ def _initial_tensor(value: Any, dtype: Any) -> Tensor:
 def _guarded(value: Tensor) -> Tensor:
     """`value`, but computed from the `initialized_value` of any variables, so that all can be initialised at once."""
     graph, ops = value.graph, in_dependency_order([value.op])
-    handles = {op for op in ops if op.type in ("Variable", "VariableV2", "VarHandleOp")}
+    handles = {op for op in ops if op.type in VARIABLE_OPS}
     if not handles:
         return value
     sources = {

@@ -5,13 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tflower.compiler.graph import Tensor, build, constant_value, convert_to_tensor
+from tflower.compiler.graph.building import apply as apply
 from tflower.compiler.graph.signatures import find_op
-
-
-def apply(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -> Tensor:
-    """`build`, for an op with one result."""
-    result: Tensor = build(op_type, *inputs, name=name, **attrs)
-    return result
 
 
 def wrap(op_type: str, required: str = "x", /, *, name: str | None = None, **optional: Any) -> Callable[..., Any]:
@@ -42,6 +37,11 @@ def either(**spellings: Any) -> Any:
     return next(iter(given.values()), None)
 
 
+def as_list(value: Any) -> list[Any]:
+    """Of an argument that is one item or several."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def known_rank(x: Tensor, needed_by: str) -> int:
     shape = x.static_shape
     if shape is None:
@@ -52,9 +52,11 @@ def known_rank(x: Tensor, needed_by: str) -> int:
 def sizes_of(x: Tensor, needed_by: str = "This function") -> list[Any]:
     """For each axis its size: a number if it is known, else an int32 scalar."""
     known_rank(x, needed_by)
-    sizes = list(x.static_shape or ())
-    shape = apply("Shape", x) if None in sizes else None
-    return [shape[axis] if shape is not None and size is None else size for axis, size in enumerate(sizes)]
+    sizes = x.shape.as_list()
+    if None not in sizes:
+        return sizes
+    shape = apply("Shape", x)
+    return [shape[axis] if size is None else size for axis, size in enumerate(sizes)]
 
 
 def known_ints(value: Any, what: str) -> list[int]:

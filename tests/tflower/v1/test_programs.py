@@ -44,6 +44,15 @@ def test_flags():
     assert (flags.FLAGS.steps, hasattr(flags.FLAGS, "rate")) == (3, False)
 
 
+def test_a_boolean_flag_leaves_the_next_argument_alone():
+    flags = tf.app.Flags()
+    flags.DEFINE_boolean("train", False, "")
+    assert (flags.FLAGS(["program", "--train", "data"]), flags.FLAGS.train) == (["program", "data"], True)
+    assert (flags.FLAGS(["program", "--train=false"]), flags.FLAGS.train) == (["program"], False)
+    with pytest.raises(KeyError, match="no flag 'rate'"):
+        flags.mark_flag_as_required("rate")
+
+
 def test_files(tmp_path):
     tf.gfile.MakeDirs(tmp_path / "a" / "b")
     with tf.io.gfile.GFile(tmp_path / "x", "wb") as file:

@@ -1,6 +1,5 @@
 """`tf.data`: input pipelines."""
 
-# ruff: noqa: F401
 from operator import attrgetter
 
 from tflower.v1.data import experimental
@@ -10,3 +9,9 @@ from tflower.v1.data.iterators import Iterator, make_initializable_iterator, mak
 
 get_output_types, get_output_shapes = attrgetter("output_types"), attrgetter("output_shapes")
 get_output_classes = attrgetter("output_classes")
+
+__all__ = [
+    "AUTOTUNE", "Dataset", "DatasetSpec", "FixedLengthRecordDataset", "Iterator", "TFRecordDataset", "TextLineDataset",
+    "experimental", "get_output_classes", "get_output_shapes", "get_output_types", "make_initializable_iterator",
+    "make_one_shot_iterator",
+]  # fmt: skip

@@ -9,7 +9,7 @@ from tflower.v1.elementwise import add_n, cast, range_
 from tflower.v1.indexing import dynamic_partition, dynamic_stitch, gather
 from tflower.v1.reductions import clip_by_norm
 from tflower.v1.sparse_tensor import SparseTensor
-from tflower.v1.wrapping import apply, known_rank
+from tflower.v1.wrapping import apply, as_list, known_rank
 
 
 def _places(ids: Tensor, shards: list[Any], strategy: str) -> tuple[Tensor, Tensor]:
@@ -39,7 +39,7 @@ def embedding_lookup(
     validate_indices: bool = True,
     max_norm: Any = None,
 ) -> Tensor:
-    shards = list(params) if isinstance(params, list | tuple) else [params]
+    shards = as_list(params)
     if params is None or not shards:
         raise ValueError("embedding_lookup needs at least one table")
     if partition_strategy not in ("mod", "div"):
@@ -67,10 +67,8 @@ def embedding_lookup_sparse(
     if not isinstance(sp_ids, SparseTensor) or not isinstance(sp_weights, SparseTensor | None):
         raise TypeError("`sp_ids` must be a SparseTensor, and `sp_weights` one or None")
     with name_scope(name, "embedding_lookup_sparse", [sp_ids.values]) as scope:
-        rows, segments = (
-            embedding_lookup(params, sp_ids.values, partition_strategy, max_norm=max_norm),
-            sp_ids.indices[:, 0],
-        )
+        rows = embedding_lookup(params, sp_ids.values, partition_strategy, max_norm=max_norm)
+        segments = sp_ids.indices[:, 0]
         weights = ones_like(sp_ids.values, rows.dtype) if sp_weights is None else cast(sp_weights.values, rows.dtype)
         weights = reshape(weights, [-1, *[1] * (known_rank(rows, "embedding_lookup_sparse") - 1)])
         if combiner == "sum":

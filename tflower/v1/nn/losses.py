@@ -146,5 +146,5 @@ def ctc_beam_search_decoder(
 def edit_distance(
     hypothesis: SparseTensor, truth: SparseTensor, normalize: bool = True, name: str = "edit_distance"
 ) -> Tensor:
-    parts = (part for x in (hypothesis, truth) for part in (x.indices, x.values, x.dense_shape))
+    parts = (part for x in (hypothesis, truth) for part in SparseTensor.from_value(x).parts)
     return apply("EditDistance", *parts, normalize=normalize, name=name)

@@ -17,6 +17,11 @@ from tflower.v1.nn.layer import Layer, known_size
 from tflower.v1.products import matmul
 from tflower.v1.variable_scopes import variable_scope
 
+__all__ = [
+    "BasicLSTMCell", "BasicRNNCell", "DeviceWrapper", "DropoutWrapper", "GRUCell", "LSTMCell", "LSTMStateTuple",
+    "MultiRNNCell", "RNNCell", "ResidualWrapper",
+]  # fmt: skip
+
 _Step = Callable[[Any, Any], tuple[Any, Any]]
 
 

@@ -1,6 +1,8 @@
 """`tf.train`: optimizers, the global step, checkpoints, and the protos of training data."""
 
-# ruff: noqa: F401, F403
+# ruff: noqa: F403, F405
+from types import SimpleNamespace
+
 from tflower.runtime.protos import (
     BytesList,
     Example,
@@ -13,9 +15,8 @@ from tflower.runtime.protos import (
     SaverDef,
     SequenceExample,
 )
-from tflower.v1.summary import FileWriter as SummaryWriter
-from tflower.v1.summary import summary_iterator
-from tflower.v1.train import coordination as queue_runner
+from tflower.v1.event_files import FileWriter as SummaryWriter
+from tflower.v1.event_files import summary_iterator
 from tflower.v1.train.averages import ExponentialMovingAverage
 from tflower.v1.train.checkpoints import CheckpointReader as NewCheckpointReader
 from tflower.v1.train.checkpoints import CheckpointReader as load_checkpoint
@@ -41,16 +42,31 @@ from tflower.v1.train.saver import (
     latest_checkpoint,
     remove_checkpoint,
 )
-from tflower.v1.train.steps import (
+from tflower.v1.train.schedules import (
     cosine_decay,
-    create_global_step,
     exponential_decay,
-    get_global_step,
-    get_or_create_global_step,
-    global_step,
     inverse_time_decay,
     natural_exp_decay,
     piecewise_constant,
     polynomial_decay,
 )
-from tflower.v1.train.steps import piecewise_constant as piecewise_constant_decay
+from tflower.v1.train.steps import create_global_step, get_global_step, get_or_create_global_step, global_step
+
+piecewise_constant_decay = piecewise_constant
+queue_runner = SimpleNamespace(
+    QueueRunner=QueueRunner, add_queue_runner=add_queue_runner, start_queue_runners=start_queue_runners
+)
+
+__all__ = [
+    "AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "BytesList", "Coordinator", "Example",
+    "ExponentialMovingAverage", "Feature", "FeatureList", "FeatureLists", "Features", "FloatList", "FtrlOptimizer",
+    "GradientDescentOptimizer", "Int64List", "MomentumOptimizer", "NewCheckpointReader", "Optimizer", "QueueRunner",
+    "RMSPropOptimizer", "Saver", "SaverDef", "SequenceExample", "SummaryWriter", "add_queue_runner", "batch",
+    "batch_join", "checkpoint_exists", "cosine_decay", "create_global_step", "exponential_decay", "export_meta_graph",
+    "get_checkpoint_state", "get_global_step", "get_or_create_global_step", "global_step", "import_meta_graph",
+    "init_from_checkpoint", "input_producer", "inverse_time_decay", "latest_checkpoint", "limit_epochs",
+    "list_variables", "load_checkpoint", "load_variable", "match_filenames_once", "natural_exp_decay",
+    "piecewise_constant", "piecewise_constant_decay", "polynomial_decay", "queue_runner", "range_input_producer",
+    "remove_checkpoint", "shuffle_batch", "shuffle_batch_join", "slice_input_producer", "start_queue_runners",
+    "string_input_producer", "summary_iterator", "write_graph",
+]  # fmt: skip

@@ -72,7 +72,8 @@ class ExponentialMovingAverage:
 
     def variables_to_restore(self, moving_avg_variables: Iterable[Variable] | None = None) -> dict[str, Variable]:
         """For a Saver that loads each average in place of its variable, and all other variables as they are."""
-        given = trainable_variables() + moving_average_variables() if moving_avg_variables is None else None
-        averaged = dict.fromkeys(given or moving_avg_variables or ())
+        if moving_avg_variables is None:
+            moving_avg_variables = trainable_variables() + moving_average_variables()
+        averaged = dict.fromkeys(moving_avg_variables)
         plain = {variable.op.name: variable for variable in global_variables() if variable not in averaged}
         return plain | {self.average_name(variable): variable for variable in averaged}

@@ -11,7 +11,7 @@ from tflower.compiler.formats.tensors import as_bytes
 from tflower.compiler.graph import Graph, Operation, Tensor, get_default_graph
 from tflower.runtime import files, protos
 from tflower.v1.framework import GraphKeys
-from tflower.v1.graph_util import import_graph_def
+from tflower.v1.graph_defs import import_graph_def
 from tflower.v1.train.coordination import QueueRunner
 from tflower.v1.variables import Variable
 

@@ -41,7 +41,7 @@ class _Fused(Optimizer):
         return self._build("SparseApply", var, {"grad": grad.values, "indices": grad.indices})
 
     def _build(self, form: str, var: Variable, gradient: Mapping[str, Tensor]) -> Any:
-        definition = OPS[f"{'Resource' * var.is_resource}{form}{self._rule}"]
+        definition = OPS[f"Resource{form}{self._rule}" if var.is_resource else f"{form}{self._rule}"]
         given: dict[str, Any] = {"var": var, **gradient}
         given |= {key: self._slots[name][var] for key, (name, _) in self._slot_inputs.items()}
         for key, value in self._scalars().items():
@@ -152,7 +152,8 @@ class AdamOptimizer(_Fused):
         return [self._get_non_slot_variable(f"beta{order}_power") for order in (1, 2)]
 
     def _betas(self) -> list[Any]:
-        return [super(AdamOptimizer, self)._scalars()[f"beta{order}"] for order in (1, 2)]
+        scalars = super()._scalars()
+        return [scalars["beta1"], scalars["beta2"]]
 
     def _create_slots(self, var_list: Sequence[Variable]) -> None:
         for order, beta in enumerate(self._betas(), 1):

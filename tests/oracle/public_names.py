@@ -1,0 +1,52 @@
+"""Checks that each public name of tflower.v1 is TensorFlow's, or meant: `python tests/oracle/public_names.py`."""
+
+import os
+import subprocess
+import sys
+from operator import attrgetter
+from types import ModuleType
+
+OWN = ("function.", "script_ops", "subscribe", "get_gradient_function", "with_dependencies", "IndexedSlicesValue")
+"""TensorFlow keeps these in private modules. docs/tensorflow-1.md lists them."""
+DROPPED = ("image.per_image_whitening", "logging.WARNING", "nest.is_sequence", "train.SummaryWriter")
+KERAS = ("layers", "nn.rnn_cell")  # TensorFlow has what is in these only beside tf_keras.
+
+
+def public_names(module, prefix=""):
+    for name in module.__all__:
+        yield prefix + name
+        inner = getattr(module, name)
+        if isinstance(inner, ModuleType) and inner.__name__.startswith("tflower.v1."):
+            yield from public_names(inner, f"{prefix}{name}.")
+
+
+def print_those_that_tensorflow_lacks(names):
+    import tensorflow.compat.v1 as tf
+
+    for name in names:
+        path, _, last = name.rpartition(".")
+        homes = [attrgetter(path)(tf) if path else tf]
+        if path.endswith("gfile"):
+            homes = [tf.gfile, tf.io.gfile]  # One module serves as both.
+        if not any(last in dir(home) for home in homes):
+            print(name)
+
+
+def main():
+    import tflower.v1 as tf
+    from tflower.v1 import old_names
+
+    python = os.environ.get("TFLOWER_ORACLE_PYTHON")
+    if not python:
+        sys.exit("Set TFLOWER_ORACLE_PYTHON to a Python with TensorFlow")
+    old = {*old_names.__all__, *DROPPED}
+    names = [name for name in public_names(tf) if not (name in old or name.startswith(OWN + KERAS))]
+    names = [name for name in names if not name.endswith(("32_ref", "64_ref"))]
+    done = subprocess.run([python, "-I", __file__, *names], capture_output=True, text=True)
+    strangers = done.stdout.split() if done.returncode == 0 else sys.exit(done.stderr[-3000:])
+    print(*strangers, f"{len(names)} names: {len(strangers)} that TensorFlow lacks", sep="\n")
+    return 1 if strangers else 0
+
+
+if __name__ == "__main__":
+    sys.exit(print_those_that_tensorflow_lacks(sys.argv[1:]) if len(sys.argv) > 1 else main())
