@@ -10,7 +10,7 @@ import numpy as np
 
 from tflower.compiler.codegen.program import ports_of
 from tflower.compiler.graph.endpoints import find_tensor
-from tflower.compiler.graph.shapes import are_compatible
+from tflower.compiler.graph.shapes import are_compatible, merge_shapes
 from tflower.compiler.ir.nodes import Module, Type
 from tflower.compiler.ir.printer import print_type
 from tflower.executable import Executable, State
@@ -21,6 +21,7 @@ from tflower.runtime import callbacks, dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
 from tflower.runtime.feeds import as_feed, as_feeds, in_order, position_of
+from tflower.runtime.program import Port
 from tflower.sources import open_source
 from tflower.tools.arguments import StatedShape, import_function, optimizer_options
 from tflower.tools.arrays import read_inputs
@@ -61,11 +62,11 @@ class Job:
         """Its inputs have the shapes of `--shape`, or else of their values."""
         module = self.source.module([self._fed_dtype(name) for name in self.source.inputs])
         params, types = module.entry.body.params, []
-        for position, (param, port) in enumerate(zip(params, ports_of(params, self.source.inputs, "input"))):
+        for position, port in enumerate(ports_of(params, self.source.inputs, "input")):
             shape = self._shapes.get(position)
             if shape is None and port.name in self.values:
                 shape = as_feed(self.values[port.name], port).shape
-            types.append(_refined(port.name, param.type.erased(), shape))
+            types.append(_refined(port, shape))
         if not any(param.bound_dims() for param in params):
             for param, type in zip(params, types):
                 param.type = type
@@ -128,12 +129,8 @@ class Job:
         return executable
 
 
-def _refined(name: str, type: Type, shape: StatedShape | None) -> Type:
-    if shape is None:
-        return type
-    if type.shape is None:
-        return Type(type.dtype, shape)
-    if not are_compatible(shape, type.shape):
-        stated = print_type(Type(type.dtype, shape))
-        raise InvalidArgumentError(f"--shape says that '{name}' is {stated}, but the model says {print_type(type)}")
-    return Type(type.dtype, tuple(own if size is None else size for size, own in zip(shape, type.shape)))
+def _refined(port: Port, shape: StatedShape | None) -> Type:
+    if not are_compatible(shape, port.shape):
+        stated, own = (print_type(Type(port.dtype, each)) for each in (shape, port.shape))
+        raise InvalidArgumentError(f"--shape says that '{port.name}' is {stated}, but the model says {own}")
+    return Type(port.dtype, merge_shapes(shape, port.shape))
