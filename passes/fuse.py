@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, is_alias, reduces_rows
-from tflower.compiler.ir.nodes import CONSTANT, KERNEL, Block, Module, Op, Trait, Value
+from tflower.compiler.ir.nodes import CONSTANT, FUSED, KERNEL, Block, Module, Op, Trait, Value
 from tflower.compiler.ir.rewriting import Substitution
 
 _LARGEST_KERNEL = 96
@@ -53,7 +53,7 @@ def _is_fusible(op: Op) -> bool:
 
 def _fuse_block(block: Block) -> None:
     for op in block.ops:
-        for region in op.regions if op.kind is not KERNEL else ():
+        for region in op.regions if op.kind not in FUSED else ():
             _fuse_block(region)
     fusible = {op.result: op for op in block.ops if _is_fusible(op)}
     stored = _Choice(block, fusible).stored
@@ -217,9 +217,7 @@ def _stands_alone(op: Op) -> bool:
 
 
 def _passed_on(use: _Use, op: Op, position: int) -> _Use:
-    if op.kind.traits & Trait.ELEMENTWISE:
-        return use
-    if op.kind is p.RESHAPE:
+    if op.kind.traits & Trait.ELEMENTWISE or op.kind is p.RESHAPE:
         return use
     if op.kind is p.DOT:
         reading = _Reading.IN_A_TILE

@@ -13,7 +13,7 @@ from typing import cast
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import long_axes, reduces_rows, sources
-from tflower.compiler.ir.nodes import KERNEL, Block, Dim, Module, Op, Value
+from tflower.compiler.ir.nodes import FUSED, KERNEL, Block, Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import Substitution, count_uses
 
 _SHORTEST_ROW, _LONGEST_ROW = 32, 1 << 14
@@ -117,7 +117,7 @@ def _join_in(block: Block, uses: Counter[Value]) -> None:
     ops: list[Op] = []
     group = _Group()
     for op in block.ops:
-        for region in op.regions if op.kind is not KERNEL else ():
+        for region in op.regions if op.kind not in FUSED else ():
             _join_in(region, uses)
         if _is_loop_nest(op) and group.admit(op):
             continue

@@ -4,8 +4,9 @@ import graphlib
 from collections.abc import Sequence
 from functools import partial
 
+from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.nodes import CALL, KERNEL, Module, Op, Value, callees
+from tflower.compiler.ir.nodes import CALL, KERNEL, STRIPS, Module, Op, Value, callees
 from tflower.compiler.ir.rewriting import Rule, copy_module, rewrite, splice
 from tflower.compiler.mlir.legalize import legalize
 from tflower.compiler.mlir.lists import is_list, thread_lists
@@ -57,6 +58,20 @@ def _flatten(module: Module, op: Op) -> Sequence[Value] | None:
         return op.operands
     if op.kind is KERNEL:
         return splice(op.regions[0], op.operands)
+    if op.kind is STRIPS:
+        return _as_a_loop(op)
     if op.kind is CALL and any(map(is_list, (*op.operands, *op.results))):
         return splice(module.functions[op.attrs["callee"].name].body, op.operands)
     return None
+
+
+def _as_a_loop(strips: Op) -> list[Value]:
+    (region,), (count,) = strips.regions, strips.indices
+    cut = [core.reshape(x, [count, *param.shape]) for x, param in zip(strips.operands, region.params)]
+
+    def step(number: Value, *wholes: Value) -> list[Value]:
+        parts = splice(region, [core.pick(x, number) for x in cut])
+        return [core.update(x, core.expand_dims(y, 0), [number, *[0] * y.rank]) for x, y in zip(wholes, parts)]
+
+    wholes = core.for_loop(count, step, [core.zeros([count, *part.shape], part.dtype) for part in region.results])
+    return [core.reshape(whole, result.shape) for whole, result in zip(wholes, strips.results)]

@@ -28,6 +28,7 @@ from tflower.passes.prune import prune
 from tflower.passes.simplify import simplify
 from tflower.passes.split import split_reductions
 from tflower.passes.split_depth import split_depths
+from tflower.passes.strips import cut_into_strips
 from tflower.passes.tile import tile_products
 from tflower.passes.unbox import unbox_callbacks
 from tflower.passes.winograd import winograd
@@ -83,6 +84,7 @@ class Pipeline:
             "contract": contract,
             "fuse": fuse,
             "fuse-rows": fuse_rows,
+            "strips": cut_into_strips,
         }
 
     def _run(self, module: Module, names: str, passes: Mapping[str, Pass] | None = None) -> Module:
@@ -116,7 +118,7 @@ class Pipeline:
         if _is_fused(module):
             return self._run(module, "fuse prune")
         names = "winograd split-depth split tile merge-rows cse prune hoist contract prune fuse prune fuse-rows"
-        return self._run(module, names)
+        return self._run(module, f"{names} strips")
 
     def to_llvm(self, module: Module, *, linkage: str = "", profile: bool = False) -> Emitted:
         unit = Unit(self.target)

@@ -39,13 +39,13 @@ class Frame:
         llvm.clear_bytes(self._owners, 8 * (plan.slot_count + 1))
         self._nooks = {nook: llvm.stack(NOOK_BYTES) for nook in sorted(set(plan.nooks.values()))}
         self._arena = NULL
-        if plan.arena_size:
-            owner = self.reserve(plan.arena_size)
+        if plan.arena.size:
+            owner = self.reserve(plan.arena.size)
             self._owners.at(plan.slot_count, PTR).store(owner)
             self._arena = heap.data_of(owner)
 
     def finish(self) -> None:
-        if self.plan.arena_size:
+        if self.plan.arena.size:
             heap.release(self._owners.at(self.plan.slot_count, PTR).load(PTR))
         llvm.return_(llvm.const(errors.OK, I32))
         llvm.place(self._failure)
@@ -108,7 +108,7 @@ class Frame:
             owner = self.reserve(self.byte_count(value))
             self.adopt(value, Reference(heap.data_of(owner), owner))
         elif home is Home.ARENA:
-            self.values[value] = self._arena.at(self.plan.offsets[value])
+            self.values[value] = self._arena.at(self.plan.arena.offsets[value])
         else:
             self.values[value] = llvm.stack(max(static_bytes(value) or 0, 1), 16 if home is Home.REGISTER else 64)
         return self.values[value]

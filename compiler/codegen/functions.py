@@ -14,10 +14,11 @@ from tflower.compiler.codegen.linking import Linking
 from tflower.compiler.codegen.llvm import I32, I64, PTR, U64, Reg
 from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.storage import Home, Plan, is_list, is_scalar
+from tflower.compiler.codegen.strips import scratch_bytes
 from tflower.compiler.codegen.support import heap, run, stack
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_alias
-from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, IF, KERNEL, WHILE, Block, Function, Op, Trait, Value
+from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, FUSED, IF, STRIPS, WHILE, Block, Function, Op, Trait, Value
 from tflower.runtime import errors
 from tflower.runtime.abi import Slot
 
@@ -99,7 +100,7 @@ class _Emitter:
         frame, kind = self.frame, op.kind
         if kind is CONSTANT:
             self._constant(op.result)
-        elif kind in (KERNEL, p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT):
+        elif kind in (*FUSED, p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT):
             self._kernel(op)
             if self.is_in_loop or self.is_callee:  # The estimate of its cycles cannot tell how large these are.
                 for value in (*op.operands, *op.results):
@@ -160,13 +161,18 @@ class _Emitter:
             outputs = [self._changeable(op.operand, op.result)]
         else:
             outputs = [frame.make_room(result) for result in op.results]
-        spares = [frame.reserve(frame.byte_count(op.result))] if op.kind is p.ARGSORT else []
+        spares = [frame.reserve(size) for size in self._scratch_sizes(op)]
         with self._timed(op):
             self.linking.kernels.call(self.site, op, [*outputs, *map(heap.data_of, spares)], self.is_in_loop)
         for spare in spares:
             heap.release(spare)
         for result, address in zip(op.results, outputs):
             frame.settle(result, address)
+
+    def _scratch_sizes(self, op: Op) -> list[Reg]:
+        if op.kind is STRIPS:
+            return [scratch_bytes(self.site, op)]
+        return [self.frame.byte_count(op.result)] if op.kind is p.ARGSORT else []
 
     @contextmanager
     def _timed(self, op: Op) -> Iterator[None]:

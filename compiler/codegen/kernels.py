@@ -10,8 +10,9 @@ from tflower.compiler.codegen.launch import Site
 from tflower.compiler.codegen.llvm import PTR, VOID, Reg
 from tflower.compiler.codegen.loops import emit_loops
 from tflower.compiler.codegen.products import emit_product
+from tflower.compiler.codegen.strips import emit_strips
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.nodes import KERNEL, Kind, Op, Value
+from tflower.compiler.ir.nodes import KERNEL, STRIPS, Kind, Op, Value
 
 _INLINE_CYCLES = 400
 """A kernel this short is inlined into a loop, where its small operands can then stay in registers."""
@@ -32,34 +33,35 @@ class Kernels:
     def __init__(self) -> None:
         self._defined: dict[Hashable, _Defined] = {}
 
-    def call(self, site: Site, op: Op, outputs: Sequence[Reg], is_in_loop: bool) -> None:
+    def call(self, site: Site, op: Op, outputs: Sequence[Reg], is_in_loop: bool = False) -> None:
         dims = [dim for operand in op.operands for dim in operand.shape if isinstance(dim, Value)]
         needed = list(dict.fromkeys([*op.uses(), *dims, *op.captures()]))
         arguments = [site.pool, *(site.values[value] for value in needed), *outputs]
         key = is_in_loop, _form(op, needed)
         if key not in self._defined:
-            self._defined[key] = _define(op, needed, arguments, is_in_loop)
+            self._defined[key] = self._define(op, needed, arguments, is_in_loop)
         llvm.call(self._defined[key].address, VOID, *arguments)
         site.cycles += self._defined[key].cycles
 
-
-def _define(op: Op, needed: Sequence[Value], arguments: Sequence[Reg], is_in_loop: bool) -> _Defined:
-    types = [PTR, *(argument.ty for argument in arguments[1:])]
-    with llvm.current().unit.function(op.kind.name, VOID, types, "internal", shared=True) as function:
-        pool, *params = function.params
-        values, outputs = dict(zip(needed, params)), params[len(needed) :]
-        site = Site(values, pool)
-        if op.kind is KERNEL:
-            (region,) = op.regions
-            values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))
-            if dot := next((inner for inner in region.ops if inner.kind is p.DOT), None):
-                emit_product(site, region, dot, *outputs)
+    def _define(self, op: Op, needed: Sequence[Value], arguments: Sequence[Reg], is_in_loop: bool) -> _Defined:
+        types = [PTR, *(argument.ty for argument in arguments[1:])]
+        with llvm.current().unit.function(op.kind.name, VOID, types, "internal", shared=True) as function:
+            pool, *params = function.params
+            values, outputs = dict(zip(needed, params)), params[len(needed) :]
+            site = Site(values, pool)
+            if op.kind is KERNEL:
+                (region,) = op.regions
+                values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))
+                if dot := next((inner for inner in region.ops if inner.kind is p.DOT), None):
+                    emit_product(site, region, dot, *outputs)
+                else:
+                    emit_loops(site, region, outputs, op.attrs.get("rows", 0))
+            elif op.kind is STRIPS:
+                emit_strips(site, op, outputs, self.call)
             else:
-                emit_loops(site, region, outputs, op.attrs.get("rows", 0))
-        else:
-            _SERIAL[op.kind](site, op, *outputs)
-        function.attributes = "alwaysinline" if is_in_loop and site.cycles <= _INLINE_CYCLES else "noinline"
-    return _Defined(function.address, site.cycles)
+                _SERIAL[op.kind](site, op, *outputs)
+            function.attributes = "alwaysinline" if is_in_loop and site.cycles <= _INLINE_CYCLES else "noinline"
+        return _Defined(function.address, site.cycles)
 
 
 def _form(op: Op, needed: Sequence[Value]) -> Hashable:

@@ -4,14 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tflower.compiler.codegen.arena import in_whole_lines
 from tflower.compiler.codegen.kernels import Kernels
 from tflower.compiler.codegen.llvm import Unit
 from tflower.compiler.ir.nodes import CONSTANT, ENTRY, Op, Trait
 from tflower.runtime.dtypes import Array
 from tflower.runtime.program import FIRST_BINDING, CallbackSite, Timer, aligned_bytes
 from tflower.runtime.shelves import put_back
-
-_LINE = 64
 
 
 @dataclass
@@ -42,7 +41,7 @@ class Linking:
         """The array's offset among the constants, which stay out of the LLVM text."""
         if id(array) not in self._constants:
             self._constants[id(array)] = self._constants_size, array
-            self._constants_size += -(-array.nbytes // _LINE) * _LINE
+            self._constants_size += in_whole_lines(array.nbytes)
         return self._constants[id(array)][0]
 
     def constant_bytes(self) -> Array:
@@ -72,7 +71,7 @@ class Linking:
         return self.callbacks[-1].binding
 
     def timer(self, op: Op) -> int:
-        inner = [other for region in op.regions for other in region.ops] or [op]
+        inner = [other for region in op.regions for other in region.walk() if not other.regions] or [op]
         working = [other for other in inner if other.kind is not CONSTANT and not other.kind.traits & Trait.VIEW]
         names = dict.fromkeys(other.kind.name for other in working if other.kind.name != "stage")
         nodes = tuple(dict.fromkeys(other.node for other in inner if other.node))

@@ -7,14 +7,14 @@ change it in place.
 
 from __future__ import annotations
 
-import bisect
 import enum
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tflower.compiler.codegen.arena import Arena
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_alias
-from tflower.compiler.ir.nodes import CALL, CONSTANT, IF, KERNEL, WHILE, Block, Op, Value
+from tflower.compiler.ir.nodes import CALL, CONSTANT, FUSED, IF, KERNEL, WHILE, Block, Op, Value
 from tflower.runtime import dtypes
 from tflower.runtime.guard_pages import guarded_side
 
@@ -23,7 +23,6 @@ SMALL_BYTES = 256
 _MOST_ON_STACK = 256
 NOOK_BYTES, _MOST_NOOKS = 1024, 16
 """A nook is room on the stack, which a value of run-time size takes instead of a block if it turns out to fit."""
-_LINE = 64
 _LARGEST_IN_ARENA = 1 << 40
 
 
@@ -60,15 +59,14 @@ class Plan:
 
     def __init__(self, body: Block, owns_params: bool) -> None:
         self.homes: dict[Value, Home] = {}
-        self.offsets: dict[Value, int] = {}
+        self.arena = Arena()
         self.slots: dict[Value, int] = {}  # Where the frame notes the owner, so that a failure can release it.
         self.nooks: dict[Value, int] = {}
         self.deaths: dict[Op | Block, list[Value]] = defaultdict(list)
         self.leavers: dict[Block, list[Value]] = defaultdict(list)  # Heap roots that live until the block yields.
-        self.slot_count = self.arena_size = self._stacked = 0
+        self.slot_count = self._stacked = 0
         self._roots: dict[Value, Value] = {}
         self._free_slots: list[int] = []
-        self._gaps: list[tuple[int, int]] = []
         self._escaping: set[Value] = set()
         self._nook_count = 0 if owns_params or guarded_side() else _MOST_NOOKS  # Callees may nest deeply.
         self._find_aliases(body)
@@ -87,7 +85,7 @@ class Plan:
             if is_alias(op) and op.result.rank and op.operand.rank:
                 self._roots[op.result] = self.root(op.operand)
             self._escaping.update(map(self.root, _handed_on(op)))
-            for region in op.regions if op.kind is not KERNEL else ():
+            for region in op.regions if op.kind not in FUSED else ():
                 self._find_aliases(region)
         self._escaping.update(map(self.root, block.results))
 
@@ -105,7 +103,7 @@ class Plan:
                 home = Home.ARENA
         self.homes[value] = home or Home.HEAP
         if home is Home.ARENA:
-            self.offsets[value] = self._reserve(_rounded(value))
+            self.arena.place(value)
         elif home is None:
             self.slots[value] = self._free_slots.pop() if self._free_slots else self.slot_count
             self.slot_count = max(self.slot_count, self.slots[value] + 1)
@@ -126,7 +124,7 @@ class Plan:
         for op in block.ops:
             for result in op.results:
                 if result not in self._roots:
-                    is_computed = op.kind in (KERNEL, p.SCAN, p.ARGSORT)
+                    is_computed = op.kind in (*FUSED, p.SCAN, p.ARGSORT)
                     self._place(result, Home.BORROWED if op.kind is CONSTANT else None, is_computed)
             self.deaths[op] = self._counted(dying[op])
             self._plan_regions(op)
@@ -157,35 +155,9 @@ class Plan:
         for value in values:
             if value in self.slots:
                 self._free_slots.append(self.slots[value])
-            elif value in self.offsets:
-                self._give_back(self.offsets[value], self.offsets[value] + _rounded(value))
-
-    def _reserve(self, size: int) -> int:
-        """The tightest gap that fits; failing that, the arena grows."""
-        fitting = [gap for gap in self._gaps if gap[1] - gap[0] >= size]
-        if not fitting and self._gaps and self._gaps[-1][1] == self.arena_size:
-            fitting = self._gaps[-1:]
-        start, end = min(fitting, key=lambda gap: gap[1] - gap[0], default=(self.arena_size, self.arena_size))
-        if fitting:
-            self._gaps.remove((start, end))
-        if start + size < end:
-            bisect.insort(self._gaps, (start + size, end))
-        self.arena_size = max(self.arena_size, start + size)
-        return start
-
-    def _give_back(self, start: int, end: int) -> None:
-        place = bisect.bisect(self._gaps, (start, end))
-        if place < len(self._gaps) and self._gaps[place][0] == end:
-            end = self._gaps.pop(place)[1]
-        if place and self._gaps[place - 1][1] == start:
-            place -= 1
-            start = self._gaps.pop(place)[0]
-        self._gaps.insert(place, (start, end))
+            elif value in self.arena.offsets:
+                self.arena.vacate(value)
 
 
 def _captures(op: Op) -> Sequence[Value]:
-    return op.captures() if op.kind in (IF, WHILE) else ()
-
-
-def _rounded(value: Value) -> int:
-    return max(-(-(static_bytes(value) or 0) // _LINE) * _LINE, _LINE)
+    return op.captures() if op.regions and op.kind is not KERNEL else ()

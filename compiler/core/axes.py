@@ -81,6 +81,13 @@ def sources(op: Op, position: int) -> list[int | None]:
             blocked = attrs["axes"][0] if attrs.get("block") else None
             kept = [axis for axis in range(len(operand)) if axis not in attrs["axes"] or axis == blocked]
             return [MIXED if axis == blocked else axis for axis in kept]
+        case p.DOT:
+            batch, end = attrs["batch"], op.operand.rank - attrs["depth"]
+            if position:
+                return [*range(batch), *[None] * (end - batch), *[MIXED] * (len(shape) - end)]
+            return [*range(end), *[None] * (len(shape) - end)]
+        case p.PACK:
+            return [axis if axis < attrs["batch"] else MIXED for axis in axes]
     return [MIXED] * len(shape)
 
 

@@ -9,7 +9,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.state import LIST
 from tflower.compiler.core.typing_rules import BOUNDS_RULES, CALLBACKS, TRUTH, TYPE_RULES, Rule, elementwise_type
 from tflower.compiler.ir.dialects import Dialect, check_attributes
-from tflower.compiler.ir.nodes import CONSTANT, INDEX, KERNEL, Block, Kind, Op, Trait, Type, Value
+from tflower.compiler.ir.nodes import CONSTANT, FUSED, INDEX, KERNEL, Block, Kind, Op, Trait, Type, Value
 from tflower.compiler.ir.verifier import expect
 
 _FIXED_RESULTS: dict[Kind, Sequence[Type]] = {
@@ -40,8 +40,8 @@ def _apply(rule: Rule | None, op: Op) -> None:
 
 def _check(op: Op) -> None:
     kind = op.kind
-    if kind is KERNEL:
-        return _check_kernel(op, *op.regions)
+    if kind in FUSED:
+        return (_check_kernel if kind is KERNEL else _check_strips)(op, *op.regions)
     assert isinstance(kind, p.Primitive)
     expect(kind.arity in (None, len(op.operands)), "{} takes {} operands, not {}", kind, kind.arity, len(op.operands))
     if kind in _FIXED_RESULTS:
@@ -91,6 +91,25 @@ def _check_kernel(op: Op, body: Block) -> None:
     for inner in body.ops:
         is_loop = isinstance(inner.kind, p.Primitive) and inner.kind.evaluate and inner.kind not in _SERIAL
         expect(is_loop or inner.kind is CONSTANT, "{} cannot be part of a kernel", inner.kind)
+
+
+def _check_strips(op: Op, body: Block) -> None:
+    expect(len(op.indices) == 1 and not op.attrs, "strips takes their number as its one index, and no attribute")
+    (count,) = op.indices
+    expect(not isinstance(count, int) or count > 0, "There must be at least one strip")
+    expect(body.ops and all(inner.kind in FUSED for inner in body.ops), "A strip is computed by kernels alone")
+    computed = [result for inner in body.ops for result in inner.results]
+    for value in (*body.params, *computed):
+        expect(value.type.is_static and value.rank, "A strip has axes of fixed sizes, which {} has not", value)
+    is_own = set(body.results) <= set(computed) and len(set(body.results)) == len(body.results)
+    expect(is_own, "Each result of strips needs a kernel's result to itself")
+    for wholes, strips in ((op.operands, body.params), (op.results, body.results)):
+        expect(len(wholes) == len(strips), "There are {} strips for {} tensors", len(strips), len(wholes))
+        for whole, strip in zip(wholes, strips):
+            fits = whole.dtype is strip.dtype and not whole.is_box and whole.rank and None not in whole.shape
+            if isinstance(count, int):
+                fits = fits and whole.static_size == count * (strip.static_size or 0)
+            expect(fits and not (whole.op is op and whole.bound_dims()), "{} is not a strip of {}", strip, whole)
 
 
 def _check_bounds(op: Op) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import evaluate
-from tflower.compiler.ir.nodes import CALL, CONSTANT, IF, KERNEL, WHILE, Block, Module, Op, Value
+from tflower.compiler.ir.nodes import CALL, CONSTANT, IF, KERNEL, STRIPS, WHILE, Block, Module, Op, Value
 from tflower.runtime import dtypes, errors
 from tflower.runtime.dtypes import Array, DType
 
@@ -63,6 +63,8 @@ class Interpreter:
         if kind is CALL:
             return self._call(op.attrs["callee"].name, operands)
         indices = _sizes(op.indices, values)
+        if kind is STRIPS:
+            return self._strips(op, operands, values, *indices)
         if kind is p.CHECK:
             assert p.CHECK.evaluate
             p.CHECK.evaluate(p.Site(dtypes.bool_, (), indices), *operands, **op.attrs)
@@ -73,6 +75,15 @@ class Interpreter:
         for result, array in zip(op.results, results):
             _require_type(result, array, values)
         return results
+
+    def _strips(self, op: Op, operands: Sequence[Array], values: Environment, count: int) -> list[Array]:
+        (region,) = op.regions
+        cut = [x.reshape(count, *_sizes(param.shape, values)) for x, param in zip(operands, region.params)]
+        results = [np.empty((count, *_sizes(x.shape, values)), x.dtype.numpy) for x in region.results]
+        for strip in range(count):
+            for whole, part in zip(results, self._block(region, [x[strip] for x in cut], values)):
+                whole[strip] = part
+        return [whole.reshape(_sizes(result.shape, values)) for whole, result in zip(results, op.results)]
 
     def _call(self, name: str, arguments: Sequence[Any]) -> list[Any]:
         if self._depth >= _DEEPEST_CALL:

@@ -67,7 +67,10 @@ CALL = Kind("call")
 """`{callee}`: the `Symbol` of the function to run."""
 KERNEL = Kind("kernel")
 """Fused ops. The region takes the operands and yields the results; only those live in memory."""
-STRUCTURE = {kind.name: kind for kind in (CONSTANT, IF, WHILE, CALL, KERNEL)}
+STRIPS = Kind("strips")
+"""Cuts its operands and results into as many equal stretches as its index says. Its region's kernels compute one."""
+FUSED = (KERNEL, STRIPS)
+STRUCTURE = {kind.name: kind for kind in (CONSTANT, IF, WHILE, CALL, *FUSED)}
 
 
 class UnknownRank(Exception):

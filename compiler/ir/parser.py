@@ -14,9 +14,8 @@ from tflower.compiler.ir.nodes import (
     CALL,
     CONSTANT,
     ENTRY,
-    IF,
     INDEX,
-    KERNEL,
+    STRIPS,
     STRUCTURE,
     WHILE,
     Block,
@@ -196,9 +195,9 @@ class _Reader:
         if op.kind is CALL:
             callee = self.functions.get(op.attrs["callee"].name)
             return None if callee is None else [result.type.erased() for result in callee.body.results]
-        if op.kind not in (IF, WHILE, KERNEL):
+        if op.kind.name not in STRUCTURE:
             return dialect_of(op.kind.name).infer(op.kind, op.operands, op.attrs)
-        if not op.regions:
+        if not op.regions or op.kind is STRIPS:
             return None
         given = op.regions[0].params if op.kind is WHILE else op.regions[0].results
         dims = {owner(dim) for value in given for dim in value.type.shape or () if isinstance(dim, Value)}

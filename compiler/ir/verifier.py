@@ -16,6 +16,7 @@ from tflower.compiler.ir.nodes import (
     IF,
     INDEX,
     KERNEL,
+    STRIPS,
     STRUCTURE,
     WHILE,
     Block,
@@ -33,7 +34,8 @@ from tflower.runtime.errors import InvalidArgumentError
 
 DEEPEST_REGION = 100
 _LARGEST_TENSOR = 2**63 - 1  # Bytes, so that no offset overflows.
-_SHAPES = {CONSTANT: (0, 0), CALL: (None, 0), IF: (1, 2), WHILE: (None, 2), KERNEL: (None, 1)}  # Operands, regions.
+_SHAPES = {CONSTANT: (0, 0), IF: (1, 2), WHILE: (None, 2), KERNEL: (None, 1), STRIPS: (None, 1)}
+"""How many operands and regions an op has. Others have any number of operands, and no region."""
 
 
 class MalformedIR(InvalidArgumentError):
@@ -165,12 +167,14 @@ class _Verifier:
             sizes = _pass(op.operands, op.regions[0].params, "operand")
             _pass(op.regions[0].results, op.results, "result of the kernel", sizes)
             dialect_of(KERNEL.name).check(op)
+        elif op.kind is STRIPS:
+            dialect_of(STRIPS.name).check(op)
         elif op.kind is CALL:
             expect(isinstance(op.attrs.get("callee"), Symbol), "A call needs a callee")
             callee = self.module.functions[op.attrs["callee"].name].body
             _pass(callee.results, op.results, "result", _pass(op.operands, callee.params, "argument"))
         if op.kind.name in STRUCTURE:
-            expect(not op.indices, "{} takes no indices", op.kind)
+            expect(not op.indices or op.kind is STRIPS, "{} takes no indices", op.kind)
             return
         dialect = dialect_of(op.kind.name)
         expect(dialect.kinds.get(op.kind.name) is op.kind, "No dialect has the op {}", op.kind)

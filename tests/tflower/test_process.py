@@ -106,7 +106,10 @@ def test_every_thread_count_gives_the_same_bits_and_flushes_denormals(cache):
             segments = tf.unsorted_segment_sum(x, np.arange(509) % 7, 7)
             convolved = tf.nn.conv2d(image, tf.reshape(x[:9, :256], [3, 3, 16, 16]), 1, "SAME")
             sums = tf.reduce_sum(x), tf.reduce_sum(x, 0), tf.reduce_sum(x, 1), tf.cumsum(x), segments
-            return *sums, tf.matmul(x, x, transpose_b=True), tf.nn.softmax(x), convolved, x * 1e-30 * x * 1e-10
+            tiny = x * 1e-30 * x * 1e-10
+            heads = tf.reshape(x[:504, :96], [4, 504, 24])  # In strips, within strips.
+            attended = tf.nn.softmax(tf.matmul(heads, heads, transpose_b=True)) @ heads
+            return *sums, attended, tf.matmul(x, x, transpose_b=True), tf.nn.softmax(x), convolved, tiny
 
         def digest(threads):
             os.environ["TFLOWER_NUM_THREADS"] = str(threads)

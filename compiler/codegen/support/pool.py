@@ -30,6 +30,14 @@ def _shares(pool: Record) -> Record:
     return Record(Share, pool.shares)
 
 
+def thread_count(address: Reg) -> Reg:
+    """1 with no pool."""
+    count = llvm.Variable(1)
+    with llvm.when(address.ne(NULL)):
+        count.set(llvm.maximum(Record(Pool, address).threads, 1))
+    return count.get()
+
+
 @routine(VOID, PTR, I64)
 def _work(address: Reg, own: Reg) -> None:
     pool = Record(Pool, address)

@@ -1,0 +1,129 @@
+"""Runs a chain of kernels one strip of its tensors at a time, so that what they hand each other stays in the cache.
+
+A strip is a stretch of the first long axis: an image of a batch, a head of attention, some rows of a matrix. Strips do
+not depend on each other, so each thread takes whole ones, and waits for no other between kernels.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.cuts import Cut
+from tflower.compiler.ir.nodes import CONSTANT, FUSED, KERNEL, STRIPS, Block, Dim, Module, Op, Trait, Value
+from tflower.compiler.ir.rewriting import count_uses
+
+_STRIP_BYTES = 1 << 18
+"""What one kernel should read and write of a strip: half of a small second-level cache."""
+_MOST_SHARED = 1 << 19
+"""Bytes of weights that a kernel may read anew for each strip, unless the strip itself is larger."""
+_LEAST_SAVED = 1 << 20
+"""Bytes. Less traffic between the kernels stays in the caches anyway."""
+_ASSUMED_COUNT = 8
+"""Stands in for a number of strips that is left to run time."""
+_FEWEST_ROWS, _MOST_WASTE = 64, 1.05
+"""Of a product in a strip: rows to share each load of the weights, and the rows of its tiles over those."""
+
+
+def cut_into_strips(module: Module) -> None:
+    for function in module.functions.values():
+        _cut_in(function.body, count_uses(function.body))
+
+
+def _cut_in(block: Block, uses: Counter[Value]) -> None:
+    """A chain may wait while pure ops go by, until one of them needs it."""
+    ops: list[Op] = []
+    chain = _Chain()
+    for op in block.ops:
+        for region in op.regions if op.kind not in FUSED else ():
+            _cut_in(region, uses)
+        cut = Cut.of(op) if op.kind is KERNEL and (chain.cuts or _may_be_large(op)) else None
+        counts = [count for count in cut.counts if _is_efficient(cut, count)] if cut else []
+        if cut and chain.admit(cut, counts):
+            continue
+        if counts or not _may_overtake(op) or not chain.results.isdisjoint(op.operands):
+            ops += chain.finish(uses)
+            chain = _Chain()
+        if not (cut and chain.admit(cut, counts)):
+            ops.append(op)
+    block.ops = ops + chain.finish(uses)
+
+
+def _may_be_large(kernel: Op) -> bool:
+    values = (*kernel.operands, *kernel.results)
+    return any(v.static_size is None or v.static_size * v.dtype.size > _STRIP_BYTES for v in values)
+
+
+def _may_overtake(op: Op) -> bool:
+    return op.kind in (KERNEL, CONSTANT, p.CHECK) or bool(op.kind.traits & (Trait.ELEMENTWISE | Trait.VIEW))
+
+
+def _is_efficient(cut: Cut, count: Dim) -> bool:
+    """Every strip reads all that is not cut, and has a last tile that may repeat rows."""
+    if cut.shared_bytes > max(_MOST_SHARED, cut.strip_bytes(count)):
+        return False
+    for dot in (op for op in cut.region.ops if op.kind is p.DOT and "tile" in op.attrs):
+        if cut.axes.get(dot.result, 0) >= dot.attrs["batch"]:
+            rows, height = math.prod(cut.shape(dot.result, count)[dot.attrs["batch"] : -1]), dot.attrs["tile"][0]
+            if rows < _FEWEST_ROWS or -(-rows // height) * height > _MOST_WASTE * rows:
+                return False
+    return True
+
+
+@dataclass
+class _Chain:
+    """`counts` are the numbers of strips that suit all the kernels, in ascending order."""
+
+    cuts: list[Cut] = field(default_factory=list)
+    counts: Sequence[Dim] = ()
+    results: set[Value] = field(default_factory=set)
+    _widest: Cut | None = None
+
+    def _best(self, cut: Cut, counts: Sequence[Dim]) -> Dim:
+        """The fewest strips that fit the cache, or else the most there can be."""
+        return next((count for count in counts if cut.strip_bytes(count) <= _STRIP_BYTES), counts[-1])
+
+    def admit(self, cut: Cut, counts: Sequence[Dim]) -> bool:
+        """Neither the kernel nor the chain may be left with strips much larger than it would have by itself."""
+        common = [count for count in counts if count in self.counts] if self.cuts else counts
+        if not common or not self.results.isdisjoint(cut.shared):
+            return False
+        widest = self._widest or cut
+        for one, own in ((cut, counts), (widest, self.counts or counts)):
+            if one.strip_bytes(common[-1]) > 2 * max(_STRIP_BYTES, one.strip_bytes(own[-1])):
+                return False
+        self.cuts.append(cut)
+        self.results.update(cut.kernel.results)
+        self.counts, self._widest = common, max(widest, cut, key=lambda one: one.strip_bytes(common[-1]))
+        return True
+
+    def finish(self, uses: Counter[Value]) -> list[Op]:
+        kernels = [cut.kernel for cut in self.cuts]
+        if len(kernels) < 2 or self._widest is None:
+            return kernels
+        count = self._best(self._widest, self.counts)
+        if not self._is_worthwhile(self._widest, count):
+            return kernels
+        inner_uses = Counter(operand for kernel in kernels for operand in kernel.operands)
+        results = [result for kernel in kernels for result in kernel.results if uses[result] > inner_uses[result]]
+        region, strips = Block(), dict[Value, Value]()
+        operands = [x for x in dict.fromkeys(x for cut in self.cuts for x in cut.divided) if x not in self.results]
+        for cut in self.cuts:
+            region.ops.append(cut.for_a_strip(count, strips))
+        region.params, region.results = ([strips[value] for value in values] for values in (operands, results))
+        _cut_in(region, count_uses(region))
+        op = Op(STRIPS, operands, (), indices=[count], regions=[region], node=kernels[-1].node)
+        op.results = tuple(results)
+        for result in results:
+            result.op = op
+        return [op]
+
+    def _is_worthwhile(self, widest: Cut, count: Dim) -> bool:
+        """Whether enough is read again, that would have left the cache by then."""
+        strips = count if isinstance(count, int) else _ASSUMED_COUNT
+        touches = Counter(touch for cut in self.cuts for touch in cut.sizes(count).items())
+        again = sum(size * (times - 1) for (_, size), times in touches.items())
+        return widest.strip_bytes(count) * strips >= 2 * _STRIP_BYTES and again * strips > _LEAST_SAVED
