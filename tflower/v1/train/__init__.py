@@ -1,4 +1,4 @@
-"""`tf.train`: optimizers, the global step, checkpoints, and the protos of training data."""
+"""`tf.train`: optimizers, the global step, checkpoints, monitored sessions, and the protos of training data."""
 
 # ruff: noqa: F403, F405
 from types import SimpleNamespace
@@ -18,12 +18,32 @@ from tflower.runtime.protos import (
 from tflower.v1.event_files import FileWriter as SummaryWriter
 from tflower.v1.event_files import summary_iterator
 from tflower.v1.train.averages import ExponentialMovingAverage
+from tflower.v1.train.basic_hooks import (
+    CheckpointSaverHook,
+    CheckpointSaverListener,
+    FeedFnHook,
+    FinalOpsHook,
+    LoggingTensorHook,
+    NanLossDuringTrainingError,
+    NanTensorHook,
+    StepCounterHook,
+    StopAtStepHook,
+    SummarySaverHook,
+)
 from tflower.v1.train.checkpoints import CheckpointReader as NewCheckpointReader
 from tflower.v1.train.checkpoints import CheckpointReader as load_checkpoint
 from tflower.v1.train.checkpoints import init_from_checkpoint, list_variables, load_variable
 from tflower.v1.train.coordination import Coordinator, QueueRunner, add_queue_runner, start_queue_runners
+from tflower.v1.train.hooks import (
+    SecondOrStepTimer,
+    SessionRunArgs,
+    SessionRunContext,
+    SessionRunHook,
+    SessionRunValues,
+)
 from tflower.v1.train.inputs import *
 from tflower.v1.train.meta_graphs import export_meta_graph, write_graph
+from tflower.v1.train.monitored import MonitoredSession, MonitoredTrainingSession, SingularMonitoredSession
 from tflower.v1.train.optimizer import Optimizer
 from tflower.v1.train.optimizers import (
     AdadeltaOptimizer,
@@ -42,6 +62,7 @@ from tflower.v1.train.saver import (
     latest_checkpoint,
     remove_checkpoint,
 )
+from tflower.v1.train.scaffolds import ChiefSessionCreator, Scaffold, SessionCreator
 from tflower.v1.train.schedules import (
     cosine_decay,
     exponential_decay,
@@ -58,15 +79,19 @@ queue_runner = SimpleNamespace(
 )
 
 __all__ = [
-    "AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "BytesList", "Coordinator", "Example",
-    "ExponentialMovingAverage", "Feature", "FeatureList", "FeatureLists", "Features", "FloatList", "FtrlOptimizer",
-    "GradientDescentOptimizer", "Int64List", "MomentumOptimizer", "NewCheckpointReader", "Optimizer", "QueueRunner",
-    "RMSPropOptimizer", "Saver", "SaverDef", "SequenceExample", "SummaryWriter", "add_queue_runner", "batch",
-    "batch_join", "checkpoint_exists", "cosine_decay", "create_global_step", "exponential_decay", "export_meta_graph",
-    "get_checkpoint_state", "get_global_step", "get_or_create_global_step", "global_step", "import_meta_graph",
-    "init_from_checkpoint", "input_producer", "inverse_time_decay", "latest_checkpoint", "limit_epochs",
-    "list_variables", "load_checkpoint", "load_variable", "match_filenames_once", "natural_exp_decay",
-    "piecewise_constant", "piecewise_constant_decay", "polynomial_decay", "queue_runner", "range_input_producer",
-    "remove_checkpoint", "shuffle_batch", "shuffle_batch_join", "slice_input_producer", "start_queue_runners",
-    "string_input_producer", "summary_iterator", "write_graph",
+    "AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "BytesList", "CheckpointSaverHook",
+    "CheckpointSaverListener", "ChiefSessionCreator", "Coordinator", "Example", "ExponentialMovingAverage", "Feature",
+    "FeatureList", "FeatureLists", "Features", "FeedFnHook", "FinalOpsHook", "FloatList", "FtrlOptimizer",
+    "GradientDescentOptimizer", "Int64List", "LoggingTensorHook", "MomentumOptimizer", "MonitoredSession",
+    "MonitoredTrainingSession", "NanLossDuringTrainingError", "NanTensorHook", "NewCheckpointReader", "Optimizer",
+    "QueueRunner", "RMSPropOptimizer", "Saver", "SaverDef", "Scaffold", "SecondOrStepTimer", "SequenceExample",
+    "SessionCreator", "SessionRunArgs", "SessionRunContext", "SessionRunHook", "SessionRunValues",
+    "SingularMonitoredSession", "StepCounterHook", "StopAtStepHook", "SummarySaverHook", "SummaryWriter",
+    "add_queue_runner", "batch", "batch_join", "checkpoint_exists", "cosine_decay", "create_global_step",
+    "exponential_decay", "export_meta_graph", "get_checkpoint_state", "get_global_step", "get_or_create_global_step",
+    "global_step", "import_meta_graph", "init_from_checkpoint", "input_producer", "inverse_time_decay",
+    "latest_checkpoint", "limit_epochs", "list_variables", "load_checkpoint", "load_variable", "match_filenames_once",
+    "natural_exp_decay", "piecewise_constant", "piecewise_constant_decay", "polynomial_decay", "queue_runner",
+    "range_input_producer", "remove_checkpoint", "shuffle_batch", "shuffle_batch_join", "slice_input_producer",
+    "start_queue_runners", "string_input_producer", "summary_iterator", "write_graph",
 ]  # fmt: skip
