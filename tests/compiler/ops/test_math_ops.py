@@ -21,6 +21,7 @@ MATRICES, SIDES, SIGNAL = random.normal(size=(2, 4, 4)), random.normal(size=(2, 
 DEFINITE = MATRICES @ MATRICES.mT + np.eye(4)
 SIGNED, DIVISORS = np.array([7, -7, 7, -7]), np.array([2, 2, -2, -2])
 POINTS = np.array([0.1, 0.6, 0.99])
+BY_AXES = np.int32([[5, 3], [-1, 1]])  # Lengths that pad one axis and crop another.
 
 CASES = [
     ("FloorDiv", [SIGNED, DIVISORS], {}, SIGNED // DIVISORS),
@@ -40,6 +41,10 @@ CASES = [
     ("FFT", [SIGNAL + 0j], {}, np.fft.fft(SIGNAL)),
     ("RFFT", [SIGNAL, np.array([77], np.int32)], {"Tcomplex": dtypes.complex128}, np.fft.rfft(SIGNAL, 77)),
     ("IRFFT", [np.fft.rfft(SIGNAL), np.array([90], np.int32)], {"Treal": dtypes.float64}, SIGNAL),
+    ("FFTND", [SIDES + 0j, *BY_AXES], {}, np.fft.fftn(SIDES, *BY_AXES)),
+    ("IFFTND", [SIDES + 0j, *BY_AXES], {}, np.fft.ifftn(SIDES, *BY_AXES)),
+    ("RFFTND", [SIDES, *BY_AXES], {"Tcomplex": dtypes.complex128}, np.fft.rfftn(SIDES, *BY_AXES)),
+    ("IRFFTND", [SIDES + 0j, *BY_AXES], {"Treal": dtypes.float64}, np.fft.irfftn(SIDES, *BY_AXES)),
     ("Cholesky", [DEFINITE], {}, np.linalg.cholesky(DEFINITE)),
     ("MatrixSolve", [MATRICES, SIDES], {}, np.linalg.solve(MATRICES, SIDES)),
     ("MatrixDeterminant", [MATRICES], {}, np.linalg.det(MATRICES)),
@@ -72,6 +77,9 @@ def test_first_result(name, inputs, attrs, expected, dynamic):
         ("Sum", [SIDES, np.array([1, -2])], "duplicate"),
         ("ArgMin", [SIDES[:0], np.array(0)], "axis 0 is empty"),
         ("Range", [np.array(0), np.array(5), np.array(0)], "delta != 0"),
+        ("FFTND", [SIDES + 0j, BY_AXES[0], np.int32([2, -1])], "different axes"),
+        ("FFTND", [SIDES + 0j, -BY_AXES[0], BY_AXES[1]], "must not be negative"),
+        ("RFFTND", [SIDES, *BY_AXES], "between float64 and complex64"),
         ("MatrixInverse", [np.ones((2, 2))], "not invertible"),
         ("MatrixSolve", [MATRICES, SIDES[:1]], "right-hand side"),
     ],

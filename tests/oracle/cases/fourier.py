@@ -1,5 +1,6 @@
 """Fourier transforms."""
 
+import numpy as np
 from notation import c64, c128, case, f64, fails, means, op, values
 
 
@@ -33,3 +34,22 @@ def real_transforms():
     yield fails(op("RFFT", values(4), [8]))
     yield fails(op("RFFT", values(4), [-1]))
     yield fails(op("IRFFT", values(4, c64), [4, 4]))
+
+
+def named_axes():
+    """TensorFlow has no CPU kernels for the ND ops. They crop, pad and move their axes, and then are the others."""
+    for name, dtype, attrs in (
+        ("FFT", c128, {}),
+        ("IFFT", c128, {}),
+        ("RFFT", f64, {"Tcomplex": c128}),
+        ("IRFFT", c128, {"Treal": f64}),
+    ):
+        for lengths, axes in (([7], [1]), ([3, 8], [-1, 0]), ([4, 5, 6], [0, 1, 2])):
+            x, inner = values((4, 5, 6), dtype), range(3 - len(axes), 3)
+            sizes = [*lengths[:-1], lengths[-1] // 2 + 1 if name == "IRFFT" else lengths[-1]]
+            fitted = np.pad(np.moveaxis(x, axes, inner), [(0, 8 * (axis in inner)) for axis in range(3)])
+            fitted = fitted[(..., *map(slice, sizes))].copy()
+            suffix = f"{len(axes)}D" if len(axes) > 1 else ""
+            plain = op(f"{name}{suffix}", fitted, *([lengths] if attrs else []), **attrs)
+            order = [*(axis for axis in range(3) if axis not in np.mod(axes, 3)), *np.mod(axes, 3)]
+            yield means(op(f"{name}ND", x, lengths, axes, **attrs), op("Transpose", plain, np.argsort(order)))
