@@ -1,3 +1,5 @@
+"""TensorArrays, stacks, TensorLists and optionals."""
+
 from notation import UNKNOWN_RANK, array, case, f32, fails, i32, i64, op, shape, string, values
 
 NO_INDICES = array([], i32)

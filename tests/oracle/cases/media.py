@@ -85,12 +85,10 @@ def _fields(message):
         if field.message_type:
             for part in [value] if hasattr(value, "ListFields") else value:
                 yield from _fields(part)
+        elif field.name == "encoded_image_string":
+            yield _pixels(value)
         else:
-            yield (
-                _pixels(value)
-                if field.name == "encoded_image_string"
-                else array(np.float64(value) if field.type == field.TYPE_DOUBLE else value)
-            )
+            yield array(np.float64(value) if field.type == field.TYPE_DOUBLE else value)
 
 
 def _summary(node):

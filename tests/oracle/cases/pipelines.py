@@ -4,20 +4,7 @@ import gzip
 import zlib
 from pathlib import Path
 
-from notation import (
-    array,
-    case,
-    f32,
-    fails,
-    function,
-    i32,
-    i64,
-    means,
-    op,
-    shape,
-    string,
-    values,
-)
+from notation import array, case, f32, fails, function, i32, i64, means, op, shape, string, values
 
 from tflower.runtime import dtypes
 from tflower.runtime.records import frame

@@ -77,7 +77,7 @@ def edit_distance():
 
 
 def gather_tree():
-    """The op has left TensorFlow, so the beams are followed back by hand."""
+    """The op has left TensorFlow, so the expected beams are written out."""
     steps, parents = [[[1, 2]], [[3, 9]], [[5, 6]], [[7, 8]]], [[[0, 0]], [[1, 0]], [[1, 0]], [[0, 0]]]
     for name in ("GatherTree", "Addons>GatherTree"):
         yield means(op(name, steps, parents, [3], 9), op("Identity", [[[1, 2]], [[9, 3]], [[9, 6]], [[9, 9]]]))

@@ -1,7 +1,7 @@
 """Special functions."""
 
 import numpy as np
-from notation import array, case, f16, f32, f64, op, specials, values
+from notation import array, f16, f32, f64, op, specials, values
 
 BESSEL = [f"Bessel{kind.format(order)}" for kind in ("I{}", "I{}e", "J{}", "K{}", "K{}e", "Y{}") for order in (0, 1)]
 SPREAD = np.geomspace(1e-3, 80, 37)
@@ -16,7 +16,7 @@ def of_one_argument():
     for name, low in (("Erfinv", -1), ("Ndtri", 0)):
         yield op(name, values(37, f64, low, 1))
         yield op(name, array([low, 0, 0.5, 1, 1e-5, 0.9999, np.nan], f64))
-        yield case(op(name, values(19, f32, low + 0.01, 0.99)))
+        yield op(name, values(19, f32, low + 0.01, 0.99))
     yield op("Ndtri", np.geomspace(1e-300, 0.1, 19))
     for name in (*BESSEL, "Dawsn", "Expint", "FresnelCos", "FresnelSin", "Spence"):
         yield op(name, SPREAD)

@@ -1,3 +1,5 @@
+"""Strings, their hashes and crosses, and the ops that print or assert."""
+
 import gzip
 import zlib
 

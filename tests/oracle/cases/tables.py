@@ -79,7 +79,8 @@ def checkpoints():
     yield fails(save, op("RestoreV2", prefix, ["w"], [""], dtypes=(i32,)))
     save = op("Save", "./old", ["w"], values((4, 2)))
     yield case(save, op("Restore", "./old", "w", dt=f32))
-    yield case(op("SaveSlices", "./old", ["w"], [""], values((4, 2))), op("RestoreSlice", "./old", "w", "4 2 -:1,1", dt=f32))
+    save = op("SaveSlices", "./old", ["w"], [""], values((4, 2)))
+    yield case(save, op("RestoreSlice", "./old", "w", "4 2 -:1,1", dt=f32))
 
 
 def tensor_protos():

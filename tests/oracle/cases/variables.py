@@ -1,3 +1,6 @@
+"""Variables, their updates and the optimizers."""
+
+import re
 from itertools import count
 
 from notation import UNKNOWN_RANK, array, c64, case, f16, f32, f64, fails, grid, i32, i64, op, shape, string, values
@@ -5,6 +8,7 @@ from notation import UNKNOWN_RANK, array, c64, case, f16, f32, f64, fails, grid,
 from tflower.compiler.ops import OPS
 from tflower.runtime import dtypes
 
+SIGNED_SLOTS = {"var": (-2, 2), "m": (-1, 1), "mg": (-0.3, 0.3), "linear": (-1, 1)}
 _names = count()
 
 
@@ -109,9 +113,7 @@ def _optimizer_step(name, dtype=f32, gradient_shape=None, **attrs):
     variables, inputs, is_sparse = [], [], "Sparse" in name
     for argument in OPS[name].inputs:
         if argument.is_ref or argument.type is dtypes.resource:
-            low, high = {"var": (-2, 2), "m": (-1, 1), "mg": (-0.3, 0.3), "linear": (-1, 1)}.get(
-                argument.name, (0.5, 2)
-            )
+            low, high = SIGNED_SLOTS.get(argument.name, (0.5, 2))
             variables.append(Variable(values((5, 3), dtype, low, high), not argument.is_ref))
             inputs.append(variables[-1].handle)
         elif argument.name in ("grad", "delta"):
@@ -123,9 +125,7 @@ def _optimizer_step(name, dtype=f32, gradient_shape=None, **attrs):
 
 
 def optimizers():
-    for name in sorted(
-        name for name in OPS if name.removeprefix("Resource").removeprefix("Sparse").startswith("Apply")
-    ):
+    for name in sorted(filter(re.compile("(Resource)?(Sparse)?Apply").match, OPS)):
         for attrs in grid(**dict.fromkeys(OPS[name].parameters, (False, True))):
             yield _checked(*_optimizer_step(name, **attrs))
         yield fails(*_optimizer_step(name, gradient_shape=(3, 4)))

@@ -139,10 +139,11 @@ def pooling_3d():
             yield case(mean, op("AvgPool3DGrad", list(x.shape), y, **attrs))
 
 
+SPACINGS = grid(strides=(_around(1, 1), _around(2, 3)), rates=(_around(1, 1), _around(2, 1)), padding=("SAME", "VALID"))
+
+
 def dilation():
-    for attrs in grid(
-        strides=(_around(1, 1), _around(2, 3)), rates=(_around(1, 1), _around(2, 1)), padding=("SAME", "VALID")
-    ):
+    for attrs in SPACINGS:
         for dtype in (f32, i32):
             x, filter = values((2, 7, 6, 3), dtype), values((3, 2, 3), dtype)
             y = op("Dilation2D", x, filter, **attrs)
@@ -150,9 +151,7 @@ def dilation():
 
 
 def patches():
-    for attrs in grid(
-        strides=(_around(1, 1), _around(2, 3)), rates=(_around(1, 1), _around(2, 1)), padding=("SAME", "VALID")
-    ):
+    for attrs in SPACINGS:
         yield op("ExtractImagePatches", values((2, 7, 6, 3), i64), ksizes=_around(3, 2), **attrs)
     for padding in PADDINGS:
         yield op(
