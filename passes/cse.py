@@ -8,7 +8,7 @@ import numpy as np
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.effects import Effects
-from tflower.compiler.ir.nodes import KERNEL, Module, Op, Value
+from tflower.compiler.ir.nodes import Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
 from tflower.runtime import dtypes
 
@@ -33,7 +33,7 @@ def cse(module: Module) -> None:
             current().remember(key, op)
         return earlier.results if earlier else None
 
-    if not any(op.kind is KERNEL for op in module.walk()):
+    if not module.is_fused:
         for function in module.functions.values():
             rewrite(function.body, merge)
 

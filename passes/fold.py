@@ -62,7 +62,7 @@ class _Folder:
         if not is_stretched and size * result.dtype.size > self._limit:
             return None
         try:
-            array = evaluate(op, p.Site(result.dtype, result.shape, op.indices), operands)  # type: ignore[arg-type]
+            array = evaluate(op, p.Site.of(op), operands)
         except (ValueError, IndexError):
             return None  # It stands behind a check that will fail.
         if array.shape != result.shape:

@@ -102,9 +102,7 @@ def _outline(members: list[Op], root: Op) -> Op:
     region.ops = [copies.copy_op(member) for member in members]
     region.ops.append(Op(p.STAGE, [copies[root.result]], [root.result.type], node=root.node))
     region.results = [region.ops[-1].result]
-    kernel = Op(KERNEL, operands, (), regions=[region], node=root.node)
-    kernel.results, root.result.op = root.results, kernel
-    return kernel
+    return Op(KERNEL, operands, (), regions=[region], node=root.node).take_over(root.results)
 
 
 def _in_order_of_use(members: list[Op]) -> list[Op]:

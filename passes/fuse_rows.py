@@ -100,10 +100,7 @@ class _Group:
         results = [result for result in self.results if uses[result] > inner_uses[result]]
         region.results = [copies[result] for result in results]
         joined = Op(KERNEL, operands, (), {"rows": self.rows}, regions=[region], node=self.kernels[-1].node)
-        joined.results = tuple(results)
-        for result in results:
-            result.op = joined
-        return [joined]
+        return [joined.take_over(results)]
 
 
 def _is_loop_nest(op: Op) -> bool:

@@ -1,12 +1,12 @@
 """Replaces calls by the callee's ops, but for `noinline` functions, recursive ones and large ones with many calls."""
 
 from collections import Counter
-from graphlib import CycleError, TopologicalSorter
 
 from tflower.compiler.formats.attributes import ShapeAttr
 from tflower.compiler.ir.builder import current
+from tflower.compiler.ir.calls import callees_first, reachable
 from tflower.compiler.ir.nodes import CALL, ENTRY, Module, Op, Value, callees
-from tflower.compiler.ir.rewriting import reachable, rewrite, splice
+from tflower.compiler.ir.rewriting import rewrite, splice
 from tflower.compiler.ops import OPS
 from tflower.runtime.errors import ResourceExhaustedError
 
@@ -16,29 +16,17 @@ _LARGEST_COPIED = 4000
 """Ops. A larger function is inlined only if it has one caller, as a few levels of calls could multiply it."""
 
 
-def _callees_first(module: Module) -> tuple[list[str], set[str]]:
-    """The functions, each after those that it calls, and the recursive ones that have to be ignored for that."""
-    calls = {name: {c for op in f.body.walk() for c in callees(op)} for name, f in module.functions.items()}
-    recursive: set[str] = set()
-    while True:
-        try:
-            sorter = TopologicalSorter({name: sorted(called - recursive) for name, called in calls.items()})
-            return list(sorter.static_order()), recursive
-        except CycleError as error:
-            recursive.update(error.args[1])
-
-
 def require_bounded(module: Module) -> None:
     """Refuse functions that call each other so often that neither inlining nor running them would end."""
     sizes: dict[str, int] = {}
-    for name in _callees_first(module)[0]:
+    for name in callees_first(module)[0]:
         sizes[name] = sum(1 + sum(sizes.get(c, 0) for c in callees(op)) for op in module.functions[name].body.walk())
     if sizes[ENTRY] > MOST_OPS:
         raise ResourceExhaustedError(f"With its calls expanded, the graph has more than {MOST_OPS:,} ops")
 
 
 def inline(module: Module) -> None:
-    order, kept = _callees_first(module)
+    order, kept = callees_first(module)
     calls = Counter(callee for op in module.walk() for callee in callees(op))
 
     def expand(op: Op) -> list[Value] | None:

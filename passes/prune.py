@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from tflower.compiler.ir.calls import reachable
 from tflower.compiler.ir.effects import Effects
 from tflower.compiler.ir.nodes import IF, WHILE, Block, Module, Op, Value, owner
-from tflower.compiler.ir.rewriting import reachable
 
 
 def prune(module: Module) -> None:

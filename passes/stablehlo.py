@@ -1,12 +1,12 @@
 """The steps from a core module to StableHLO text."""
 
-import graphlib
 from collections.abc import Sequence
 from functools import partial
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.nodes import CALL, KERNEL, STRIPS, Module, Op, Value, callees
+from tflower.compiler.ir.calls import callees_first
+from tflower.compiler.ir.nodes import CALL, KERNEL, STRIPS, Module, Op, Value
 from tflower.compiler.ir.rewriting import Rule, copy_module, rewrite, splice
 from tflower.compiler.mlir.legalize import legalize
 from tflower.compiler.mlir.lists import is_list, thread_lists
@@ -30,7 +30,10 @@ def export_stablehlo(module: Module, *, elide: bool = False) -> str:
 def prepare(module: Module, rules: Sequence[Rule]) -> Module:
     """A copy without kernels, checks and lists, and with the rules applied in turn."""
     module = copy_module(module)
-    for name in _callees_first(module):
+    order, recursive = callees_first(module)
+    if recursive:
+        raise UnimplementedError(f"StableHLO has no recursion, and '{min(recursive)}' calls itself")
+    for name in order:
         rewrite(module.functions[name].body, partial(_flatten, module))
     unbox_callbacks(module)
     prune(module)
@@ -41,14 +44,6 @@ def prepare(module: Module, rules: Sequence[Rule]) -> Module:
             rewrite(function.body, rule)
         prune(module)
     return module
-
-
-def _callees_first(module: Module) -> list[str]:
-    calls = {name: [c for op in f.body.walk() for c in callees(op)] for name, f in module.functions.items()}
-    try:
-        return list(graphlib.TopologicalSorter(calls).static_order())
-    except graphlib.CycleError as error:
-        raise UnimplementedError(f"StableHLO has no recursion, and '{error.args[1][0]}' calls itself") from None
 
 
 def _flatten(module: Module, op: Op) -> Sequence[Value] | None:

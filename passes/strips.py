@@ -115,11 +115,7 @@ class _Chain:
             region.ops.append(cut.for_a_strip(count, strips))
         region.params, region.results = ([strips[value] for value in values] for values in (operands, results))
         _cut_in(region, count_uses(region))
-        op = Op(STRIPS, operands, (), indices=[count], regions=[region], node=kernels[-1].node)
-        op.results = tuple(results)
-        for result in results:
-            result.op = op
-        return [op]
+        return [Op(STRIPS, operands, (), indices=[count], regions=[region], node=kernels[-1].node).take_over(results)]
 
     def _is_worthwhile(self, widest: Cut, count: Dim) -> bool:
         """Whether enough is read again, that would have left the cache by then."""

@@ -53,8 +53,8 @@ def _tile(target: Target, op: Op) -> Value | None:
         panels = core.as_dim(core.divide(count + (breadth - 1), breadth))
         b = emit(p.PACK, [b], b.dtype, (*b.shape[:batch], panels, *inner, breadth), batch=batch)
     if weights is not None and b.op:
-        site = p.Site(b.dtype, b.shape, ())  # type: ignore[arg-type]
-        b = core.constant(evaluate(b.op, site, [weights.reshape(*weights.shape[: batch + depth], count)]), b.dtype)  # type: ignore[arg-type]
+        columns_as_one = weights.reshape(*weights.shape[: batch + depth], math.prod(weights.shape[batch + depth :]))
+        b = core.constant(evaluate(b.op, p.Site.of(b.op), [columns_as_one]), b.dtype)
     attrs = {"batch": batch, "depth": depth, "tile": (height, breadth), "packed": is_packed}
     return core.reshape(emit(p.DOT, [a, b], a.dtype, (*leading, count), (), **attrs), op.result.shape)
 
@@ -72,7 +72,7 @@ def _constant(x: Value) -> Array | None:
     if x.known is not None or x.op is None or x.op.kind not in (p.RESHAPE, p.TRANSPOSE, p.SLICE):
         return x.known
     source = _constant(x.op.operand) if len(x.op.uses()) == 1 else None
-    return None if source is None else evaluate(x.op, p.Site(x.dtype, x.shape, x.op.indices), [source])  # type: ignore[arg-type]
+    return None if source is None else evaluate(x.op, p.Site.of(x.op), [source])
 
 
 def _is_transposed(x: Value) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tflower.compiler.codegen.c_header import header_text
-from tflower.compiler.codegen.c_interface import OPTIONAL_TOKEN, host_ops, string_ports
+from tflower.compiler.codegen.c_surface import OPTIONAL_TOKEN, host_ops, string_ports
 from tflower.compiler.codegen.library import emit_library, stem_of
 from tflower.compiler.codegen.program import ports_of
 from tflower.compiler.codegen.toolchain import Packager

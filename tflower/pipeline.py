@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tflower.compiler.codegen.llvm import Unit
 from tflower.compiler.codegen.program import emit_program
 from tflower.compiler.codegen.target import Target
-from tflower.compiler.ir.nodes import KERNEL, Module, Type
+from tflower.compiler.ir.nodes import Module, Type
 from tflower.compiler.ir.rewriting import copy_module
 from tflower.options import OptimizerOptions
 from tflower.passes.contract import contract
@@ -102,12 +102,12 @@ class Pipeline:
         """A copy after the passes that do not depend on the inputs' shapes."""
         module = copy_module(module)
         require_bounded(module)
-        return module if _is_fused(module) else self._run(module, "prune inline fold cse prune")
+        return module if module.is_fused else self._run(module, "prune inline fold cse prune")
 
     def to_core(self, module: Module, specialization: Specialization | None = None) -> Module:
         """A new module in the core dialect, the same for every target."""
         specialization = specialization or Specialization()
-        if _is_fused(module):
+        if module.is_fused:
             return copy_module(module)
         passes = self.passes(specialization)
         names = "lower prune " + "freeze " * bool(specialization.frozen) + "unbox simplify fold simplify cse prune"
@@ -115,7 +115,7 @@ class Pipeline:
 
     def to_kernels(self, module: Module) -> Module:
         """Changes a core module in place."""
-        if _is_fused(module):
+        if module.is_fused:
             return self._run(module, "fuse prune")
         names = "winograd split-depth split tile merge-rows cse prune hoist contract prune fuse prune fuse-rows"
         return self._run(module, f"{names} strips")
@@ -123,10 +123,6 @@ class Pipeline:
     def to_llvm(self, module: Module, *, linkage: str = "", profile: bool = False) -> Emitted:
         unit = Unit(self.target)
         return Emitted(unit, *emit_program(module, unit, linkage=linkage, profile=profile))
-
-
-def _is_fused(module: Module) -> bool:
-    return any(op.kind is KERNEL for op in module.walk())
 
 
 def _lower_in_place(specialization: Specialization, module: Module) -> None:

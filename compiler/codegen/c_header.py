@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from string import Template
 
-from tflower.compiler.codegen.c_interface import OPTIONAL_TOKEN, is_bindable, shape_text, sites_by_token, string_ports
+from tflower.compiler.codegen.c_surface import OPTIONAL_TOKEN, is_bindable, shape_text, sites_by_token, string_ports
 from tflower.compiler.codegen.target import Target
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType

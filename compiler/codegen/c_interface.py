@@ -12,49 +12,26 @@ from ctypes import c_char, c_int64, c_void_p
 from functools import partial
 
 from tflower.compiler.codegen import llvm, processor
+from tflower.compiler.codegen.c_surface import (
+    OPTIONAL_TOKEN,
+    host_ops,
+    is_bindable,
+    shape_text,
+    sites_by_token,
+    string_ports,
+)
 from tflower.compiler.codegen.llvm import F64, I32, I64, NULL, PTR, U32, VOID, Number, Reg, Ty, Unit, const
 from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.support import heap, lists, pool, run
 from tflower.compiler.codegen.support.routine import count_fork, fork_count, return_if
 from tflower.runtime import dtypes, errors
 from tflower.runtime.abi import MAX_THREADS, MESSAGE_SIZE, Pool, Slot, Tensor
-from tflower.runtime.callbacks import HOST_PREFIX
 from tflower.runtime.container import COMPLAINT
-from tflower.runtime.program import CallbackSite, Description, Manifest, Part, Placed, Port
+from tflower.runtime.program import Manifest, Part, Placed, Port
 
 FUNCTIONS = ("create", "bind", "run", "error", "destroy")
-OPTIONAL_TOKEN = f"{HOST_PREFIX}Assert"
-"""It only words a message, and a native check with the same failure follows it."""
 _USE_PYTHON = "Load the library with tflower.runtime.load_library"
 _CPU_SET_WORDS = 128
-
-
-def sites_by_token(parts: Sequence[Part]) -> dict[str, list[tuple[Part, CallbackSite]]]:
-    sites = defaultdict(list)
-    for part in parts:
-        for site in part.description.callbacks:
-            sites[site.token].append((part, site))
-    return dict(sites)
-
-
-def host_ops(parts: Sequence[Part]) -> list[str]:
-    """The tokens of those without which the library does not run."""
-    return [token for token in sites_by_token(parts) if token.startswith(HOST_PREFIX) and token != OPTIONAL_TOKEN]
-
-
-def string_ports(description: Description) -> list[str]:
-    return [port.name for port in (*description.inputs, *description.outputs) if port.dtype.kind == "O"]
-
-
-def is_bindable(site: CallbackSite) -> bool:
-    """C cannot read or make a string, but it may ignore a host op that gives nothing, such as Print."""
-    if site.token.startswith(HOST_PREFIX) and not site.results:
-        return True
-    return all(dtype.kind != "O" for dtype in (*site.operands, *site.results))
-
-
-def shape_text(port: Port) -> str:
-    return f"[{', '.join('?' if size is None else str(size) for size in port.shape or ())}]"
 
 
 def _context_layout(manifest: Manifest) -> type[ctypes.Structure]:
@@ -73,14 +50,10 @@ def _status(code: int) -> Reg:
     return const(code, I32)
 
 
-def _text(text: str) -> Reg:
-    return llvm.current().unit.string(text)
-
-
 def _say(context: Record, template: str, *details: Reg | str) -> None:
     """`template` is for `printf`, so names from the model come as details."""
-    arguments = (_text(detail) if isinstance(detail, str) else detail for detail in details)
-    llvm.call("snprintf", I32, context.message, context.layout.message.size, _text(template), *arguments, fixed=3)
+    arguments = (llvm.text(detail) if isinstance(detail, str) else detail for detail in details)
+    llvm.call("snprintf", I32, context.message, context.layout.message.size, llvm.text(template), *arguments, fixed=3)
 
 
 def _fail_if(context: Record, condition: Reg, code: int, template: str, *details: Reg | str) -> None:
@@ -197,7 +170,7 @@ class Interface:
             _fail_if(context, given.eq(NULL), errors.INVALID_ARGUMENT, "The token is null")
             _fail_if(context, function.eq(NULL), errors.INVALID_ARGUMENT, "The function for '%s' is null", given)
             for token, sites in tokens.items():
-                with llvm.when(llvm.call("strcmp", I32, given, _text(token)).eq(0)):
+                with llvm.when(llvm.call("strcmp", I32, given, llvm.text(token)).eq(0)):
                     is_refused = const(not all(is_bindable(site) for _, site in sites), llvm.BOOL)
                     refusal = f"'%s' passes strings or objects of the host, which C cannot. {_USE_PYTHON}"
                     _fail_if(context, is_refused, errors.UNIMPLEMENTED, refusal, given)
@@ -236,7 +209,7 @@ class Interface:
     def _define_error(self) -> None:
         with self._function("error", PTR, PTR) as (address,):
             llvm.return_(
-                llvm.select(address.eq(NULL), _text("The context is null"), Record(self.layout, address).message)
+                llvm.select(address.eq(NULL), llvm.text("The context is null"), Record(self.layout, address).message)
             )
 
     def _define_destroy(self) -> None:
@@ -255,7 +228,7 @@ class Interface:
 
 def _thread_count(asked: Reg) -> Reg:
     count = llvm.Variable(asked)
-    setting = llvm.call("getenv", PTR, _text("TFLOWER_NUM_THREADS"))
+    setting = llvm.call("getenv", PTR, llvm.text("TFLOWER_NUM_THREADS"))
     with llvm.when((asked <= 0) & setting.ne(NULL)):
         count.set(llvm.call("strtoll", I64, setting, NULL, const(10, I32)))
     with llvm.when(count.get() <= 0):
@@ -269,9 +242,9 @@ def _thread_count(asked: Reg) -> Reg:
 
 
 def _dtype_name(number: Reg) -> Reg:
-    name = _text("unknown")
+    name = llvm.text("unknown")
     for dtype in dtypes.ALL:
-        name = llvm.select(number.eq(dtype.as_datatype_enum), _text(dtype.name), name)
+        name = llvm.select(number.eq(dtype.as_datatype_enum), llvm.text(dtype.name), name)
     return name
 
 
@@ -311,7 +284,7 @@ def _execute(context: Record, part: Part, inputs: Record, outputs: Record) -> No
     this_run = run.new_run(context.field(part.symbol), context.pool)
     status = run.execute(this_run, Reg(PTR, f"@{part.symbol}"), inputs, outputs)
     with llvm.when(status.ne(errors.OK), rarely=True):
-        node = llvm.select(this_run.node.eq(NULL), _text(""), this_run.node)
+        node = llvm.select(this_run.node.eq(NULL), llvm.text(""), this_run.node)
         llvm.branch(
             node.load(llvm.I8).eq(0),
             lambda: _say(context, "%s", this_run.message),

@@ -61,7 +61,7 @@ class Frame:
         self.leave_unless(routine(*self._culprit(), *arguments))
 
     def _culprit(self) -> tuple[Reg, Reg]:
-        return self.run.address, llvm.current().unit.string(self.node)
+        return self.run.address, llvm.text(self.node)
 
     def fail_if(self, condition: Reg, status: int | Reg, message: str, *details: Reg) -> None:
         """`message` is a template with a `{}` for each i64 of `details`."""

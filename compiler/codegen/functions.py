@@ -77,7 +77,7 @@ class _Emitter:
         replaced = self.frame.replaced
         for number, op in enumerate(block.ops, 1):
             self.frame.node = op.node
-            with self._last_uses(self.plan.deaths[op], lambda op=op: [*op.operands, *op.captures()]):  # type: ignore[misc]
+            with self._last_uses(self.plan.deaths[op], partial(_tensors_used, op)):
                 self._op(op)
             if number % _LONGEST_BASIC_BLOCK == 0:
                 self.poll(0)
@@ -117,7 +117,7 @@ class _Emitter:
             frame.fail_if(~frame.values[op.operand], op.attrs["code"], op.attrs["message"], *details)
         elif kind in stateful.LIST_OPS:
             stateful.emit_list_op(frame, op)
-        elif kind in (p.CALLBACK, p.PURE_CALLBACK):
+        elif kind in p.CALLBACKS:
             binding = self.bindings.at(self.linking.callback(op), PTR)
             self.site.cycles += _CALLBACK_CYCLES
             with self._timed(op):
@@ -264,6 +264,10 @@ class _Emitter:
         self.linking.is_brief, frame.replaced = False, None  # The callee may be a part that ends an update.
         for position, result in enumerate(op.results):
             frame.drain(outputs[position], result)
+
+
+def _tensors_used(op: Op) -> list[Value]:
+    return [*op.operands, *op.captures()]
 
 
 def emit_function(linking: Linking, function: Function) -> None:

@@ -12,7 +12,7 @@ from tflower.compiler.codegen.loops import emit_loops
 from tflower.compiler.codegen.products import emit_product
 from tflower.compiler.codegen.strips import emit_strips
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.nodes import KERNEL, STRIPS, Kind, Op, Value
+from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Op, Value
 
 _INLINE_CYCLES = 400
 """A kernel this short is inlined into a loop, where its small operands can then stay in registers."""
@@ -66,15 +66,15 @@ class Kernels:
 
 def _form(op: Op, needed: Sequence[Value]) -> Hashable:
     """Equal for ops that differ only in which values they are given."""
-    numbers: dict[Value, Hashable] = {value: (position,) for position, value in enumerate(needed)}
+    numbers: dict[Dim, Hashable] = {value: (position,) for position, value in enumerate(needed)}
 
     def define(values: Sequence[Value]) -> Hashable:
         for value in values:
             numbers.setdefault(value, (len(numbers),))
-        return tuple((value.dtype, *(numbers.get(dim, dim) for dim in value.shape)) for value in values)  # type: ignore[arg-type]
+        return tuple((value.dtype, *(numbers.get(dim, dim) for dim in value.shape)) for value in values)
 
     def describe(op: Op) -> Hashable:
-        used = tuple(numbers.get(value, value) for value in (*op.operands, *op.indices))  # type: ignore[arg-type]
+        used = tuple(numbers.get(value, value) for value in (*op.operands, *op.indices))
         attrs = tuple(a.tobytes() if isinstance(a, np.ndarray) else a for pair in op.attrs.items() for a in pair)
         regions = [(define(r.params), *map(describe, r.ops), *map(numbers.get, r.results)) for r in op.regions]
         return op.kind, used, attrs, *regions, define(op.results)

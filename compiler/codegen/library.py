@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tflower.compiler.codegen import c_interface, processor
+from tflower.compiler.codegen.arena import in_whole_lines
 from tflower.compiler.codegen.llvm import PTR, VOID, Reg, Unit
 from tflower.compiler.codegen.machine import translate
 from tflower.compiler.codegen.program import ENTRY_SYMBOL, emit_program
@@ -19,7 +20,6 @@ from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError,
 from tflower.runtime.objects import Objects
 from tflower.runtime.program import Manifest, Part, Placed
 
-_LINE = 64
 _MOST_WEIGHTS = (1 << 31) - (1 << 27)
 """Code reaches its data by offsets of 32 bits."""
 
@@ -37,7 +37,7 @@ class _Weights:
         placed = Placed(self.size, dtypes.as_dtype(array.dtype), array.shape)
         array = self._objects.keep(array) if array.dtype == object else array
         self._arrays.append((self.size, array))
-        self.size += -(-array.nbytes // _LINE) * _LINE
+        self.size += in_whole_lines(array.nbytes)
         if self.size > _MOST_WEIGHTS:
             raise ResourceExhaustedError(f"A library holds at most {_MOST_WEIGHTS >> 20} MiB of weights")
         return placed
@@ -70,11 +70,9 @@ def emit_library(
     strings = {part.symbol: weights.add(np.array(part.description.strings, object)) for part in parts}
     values = {name: first_values[name] for p in parts for name in p.description.variables if name in first_values}
     variables = {name: weights.add(array) for name, array in values.items()}
-    for name, shape in (
-        *((n, v.shape) for n, v in values.items()),
-        *((p.name, p.shape) for p in parts[0].description.inputs),
-    ):
-        if len(shape or ()) > MAX_RANK:
+    ranks = {port.name: len(port.shape or ()) for port in parts[0].description.inputs}
+    for name, rank in (*ranks.items(), *((name, array.ndim) for name, array in values.items())):
+        if rank > MAX_RANK:
             raise UnimplementedError(f"'{name}' has more than {MAX_RANK} axes")
     manifest = Manifest(
         main=parts[0],

@@ -229,7 +229,8 @@ def _emit_rows(site: Site, region: Block, addresses: dict[Value, Reg], rows: int
             skipped = max(steps) + 1
             index = [steps.get(axis, ZERO) for axis in range(result.rank)]
             if result in addresses:
-                address = elements.flat_index(result, index).address(inside(addresses[result]), _stored(result))
+                ty = scalars.memory_type(result.dtype)
+                address = elements.flat_index(result, index).address(inside(addresses[result]), ty)
             else:
                 address = llvm.stack(elements.extent(result, range(skipped, result.rank)).number * result.dtype.size)
             stage.emit(elements, index, stage.loops(elements.walker, skipped), address, skipped)
@@ -237,7 +238,3 @@ def _emit_rows(site: Site, region: Block, addresses: dict[Value, Reg], rows: int
             elements.staged[result] = llvm.instruction(f"getelementptr i8, {address}, i64 0", llvm.PTR), skipped
 
     site.launch(product(sizes), cycles, body)
-
-
-def _stored(value: Value) -> llvm.Ty:
-    return scalars.memory_type(value.dtype)

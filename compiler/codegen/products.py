@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tflower.compiler.codegen import indexing, llvm, scalars
+from tflower.compiler.codegen.arena import LINE
 from tflower.compiler.codegen.elements import Elements
 from tflower.compiler.codegen.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.launch import Inside, Site, scaled
@@ -25,7 +26,6 @@ _RESIDENT_BYTES = 1 << 17
 """A right operand of this size stays in the cache whole, so tiles can go along the rows of the result, in order."""
 _MOST_PREFETCHING_TILES = 64
 _SMALLEST_PREFETCHED_RESULT = 1 << 19
-_LINE = 64
 _CHAINS = 8
 """Independent sums that keep the multiply-add units busy."""
 _LONGEST_UNROLLED_EPILOGUE = 24
@@ -196,7 +196,7 @@ class _Tile:
         size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)) * of.ty.size
         stride = llvm.ceil_divide(of.breadth * of.ty.size, tiles)
         start = self.elements.address(of.b, [*self.batch, self.panel, *[ZERO] * (of.depth + 1)])
-        for line in range(0, stride.number or 1, _LINE):
+        for line in range(0, stride.number or 1, LINE):
             llvm.prefetch((self.number * (size // tiles) + step * stride + (size + line)).address(start, I8))
 
     def _prefetch_results(self, rows: list[Index]) -> None:
@@ -208,7 +208,7 @@ class _Tile:
         for x, start in [(result, self.output), *((x, self.elements.address(x, [ZERO] * x.rank)) for x in residuals)]:
             for row in rows:
                 first = (row * self.elements.size(result.shape[-1]) + self.panel * breadth) * x.dtype.size
-                for line in range(0, breadth * x.dtype.size, _LINE):
+                for line in range(0, breadth * x.dtype.size, LINE):
                     llvm.prefetch((first + line).address(start, I8))
 
     def _store(self, sums: list[list[Reg]], rows: list[Index], lanes: list[Lanes]) -> None:

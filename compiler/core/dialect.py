@@ -7,7 +7,7 @@ from typing import Any
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.state import LIST
-from tflower.compiler.core.typing_rules import BOUNDS_RULES, CALLBACKS, TRUTH, TYPE_RULES, Rule, elementwise_type
+from tflower.compiler.core.typing_rules import BOUNDS_RULES, TRUTH, TYPE_RULES, Rule, elementwise_type
 from tflower.compiler.ir.dialects import Dialect, check_attributes
 from tflower.compiler.ir.nodes import CONSTANT, FUSED, INDEX, KERNEL, Block, Kind, Op, Trait, Type, Value
 from tflower.compiler.ir.verifier import expect
@@ -47,7 +47,7 @@ def _check(op: Op) -> None:
     if kind in _FIXED_RESULTS:
         found, fixed = tuple(result.type for result in op.results), _FIXED_RESULTS[kind]
         expect(found == fixed, "{} gives {}", kind, fixed[0] if fixed else "nothing")
-    elif kind not in CALLBACKS:
+    elif kind not in p.CALLBACKS:
         expect(len(op.results) == 1, "{} has one result, not {}", kind, len(op.results))
     _check_attributes(op, kind)
     _check_ranks(op, kind)
@@ -66,7 +66,7 @@ def _check_attributes(op: Op, kind: p.Primitive) -> None:
     check_attributes(op.attrs, keywords)
     for name, parameter in keywords.items():
         expect(name in op.attrs or parameter.default is not parameter.empty, "{} needs the attribute '{}'", kind, name)
-    for name in () if kind in CALLBACKS else op.attrs:
+    for name in () if kind in p.CALLBACKS else op.attrs:
         expect(name in keywords, "{} has no attribute '{}'", kind, name)
 
 

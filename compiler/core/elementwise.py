@@ -18,7 +18,6 @@ from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
 
 COMPLEX_RULES: dict[Primitive, Callable[..., Value]] = {}
-_COMPARISONS = (p.EQUAL, p.NOT_EQUAL, p.LESS, p.LESS_EQUAL)
 _NEUTRAL = {p.ADD: 0, p.SUBTRACT: 0, p.MULTIPLY: 1, p.DIVIDE: 1, p.OR: 0, p.XOR: 0}
 _COMMUTATIVE = (p.ADD, p.MULTIPLY, p.OR, p.XOR)
 
@@ -60,7 +59,7 @@ def apply(primitive: Primitive, *operands: Operand) -> Value:
         for x, y in (values, values[::-1]) if primitive in _COMMUTATIVE else (values,):
             if uniform_value(y) == _NEUTRAL[primitive]:
                 return x
-    return emit(primitive, values, dtypes.bool_ if primitive in _COMPARISONS else dtype, values[0].shape)
+    return emit(primitive, values, dtypes.bool_ if primitive in p.COMPARISONS else dtype, values[0].shape)
 
 
 def uniform_value(x: Value) -> Any:
@@ -81,7 +80,7 @@ def _binary(primitive: Primitive) -> Binary:
 add, subtract, multiply, atan2 = map(_binary, (p.ADD, p.SUBTRACT, p.MULTIPLY, p.ATAN2))
 divide, remainder = map(_binary, (p.DIVIDE, p.REMAINDER))  # Integers round towards zero. Neither checks for 0.
 power, minimum, maximum = map(_binary, (p.POWER, p.MINIMUM, p.MAXIMUM))
-equal, not_equal, less, less_equal = map(_binary, _COMPARISONS)
+equal, not_equal, less, less_equal = map(_binary, p.COMPARISONS)
 bitwise_and, bitwise_or, bitwise_xor = map(_binary, (p.AND, p.OR, p.XOR))
 shift_left, shift_right = map(_binary, (p.SHIFT_LEFT, p.SHIFT_RIGHT))
 negate, abs_, invert, popcount = map(_unary, (p.NEGATE, p.ABS, p.NOT, p.POPCOUNT))

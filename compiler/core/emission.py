@@ -80,10 +80,10 @@ def evaluate(op: Op, site: Site, operands: Sequence[Array]) -> Array:
 
 def fold(op: Op, largest: float) -> Array | None:
     """The result of a pure primitive whose operands are all known, if it has at most `largest` elements."""
-    result, size = op.result, op.result.static_size
+    size = op.result.static_size
     if size is None or size > largest or not all(isinstance(index, int) for index in op.indices):
         return None
-    site = Site(result.dtype, result.shape, op.indices)  # type: ignore[arg-type]
+    site = Site.of(op)
     try:
         array = evaluate(op, site, [value.known for value in op.operands])  # type: ignore[misc]
     except (ValueError, IndexError):

@@ -7,11 +7,11 @@ No primitive but `check`, `unbox`, `callback` and those on lists can fail. Lower
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tflower.compiler.ir.nodes import Kind, Trait
+from tflower.compiler.ir.nodes import Kind, Op, Trait
 from tflower.runtime import errors
 from tflower.runtime.dtypes import Array, DType
 
@@ -22,6 +22,11 @@ class Site(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]
     indices: tuple[int, ...]
+
+    @staticmethod
+    def of(op: Op) -> "Site":
+        """Of an op whose sizes are all numbers."""
+        return Site(op.result.dtype, cast(tuple[int, ...], op.result.shape), cast(tuple[int, ...], op.indices))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,6 +116,7 @@ EQUAL = _arithmetic("equal", 2, "biuf", np.equal)
 NOT_EQUAL = _arithmetic("not_equal", 2, "biuf", np.not_equal)
 LESS = _arithmetic("less", 2, "iuf", np.less)
 LESS_EQUAL = _arithmetic("less_equal", 2, "iuf", np.less_equal)
+COMPARISONS = (EQUAL, NOT_EQUAL, LESS, LESS_EQUAL)
 FLOOR = _arithmetic("floor", 1, "f", np.floor)
 CEIL = _arithmetic("ceil", 1, "f", np.ceil)
 ROUND = _arithmetic("round", 1, "f", np.rint)
@@ -344,6 +350,7 @@ UNBOX = _define("unbox", Trait.OPAQUE | Trait.CHECKS, arity=1)
 CALLBACK = _define("callback", Trait.OPAQUE | Trait.WRITES)
 """Calls the function bound to `{token}`. Further attributes are a host op's."""
 PURE_CALLBACK = _define("pure_callback", Trait.OPAQUE)
+CALLBACKS = (CALLBACK, PURE_CALLBACK)
 ENTROPY = _define("entropy", Trait.READS, arity=0)
 """64 bits from the operating system."""
 

@@ -21,7 +21,7 @@ _MOST_LISTED = 1 << 16
 """Elements of an operand that a lowering takes one by one."""
 _MOVES = (p.RESHAPE, p.BROADCAST, p.TRANSPOSE, p.SLICE, p.CONCAT, p.PAD, p.UPDATE)
 _ARITHMETIC = (p.ADD, p.SUBTRACT, p.MULTIPLY, p.DIVIDE, p.REMAINDER, p.MINIMUM, p.MAXIMUM, p.NEGATE, p.ABS)
-_LOGIC = (p.EQUAL, p.NOT_EQUAL, p.LESS, p.LESS_EQUAL, p.AND, p.OR, p.NOT)
+_LOGIC = (*p.COMPARISONS, p.AND, p.OR, p.NOT)
 
 
 class NeedsConstant(Exception):
@@ -138,7 +138,7 @@ def _derive(op: Op, depth: int) -> Array | None:
         return None
     assert isinstance(kind, p.Primitive) and kind.evaluate
     operands = [_elements(operand, depth) for operand in op.operands]
-    site = p.Site(op.result.dtype, op.result.shape, op.indices)  # type: ignore[arg-type]
+    site = p.Site.of(op)
     if kind is p.GATHER and any(isinstance(at, Value) for positions in operands[1:] for at in positions.flat):
         return None
     if kind in (*_MOVES, p.GATHER):

@@ -20,8 +20,6 @@ TYPE_RULES: dict[Kind, Rule] = {}
 BOUNDS_RULES: dict[Kind, Rule] = {}
 
 TRUTH = Type(dtypes.bool_, ())
-CALLBACKS = (p.CALLBACK, p.PURE_CALLBACK)
-_COMPARISONS = (p.EQUAL, p.NOT_EQUAL, p.LESS, p.LESS_EQUAL)
 
 
 def _rule(table: dict[Kind, Rule], *kinds: Kind) -> Callable[[Rule], Rule]:
@@ -39,7 +37,7 @@ def _is_open(value: Value) -> bool:
 def elementwise_type(kind: Kind, operands: Sequence[Value]) -> Type:
     """The dtype of a conversion is not implied, and is left as it was."""
     dtype = operands[-1].dtype
-    if kind in _COMPARISONS:
+    if kind in p.COMPARISONS:
         dtype = dtypes.bool_
     elif kind is p.COMPLEX:
         dtype = dtypes.complex64 if dtype.size == 4 else dtypes.complex128
@@ -306,7 +304,7 @@ def _box(op: Op, x: Value) -> None:
     expect(x.dtype is op.result.dtype, "{} keeps the dtype", op.kind)
 
 
-@_rule(TYPE_RULES, *CALLBACKS)
+@_rule(TYPE_RULES, *p.CALLBACKS)
 def _callback(op: Op, *operands: Value, token: str) -> None:
     """Its further attributes, and its types, are the business of the function that is bound."""
 

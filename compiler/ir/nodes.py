@@ -220,6 +220,13 @@ class Op:
     def result(self) -> Value:
         return self.results[0]
 
+    def take_over(self, results: Iterable[Value]) -> Op:
+        """Define these values, in place of the ops that did. Their users need no change."""
+        self.results = tuple(results)
+        for result in self.results:
+            result.op = self
+        return self
+
     def uses(self) -> list[Value]:
         """The values that the op itself needs, leaving aside its regions."""
         used = [*self.operands, *(index for index in self.indices if isinstance(index, Value))]
@@ -291,6 +298,10 @@ class Module:
     def walk(self) -> Iterator[Op]:
         for function in self.functions.values():
             yield from function.body.walk()
+
+    @property
+    def is_fused(self) -> bool:
+        return any(op.kind is KERNEL for op in self.walk())
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from tflower.compiler.ir.builder import building, current
-from tflower.compiler.ir.nodes import CONSTANT, ENTRY, INDEX, Block, Dim, Module, Op, Type, Value, callees
+from tflower.compiler.ir.calls import reachable
+from tflower.compiler.ir.nodes import CONSTANT, ENTRY, INDEX, Block, Dim, Module, Op, Type, Value
 
 Rule: TypeAlias = Callable[[Op], Value | Sequence[Value] | None]
 """Builds and returns what replaces an op's results, or returns None to keep the op."""
@@ -119,19 +120,6 @@ def copy_module(module: Module, entry: str = ENTRY) -> Module:
     if entry != ENTRY:
         functions[ENTRY] = replace(functions[entry], name=ENTRY, body=Substitution().copy_block(functions[entry].body))
     return Module(functions)
-
-
-def reachable(module: Module, entry: str = ENTRY) -> list[str]:
-    """The names of `entry` and of the functions that it leads to."""
-    found = {entry: None}
-    pending = [entry]
-    while pending:
-        for op in module.functions[pending.pop()].body.walk():
-            for name in callees(op):
-                if name not in found:
-                    found[name] = None
-                    pending.append(name)
-    return list(found)
 
 
 def count_uses(block: Block) -> Counter[Value]:

@@ -31,6 +31,7 @@ from tflower.compiler.codegen.llvm.operations import (
     multiply_add,
     prefetch,
     select,
+    text,
 )
 from tflower.compiler.codegen.llvm.types import BOOL, F32, F64, I8, I32, I64, PTR, U8, U16, U32, U64, VOID, Ty
 from tflower.compiler.codegen.llvm.units import Function, Unit
@@ -95,6 +96,7 @@ __all__ = [
     "scope",
     "select",
     "stack",
+    "text",
     "unify",
     "vector",
     "when",

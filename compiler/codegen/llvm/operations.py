@@ -9,6 +9,7 @@ from tflower.compiler.codegen.llvm.values import (
     as_reg,
     call,
     const,
+    current,
     pure,
     pure_call,
     unify,
@@ -48,6 +49,11 @@ def multiply_add(a: Number, b: Number, c: Number) -> Reg:
 
 def any_lane(mask: Reg) -> Reg:
     return mask if mask.ty.lanes == 1 else pure_call(f"llvm.vector.reduce.or.{mask.ty.suffix}", BOOL, mask)
+
+
+def text(characters: str | bytes) -> Reg:
+    """The address of a constant that ends in a zero byte."""
+    return current().unit.string(characters)
 
 
 def freeze(x: Reg) -> Reg:

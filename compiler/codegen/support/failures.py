@@ -19,10 +19,6 @@ ANY = -1
 _NO, _YES = const(False, BOOL), const(True, BOOL)
 
 
-def _text(text: str | bytes) -> Reg:
-    return llvm.current().unit.string(text)
-
-
 @routine(VOID, PTR, PTR, PTR)
 def _record(address: Reg, node: Reg, reason: Reg) -> None:
     """`reason` is a status in one byte, then a template for `printf` that takes the run's details."""
@@ -35,7 +31,7 @@ def _record(address: Reg, node: Reg, reason: Reg) -> None:
 def reason(code: int, message: str, details: int = 0) -> Reg:
     """`message` is a template with a `{}` for each detail."""
     fields = ["%lld" if place < MOST_DETAILS else "?" for place in range(details)]
-    return _text(bytes([code]) + message.replace("%", "%%").format(*fields).encode(errors="replace"))
+    return llvm.text(bytes([code]) + message.replace("%", "%%").format(*fields).encode(errors="replace"))
 
 
 def fail(run: Reg, node: Reg, why: Reg, *details: Number) -> None:
@@ -69,7 +65,7 @@ def expected_type(dtype: dtypes.DType, sizes: Sequence[Reg] | None) -> Reg:
     """The address of the dtype's number, the rank and the sizes."""
     words = [const(dtype.as_datatype_enum), const(ANY if sizes is None else len(sizes)), *(sizes or ())]
     if all(word.number is not None for word in words):
-        return _text(struct.pack(f"<{len(words)}q", *(word.number for word in words)))
+        return llvm.text(struct.pack(f"<{len(words)}q", *(word.number for word in words)))
     address = llvm.stack(8 * len(words), 8)
     for place, word in enumerate(words):
         address.at(place, I64).store(word)
@@ -91,8 +87,8 @@ def conforms(run: Reg, node: Reg, address: Reg, expected: Reg) -> Reg:
     llvm.return_(_YES)
     llvm.place(wrong_shape)
     fail(run, node, reason(errors.INVALID_ARGUMENT, "Got a tensor of shape ["))
-    _append_sizes(run, slot.dims, slot.rank, _text("] where ["))
-    _append_sizes(run, dims, rank, _text("] is expected"))
+    _append_sizes(run, slot.dims, slot.rank, llvm.text("] where ["))
+    _append_sizes(run, dims, rank, llvm.text("] is expected"))
     heap.release(slot.owner)
     return _NO
 
@@ -106,8 +102,8 @@ def _append_sizes(run: Reg, dims: Reg, rank: Reg, ending: Reg) -> None:
 
     with llvm.loop(0, rank) as axis:
         size = dims.at(axis, I64).load(I64)
-        append(llvm.select(size.eq(ANY), _text(",?"), _text(",%lld")).at(axis.eq(0).to(I64)), size)
-    append(_text("%s"), ending)
+        append(llvm.select(size.eq(ANY), llvm.text(",?"), llvm.text(",%lld")).at(axis.eq(0).to(I64)), size)
+    append(llvm.text("%s"), ending)
 
 
 def _refuse_if_outside(run: Reg, node: Reg, handle: Reg, index: Reg) -> None:

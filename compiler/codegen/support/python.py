@@ -149,7 +149,7 @@ def _raise(entry: Record, this_run: Record, status: Reg) -> Reg:
     kind, *parts = (address.load(PTR) for address in pending)
     given = [llvm.select(part.eq(NULL), _python().none, part) for part in parts]
     message = llvm.select(status.eq(PYTHON_ERROR), NULL, this_run.message)
-    layout = llvm.current().unit.string("iyyOO")
+    layout = llvm.text("iyyOO")
     result = llvm.call(
         _python().PyObject_CallFunction, PTR, entry.fail, layout, status, message, this_run.node, *given, fixed=2
     )
@@ -198,7 +198,7 @@ def _point_at(array: Record, tensor: Record) -> None:
 def _call_with_arrays(binding: Record, tensors: Record, count: Reg) -> Reg:
     """The function gets copies, so it may keep or change them."""
     sizes = {dtype.as_datatype_enum: dtype.size for dtype in dtypes.ALL}
-    item_sizes = llvm.current().unit.string(bytes(sizes.get(number, 0) for number in range(max(sizes) + 1)))
+    item_sizes = llvm.text(bytes(sizes.get(number, 0) for number in range(max(sizes) + 1)))
     arrays, is_whole = llvm.stack(count * 8, 8), Variable(const(True, llvm.BOOL))
     with llvm.loop(0, count) as position:
         tensor = tensors[position]
