@@ -9,7 +9,7 @@ import numpy as np
 from tflower.runtime import dtypes, errors
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.host import find_host_op
-from tflower.runtime.host.table import Host
+from tflower.runtime.host.table import ELEMENTWISE, Host
 
 HOST_PREFIX = "host:"
 _REPORTED_AS: tuple[tuple[type[Exception] | tuple[type[Exception], ...], type[errors.OpError]], ...] = (
@@ -28,6 +28,10 @@ class Callback:
         self.token = token
         self.function = function
         self.results = tuple(results)
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.token.startswith(HOST_PREFIX) and self.token.removeprefix(HOST_PREFIX) in ELEMENTWISE
 
     def __call__(self, *operands: Array) -> tuple[Array, ...]:
         try:

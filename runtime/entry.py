@@ -9,7 +9,7 @@ import numpy as np
 
 from tflower.runtime import abi, callbacks, errors
 from tflower.runtime.dtypes import Array, DType
-from tflower.runtime.objects import Objects
+from tflower.runtime.objects import Objects, skipping_repeats
 from tflower.runtime.program import FIRST_BINDING, CallbackSite, Description, Port
 from tflower.runtime.state import NativeState
 from tflower.runtime.support import native_dtype
@@ -151,4 +151,7 @@ def _with_objects(callback: callbacks.Callback, site: CallbackSite, objects: Obj
     def call(*arrays: Array) -> list[Array]:
         return _converted(callback(*_converted(arrays, operands, objects.from_handles)), results, objects.to_handles)
 
-    return call
+    def call_elementwise(*arrays: Array) -> list[Array]:
+        return [skipping_repeats(lambda *vectors: call(*vectors)[0], *arrays)] if arrays[0].ndim else call(*arrays)
+
+    return call_elementwise if callback.is_elementwise else call

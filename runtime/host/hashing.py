@@ -51,7 +51,7 @@ def combined(first: int, second: int) -> int:
     return _mix(_times(_mix(_absorb(first ^ _MULTIPLIER, second))))
 
 
-@host_op("HashBucket")
+@host_op("HashBucket", elementwise=True)
 def hash_bucket(host: Host, strings: Array, *, method: str, buckets: int, key: Sequence[int] = ()) -> Array:
     function = keyed_hash(key) if method == "keyed" else _murmur if method == "murmur" else fingerprint
     hashes = map_strings(function, strings, dtype=dtypes.uint64)

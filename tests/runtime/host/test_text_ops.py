@@ -4,6 +4,8 @@ import engines
 import numpy as np
 import pytest
 
+import tflower
+import tflower.v1 as tf
 from tflower.compiler.formats.tensors import encode_tensor
 from tflower.runtime import dtypes, errors, protos
 from tflower.runtime.callbacks import as_strings
@@ -84,3 +86,14 @@ def test_a_sparse_tensor_of_strings_is_read_as_tensorflow_serializes_it():
     packed[1] = values.SerializeToString()
     with pytest.raises(errors.InvalidArgumentError, match="Could not parse"):
         run("DeserializeSparse", packed, dtype=dtypes.string)
+
+
+def test_stretches_of_one_string_give_what_each_would():
+    def function(i, j):
+        x, y = tf.gather(words, i), tf.gather(words, j)  # Equal strings have equal handles.
+        return tf.equal(x, y), x + y, tf.strings.length(x), tf.string_to_number(y)
+
+    words = np.array([b"0", b"1", b"22"], object)
+    i, j = np.random.default_rng(0).choice(3, (2, 3, 500), p=[0.8, 0.1, 0.1])
+    expected = i == j, words[i] + words[j], np.array([1, 1, 2])[i], np.array([0, 1, 22])[j]
+    np.testing.assert_equal(tflower.jit(function)(i, j), expected)
