@@ -13,7 +13,7 @@ from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 
 _CONVERTERS: list[tuple[int, Any, Callable[..., Any]]] = []
-_ACCEPTED = {"b": "b", "i": "iu", "u": "iu", "f": "iuf", "c": "iufc", "O": "O"}  # The kinds that each is made from.
+_ACCEPTED = {"b": "b", "i": "iu", "u": "iu", "f": "biuf", "c": "iufc", "O": "O"}  # The kinds that each is made from.
 
 
 def as_array(value: Any, dtype: DType | None = None) -> Array:

@@ -92,9 +92,8 @@ def evaluate(tf, line):
             fetches = flattened(tf, eval(line.lstrip("~ "), names))
             for variable in tf.global_variables():
                 random = np.random.default_rng(zlib.crc32(variable.name.encode()))
-                variable.load(
-                    random.uniform(0.1 if "variance" in variable.name else -0.7, 0.7, variable.shape.as_list())
-                )
+                least = -0.7 if variable in tf.trainable_variables() else 0.1  # The others may hold squares.
+                variable.load(random.uniform(least, 0.7, variable.shape.as_list()))
             pairs = [(x, value) for x, value in zip(fetches, session.run(fetches, feeds)) if value is not None]
             found = [(x.name, None if x.shape.rank is None else x.shape.as_list(), value) for x, value in pairs]
             return [*state_after_updates(tf, session, feeds), *found] if tf.global_variables() else found

@@ -1,6 +1,6 @@
 """What sparse tensors and indexed slices have in common."""
 
-from typing import Any
+from typing import Any, Self
 
 from tflower.compiler.graph import Graph, Operation, Tensor, TensorShape
 from tflower.compiler.graph.defaults import run_in_session
@@ -19,6 +19,9 @@ class Composite:
 
     def value_of(self, *parts: Any) -> Any:
         """What a fetch gives, from the values of the parts."""
+        raise NotImplementedError
+
+    def with_values(self, new_values: Any) -> Self:
         raise NotImplementedError
 
     @property

@@ -1,12 +1,14 @@
 """Arithmetic, comparisons and conversions, element by element; and the sequences of numbers."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tflower.compiler.graph import Tensor, TensorLike, convert_to_tensor, name_scope, operators
 from tflower.runtime import dtypes
+from tflower.v1.composites import Composite
 from tflower.v1.indexed_slices import map_values
 from tflower.v1.sparse_tensor import SparseTensor
 from tflower.v1.wrapping import apply, wrap
@@ -22,14 +24,25 @@ __all__ = [
     "tan", "tanh", "truediv", "truncatediv", "truncatemod", "zeta",
 ]  # fmt: skip
 
-negative, sign, square, reciprocal = map(wrap, ("Neg", "Sign", "Square", "Reciprocal"))
-floor, ceil, rint, sqrt, rsqrt = map(wrap, ("Floor", "Ceil", "Rint", "Sqrt", "Rsqrt"))
+
+def _also_sparse(function: Callable[..., Tensor]) -> Callable[..., Any]:
+    """For a function that maps zero to zero."""
+
+    @functools.wraps(function)
+    def extended(x: Any, name: str | None = None) -> Any:
+        return x.with_values(function(x.values, name)) if isinstance(x, SparseTensor) else function(x, name)
+
+    return extended
+
+
+negative, sign, square, sqrt, tanh = (_also_sparse(wrap(op)) for op in ("Neg", "Sign", "Square", "Sqrt", "Tanh"))
+floor, ceil, rint, rsqrt, reciprocal = map(wrap, ("Floor", "Ceil", "Rint", "Rsqrt", "Reciprocal"))
 exp, expm1, log, log1p, sigmoid = map(wrap, ("Exp", "Expm1", "Log", "Log1p", "Sigmoid"))
 sin, cos, tan, asin, acos, atan = map(wrap, ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan"))
-sinh, cosh, tanh, asinh, acosh, atanh = map(wrap, ("Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh"))
+sinh, cosh, asinh, acosh, atanh = map(wrap, ("Sinh", "Cosh", "Asinh", "Acosh", "Atanh"))
 erf, erfc, lgamma, digamma = map(wrap, ("Erf", "Erfc", "Lgamma", "Digamma"))
 is_finite, is_inf, is_nan, logical_not = map(wrap, ("IsFinite", "IsInf", "IsNan", "LogicalNot"))
-abs_ = operators.absolute
+abs_ = _also_sparse(operators.absolute)
 
 subtract = wrap("Sub", "x y")
 multiply = wrap("Mul", "x y")
@@ -139,7 +152,7 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | 
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
     dtype = dtypes.as_dtype(dtype).base_dtype
-    if isinstance(x, SparseTensor):
+    if isinstance(x, Composite):
         return x.with_values(cast(x.values, dtype, name))
     if isinstance(x, Tensor) and x.dtype is dtype:
         return x

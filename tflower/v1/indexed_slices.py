@@ -39,12 +39,15 @@ class IndexedSlices(Composite, TensorLike):
     def value_of(self, *parts: Any) -> IndexedSlicesValue:
         return IndexedSlicesValue(*parts)
 
+    def with_values(self, new_values: Any) -> IndexedSlices:
+        return IndexedSlices(new_values, self.indices, self.dense_shape)
+
     @property
     def shape(self) -> TensorShape:
         return TensorShape(None if self.dense_shape is None else partial_value(self.dense_shape))
 
     def __neg__(self) -> IndexedSlices:  # type: ignore[override]
-        return IndexedSlices(-self.values, self.indices, self.dense_shape)
+        return self.with_values(-self.values)
 
     def __repr__(self) -> str:
         return f"IndexedSlices(values={self.values!r}, indices={self.indices!r}, dense_shape={self.dense_shape!r})"
@@ -57,7 +60,7 @@ def values_of(x: Any) -> Tensor:
 def map_values(change: Callable[[Tensor], Tensor], x: Any) -> Any:
     """Change the rows that slices have, or else the whole of a tensor."""
     changed = change(values_of(x))
-    return IndexedSlices(changed, x.indices, x.dense_shape) if isinstance(x, IndexedSlices) else changed
+    return x.with_values(changed) if isinstance(x, IndexedSlices) else changed
 
 
 def deduplicated(slices: IndexedSlices) -> IndexedSlices:

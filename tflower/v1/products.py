@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.compiler.graph.conversion import dtype_within
 from tflower.runtime import dtypes
@@ -47,7 +49,8 @@ def matmul(
 
 
 def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> list[Tensor]:
-    if isinstance(axes, int):
+    if isinstance(axes, int | np.integer):
+        axes = int(axes)
         if axes < 0 or any(x.shape.rank is not None and x.shape.rank < axes for x in (a, b)):
             raise ValueError(f"Cannot sum over {axes} axes of tensors of shapes {a.shape} and {b.shape}")
         return [range_(-axes, 0), range_(axes)]

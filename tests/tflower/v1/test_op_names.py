@@ -43,6 +43,9 @@ CALLS = {
     "padded rfft": (lambda x: tf.signal.rfft(x, [8]), np.complex64(np.fft.rfft(X, 8))),
     "frame": (lambda x: tf.signal.frame(x, 3, 1), np.stack([X[..., :3], X[..., 1:]], -2)),
     "sparse": (lambda x: tf.sparse.to_dense(tf.sparse.transpose(tf.sparse.from_dense(x))), X.T),
+    "abs of sparse": (lambda x: tf.sparse.to_dense(tf.abs(tf.negative(tf.sparse.from_dense(x)))), abs(X)),
+    "NumPy count of axes": (lambda x: tf.tensordot(x, M, np.int32(2)), np.tensordot(X, M)),
+    "flags as floats": (lambda x: x * tf.constant([True, False] * 2, tf.float32), X * np.float32([1, 0, 1, 0])),
     "sets": (lambda x: tf.sets.intersection(tf.shape(x)[None], [[4, 9, 2]]).values, np.int32([2, 4])),
 }
 
@@ -70,6 +73,17 @@ def test_composites_keep_static_shapes():
     assert tf.sort(x, 1).shape.as_list() == [None, 3, 4]
     assert tf.zeros([tf.shape(x)[0], 5]).shape.as_list() == [None, 5]
     assert tf.reduce_sum(tf.placeholder(tf.float32)).shape.as_list() == []
+
+
+def test_settings_may_come_from_numpy_or_from_another_op():
+    pooled = tf.nn.max_pool(X[None], 2, 1, "VALID")
+    again = tf.nn.avg_pool(pooled, 1, 1, pooled.op.get_attr("padding"), pooled.op.get_attr("data_format"))
+    assert tf.image.resize_images(again, np.int64([5, 6])).shape.as_list() == [1, 5, 6, 4]
+
+
+def test_a_cast_keeps_slices_apart():
+    slices = tf.cast(tf.IndexedSlices(M, [0, 5, 9]), tf.float64)
+    assert (type(slices), slices.dtype) == (tf.IndexedSlices, tf.float64)
 
 
 def test_nodes_have_tensorflows_names():

@@ -4,7 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tflower.compiler.graph import Tensor, constant_value, convert_to_tensor, get_default_graph, name_scope, raw
+from tflower.compiler.graph import (
+    Tensor,
+    constant_value,
+    convert_to_tensor,
+    get_default_graph,
+    name_scope,
+    raw,
+)
 from tflower.runtime import dtypes
 from tflower.v1.arrays import concat, expand_dims, pad, reshape, shape, squeeze
 from tflower.v1.elementwise import cast, maximum, minimum
@@ -203,9 +210,9 @@ def resize_images(
     with name_scope(name, "resize", [images, size]):
         if convert_to_tensor(images).shape.rank is None:
             raise ValueError("'images' contains no shape: give it with set_shape")
-        images, size = as_image(images), convert_to_tensor(size, name="size")
-        if size.dtype.base_dtype is not dtypes.int32 or not size.shape.is_compatible_with([2]):
-            raise ValueError(f"'size' must be a height and a width of int32, but is {size!r}")
+        images, size = as_image(images), convert_to_tensor(size, dtypes.int32, "size")
+        if not size.shape.is_compatible_with([2]):
+            raise ValueError(f"'size' must be a height and a width, but is {size!r}")
         if preserve_aspect_ratio:
             size = cast(apply("Round", _fitted(images, size)), dtypes.int32)
         if (known := constant_value(size)) is not None and known.tolist() == images.shape.as_list()[-3:-1]:

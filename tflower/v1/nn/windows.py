@@ -24,12 +24,18 @@ def spatial_sizes(values: Any, rank: int, what: str) -> list[int]:
     return sizes * (rank // len(sizes))
 
 
+def _text(setting: Any) -> Any:
+    """A gradient function has its op's settings from `get_attr`, as bytes."""
+    return setting.decode() if isinstance(setting, bytes) else setting
+
+
 class Space:
     """The spatial axes of an op. TensorFlow has no ops for one axis, so it becomes the width of a single row."""
 
     def __init__(self, rank: int, data_format: str | None) -> None:
         if rank not in _FORMATS:
             raise ValueError(f"There must be 1, 2 or 3 spatial dimensions, but there are {rank}")
+        data_format = _text(data_format)
         names = (*_FORMATS[rank], *_FORMATS[max(rank, 2)])
         if data_format is not None and data_format not in names:
             raise ValueError(f"`data_format` must be {names[0]} or {names[1]}, but is {data_format!r}")
@@ -55,7 +61,7 @@ class Space:
         if isinstance(padding, list | tuple):
             flat = [size for pair in self._with_row(list(padding), (0, 0)) for size in pair]
             return {**attrs, "padding": "EXPLICIT", "explicit_paddings": flat}
-        if padding not in ("SAME", "VALID"):
+        if _text(padding) not in ("SAME", "VALID"):
             raise ValueError(f"`padding` must be 'SAME', 'VALID' or a pair for each axis, but is {padding!r}")
         return {**attrs, "padding": padding}
 
