@@ -24,6 +24,7 @@ test-oracle: $(VENV)/.ready $(PEERS)/.ready
 	$(BIN)/python tests/oracle/python_api.py
 	$(BIN)/python tests/oracle/public_names.py
 	$(BIN)/python tests/oracle/exports.py
+	$(BIN)/python tests/oracle/exchange.py
 	$(BIN)/python tests/oracle/coexistence.py
 
 # CASES may name case folders, to run in place of the table of primitives.
