@@ -43,6 +43,11 @@ def _atanh(s: Decimal) -> Decimal:
     return ((1 + s) / (1 - s)).ln() / 2
 
 
+def _scaled_erfc(u: float) -> float:
+    x = 3 * (3 / 8 + u) / (5 / 8 - u)
+    return math.erfc(x) * math.exp(x * x) * (x + 3)
+
+
 PROBLEMS = [
     Problem(
         "EXP",
@@ -101,12 +106,28 @@ PROBLEMS = [
         lambda z: z**0.5 / math.erf(z**0.5),
     ),
     Problem(
-        "ERFC",
+        "ERF_TAIL",
         "erf(x) = 1 - P(x)^8, for 1 <= x <= 4",
         {32: 7},
         (1, 4),
         lambda x: Decimal(math.erfc(x) ** (1 / 8)),
         lambda x: 8 * math.erfc(x) ** (7 / 8) / math.erf(x) + 1e-4,  # The floor makes erf(4) round to 1.
+    ),
+    Problem(
+        "ERFC",
+        "erfc(x) = exp(-x^2) P(u) / (x + 3), where u = x / (x + 3) - 3 / 8, for 0 <= x <= 9.4",
+        {32: 10},
+        (-3 / 8, 9.4 / 12.4 - 3 / 8),
+        lambda u: Decimal(_scaled_erfc(float(u))),
+        lambda u: 1 / _scaled_erfc(u),
+    ),
+    Problem(
+        "ATAN",
+        "atan(x) = x + x z P(z), where z = x^2, for |x| <= 1",
+        {32: 8},
+        (0, 1),
+        lambda z: (Decimal(math.atan(z.sqrt())) / z.sqrt() - 1) / z,
+        lambda z: z**1.5 / math.atan(z**0.5),
     ),
 ]
 

@@ -19,16 +19,17 @@ from tflower.compiler.codegen.target import Target
 
 BOUND = 4
 LANES = 16
-FUNCTIONS = ["exp", "expm1", "log", "log1p", "logistic", "tanh", "erf", "sin", "cos", "power"]
+FUNCTIONS = ["exp", "expm1", "log", "log1p", "logistic", "tanh", "erf", "erfc", "sin", "cos", "tan", "power"]
+FUNCTIONS += ["asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"]
 CPUS = {"sse2": "+sse2", "avx2": "+sse2,+avx,+avx2,+fma"}
 TINY = float(np.finfo(np.float32).tiny)
 
 
 def operands_of(name: str, x: Reg) -> list[Reg]:
-    """A power's exponent is a hash of its base, scaled so that the results cover float32's range."""
-    if name != "power":
-        return [x]
+    """A second operand is a hash of the first, scaled so that the results cover their range."""
     spread = (x.view(U32) * 0x9E3779B1).to(F32) * (180 / 2**32) - 90
+    if name != "power":
+        return [x, x * spread / 30] if name == "atan2" else [x]
     y = spread / vector_math.compute("log", llvm.intrinsic("fabs", x))
     return [x, select(x < 0, llvm.intrinsic("rint", y), y)]
 

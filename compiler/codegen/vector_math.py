@@ -64,6 +64,18 @@ def _bits(x: Reg) -> Reg:
     return x.view(Ty("i", x.ty.bits))
 
 
+def _size(x: Reg) -> Reg:
+    return llvm.intrinsic("fabs", x)
+
+
+def _with_sign(size: Reg, of: Reg) -> Reg:
+    return llvm.intrinsic("copysign", size, of)
+
+
+def _root(x: Reg) -> Reg:
+    return llvm.intrinsic("sqrt", x)
+
+
 def _as_exponent(biased: Reg) -> Reg:
     """The power of two whose exponent field is the low bits of this integer."""
     return (biased << _FRACTION_BITS[biased.ty.bits]).view(Ty("f", biased.ty.bits))
@@ -100,11 +112,15 @@ def _less_multiple(x: Reg, n: Reg, pieces: Sequence[float]) -> Reg:
     return x
 
 
+def _less_ln2_times(x: Reg, n: Reg) -> Reg:
+    return _less_multiple(x, n, _pieces(_LN2, _FRACTION_BITS[x.ty.bits] - 10, 2))
+
+
 def _reduce_by_ln2(x: Reg, lowest: int, offset: int) -> tuple[Reg, Reg, Reg]:
     """x = n ln(2) + r: gives r, n and the bits of n + offset. n stays between `lowest` and the first to overflow."""
     x = _clamp(x, lowest * math.log(2), (_BIAS[x.ty.bits] + 1.25) * math.log(2))
     n, biased = _nearest_multiple(x, _LN2, offset)
-    return _less_multiple(x, n, _pieces(_LN2, _FRACTION_BITS[x.ty.bits] - 10, 2)), n, biased
+    return _less_ln2_times(x, n), n, biased
 
 
 def _exp(x: Reg) -> Reg:
@@ -129,14 +145,18 @@ def _scale_avx512(x: Reg, n: Reg) -> Reg:
     return llvm.pure_call(name, x.ty, x, n, x, every_lane, usual_rounding)
 
 
+def _expm1_near_zero(r: Reg) -> Reg:
+    return multiply_add(r * r, _horner(r, polynomials.EXPM1[r.ty.bits]), r)
+
+
 def _expm1(x: Reg) -> Reg:
     """2^n (exp(r) - 1) + (2^n - 1), halved until the end lest it overflow early."""
     bits = x.ty.bits
     r, _, biased = _reduce_by_ln2(x, -_FRACTION_BITS[bits] - 3, _BIAS[bits] - 1)
     half_power = _as_exponent(biased)
-    half = multiply_add(half_power, multiply_add(r * r, _horner(r, polynomials.EXPM1[bits]), r), half_power - 0.5)
+    half = multiply_add(half_power, _expm1_near_zero(r), half_power - 0.5)
     # Halving would flush the smallest results, and the sum loses the sign of zero.
-    return select(llvm.intrinsic("fabs", x) < 2.0**-60, r, half + half)
+    return select(_size(x) < 2.0**-60, r, half + half)
 
 
 def _exp_as_ratio(r: Reg, rate: int) -> tuple[Reg, Reg]:
@@ -158,22 +178,34 @@ def _logistic(x: Reg) -> Reg:
 
 def _tanh(x: Reg) -> Reg:
     """e / (e + 2), where e = exp(2 |x|) - 1, multiplied through by the ratio's denominator. It never passes 1."""
-    size = llvm.minimum(_FRACTION_BITS[x.ty.bits] / 2, llvm.intrinsic("fabs", x))
+    size = llvm.minimum(_FRACTION_BITS[x.ty.bits] / 2, _size(x))
     n, biased = _nearest_multiple(size, _LN2 / 2, _BIAS[x.ty.bits] - 1)
     r = _less_multiple(size, n, [math.log(2) / 2])  # One piece will do: as n grows, tanh flattens.
     above, below = _exp_as_ratio(r, 2)
     odds = multiply_add(_as_exponent(biased) - 0.5, above, r)
-    return llvm.intrinsic("copysign", odds / (odds + below), x)
+    return _with_sign(odds / (odds + below), x)
 
 
 def _erf(x: Reg) -> Reg:
     """The tail falls too steeply for a polynomial, but its eighth root does not."""
-    size = llvm.minimum(4, llvm.intrinsic("fabs", x))
-    root = _horner(size, polynomials.ERFC[32])
+    size = llvm.minimum(4, _size(x))
+    root = _horner(size, polynomials.ERF_TAIL[32])
     for _ in range(2):
         root *= root
-    far = llvm.intrinsic("copysign", multiply_add(-root, root, 1), x)
+    far = _with_sign(multiply_add(-root, root, 1), x)
     return select(size < 1, x * _horner(x * x, polynomials.ERF[32]), far)
+
+
+def _erfc(x: Reg) -> Reg:
+    """exp(-x^2) times a factor that varies slowly. The square comes in two parts, since exp magnifies its error."""
+    size = llvm.minimum(9.38, _size(x))  # There the power of two has an exponent field of 0.
+    head = (_bits(size) & -(1 << 12)).view(x.ty)
+    n, biased = _nearest_multiple(-(size * size), _LN2, _BIAS[32])
+    r = multiply_add(head - size, head + size, _less_ln2_times(-(head * head), n))
+    u, (first, *others) = size / (size + 3) - 0.375, polynomials.ERFC[32]
+    rest = u * _horner(u, others)  # The first term is added last, so that a sum of its size rounds only once.
+    tail = (first + multiply_add(first + rest, _expm1_near_zero(r), rest)) / (size + 3) * _as_exponent(biased)
+    return select(x < 0, 2 - tail, select(x.eq(0), 1, tail))
 
 
 def _log(x: Reg, less_one: Reg | None = None) -> Reg:
@@ -198,8 +230,8 @@ def _log1p(x: Reg) -> Reg:
 def _power(x: Reg, y: Reg) -> Reg:
     """Through float64, so that a power which float32 can hold comes out exact."""
     y = _clamp(y, -(2.0**40), 2.0**40)  # As good as infinite, yet 0 when multiplied by log(1).
-    size = _exp(y.to(F64) * _log(llvm.intrinsic("fabs", x).to(F64))).to(F32)
-    count = llvm.minimum(llvm.intrinsic("fabs", y), 2.0**24)  # From there on, all floats are even.
+    size = _exp(y.to(F64) * _log(_size(x).to(F64))).to(F32)
+    count = llvm.minimum(_size(y), 2.0**24)  # From there on, all floats are even.
     is_whole = count.to(I32).to(F32).eq(count)
     signed = (_bits(size) | (_bits(x) & (count.to(I32) << 31))).view(F32)
     result = select(is_whole, signed, select((x < 0) & (x > -math.inf), math.nan, size))
@@ -227,10 +259,53 @@ def _sinusoid(name: str, x: Reg) -> Reg:
     series = _estrin(rough * rough, [1, *(select(is_odd, const(cos, x.ty), sin) for cos, sin in pairs)])
     factor = _bits(select(is_odd, 1, _less_multiple(x, n, pieces))) ^ (quadrant >> 1 << bits - 1)
     result = llvm.Variable(factor.view(x.ty) * series)
-    is_huge = llvm.intrinsic("fabs", x) > 2.0**reach
+    is_huge = _size(x) > 2.0**reach
     with llvm.when(llvm.any_lane(is_huge), rarely=True):
         result.set(select(is_huge, from_libm(name, select(is_huge, x, 0)), result.get()))
     return result.get()
+
+
+def _atan2(y: Reg, x: Reg) -> Reg:
+    """The angle within the first octant, mirrored into its own."""
+    across, up = _size(x), _size(y)
+    ratio = llvm.minimum(across, up) / llvm.maximum(up, across)  # In this order, either's NaN gets through.
+    ratio = select(across.eq(up), select(up.eq(0), const(0, x.ty), 1), ratio)
+    angle = multiply_add(ratio * (ratio * ratio), _horner(ratio * ratio, polynomials.ATAN[32]), ratio)
+    angle = select(up > across, math.pi / 2 - angle, angle)
+    return _with_sign(select(_bits(x) < 0, math.pi - angle, angle), y)
+
+
+def _other_side(x: Reg) -> Reg:
+    """Of a right triangle whose longest side is 1."""
+    return _root((1 - x) * (1 + x))
+
+
+def _sinh(x: Reg) -> Reg:
+    grown = _expm1(llvm.minimum(100, _size(x)))
+    return _with_sign(0.5 * (grown + grown / (grown + 1)), x)
+
+
+def _cosh(x: Reg) -> Reg:
+    grown = _exp(_size(x))
+    return 0.5 * (grown + 1 / grown)
+
+
+def _asinh(x: Reg) -> Reg:
+    size = _size(x)
+    return select(size < math.inf, _with_sign(_log1p(size + size * size / (1 + _root(1 + size * size))), x), x)
+
+
+def _acosh(x: Reg) -> Reg:
+    return select(x >= 1, _log1p(x - 1 + _root((x - 1) * (x + 1))), math.nan)
+
+
+def _atanh(x: Reg) -> Reg:
+    return _with_sign(0.5 * _log1p(2 * _size(x) / (1 - _size(x))), x)
+
+
+def _in_float64(function: Callable[[Reg], Reg]) -> Callable[[Reg], Reg]:
+    """There a plain formula has the digits and the range that float32 needs."""
+    return lambda x: function(x.to(F64)).to(F32)
 
 
 _EITHER_WIDTH: dict[str, Callable[..., Reg]] = {
@@ -243,7 +318,19 @@ _EITHER_WIDTH: dict[str, Callable[..., Reg]] = {
     "sin": partial(_sinusoid, "sin"),
     "tanh": _tanh,
 }
-_INLINE: dict[int, dict[str, Callable[..., Reg]]] = {
-    32: {**_EITHER_WIDTH, "erf": _erf, "power": _power},
-    64: _EITHER_WIDTH,
+_FLOAT32_ONLY: dict[str, Callable[..., Reg]] = {
+    "acos": lambda x: _atan2(_other_side(x), x),
+    "acosh": _in_float64(_acosh),
+    "asin": lambda x: _atan2(x, _other_side(x)),
+    "asinh": _in_float64(_asinh),
+    "atan": lambda x: _atan2(x, const(1, x.ty)),
+    "atan2": _atan2,
+    "atanh": _in_float64(_atanh),
+    "cosh": _in_float64(_cosh),
+    "erf": _erf,
+    "erfc": _erfc,
+    "power": _power,
+    "sinh": _in_float64(_sinh),
+    "tan": _in_float64(lambda x: _sinusoid("sin", x) / _sinusoid("cos", x)),
 }
+_INLINE = {32: _EITHER_WIDTH | _FLOAT32_ONLY, 64: _EITHER_WIDTH}

@@ -29,7 +29,11 @@ EXACT = {
     "sin": np.sin,
     "tanh": np.tanh,
 }
-INLINE = [(name, "float32") for name in EXACT] + [(name, "float64") for name in EXACT if name not in ("erf", "power")]
+IN_FLOAT64 = [name for name in EXACT if name not in ("erf", "power")]
+EXACT |= {f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
+EXACT |= {"cosh": np.cosh, "erfc": np.vectorize(math.erfc), "sinh": np.sinh, "tan": np.tan}
+INLINE = [(name, "float32") for name in EXACT] + [(name, "float64") for name in IN_FLOAT64]
+BINARY = ("atan2", "power")
 
 each_function = pytest.mark.parametrize(("name", "dtype"), INLINE)
 with_and_without_fma = pytest.mark.parametrize(
@@ -91,7 +95,7 @@ def samples(name, dtype):
     usual = random.normal(0, [[0.3], [2], [30]], (3, 1500))
     x = np.concatenate([sizes, -sizes, *edges, quarter_turns, *usual, 1 + usual[0] / 1000]).astype(dtype)
     if name != "power":
-        return [x]
+        return [x, random.permutation(x)] if name in BINARY else [x]
     y = random.uniform(-90, 90, len(x)) / (np.log(np.abs(x) + 1e-40) + 1e-9)
     return [x, np.where(x < 0, np.rint(y), y).astype(dtype)]
 
@@ -113,14 +117,14 @@ def test_results_are_within_4_ulp(name, dtype, target):
     assert_identical(found[~is_normal], wanted[~is_normal])
 
 
-@pytest.mark.parametrize(("name", "dtype"), [case for case in INLINE if case[0] != "power"])
+@pytest.mark.parametrize(("name", "dtype"), [case for case in INLINE if case[0] not in BINARY])
 @with_and_without_fma
 def test_special_values_are_exact(name, dtype, target):
     x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, *{"log": [1], "log1p": [-1]}.get(name, [])], dtype)
     assert_identical(compute(name, x, target=target), rounded(exact(name, x), dtype))
 
 
-@pytest.mark.parametrize(("name", "dtype"), [case for case in INLINE if case[0] != "power"])
+@pytest.mark.parametrize(("name", "dtype"), [case for case in INLINE if case[0] not in BINARY])
 def test_denormals_count_as_zero(name, dtype):
     x = np.array([0.5, -0.5], dtype) * np.finfo(dtype).tiny
     assert_identical(compute(name, x), rounded(exact(name, x), dtype))
@@ -131,6 +135,12 @@ def test_special_and_representable_powers_are_exact(target):
     sizes = [0, 0.5, 1, 2, 3, 4, 10, 2**23 + 1, 2**24, 3e38, np.inf, np.nan]
     x, y = np.array(list(itertools.product([*sizes, *np.negative(sizes)], repeat=2)), np.float32).T
     assert_identical(compute("power", x, y, target=target), rounded(exact("power", x, y), np.float32))
+
+
+@with_and_without_fma
+def test_angles_along_the_axes_and_diagonals_are_exact(target):
+    y, x = np.array(list(itertools.product([0, -0.0, 3, -3, np.inf, -np.inf, np.nan], repeat=2)), np.float32).T
+    assert_identical(compute("atan2", y, x, target=target), rounded(exact("atan2", y, x), np.float32))
 
 
 @pytest.mark.parametrize("name", ["cos", "erf", "logistic", "sin", "tanh"])
@@ -155,7 +165,7 @@ def test_only_huge_angles_need_the_c_library(target):
     with unit.function("all", VOID, [PTR]) as function:
         for name, dtype in INLINE:
             x = function.params[0].load(Ty("f", 8 * np.dtype(dtype).itemsize, 4))
-            function.params[0].store(vector_math.compute(name, *[x] * (2 if name == "power" else 1)))
+            function.params[0].store(vector_math.compute(name, *[x] * (2 if name in BINARY else 1)))
     lines = map(str.split, machine.translate(str(unit), target, "asm").splitlines())
     called = {line[1].split("@")[0].split(".")[0] for line in lines if line and line[0] in ("callq", "bl")}
     assert called == {"sin", "sinf", "cos", "cosf"}
@@ -166,4 +176,4 @@ def test_other_functions_come_from_the_c_library(lanes):
     x, y = np.linspace(-9, 9, 20), np.linspace(1, 4, 20)
     assert_identical(compute("remainder", x, y, lanes=lanes), np.fmod(x, y))
     np.testing.assert_allclose(compute("power", y, x, lanes=lanes), y**x, rtol=1e-15)
-    np.testing.assert_allclose(compute("atan", x.astype(np.float32), lanes=lanes), np.arctan(x), rtol=3e-7)
+    np.testing.assert_allclose(compute("atan", x, lanes=lanes), np.arctan(x), rtol=1e-15)
