@@ -177,7 +177,10 @@ def _of_structure(op: Operation) -> Sequence[Value]:
         return [_blank(op.outputs[0], ())]
     shapes = op.attribute("output_shapes")
     shapes = shapes if isinstance(shapes, tuple) else ()
-    return [_blank(tensor, shape.dims) for tensor, shape in zip(op.outputs, shapes) if isinstance(shape, ShapeAttr)]
+    stated = [(tensor, shape.dims) for tensor, shape in zip(op.outputs, shapes) if isinstance(shape, ShapeAttr)]
+    if op.type == "MapDefun":  # Its `output_shapes` are those of one row.
+        return [_blank(tensor, None if dims is None else (None, *dims)) for tensor, dims in stated]
+    return [_blank(tensor, dims) for tensor, dims in stated]
 
 
 def _either(result: Tensor, sources: Sequence[Tensor]) -> Value:

@@ -16,6 +16,7 @@ from tflower.runtime.errors import InvalidArgumentError, OpError, ResourceExhaus
 
 DEEPEST_NESTING = 100
 MOST_REGIONS = 100_000
+_HOLDERS = kinds.REGIONS.union(kinds.CALLS, kinds.COUNTED_LOOPS)
 
 
 def region_functions(op: Operation) -> list[FunctionGraph]:
@@ -23,6 +24,12 @@ def region_functions(op: Operation) -> list[FunctionGraph]:
         return op.functions("branches")
     names = ("then_branch", "else_branch") if op.type in kinds.IFS else ("cond", "body")
     return list(map(op.function, names))
+
+
+def _functions_run_by(op: Operation) -> list[FunctionGraph]:
+    if op.type in kinds.COUNTED_LOOPS:
+        return [op.function(kinds.COUNTED_LOOPS[op.type])]
+    return [callee] if (callee := op.callee) else region_functions(op)
 
 
 class Search:
@@ -33,10 +40,10 @@ class Search:
         self._found: dict[FunctionGraph, bool] = {}
 
     def __call__(self, op: Operation, depth: int = 0) -> bool:
-        if op.type not in kinds.REGIONS and op.type not in kinds.CALLS and not op.called:
+        if op.type not in _HOLDERS and not op.called:
             return self._test(op)
         try:
-            functions = [callee] if (callee := op.callee) else region_functions(op)
+            functions = _functions_run_by(op)
         except OpError:
             return True
         for function in functions:

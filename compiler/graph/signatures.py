@@ -37,6 +37,9 @@ ENTERS = _define("Enter RefEnter", "data: &T -> output: &T", is_constant=False)
 EXITS = _define("Exit RefExit", "data: &T -> output: &T")
 NEXT_ITERATIONS = _define("NextIteration RefNextIteration", "data: &T -> output: &T")
 LOOP_CONDITIONS = _define("LoopCond", "input: bool -> output: bool")
+_define("For", "start: int32, limit: int32, delta: int32, input: *T -> output: *T")
+_define("MapDefun", "arguments: *Targuments, captured_inputs: *Tcaptured -> output: *output_types", Tcaptured=())
+COUNTED_LOOPS = {"For": "body", "MapDefun": "f"}  # With the attribute that holds the function which each repeats.
 _define("OneShotIterator", "-> handle: resource", shared_name="")
 _define("SymbolicGradient", "input: *Tin -> output: *Tout")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from tflower.compiler.formats.attributes import FunctionRef, ShapeAttr
 from tflower.compiler.graph import signatures as kinds
+from tflower.compiler.graph.counted_loops import expand_counted_loop
 from tflower.compiler.graph.emitting import Emitter
 from tflower.compiler.graph.functions import FunctionGraph
 from tflower.compiler.graph.graphs import Graph
@@ -21,6 +22,7 @@ from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError, OpError, UnimplementedError
 
 kinds.EXPANSIONS["OneShotIterator"] = expand_one_shot
+kinds.EXPANSIONS.update(dict.fromkeys(kinds.COUNTED_LOOPS, expand_counted_loop))
 
 
 def to_module(

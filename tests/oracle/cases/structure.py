@@ -76,6 +76,29 @@ def loops():
             yield op(name, start, values(2), cond=condition, body=growing)
 
 
+def counted_loops():
+    step = function(
+        lambda i, x, n: [op("ConcatV2", x, op("Sin", x), 0), op("AddV2", op("Mul", n, 3), i)], i32, f32, i32
+    )
+    for bounds in ((0, 3, 1), (1, 8, 3), (5, -2, -3), (2, 2, 1), (2, 2, 0), (2, 2, -1)):
+        yield op("For", *bounds, values(2), 1, body=step)
+    for bounds in ((0, 3, 0), (0, 3, -1), (3, 0, 1), ([0], 3, 1)):
+        yield fails(op("For", *bounds, values(2), 1, body=step))
+
+
+def mapped_functions():
+    body = function(lambda x, n, w: [op("Mul", x, w), op("Neg", n)], f32, i32, f32)
+    attrs = {"f": body, "Targuments": (f32, i32), "Tcaptured": (f32,), "output_types": (f32, i32)}
+    for rows, first in ((4, shape(3)), (4, shape(None)), (1, UNKNOWN_RANK), (0, shape(3))):
+        yield op("MapDefun", values((rows, 3)), values(rows, i32), values(3), output_shapes=(first, shape()), **attrs)
+    for numbers, first in ((values(3, i32), shape(3)), (1, shape(3)), (values(4, i32), shape(2))):
+        yield fails(op("MapDefun", values((4, 3)), numbers, values(3), output_shapes=(first, shape()), **attrs))
+    growing = {"f": function(lambda n: op("Range", 0, n, 1), i32), "Targuments": (i32,), "Tcaptured": ()}
+    growing |= {"output_types": (i32,), "output_shapes": (shape(None),)}
+    yield op("MapDefun", [3, 3], **growing)
+    yield fails(op("MapDefun", [3, 2], **growing))
+
+
 def frames():
     """The loop that doubles a number until it is 100 or more, with a reference or a value for its variable."""
     for prefix in ("", "Ref"):
