@@ -227,6 +227,22 @@ def store(start: Reg, flat: Index, value: Reg, lanes: Lanes) -> None:
     flat.address(start, value.ty).store(value.splat(lanes.count), lanes.mask)
 
 
+def store_woven(start: Reg, flat: Index, values: Sequence[Reg], lanes: Lanes) -> None:
+    """To adjacent elements: the first lane of each value, then the second of each, and so on."""
+    count, strands = lanes.count, len(values)
+    for first in range(0, count * strands, count):
+        places = [divmod(place, strands) for place in range(first, first + count)]
+        if count == 1:
+            store(start, flat + first, values[first], lanes)
+            continue
+        woven = values[0].splat(count).shuffle([lane for lane, _ in places])
+        for number, value in enumerate(values[1:], 1):
+            taken = [count + lane if strand == number else kept for kept, (lane, strand) in enumerate(places)]
+            woven = woven.shuffle(taken, value.splat(count))
+        mask = None if lanes.mask is None else lanes.mask.shuffle([lane for lane, _ in places])
+        store(start, flat + first, woven, Lanes(count, mask))
+
+
 def first_lanes(count: int, wanted: Number) -> Lanes:
     """`count` lanes, of which only so many are in use."""
     wanted = as_reg(wanted)

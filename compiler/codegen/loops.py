@@ -20,6 +20,7 @@ _ENOUGH_TASKS = 16
 _CHUNK = 4096
 """Elements of the innermost loop in a task, where the outer loops give too few tasks."""
 _MOST_TAPS_TOGETHER = 80
+_MOST_STRANDS, _FEWEST_IN_STRANDS = 4, 64
 _LONGEST_TURNED = 16
 _UNROLLED_CYCLES = 4000
 _LONGEST_UNROLLED = 160
@@ -33,10 +34,10 @@ def vector_width(ops: Sequence[Op]) -> int:
     return min(llvm.current().unit.target.vector_bytes // max(sizes, default=8), 32)
 
 
-def _needed(root: Value) -> list[Op]:
+def _needed(*roots: Value) -> list[Op]:
     """The ops of one stage."""
     found: dict[Op, None] = {}
-    pending = [root]
+    pending = list(roots)
     while pending:
         op = pending.pop().op
         if op and op not in found and op.kind is not p.STAGE:
@@ -57,15 +58,23 @@ def cost_of(ops: Sequence[Op]) -> int:
 
 
 class _Stage(NamedTuple):
-    """A loop nest that computes `value` into `result`: all of it, or a part along `axis`."""
+    """A loop nest that computes `value` into `result`: all of it, or a part along `axis`.
+
+    With `strands`, that axis has no loop. Each step computes all its positions, each from a value and a position in it.
+    """
 
     value: Value
     result: Value
     axis: int = 0
+    strands: tuple[tuple[Value, int], ...] = ()
+
+    @property
+    def values(self) -> list[Value]:
+        return [value for value, _ in self.strands] or [self.value]
 
     @property
     def ops(self) -> list[Op]:
-        return _needed(self.value)
+        return _needed(*self.values)
 
     @property
     def is_by_rows(self) -> bool:
@@ -78,7 +87,8 @@ class _Stage(NamedTuple):
 
     def loops(self, walker: Walker, skipped: int = 0) -> list[list[int]]:
         axes = [axis for axis in long_axes(self.value.shape) if axis >= skipped]
-        return runs(axes, lambda a, b: not a < self.axis <= b and walker.joins(self.value, a, b))
+        axes = [axis for axis in axes if axis != self.axis or not self.strands]
+        return runs(axes, lambda a, b: not a < self.axis <= b and all(walker.joins(x, a, b) for x in self.values))
 
     def together(self, loops: Sequence[Sequence[int]]) -> int:
         """How many steps of the last loop but one to take at once.
@@ -87,7 +97,7 @@ class _Stage(NamedTuple):
         """
         ops = self.ops
         sizes = [_static_product(self.value.shape[axis] for axis in group) for group in loops[-2:]]
-        if len(loops) < 2 or not sizes[0] or self.is_by_rows or (width := vector_width(ops)) == 1:
+        if len(loops) < 2 or not sizes[0] or self.is_by_rows or self.strands or (width := vector_width(ops)) == 1:
             return 1
         for op in ops:
             if op.kind is p.WINDOW and op.result.rank == self.value.rank + (count := len(op.attrs["strides"])):
@@ -95,9 +105,8 @@ class _Stage(NamedTuple):
                 registers = llvm.current().unit.target.vector_registers
                 most = min(_MOST_TAPS_TOGETHER // taps, registers // 4, sizes[0]) if 0 < taps <= LARGEST_UNROLLED else 1
                 return min(range(1, most + 1), key=lambda n: -(-sizes[0] // n) * (n + 2))
-        turns = any(op.kind is p.TRANSPOSE and op.attrs["order"][-1] != op.result.rank - 1 for op in ops)
         is_plain = cost_of(ops) <= _LONGEST_TURNED and not any(op.kind is p.REDUCE for op in ops)
-        return width if turns and is_plain and min(sizes) >= width and width <= 16 else 1
+        return width if any(map(_turns, ops)) and is_plain and min(sizes) >= width and width <= 16 else 1
 
     def emit(
         self,
@@ -124,6 +133,8 @@ class _Stage(NamedTuple):
 
             def body(step: Index, lanes: Lanes) -> None:
                 first = [step if loops and axis == loops[-1][-1] else i for axis, i in enumerate(index)]
+                if self.strands:
+                    return self._store_strands(elements, first, lanes, address)
                 others = [[i + n if a == loops[-2][-1] else i for a, i in enumerate(first)] for n in range(1, together)]
                 corner = outer[-1].terms[0][0].ref if together == lanes.count > 1 and is_dense else None
                 results = [
@@ -137,9 +148,20 @@ class _Stage(NamedTuple):
             if not loops:
                 return body(ZERO, Lanes())
             last = loops[-1][-1]
-            is_scalar = self.is_by_rows or bool(long_axes(self.result.shape[last + 1 :]))
-            width, unroll = (1, 1) if is_scalar else (elements.width, elements.unroll if together == 1 else 1)
+            is_scalar = self.is_by_rows or (bool(long_axes(self.result.shape[last + 1 :])) and not self.strands)
+            width = 1 if is_scalar else elements.width
+            unroll = 1 if is_scalar or together > 1 or self.strands else elements.unroll
             indexing.vector_loop(index[last], sizes[-1] if innermost is None else innermost, width, unroll, body)
+
+    def _store_strands(self, elements: Elements, index: list[Index], lanes: Lanes, address: Reg) -> None:
+        def at(position: int) -> list[Index]:
+            return [*index[: self.axis], Index.of(position), *index[self.axis + 1 :]]
+
+        found = [scalars.to_memory(elements.at(value, at(position), lanes)) for value, position in self.strands]
+        if self.axis == long_axes(self.result.shape)[-1]:
+            return indexing.store_woven(address, elements.flat_index(self.result, at(0)), found, lanes)
+        for position, element in enumerate(found):
+            indexing.store(address, elements.flat_index(self.result, at(position)), element, lanes)
 
 
 def emit_loops(site: Site, region: Block, outputs: Sequence[Reg], rows: int = 0) -> None:
@@ -150,6 +172,8 @@ def emit_loops(site: Site, region: Block, outputs: Sequence[Reg], rows: int = 0)
     ((result, address),) = addresses.items()
     assert result.op
     joined = result.op.operand.defined_by(p.CONCAT)
+    if stage := _in_strands(result.op.operand, result):
+        return _emit_stage(site, region, stage, address)
     if joined is None:
         return _emit_stage(site, region, _Stage(result.op.operand, result), address)
     axis = joined.attrs["axis"]
@@ -157,6 +181,36 @@ def emit_loops(site: Site, region: Block, outputs: Sequence[Reg], rows: int = 0)
     for part in joined.operands:
         _emit_stage(site, region, _Stage(part, result, axis), address)
         address = address.at(site.size(part.shape[axis]) * stride, scalars.memory_type(result.dtype))
+
+
+def _in_strands(value: Value, result: Value) -> _Stage | None:
+    """A very short axis is written out. Parts then share their work, and if it is the last, vectors span pixels."""
+    joined, long = value.defined_by(p.CONCAT), long_axes(value.shape)
+    if len(long) < 2 or (value.static_size or _FEWEST_IN_STRANDS) < _FEWEST_IN_STRANDS:
+        return None
+    axis, parts = (joined.attrs["axis"], joined.operands) if joined else (long[-1], (value,))
+    sizes = [_static_product([part.shape[axis]]) for part in parts]
+    if 0 in sizes or not 1 < sum(sizes) <= _MOST_STRANDS:
+        return None
+    stage = _Stage(parts[0], result, axis, tuple((x, n) for x, size in zip(parts, sizes) for n in range(size)))
+    ops = stage.ops
+    if axis != long[-1]:
+        return stage if len(ops) < sum(len(_needed(part)) for part in parts) else None
+    if joined and max(sizes) == 1:
+        return stage
+    walker = Walker({op.result for op in ops}.__contains__)
+    is_plain = not any(op.kind in (p.GATHER, p.PAD, p.PACK, p.REDUCE, p.WINDOW) for op in ops)  # Those would gather.
+    is_long = _static_product(value.shape[a] for a in stage.loops(walker)[-1]) >= _FEWEST_IN_STRANDS
+    is_slow = cost_of(ops) > _LONGEST_TURNED or any(_turns(op) or _skips(op) for op in ops)  # With a pixel a vector.
+    return stage if is_plain and is_long and is_slow and (joined or not walker.joins(value, *long[-2:])) else None
+
+
+def _turns(op: Op) -> bool:
+    return op.kind is p.TRANSPOSE and op.attrs["order"][-1] != op.result.rank - 1
+
+
+def _skips(op: Op) -> bool:
+    return op.kind is p.SLICE and op.indices[-1:] != (1,)
 
 
 def _unroll(stages: Sequence[_Stage], cycles: Reg) -> int:
