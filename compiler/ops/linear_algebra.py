@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops import factorization as f
+from tflower.compiler.ops import spectra
 from tflower.compiler.ops.pads import shifted
 from tflower.compiler.ops.products import adjoint_of, broadcast_batches, require_matrices, transposed
 from tflower.compiler.ops.reductions import product_along
@@ -128,8 +129,8 @@ def qr(x: Value, *, full_matrices: bool = False) -> list[Value]:
 
 @op("SelfAdjointEigV2 BatchSelfAdjointEigV2", "input: T -> e: T, v: T")
 def self_adjoint_eig(x: Value, *, compute_v: bool = True) -> list[Value]:
-    values, vectors = (_unstacked(part, x) for part in f.eigh(_in_double_precision(_squares(x))))
-    return [values, vectors if compute_v else core.zeros((), x.dtype)]
+    parts = [_unstacked(part, x) for part in spectra.eigh(_in_double_precision(_squares(x)), compute_v)]
+    return parts if compute_v else [*parts, core.zeros((), x.dtype)]
 
 
 @op("SelfAdjointEig BatchSelfAdjointEig", ON_MATRIX)
@@ -141,8 +142,8 @@ def self_adjoint_eig_packed(x: Value) -> Value:
 
 @op("Svd BatchSvd", "input: T -> s: T, u: T, v: T")
 def svd(x: Value, *, compute_uv: bool = True, full_matrices: bool = False) -> list[Value]:
-    values, u, v = (_unstacked(part, x) for part in f.svd(_in_double_precision(_stacked(x)), full_matrices))
-    return [values, u, v] if compute_uv else [values, *[core.zeros((), x.dtype)] * 2]
+    parts = [_unstacked(part, x) for part in spectra.svd(_in_double_precision(_stacked(x)), compute_uv, full_matrices)]
+    return parts if compute_uv else [*parts, *[core.zeros((), x.dtype)] * 2]
 
 
 def _regularized_solve(a: Value, b: Value, regularizer: Value) -> Value:
@@ -170,7 +171,7 @@ def least_squares(matrix: Value, rhs: Value, l2_regularizer: Value, *, fast: boo
             lambda: [f.times(adjoint_of(a), _regularized_solve(a, b, weight))],
         )
         return _unstacked(core.reshape(x, (batch, width, b.shape[2])), matrix)
-    values, u, v = f.svd(_in_double_precision(a), is_full=False)
+    values, u, v = spectra.svd(_in_double_precision(a), with_vectors=True)
     precision = 2.0 ** (-23 if a.dtype.real_dtype is dtypes.float32 else -52)
     noise = core.reduce(values, "max", [1], keep_dims=True) * core.scalar(values.shape[1], values.dtype) * precision
     inverses = core.convert(core.select(values > noise, 1 / values, 0), v.dtype)
