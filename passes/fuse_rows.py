@@ -13,7 +13,7 @@ from typing import cast
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import long_axes, reduces_rows, sources
-from tflower.compiler.ir.nodes import FUSED, KERNEL, Block, Dim, Module, Op, Value
+from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, Block, Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import Substitution, count_uses
 
 _SHORTEST_ROW, _LONGEST_ROW = 32, 1 << 14
@@ -110,7 +110,10 @@ def _is_loop_nest(op: Op) -> bool:
 
 
 def _join_in(block: Block, uses: Counter[Value]) -> None:
-    """Kernels are pure, so a group may wait while other ops go by, until one of them needs it."""
+    """Kernels are pure, so a group may wait while other ops go by, until one of them needs it.
+
+    It does not wait past an op that may change a tensor in place: if it still had to read that, the op would copy it.
+    """
     ops: list[Op] = []
     group = _Group()
     for op in block.ops:
@@ -118,8 +121,7 @@ def _join_in(block: Block, uses: Counter[Value]) -> None:
             _join_in(region, uses)
         if _is_loop_nest(op) and group.admit(op):
             continue
-        needed = op.operands if op.kind is KERNEL else (*op.operands, *op.captures())
-        if op.kind is KERNEL or not set(group.results).isdisjoint(needed):
+        if op.regions or op.kind in (CALL, p.UPDATE, p.SCATTER) or not set(group.results).isdisjoint(op.operands):
             ops += group.joined(uses)
             group = _Group()
         if not (_is_loop_nest(op) and group.admit(op)):

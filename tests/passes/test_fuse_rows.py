@@ -47,3 +47,18 @@ def test_kernels_that_read_across_rows_stay_apart():
         }
     """
     check_pass(fuse_rows, diff)
+
+
+def test_a_kernel_reads_a_tensor_before_it_is_changed_in_place():
+    diff = """
+        func @main(%x: f32[64, 64], %row: f32[1, 64]) {
+          %0 = kernel %x : f32[64] (%1: f32[64, 64]) {
+            %2 = reduce %1 {axes = [1], combiner = "max"} : f32[64]
+            %3 = stage %2 : f32[64]
+            yield %3
+          }
+          %4 = update %x, %row [0, 0]
+          return %0, %4
+        }
+    """
+    check_pass(fuse_rows, diff)
