@@ -48,14 +48,19 @@ def scatter(x: Value, positions: Sequence[Value], updates: Value, combiner: str 
     return _combining(lambda v, u: m.scatter_exactly(v, positions, u, combiner), combiner, x, updates)
 
 
+def sort_keys(x: Value) -> Value:
+    """Floats as integers in the same order, with NaN as the largest; other types as they are."""
+    x = e.widen(x)
+    if not x.dtype.is_floating:
+        return x
+    integer = dtypes.int32 if x.dtype.size == 4 else dtypes.int64
+    bits = e.bitcast(x, integer)
+    return e.select(e.is_nan(x), integer.max, e.select(bits < 0, integer.min - bits, bits))
+
+
 def argsort(x: Value, descending: bool = False) -> Value:
     """The i64 positions that sort the last axis. Equal values keep their order; NaN counts as the largest."""
-    x = e.widen(x)
-    if x.dtype.is_floating:
-        integer = dtypes.int32 if x.dtype.size == 4 else dtypes.int64
-        bits = e.bitcast(x, integer)
-        x = e.select(e.is_nan(x), integer.max, e.select(bits < 0, integer.min - bits, bits))
-    keys = e.convert(x, dtypes.int64)
+    keys = e.convert(sort_keys(x), dtypes.int64)
     if x.dtype is dtypes.uint64:
         keys ^= dtypes.int64.min
     return emit(p.ARGSORT, [~keys if descending else keys], dtypes.int64, x.shape)

@@ -6,18 +6,48 @@ import numpy as np
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives
+from tflower.compiler.core.reductions import sort_keys
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops import extents
-from tflower.compiler.ops.indexing import take_along
+from tflower.compiler.ops.indexing import take_along, with_row
 from tflower.compiler.ops.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
 _BLOCK = 32
+_MOST_ROUNDS = 16
+_FEW_ELEMENTS = 4096  # Sorting these takes too little time to repay compiling a loop.
 
 
 def _sorted_positions(x: Value, count: Dim, descending: bool = False) -> Value:
     return core.slice_axis(core.argsort(x, descending), -1, 0, count)
+
+
+def _one_by_one(x: Value, count: int) -> Value:
+    """The positions of the largest elements. Each round looks among those that sort after the one last found."""
+    keys, rows = sort_keys(x), x.shape[:-1]
+    places = core.iota(x.shape, x.rank - 1, dtypes.int32)
+
+    def find(round: Dim, key: Value, place: Value, found: Value) -> list[Value]:
+        is_left = (keys < key) | (core.equal(keys, key) & (places > place))
+        key = core.reduce(core.select(is_left, keys, keys.dtype.min), "max", [-1], keep_dims=True)
+        is_best = is_left & core.equal(keys, key)
+        place = core.reduce(core.select(is_best, places, dtypes.int32.max), "min", [-1], keep_dims=True)
+        return [key, place, with_row(found, round, core.reshape(place, rows))]
+
+    before_all = core.full([*rows, 1], keys.dtype.max, keys.dtype), core.full([*rows, 1], -1, dtypes.int32)
+    found = core.for_loop(count, find, [*before_all, core.zeros([count, *rows], dtypes.int32)])[2]
+    return core.convert(core.move_axis(found, 0, -1), dtypes.int64)
+
+
+def _largest_of_short(x: Value, count: Dim) -> Value:
+    length, elements = x.shape[-1], core.product(x.shape)
+    is_many = not isinstance(elements, int) or elements > _FEW_ELEMENTS
+    is_real = x.dtype.is_integer or x.dtype.is_floating
+    most = min(_MOST_ROUNDS, length // 4) if is_many and is_real and isinstance(length, int) else 0
+    if isinstance(count, int) and 0 < count <= most:
+        return _one_by_one(x, count)
+    return _sorted_positions(x, count, descending=True)
 
 
 def _largest(x: Value, count: Dim) -> Value:
@@ -25,7 +55,7 @@ def _largest(x: Value, count: Dim) -> Value:
     *rows, length = x.shape
     is_short = isinstance(length, int) and not (isinstance(count, int) and 0 < 2 * count * _BLOCK <= length)
     if is_short or count == length:
-        return _sorted_positions(x, count, descending=True)
+        return _largest_of_short(x, count)
     blocks = extents.ceil_quotient(length, _BLOCK)
     lowest = core.constant(primitives.identity("max", x.dtype), x.dtype)
     grid = core.reshape(core.pad(x, [0] * x.rank, [*rows, blocks * _BLOCK], lowest), [*rows, blocks, _BLOCK])
@@ -33,7 +63,7 @@ def _largest(x: Value, count: Dim) -> Value:
     chosen = _largest(maxima, wanted) if isinstance(blocks, int) else _sorted_positions(maxima, wanted, descending=True)
     chosen = take_along(chosen, core.argsort(chosen), -1)  # In their own order, so that ties go to the earlier element.
     candidates = core.reshape(take_along(grid, chosen, -1), [*rows, wanted * _BLOCK])
-    best = _sorted_positions(candidates, count, descending=True)
+    best = _largest_of_short(candidates, count)
     return take_along(chosen, best / _BLOCK, -1) * _BLOCK + core.remainder(best, _BLOCK)
 
 

@@ -19,9 +19,14 @@ def running_count(mask: Value) -> Value:
 def true_positions(mask: Value) -> Value:
     """The i64 positions at which a vector is true."""
     mask = extents.settled(mask)
-    count = core.reduce(core.convert(mask, dtypes.int64), "sum")
-    places = core.select(mask, running_count(mask), -1)
-    return core.scatter(core.zeros([count], dtypes.int64), [places], core.iota(mask.shape))
+    (size,) = mask.shape
+    dtype = dtypes.int32 if isinstance(size, int) and size <= dtypes.int32.max else dtypes.int64
+    ones = core.convert(mask, dtype)
+    count = core.convert(core.reduce(ones, "sum"), dtypes.int64)
+    # Each element names its successor as the next true one. The last to do so is right, and none is skipped, which
+    # would be a branch that the processor cannot predict.
+    found = core.scatter(core.zeros([count], dtype), [core.scan(ones, "sum")], core.iota([size], 0, dtype) + 1)
+    return core.convert(found, dtypes.int64)
 
 
 def tally(positions: Value, size: Dim, dtype: DType = dtypes.int64) -> Value:

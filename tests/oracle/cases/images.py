@@ -80,6 +80,9 @@ def combined_suppression():
         for shared, per_class, total in ((1, 3, 20), (3, 20, 7), (3, 2, 5)):
             boxes, scores = values((2, 12, shared, 4), f32, -0.2, 1.2), values((2, 12, 3), f32, 0, 1)
             yield op("CombinedNonMaxSuppression", boxes, scores, per_class, total, 0.3, 0.5, **attrs)
+    many = values((3, 200, 1, 4), f32, 0, 1), values((3, 200, 9), f32, 0, 1)
+    for per_class, total, least in ((4, 30, 0.1), (50, 300, 0.9), (5, 5, 2.0)):
+        yield op("CombinedNonMaxSuppression", *many, per_class, total, 0.2, least)
     yield fails(op("CombinedNonMaxSuppression", values((2, 12, 2, 4)), scores, 2, 2, 0.3, 0.5))
 
 

@@ -119,6 +119,7 @@ def choosing():
     for x in (values(37, i64), values(9, string), values(5, boolean), values(0), np.tile(specials(), 2)):
         yield op("Unique", x)
         yield op("UniqueWithCounts", x, out_idx=i64)
+    yield op("Unique", np.tile(values(300, f64), 2))
     for axis in (0, -1):
         yield op("UniqueV2", below(2, (9, 2, 1) if axis == 0 else (2, 9)), [axis])
     yield op("UniqueV2", below(3, 9), NOTHING)
@@ -150,6 +151,9 @@ def ordering():
     yield op("TopK", specials()[1:], k=7, index_type=i32)  # The kernel is only found with this attribute of TopKV2.
     for length, dtype, k in ((1001, f32, 5), (1001, i32, 15), (9000, f16, 2), (300, u8, 1)):
         yield op("TopKV2", values((2, length), dtype), k)
+    for dims, dtype, k in (((90, 50), f32, 3), ((90, 64), f64, 16), ((90, 50), u8, 1), ((40, 700), i64, 4)):
+        yield op("TopKV2", values(dims, dtype), k)
+    yield op("TopKV2", specials()[1:][below(10, (300, 20))], 5)
     yield op("TopKV2", np.full(333, -np.inf, np.float32), 4)
     for k in (-1, 4):
         yield fails(op("TopKV2", values(3), k))
