@@ -8,6 +8,7 @@ from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops.arithmetic import UNARY
 from tflower.compiler.ops.series import bernoulli, cases, continued_fraction, in_float64, polynomial, series
 from tflower.compiler.ops.table import op
+from tflower.runtime import dtypes
 
 _SHIFT = 10  # From here on, asymptotic series of this many terms reach the precision of float64.
 _IMAGINARY_STEP = 1e-60
@@ -18,12 +19,38 @@ def _is_pole(x: Value) -> Value:
     return (x <= 0) & core.equal(x, core.floor(x))
 
 
+def _shifted(y: Value) -> tuple[Value, Value, Value]:
+    """Where the asymptotic series hold, `far`; Γ(far) / Γ(y); and the derivative of that by `y`."""
+    near = core.minimum(y, _SHIFT)
+    product, slope = near, core.full(y.shape, 1, y.dtype)
+    for k in range(1, _SHIFT):
+        product, slope = product * (near + k), slope * (near + k) + product
+    is_near = y < _SHIFT
+    return core.select(is_near, y + _SHIFT, y), core.select(is_near, product, 1), core.select(is_near, slope, 0)
+
+
+def _angle(x: Value) -> Value:
+    """π x, less whole multiples of π, without losing digits."""
+    return math.pi * (x - core.round_(x))
+
+
+def _log_gamma(x: Value) -> Value:
+    """Stirling's series. Near the function's zeros, cancellation leaves only the digits that float32 needs."""
+    far, product, _ = _shifted(core.select(x < 0, 1 - x, x))
+    inverse = 1 / far
+    tail = polynomial(inverse * inverse, [bernoulli(2 * k) / (2 * k * (2 * k - 1)) for k in range(1, _SHIFT)])
+    of_far = (far - 0.5) * (core.log(far) - 1) + (math.log(2 * math.pi) - 1) / 2 + tail * inverse
+    excess = of_far - core.log(core.select(x < 0, product * math.pi / core.abs_(core.sin(_angle(x))), product))
+    is_zero, is_infinite = core.equal(x, 1) | core.equal(x, 2), _is_pole(x) | core.equal(x, math.inf)
+    return cases((is_zero, 0), (is_infinite, math.inf), (x < 0, -excess), otherwise=excess)
+
+
 def digamma(x: Value) -> Value:
-    y = core.select(x <= 0, 1 - x, x)
-    far = y + _SHIFT
-    tail = polynomial(1 / (far * far), [0, *(bernoulli(2 * k) / (2 * k) for k in range(1, _SHIFT))])
-    result = core.log(far) - 0.5 / far - tail - sum(1 / (y + k) for k in range(_SHIFT))
-    reflected = result - math.pi / core.tan(math.pi * (x - core.round_(x)))
+    far, product, slope = _shifted(core.select(x <= 0, 1 - x, x))
+    inverse = 1 / far
+    tail = polynomial(inverse * inverse, [0, *(bernoulli(2 * k) / (2 * k) for k in range(1, _SHIFT))])
+    result = core.log(far) - 0.5 * inverse - tail - slope / product
+    reflected = result - math.pi * core.cos(_angle(x)) / core.sin(_angle(x))
     return cases((core.equal(x, 0), -math.inf), (_is_pole(x), math.nan), (x < 0, reflected), otherwise=result)
 
 
@@ -139,4 +166,8 @@ for (_name, _signature), _formula in _FUNCTIONS.items():
     op(_name, _signature)(in_float64(_formula))
 op("Erf", UNARY)(core.erf)
 op("Erfc", UNARY)(core.erfc)
-op("Lgamma", UNARY)(core.lgamma)
+
+
+@op("Lgamma", UNARY)
+def lgamma(x: Value) -> Value:
+    return core.lgamma(x) if x.dtype is dtypes.float64 else in_float64(_log_gamma)(x)

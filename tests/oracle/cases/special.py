@@ -12,6 +12,7 @@ def of_one_argument():
         yield op(name, values(37, f64, -8, 8))
         yield op(name, values(37, f32, 0.1, 30))
         yield op(name, values(7, f16, 0.1, 4))
+        yield op(name, array([-20.25, -7.5, -0.3, -1e-20, 1e-20, 1.001, 2, 9.999, 10, 1e6, 1e30], f32))
         yield op(name, specials())
     for name, low in (("Erfinv", -1), ("Ndtri", 0)):
         yield op(name, values(37, f64, low, 1))
