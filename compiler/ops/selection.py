@@ -23,9 +23,9 @@ def true_positions(mask: Value) -> Value:
     dtype = dtypes.int32 if isinstance(size, int) and size <= dtypes.int32.max else dtypes.int64
     ones = core.convert(mask, dtype)
     count = core.convert(core.reduce(ones, "sum"), dtypes.int64)
-    # Each element names its successor as the next true one. The last to do so is right, and none is skipped, which
-    # would be a branch that the processor cannot predict.
-    found = core.scatter(core.zeros([count], dtype), [core.scan(ones, "sum")], core.iota([size], 0, dtype) + 1)
+    # Each element names its successor as the next true one. The latest is right, and none is skipped, which would be a
+    # branch that the processor cannot predict.
+    found = core.scatter(core.zeros([count], dtype), [core.scan(ones, "sum")], core.iota([size], 0, dtype) + 1, "max")
     return core.convert(found, dtypes.int64)
 
 
