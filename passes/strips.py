@@ -20,8 +20,10 @@ _STRIP_BYTES = 1 << 18
 """What one kernel should read and write of a strip: half of a small second-level cache."""
 _MOST_SHARED = 1 << 19
 """Bytes of weights that a kernel may read anew for each strip, unless the strip itself is larger."""
-_LEAST_SAVED = 1 << 20
+_LEAST_SAVED = 1 << 21
 """Bytes. Less traffic between the kernels stays in the caches anyway."""
+_LEAST_GAIN = 3
+"""Times the traffic that remains. Strips balance the threads' load less well, and share less code, than kernels."""
 _ASSUMED_COUNT = 8
 """Stands in for a number of strips that is left to run time."""
 _FEWEST_ROWS, _MOST_WASTE = 64, 1.05
@@ -105,21 +107,23 @@ class _Chain:
         if len(kernels) < 2 or self._widest is None:
             return kernels
         count = self._best(self._widest, self.counts)
-        if not self._is_worthwhile(self._widest, count):
-            return kernels
         inner_uses = Counter(operand for kernel in kernels for operand in kernel.operands)
-        results = [result for kernel in kernels for result in kernel.results if uses[result] > inner_uses[result]]
-        region, strips = Block(), dict[Value, Value]()
         operands = [x for x in dict.fromkeys(x for cut in self.cuts for x in cut.divided) if x not in self.results]
-        for cut in self.cuts:
-            region.ops.append(cut.for_a_strip(count, strips))
-        region.params, region.results = ([strips[value] for value in values] for values in (operands, results))
+        results = [result for kernel in kernels for result in kernel.results if uses[result] > inner_uses[result]]
+        if not self._is_worthwhile(self._widest, count, [*operands, *results]):
+            return kernels
+        strips: dict[Value, Value] = {}
+        ops = [cut.for_a_strip(count, strips) for cut in self.cuts]
+        region = Block([strips[x] for x in operands], ops, [strips[x] for x in results])
         _cut_in(region, count_uses(region))
         return [Op(STRIPS, operands, (), indices=[count], regions=[region], node=kernels[-1].node).take_over(results)]
 
-    def _is_worthwhile(self, widest: Cut, count: Dim) -> bool:
-        """Whether enough is read again, that would have left the cache by then."""
+    def _is_worthwhile(self, widest: Cut, count: Dim, outer: Sequence[Value]) -> bool:
+        """Whether most of the kernels' traffic is among themselves, and would have left the cache."""
+        sizes = [cut.sizes(count) for cut in self.cuts]
+        of_each = {value: size for touched in sizes for value, size in touched.items()}
+        remaining = sum(of_each[value] for value in outer)
+        saved = sum(size for touched in sizes for size in touched.values()) - remaining
         strips = count if isinstance(count, int) else _ASSUMED_COUNT
-        touches = Counter(touch for cut in self.cuts for touch in cut.sizes(count).items())
-        again = sum(size * (times - 1) for (_, size), times in touches.items())
-        return widest.strip_bytes(count) * strips >= 2 * _STRIP_BYTES and again * strips > _LEAST_SAVED
+        is_large = widest.strip_bytes(count) * strips >= 2 * _STRIP_BYTES and saved * strips > _LEAST_SAVED
+        return is_large and saved >= _LEAST_GAIN * remaining

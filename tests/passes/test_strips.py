@@ -55,7 +55,8 @@ def version(dropped):
 @pytest.fixture
 def small(monkeypatch):
     def set_strip_bytes(size):
-        for name, value in {"_STRIP_BYTES": size, "_LEAST_SAVED": 0, "_FEWEST_ROWS": 1, "_MOST_WASTE": 16}.items():
+        settings = {"_STRIP_BYTES": size, "_LEAST_SAVED": 0, "_LEAST_GAIN": 0, "_FEWEST_ROWS": 1, "_MOST_WASTE": 16}
+        for name, value in settings.items():
             monkeypatch.setattr(strips, name, value)
 
     return set_strip_bytes
@@ -73,6 +74,12 @@ def count_strips(module):
 def test_a_strip_goes_through_both_kernels(small):
     small(128)
     check_pass(strips.cut_into_strips, CHAIN, rtol=1e-6)
+
+
+def test_a_chain_that_saves_little_stays_whole(small, monkeypatch):
+    small(128)
+    monkeypatch.setattr(strips, "_LEAST_GAIN", 3)
+    check_pass(strips.cut_into_strips, version("+"))
 
 
 def test_what_fits_the_cache_stays_whole():
