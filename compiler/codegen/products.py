@@ -16,7 +16,7 @@ from tflower.compiler.codegen.elements import Elements
 from tflower.compiler.codegen.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.launch import Inside, Site, scaled
 from tflower.compiler.codegen.llvm import I8, I64, Reg
-from tflower.compiler.codegen.loops import cost_of
+from tflower.compiler.codegen.stages import cost_of
 from tflower.compiler.core.axes import runs
 from tflower.compiler.ir.nodes import Block, Op, Trait, Value
 

@@ -7,7 +7,7 @@ from tflower.compiler.codegen.elements import Elements
 from tflower.compiler.codegen.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.launch import Inside, Site, scaled
 from tflower.compiler.codegen.llvm import I64, U64, Reg
-from tflower.compiler.codegen.loops import vector_width
+from tflower.compiler.codegen.stages import vector_width
 from tflower.compiler.codegen.support.sorting import argsort
 from tflower.compiler.ir.nodes import Dim, Op, Value
 from tflower.runtime.dtypes import DType
