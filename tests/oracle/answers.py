@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ CACHE = Path(__file__).parents[2] / "build" / "oracle"
 SCRIPT = Path(__file__).with_name("tensorflow_side.py")
 VARIABLE = "TFLOWER_ORACLE_PYTHON"
 _STOPPED = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)  # From outside: not the fault of a case.
+_CRASHES_BELIEVED = 3  # TensorFlow's background threads can crash it by chance, even during a later question.
 
 
 class Question(NamedTuple):
@@ -48,7 +50,8 @@ def about_program(program):
 
 
 def ask(questions):
-    """Make sure that each has an answer. If one brings TensorFlow down, that is its answer, and the rest go on."""
+    """Make sure that each has an answer. If one keeps bringing TensorFlow down, that is its answer."""
+    crashes = Counter()
     CACHE.mkdir(parents=True, exist_ok=True)
     while pending := [tuple(question) for question in questions if not Path(question.path).exists()]:
         with tempfile.NamedTemporaryFile() as batch:
@@ -60,5 +63,6 @@ def ask(questions):
             sys.exit(f"TensorFlow's side failed:\n{done.stderr[-3000:]}")
         if done.returncode:
             culprit = next((path for path, *_ in pending if not Path(path).exists()), None)
-            if culprit:
+            crashes[culprit] += 1
+            if culprit and crashes[culprit] == _CRASHES_BELIEVED:
                 Path(culprit).write_bytes(pickle.dumps((errors.INTERNAL, f"It crashed: {done.stderr[-300:]}")))
