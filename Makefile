@@ -16,7 +16,7 @@ test: $(VENV)/.ready
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PYTHON=$(abspath $(BIN))/python .ci/typecheck
+	$(BIN)/mypy --strict
 
 test-oracle: export TFLOWER_ORACLE_PYTHON = $(abspath $(PEERS))/bin/python
 test-oracle: $(VENV)/.ready $(PEERS)/.ready
@@ -29,7 +29,7 @@ test-oracle: $(VENV)/.ready $(PEERS)/.ready
 
 # CASES may name case folders, to run in place of the table of primitives.
 test-mlir: $(VENV)/.ready $(CONSUMERS)/.ready
-	TFLOWER_MLIR_PYTHON=$(abspath $(CONSUMERS))/bin/python $(BIN)/python tests/mlir_oracle $(CASES)
+	TFLOWER_MLIR_PYTHON=$(abspath $(CONSUMERS))/bin/python $(BIN)/python tests/oracle/mlir $(CASES)
 
 fuzz: $(VENV)/.ready
 	TFLOWER_FUZZ_COUNT=20000 $(BIN)/python -m pytest -q -n auto

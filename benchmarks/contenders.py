@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from cases import Case
 
 if TYPE_CHECKING:
-    from tflower.executable import Executable
+    from tflower.driver.executable import Executable
 
 Call = Callable[[], Any]
 CORES = len(os.sched_getaffinity(0))
@@ -27,10 +27,10 @@ def tflower(case: Case) -> Call:
 
 def tflower_executable(case: Case, file: str | None = None) -> "Executable":
     """What a `tflower.Model` hides, for a look at the code that it runs."""
-    from tflower.executable import Executable, State
-    from tflower.modules import Modules
+    from tflower.driver.executable import Executable, State
+    from tflower.driver.modules import Modules
+    from tflower.driver.sources import open_source
     from tflower.runtime.dtypes import as_dtype
-    from tflower.sources import open_source
 
     path = case.folder / file if file else case.model
     source = open_source(path, case.inputs, case.outputs, case.signature, case.checkpoint)

@@ -1,6 +1,6 @@
-"""Fits the polynomials of compiler/codegen/vector_math.py, and prints the module that holds them.
+"""Fits the polynomials of compiler/codegen/elements/vector_math.py, and prints the module that holds them.
 
-    python benchmarks/fit_polynomials.py > compiler/codegen/polynomials.py
+    python benchmarks/fit_polynomials.py > compiler/codegen/elements/polynomials.py
 
 Residuals are kept in 50 digits, so least squares in float64 can refine a fit beyond float64's own precision.
 """

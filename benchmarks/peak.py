@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from tflower.compiler.codegen import llvm, machine
-from tflower.compiler.codegen.llvm import F32, PTR, VOID
-from tflower.compiler.codegen.target import Target
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.llvm import F32, PTR, VOID, machine
+from tflower.compiler.codegen.llvm.target import Target
 
 CHAINS = 12
 """Independent sums: enough to hide a multiply-add's latency on every port, and few enough for 16 registers."""

@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 
 import tflower
-from tflower.compiler.formats.attributes import ShapeAttr, encode_attr
 from tflower.runtime import dtypes, protos
+from tflower.runtime.formats.attributes import ShapeAttr, encode_attr
 
 SHAPES = {"tensor-chain": (16, 16), "scalar-chain": (), "wide": (16, 16), "varied": (16, 16)}
 Node = tuple[str, str, list[str]]  # Its name, op and inputs.

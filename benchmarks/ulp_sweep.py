@@ -12,10 +12,11 @@ import sys
 
 import numpy as np
 
-from tflower.compiler.codegen import llvm, machine, vector_math
-from tflower.compiler.codegen.llvm import F32, F64, I64, PTR, U32, VOID, Reg, select
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.elements import vector_math
+from tflower.compiler.codegen.llvm import F32, F64, I64, PTR, U32, VOID, Reg, machine, select
+from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.support import run
-from tflower.compiler.codegen.target import Target
 
 BOUND = 4
 LANES = 16

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from functools import partial
 
 from tflower.compiler import core
+from tflower.compiler.backends.stablehlo.legalize import legalize
+from tflower.compiler.backends.stablehlo.lists import is_list, thread_lists
+from tflower.compiler.backends.stablehlo.module import require_forms, write_module
+from tflower.compiler.backends.stablehlo.windows import match_windows
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.calls import callees_first
 from tflower.compiler.ir.nodes import CALL, KERNEL, STRIPS, Module, Op, Value
 from tflower.compiler.ir.rewriting import Rule, copy_module, rewrite, splice
-from tflower.compiler.mlir.legalize import legalize
-from tflower.compiler.mlir.lists import is_list, thread_lists
-from tflower.compiler.mlir.module import require_forms, write_module
-from tflower.compiler.mlir.windows import match_windows
-from tflower.passes.prune import prune
-from tflower.passes.unbox import unbox_callbacks
+from tflower.passes.core.unbox import unbox_callbacks
+from tflower.passes.graph.prune import prune
 from tflower.runtime.errors import UnimplementedError
 
 

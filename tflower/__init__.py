@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tflower import errors, runtime
+    from tflower.driver.options import OptimizerOptions
     from tflower.model import Model, load
-    from tflower.options import OptimizerOptions
     from tflower.tracing import jit
 
 __all__ = ["Model", "OptimizerOptions", "errors", "jit", "load", "runtime"]
 __version__ = "0.1.0"
 
-_HOMES = {"Model": "model", "load": "model", "OptimizerOptions": "options", "jit": "tracing"}
+_HOMES = {"Model": "model", "load": "model", "OptimizerOptions": "driver.options", "jit": "tracing"}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from tflower.executable import Executable, State
-from tflower.modules import Modules
-from tflower.options import OptimizerOptions
-from tflower.runtime import callbacks, dtypes
-from tflower.runtime.calling import Named
+from tflower.driver.executable import Executable, State
+from tflower.driver.modules import Modules
+from tflower.driver.options import OptimizerOptions
+from tflower.driver.snapshots import Snapshot
+from tflower.driver.sources import Source, open_source
+from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError
-from tflower.runtime.feeds import in_order
-from tflower.runtime.files import FilePath
-from tflower.runtime.forking import renewed_lock
-from tflower.snapshots import Snapshot
-from tflower.sources import Source, open_source
+from tflower.runtime.native import callbacks
+from tflower.runtime.native.calling import Named
+from tflower.runtime.native.feeds import in_order
+from tflower.runtime.os.files import FilePath
+from tflower.runtime.os.forking import renewed_lock
 
 PyFuncs = Mapping[str, Callable[..., Any]]
 

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.graph import Graph, Operation, Tensor, TensorLike, convert_to_tensor
-from tflower.compiler.graph.conversion import as_array
-from tflower.compiler.graph.translate import to_module
+from tflower.compiler.frontend.graph import Graph, Operation, Tensor, TensorLike, convert_to_tensor
+from tflower.compiler.frontend.graph.conversion import as_array
+from tflower.compiler.frontend.translation.translate import to_module
 from tflower.compiler.ir.nodes import Module
-from tflower.executable import Executable, State
+from tflower.driver.executable import Executable, State
 from tflower.runtime import dtypes
-from tflower.runtime.calling import Switched
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import OpError
-from tflower.runtime.forking import renewed_lock
-from tflower.v1 import nest
-from tflower.v1.framework import GraphKeys, placeholder
-from tflower.v1.script_ops import py_funcs
-from tflower.v1.steps import blame
-from tflower.v1.variable_scopes import AUTO_REUSE, get_variable_scope, variable_scope
+from tflower.runtime.native.calling import Switched
+from tflower.runtime.os.forking import renewed_lock
+from tflower.v1.framework import nest
+from tflower.v1.framework.graphs import GraphKeys, placeholder
+from tflower.v1.framework.script_ops import py_funcs
+from tflower.v1.sessions.steps import blame
+from tflower.v1.state.variable_scopes import AUTO_REUSE, get_variable_scope, variable_scope
 
 
 class _Trace(Executable):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import tflower
 from tflower.runtime.errors import OpError
-from tflower.tools.terminal import say
+from tflower.tools.views.terminal import say
 
 _COMMANDS = {
     "inspect": "show what a model takes, gives and needs",
@@ -30,7 +30,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         description = f"{summary[0].upper()}{summary[1:]}."
         command = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
         if name == chosen:
-            module = importlib.import_module(f"tflower.tools.{name}")
+            module = importlib.import_module(f"tflower.tools.commands.{name}")
             module.add_arguments(command)
             command.set_defaults(execute=module.execute)
     return parser

@@ -3,8 +3,8 @@
 import itertools
 import textwrap
 
-from tflower.compiler.gradients.registry import RULES
-from tflower.compiler.graph.signatures import STRUCTURAL_OPS
+from tflower.compiler.frontend.gradients.registry import RULES
+from tflower.compiler.frontend.graph.signatures import STRUCTURAL_OPS
 from tflower.compiler.ops import OPS
 
 _INTRODUCTION = """\

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from tflower.compiler.core.primitives import Primitive, Site
-from tflower.compiler.formats.tensors import MAX_RANK
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Type, Value
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import ResourceExhaustedError
+from tflower.runtime.formats.tensors import MAX_RANK
 
 TRACKED_SIZE = 1024
 """Results of up to this many elements are worked out while lowering, so that they can serve as shapes and axes."""

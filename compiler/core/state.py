@@ -19,9 +19,9 @@ from tflower.compiler.core.sizes import known
 from tflower.compiler.ir.builder import Builder, current
 from tflower.compiler.ir.nodes import INDEX, Dim, Kind, PartialShape, Type, Value
 from tflower.runtime import dtypes
-from tflower.runtime.abi import MAX_RANK
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, OpError
+from tflower.runtime.native.abi import MAX_RANK
 
 LIST = Type(dtypes.variant, ())
 _HOST_VARIANT = (dtypes.resource, dtypes.variant)

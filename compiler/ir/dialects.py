@@ -10,10 +10,10 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
-from tflower.compiler.formats.attributes import FunctionRef, ShapeAttr
 from tflower.compiler.ir.nodes import Kind, Op, Symbol, Type, Value
 from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError
+from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.formats.attributes import AttrPlaceholder, FunctionRef, ShapeAttr
-from tflower.compiler.formats.tensors import MAX_CONSTANT_BYTES, MAX_RANK
 from tflower.compiler.ir.nodes import Symbol
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError
+from tflower.runtime.formats.attributes import AttrPlaceholder, FunctionRef, ShapeAttr
+from tflower.runtime.formats.tensors import MAX_CONSTANT_BYTES, MAX_RANK
 
 LONGEST_LIST = 64
 """A tensor of more numbers than this is written in base64."""

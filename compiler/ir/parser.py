@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tflower.compiler.formats.attributes import AttrPlaceholder, FunctionRef, ShapeAttr
 from tflower.compiler.ir import literals
 from tflower.compiler.ir.dialects import dialect_of
 from tflower.compiler.ir.nodes import (
@@ -35,6 +34,7 @@ from tflower.compiler.ir.verifier import DEEPEST_REGION, MalformedIR, expect, ve
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, OpError, ResourceExhaustedError
+from tflower.runtime.formats.attributes import AttrPlaceholder, FunctionRef, ShapeAttr
 
 _LONGEST_NUMBER = 100
 

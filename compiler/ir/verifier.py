@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tflower.compiler.formats.tensors import MAX_RANK
 from tflower.compiler.ir.dialects import dialect_of
 from tflower.compiler.ir.nodes import (
     CALL,
@@ -31,6 +30,7 @@ from tflower.compiler.ir.nodes import (
 )
 from tflower.compiler.ir.printer import print_op, print_type
 from tflower.runtime.errors import InvalidArgumentError
+from tflower.runtime.formats.tensors import MAX_RANK
 
 DEEPEST_REGION = 100
 _LARGEST_TENSOR = 2**63 - 1  # Bytes, so that no offset overflows.

@@ -1,11 +1,11 @@
-"""TensorFlow's ops, a module for each family. Importing the package fills the table."""
+"""TensorFlow's ops, a folder for each family. Importing the package fills the table."""
 
 import importlib
 import pkgutil
 
-from tflower.compiler.ops.table import OPS, OpDef
+from tflower.compiler.ops.common.table import OPS, OpDef
 
 __all__ = ["OPS", "OpDef"]
 
-for _family in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_family.name}")
+for _family in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_family.name)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tflower.compiler.ir.dialects import Dialect, check_attributes
 from tflower.compiler.ir.nodes import Kind, Op, Type, Value
-from tflower.compiler.ops.table import OPS, PREFIX, OpDef
+from tflower.compiler.ops.common.table import OPS, PREFIX, OpDef
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError

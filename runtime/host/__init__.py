@@ -6,14 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from tflower.runtime.errors import NotFoundError
-from tflower.runtime.host.table import HOST_OPS
+from tflower.runtime.host.common.table import HOST_OPS
 
 
 def find_host_op(name: str) -> Callable[..., Any]:
     """The families are imported only when a program turns out to need one."""
     if name not in HOST_OPS:
-        for family in pkgutil.iter_modules(__path__):
-            importlib.import_module(f"{__name__}.{family.name}")
+        for family in pkgutil.walk_packages(__path__, f"{__name__}."):
+            importlib.import_module(family.name)
     if name not in HOST_OPS:
         raise NotFoundError(f"There is no host op '{name}'")
     return HOST_OPS[name]

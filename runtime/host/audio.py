@@ -7,7 +7,7 @@ import numpy as np
 
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
-from tflower.runtime.host.table import Host, host_op
+from tflower.runtime.host.common.table import Host, host_op
 
 _FULL_SCALE = 1 << 15
 

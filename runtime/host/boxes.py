@@ -3,7 +3,7 @@
 import numpy as np
 
 from tflower.runtime.dtypes import Array
-from tflower.runtime.host.table import Host, host_op
+from tflower.runtime.host.common.table import Host, host_op
 
 
 @host_op("BoxShape")

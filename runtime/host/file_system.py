@@ -3,13 +3,13 @@
 import glob
 import os
 
-from tflower.runtime import files
 from tflower.runtime.dtypes import Array
-from tflower.runtime.host.operands import (
+from tflower.runtime.host.common.operands import (
     as_text,
     vector,
 )
-from tflower.runtime.host.table import Host, host_op
+from tflower.runtime.host.common.table import Host, host_op
+from tflower.runtime.os import files
 
 
 @host_op("ReadFile")

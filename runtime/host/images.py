@@ -9,7 +9,7 @@ import numpy as np
 
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
-from tflower.runtime.host.table import Host, host_op
+from tflower.runtime.host.common.table import Host, host_op
 
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP")
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}

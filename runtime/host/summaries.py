@@ -12,8 +12,8 @@ from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.host.audio import wav
+from tflower.runtime.host.common.table import Host, host_op
 from tflower.runtime.host.images import png
-from tflower.runtime.host.table import Host, host_op
 
 
 def _summary(values: Iterable[Any]) -> Array:

@@ -11,8 +11,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from tflower.compiler.formats.tensors import encode_tensor
 from tflower.runtime import errors
+from tflower.runtime.formats.tensors import encode_tensor
 
 CACHE = Path(__file__).parents[2] / "build" / "oracle"
 SCRIPT = Path(__file__).with_name("tensorflow_side.py")

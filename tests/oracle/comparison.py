@@ -8,9 +8,9 @@ import engines
 import numpy as np
 from graphs import build
 
-import tflower.compiler.gradients  # noqa: F401  (SymbolicGradient)
-from tflower.compiler.graph.importing import graph_from_def
-from tflower.compiler.graph.translate import to_module
+import tflower.compiler.frontend.gradients  # noqa: F401  (SymbolicGradient)
+from tflower.compiler.frontend.graph_defs.importing import graph_from_def
+from tflower.compiler.frontend.translation.translate import to_module
 from tflower.runtime import dtypes, errors
 
 _TOLERANCES = {"float64": 1e-10, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}

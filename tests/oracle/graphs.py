@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from notation import DEFINITIONS, Function, Node, Output
 
-from tflower.compiler.formats.attributes import FunctionRef, encode_attr
 from tflower.runtime import dtypes, protos
+from tflower.runtime.formats.attributes import FunctionRef, encode_attr
 
 _PRODUCER = 2000
 _LARGEST_CONSTANT = 16

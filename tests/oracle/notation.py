@@ -21,11 +21,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tflower.compiler.formats.attributes import ShapeAttr
-from tflower.compiler.graph.signatures import STRUCTURAL_OPS
+from tflower.compiler.frontend.graph.signatures import STRUCTURAL_OPS
 from tflower.compiler.ops import OPS
 from tflower.runtime import dtypes
-from tflower.runtime.callbacks import as_strings
+from tflower.runtime.formats.attributes import ShapeAttr
+from tflower.runtime.native.callbacks import as_strings
 
 DEFINITIONS = OPS | STRUCTURAL_OPS
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tflower.compiler.formats.attributes import decode_attr
 from tflower.compiler.ir.nodes import Trait
-from tflower.compiler.ops.table import Argument
+from tflower.compiler.ops.common.table import Argument
 from tflower.runtime import dtypes, protos
+from tflower.runtime.formats.attributes import decode_attr
 
 _EFFECTS = Trait.READS | Trait.WRITES | Trait.CHECKS
 # Stateful only so that TensorFlow's optimiser leaves their buffers alone.

@@ -1,4 +1,4 @@
-"""Checks gradients against finite differences. The tables in tests/compiler/gradients/tables are written with this.
+"""Checks gradients against finite differences. The tables of gradient cases are written with this.
 
     def products():
         yield op("MatMul", values(2, 3), values(4, 3), transpose_b=True)
@@ -15,11 +15,12 @@ import engines
 import numpy as np
 
 from tflower.compiler.core.interpreter import Interpreter
-from tflower.compiler.gradients import backpropagate
-from tflower.compiler.graph import Graph, Tensor, build, raw
-from tflower.compiler.graph.translate import to_module
-from tflower.runtime import callbacks, dtypes
-from tflower.runtime.host.table import Host
+from tflower.compiler.frontend.gradients import backpropagate
+from tflower.compiler.frontend.graph import Graph, Tensor, build, raw
+from tflower.compiler.frontend.translation.translate import to_module
+from tflower.runtime import dtypes
+from tflower.runtime.host.common.table import Host
+from tflower.runtime.native import callbacks
 
 _random = np.random.default_rng(0)
 

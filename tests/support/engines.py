@@ -5,23 +5,24 @@ from functools import partial
 import numpy as np
 import pytest
 
-from tflower.cache import Entry
-from tflower.compiler.codegen.machine import translate
-from tflower.compiler.codegen.target import Target
+from tflower.compiler.codegen.llvm.machine import translate
+from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.core.interpreter import Interpreter
 from tflower.compiler.ir.builder import building
 from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, Type, Value
 from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.verifier import MalformedIR, verify
 from tflower.compiler.ops import OPS
-from tflower.executable import State
-from tflower.loading import load_program
-from tflower.options import OptimizerOptions
-from tflower.passes.lower import NeedsInputs, lower
-from tflower.pipeline import Pipeline
-from tflower.runtime import callbacks, dtypes
+from tflower.driver.cache import Entry
+from tflower.driver.executable import State
+from tflower.driver.loading import load_program
+from tflower.driver.options import OptimizerOptions
+from tflower.driver.pipeline import Pipeline
+from tflower.passes.core.lower import NeedsInputs, lower
+from tflower.runtime import dtypes
 from tflower.runtime.errors import OpError
-from tflower.runtime.host.table import Host
+from tflower.runtime.host.common.table import Host
+from tflower.runtime.native import callbacks
 
 
 def op_module(name, inputs, attrs=None, constants=()):

@@ -2,8 +2,8 @@
 
 import itertools
 
-from tflower.compiler.graph import FunctionGraph, convert_to_tensor, get_default_graph
-from tflower.compiler.graph.functional import make_case, make_if, make_while
+from tflower.compiler.frontend.graph import FunctionGraph, convert_to_tensor, get_default_graph
+from tflower.compiler.frontend.graph.functional import make_case, make_if, make_while
 
 _serials = itertools.count()
 

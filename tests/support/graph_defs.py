@@ -3,12 +3,12 @@
 import engines
 import numpy as np
 
-from tflower.compiler.formats.attributes import ShapeAttr, encode_attr
-from tflower.compiler.graph.endpoints import find_operation, find_tensor
-from tflower.compiler.graph.importing import graph_from_def
-from tflower.compiler.graph.translate import to_module
+from tflower.compiler.frontend.graph_defs.importing import graph_from_def
+from tflower.compiler.frontend.translation.endpoints import find_operation, find_tensor
+from tflower.compiler.frontend.translation.translate import to_module
 from tflower.compiler.ir.verifier import verify
 from tflower.runtime import dtypes, protos
+from tflower.runtime.formats.attributes import ShapeAttr, encode_attr
 
 
 def node(name, op, *inputs, **attrs):

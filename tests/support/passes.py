@@ -11,7 +11,7 @@ from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ir.parser import parse_module
 from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.verifier import verify
-from tflower.passes.prune import prune
+from tflower.passes.graph.prune import prune
 from tflower.runtime.errors import OpError
 
 RUN_TIME_SIZES = (3, 1, 0)

@@ -1,6 +1,6 @@
 """The targets whose code this machine can run."""
 
-from tflower.compiler.codegen.target import Target
+from tflower.compiler.codegen.llvm.target import Target
 
 
 def runnable_targets():

@@ -9,63 +9,65 @@ What `__all__` lists, here and in each namespace such as `tf.nn`, is public. The
 from types import ModuleType
 
 from tflower import errors
-from tflower.compiler.graph import (
+from tflower.compiler.frontend.graph import (
     Dimension, Graph, Operation, Tensor, TensorShape, constant, convert_to_tensor, get_default_graph, init_scope,
     name_scope, raw as raw_ops,
 )
-from tflower.compiler.graph.conversion import register_tensor_conversion_function
-from tflower.compiler.graph.graphs import reset_default_graph
+from tflower.compiler.frontend.graph.conversion import register_tensor_conversion_function
+from tflower.compiler.frontend.graph.graphs import reset_default_graph
 from tflower.runtime.errors import OpError
 from tflower.runtime.protos import (
     AttrValue, ConfigProto, Event, GPUOptions, GraphDef, GraphOptions, HistogramProto, MetaGraphDef, NameAttrList,
     NodeDef, OptimizerOptions, RunMetadata, RunOptions, SessionLog, Summary, SummaryMetadata,
 )
 from tflower.v1 import (
-    app, audio, bitwise, compat, data, debugging, dtypes, function, gfile, graph_util, image, initializers, io, layers,
-    linalg, logging, lookup, losses, manip, math, nest, nn, python_io, quantization, random, saved_model, script_ops,
-    sets, signal, sparse, spectral, strings, summary, test, train,
+    app, compat, data, function, image, io, layers, linalg, logging, losses, manip, math, nn, saved_model, test, train,
 )
-from tflower.v1.arrays import *
-from tflower.v1.assignment import *
-from tflower.v1.control_flow import *
-from tflower.v1.debugging import *
-from tflower.v1.dtypes import *
-from tflower.v1.elementwise import *
-from tflower.v1.framework import *
-from tflower.v1.gradients import *
-from tflower.v1.graph_defs import *
-from tflower.v1.higher_order import *
-from tflower.v1.indexing import *
+from tflower.v1.io import audio, gfile, python_io, summary
+from tflower.v1.ops import bitwise, debugging, dtypes, quantization, random, sets, signal, sparse, spectral, strings
+from tflower.v1.framework import graph_util, nest, script_ops
+from tflower.v1.state import initializers, lookup
+from tflower.v1.ops.arrays import *
+from tflower.v1.state.assignment import *
+from tflower.v1.ops.control_flow import *
+from tflower.v1.ops.debugging import *
+from tflower.v1.ops.dtypes import *
+from tflower.v1.ops.elementwise import *
+from tflower.v1.framework.graphs import *
+from tflower.v1.ops.gradients import *
+from tflower.v1.framework.graph_defs import *
+from tflower.v1.ops.higher_order import *
+from tflower.v1.ops.indexing import *
 from tflower.v1.old_names import *
-from tflower.v1.parsing import *
-from tflower.v1.products import *
-from tflower.v1.quantization import *
-from tflower.v1.queues import *
-from tflower.v1.readers import *
-from tflower.v1.reductions import *
-from tflower.v1.sparse_packing import *
-from tflower.v1.sparse_tensor import *
-from tflower.v1.variable_scopes import *
-from tflower.v1.variables import *
+from tflower.v1.io.parsing import *
+from tflower.v1.ops.products import *
+from tflower.v1.ops.quantization import *
+from tflower.v1.io.queues import *
+from tflower.v1.io.readers import *
+from tflower.v1.ops.reductions import *
+from tflower.v1.framework.sparse_packing import *
+from tflower.v1.framework.sparse_tensor import *
+from tflower.v1.state.variable_scopes import *
+from tflower.v1.state.variables import *
 from tflower.v1.app import flags
-from tflower.v1.debugging import verify_tensor_all_finite
+from tflower.v1.ops.debugging import verify_tensor_all_finite
 from tflower.v1.image import extract_image_patches, random_crop
-from tflower.v1.indexed_slices import IndexedSlices, IndexedSlicesValue
+from tflower.v1.framework.indexed_slices import IndexedSlices, IndexedSlicesValue
 from tflower.v1.io import (
     decode_base64, decode_compressed, decode_csv, decode_json_example, decode_raw, encode_base64, matching_files,
     parse_tensor, read_file, serialize_tensor, write_file,
 )
 from tflower.v1.nn.losses import edit_distance
-from tflower.v1.script_ops import py_func, py_func as numpy_function
-from tflower.v1.session import InteractiveSession, Session
-from tflower.v1.specs import SparseTensorSpec, TensorSpec
-from tflower.v1.subscriptions import subscribe
-from tflower.v1.tensor_array import TensorArray
+from tflower.v1.framework.script_ops import py_func, py_func as numpy_function
+from tflower.v1.sessions.session import InteractiveSession, Session
+from tflower.v1.framework.specs import SparseTensorSpec, TensorSpec
+from tflower.v1.framework.subscriptions import subscribe
+from tflower.v1.ops.tensor_array import TensorArray
 
 # Here alone do ops take the names of Python's own functions.
-from tflower.v1.arrays import slice_ as slice
-from tflower.v1.elementwise import abs_ as abs, complex_ as complex, pow_ as pow, range_ as range, round_ as round
-from tflower.v1.framework import print_ as print, tuple_ as tuple
+from tflower.v1.ops.arrays import slice_ as slice
+from tflower.v1.ops.elementwise import abs_ as abs, complex_ as complex, pow_ as pow, range_ as range, round_ as round
+from tflower.v1.framework.graphs import print_ as print, tuple_ as tuple
 
 zeros_initializer, ones_initializer = initializers.zeros, initializers.ones
 constant_initializer, orthogonal_initializer = initializers.constant, initializers.orthogonal

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.formats.restoration import VARIABLE_OPS
-from tflower.compiler.graph import (
+from tflower.compiler.frontend.graph import (
     FunctionGraph,
     Operation,
     Tensor,
@@ -20,21 +19,22 @@ from tflower.compiler.graph import (
     name_scope,
     raw,
 )
-from tflower.compiler.graph.endpoints import find_operation, find_tensor
-from tflower.compiler.graph.functional import copy_op
-from tflower.compiler.graph.importing import graph_from_def
-from tflower.compiler.graph.liveness import is_supplied
-from tflower.compiler.graph.renaming import set_apart
-from tflower.compiler.graph.shapes import are_compatible
-from tflower.compiler.graph.translate import feed_shape
-from tflower.executable import State
+from tflower.compiler.frontend.graph.functional import copy_op
+from tflower.compiler.frontend.graph.liveness import is_supplied
+from tflower.compiler.frontend.graph.shapes import are_compatible
+from tflower.compiler.frontend.graph_defs.importing import graph_from_def
+from tflower.compiler.frontend.graph_defs.renaming import set_apart
+from tflower.compiler.frontend.model_files.restoration import VARIABLE_OPS
+from tflower.compiler.frontend.translation.endpoints import find_operation, find_tensor
+from tflower.compiler.frontend.translation.translate import feed_shape
+from tflower.driver.executable import State
+from tflower.driver.sources import Source, fill_table
 from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
-from tflower.runtime.host.lookup import entries_of, tables_in
-from tflower.sources import Source, fill_table
-from tflower.v1.framework import GraphKeys, group
-from tflower.v1.script_ops import py_funcs
-from tflower.v1.variables import Variable
+from tflower.runtime.host.text.lookup import entries_of, tables_in
+from tflower.v1.framework.graphs import GraphKeys, group
+from tflower.v1.framework.script_ops import py_funcs
+from tflower.v1.state.variables import Variable
 
 
 def apply_model(source: Source, state: State, arguments: Sequence[Any], name: str) -> list[Tensor]:

@@ -9,14 +9,21 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from tflower.compiler.formats.attributes import FunctionRef
-from tflower.compiler.graph import FunctionGraph, Graph, Operation, Tensor, convert_to_tensor, get_default_graph
-from tflower.compiler.graph import signatures as kinds
-from tflower.compiler.graph.exporting import digest, function_to_def, is_stateful
-from tflower.compiler.graph.functional import call_op, copy_op, in_dependency_order
-from tflower.compiler.graph.graphs import name_scope
+from tflower.compiler.frontend.graph import (
+    FunctionGraph,
+    Graph,
+    Operation,
+    Tensor,
+    convert_to_tensor,
+    get_default_graph,
+)
+from tflower.compiler.frontend.graph import signatures as kinds
+from tflower.compiler.frontend.graph.functional import call_op, copy_op, in_dependency_order
+from tflower.compiler.frontend.graph.graphs import name_scope
+from tflower.compiler.frontend.graph_defs.exporting import digest, function_to_def, is_stateful
 from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import DType
+from tflower.runtime.formats.attributes import FunctionRef
 
 __all__ = ["Declare", "Defun", "get_extra_args", "get_extra_inputs"]
 

@@ -5,20 +5,21 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
-from tflower.compiler.graph import Tensor, TensorLike
+from tflower.compiler.frontend.graph import Tensor, TensorLike
 from tflower.runtime import dtypes
-from tflower.v1 import initializers, nest
-from tflower.v1.arrays import move_axis, reshape, shape, size
-from tflower.v1.assignment import assign_sub
-from tflower.v1.control_flow import cond
-from tflower.v1.elementwise import cast
+from tflower.v1.framework import nest
+from tflower.v1.framework.wrapping import apply, known_rank, normalize_axis, sizes_of
 from tflower.v1.nn import activations, normalization
 from tflower.v1.nn.convolutions import conv_transpose, convolution, separable
 from tflower.v1.nn.layer import Layer, known_size
 from tflower.v1.nn.pooling import pool
 from tflower.v1.nn.windows import spatial_sizes
-from tflower.v1.products import matmul, tensordot
-from tflower.v1.wrapping import apply, known_rank, normalize_axis, sizes_of
+from tflower.v1.ops.arrays import move_axis, reshape, shape, size
+from tflower.v1.ops.control_flow import cond
+from tflower.v1.ops.elementwise import cast
+from tflower.v1.ops.products import matmul, tensordot
+from tflower.v1.state import initializers
+from tflower.v1.state.assignment import assign_sub
 
 __all__ = [
     "AveragePooling1D", "AveragePooling2D", "AveragePooling3D", "BatchNormalization", "Conv1D", "Conv2D",

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
-from tflower.v1 import arrays
-from tflower.v1.arrays import expand_dims, eye, matrix_transpose, shape, squeeze, stack
-from tflower.v1.elementwise import cast, real
-from tflower.v1.indexing import one_hot
+from tflower.v1.framework.wrapping import apply, wrap
 from tflower.v1.nn import l2_normalize
-from tflower.v1.products import cross, einsum, matmul, tensordot
-from tflower.v1.reductions import global_norm, norm, reduce_max, reduce_sum, trace
-from tflower.v1.wrapping import apply, wrap
+from tflower.v1.ops import arrays
+from tflower.v1.ops.arrays import expand_dims, eye, matrix_transpose, shape, squeeze, stack
+from tflower.v1.ops.elementwise import cast, real
+from tflower.v1.ops.indexing import one_hot
+from tflower.v1.ops.products import cross, einsum, matmul, tensordot
+from tflower.v1.ops.reductions import global_norm, norm, reduce_max, reduce_sum, trace
 
 __all__ = [
     "adjoint", "band_part", "cholesky", "cholesky_solve", "cross", "det", "diag", "diag_part", "eigh", "eigvalsh",

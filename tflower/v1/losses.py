@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, get_default_graph, name_scope
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, get_default_graph, name_scope
 from tflower.runtime import dtypes
 from tflower.v1 import nn
-from tflower.v1.arrays import ones_like, shape, size, squeeze, stop_gradient, zeros
-from tflower.v1.elementwise import add_n, cast
-from tflower.v1.framework import GraphKeys
-from tflower.v1.reductions import reduce_sum
-from tflower.v1.wrapping import apply, either
+from tflower.v1.framework.graphs import GraphKeys
+from tflower.v1.framework.wrapping import apply, either
+from tflower.v1.ops.arrays import ones_like, shape, size, squeeze, stop_gradient, zeros
+from tflower.v1.ops.elementwise import add_n, cast
+from tflower.v1.ops.reductions import reduce_sum
 
 __all__ = [
     "Reduction", "absolute_difference", "add_loss", "compute_weighted_loss", "cosine_distance", "get_losses",

@@ -4,16 +4,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope
-from tflower.v1.arrays import invert_permutation, zeros_like
-from tflower.v1.debugging import is_non_decreasing, is_strictly_increasing
-from tflower.v1.elementwise import *
-from tflower.v1.elementwise import abs_, conj, div_no_nan, pow_, real, round_
-from tflower.v1.indexing import bincount, confusion_matrix
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope
+from tflower.v1.framework.wrapping import apply, wrap
 from tflower.v1.nn import in_top_k, l2_normalize, log_softmax, softmax, softplus, softsign, top_k, zero_fraction
-from tflower.v1.reductions import *
-from tflower.v1.reductions import reduce_mean, reduction
-from tflower.v1.wrapping import apply, wrap
+from tflower.v1.ops.arrays import invert_permutation, zeros_like
+from tflower.v1.ops.debugging import is_non_decreasing, is_strictly_increasing
+from tflower.v1.ops.elementwise import *
+from tflower.v1.ops.elementwise import abs_, conj, div_no_nan, pow_, real, round_
+from tflower.v1.ops.indexing import bincount, confusion_matrix
+from tflower.v1.ops.reductions import *
+from tflower.v1.ops.reductions import reduce_mean, reduction
 
 __all__ = [
     "abs", "accumulate_n", "acos", "acosh", "add", "add_n", "angle", "argmax", "argmin", "asin", "asinh", "atan",

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from tflower.compiler.formats.attributes import encode_shape
-from tflower.compiler.formats.model_files import DEFAULT_SIGNATURE, read_model
-from tflower.compiler.graph import Operation, Tensor
-from tflower.runtime import files, protos
+from tflower.compiler.frontend.graph import Operation, Tensor
+from tflower.compiler.frontend.model_files.opening import DEFAULT_SIGNATURE, read_model
+from tflower.runtime import protos
 from tflower.runtime.errors import AlreadyExistsError, InvalidArgumentError
-from tflower.v1.framework import GraphKeys, group
-from tflower.v1.session import Session
+from tflower.runtime.formats.attributes import encode_shape
+from tflower.runtime.os import files
+from tflower.v1.framework.graphs import GraphKeys, group
+from tflower.v1.sessions.session import Session
 from tflower.v1.train.meta_graphs import export_meta_graph
 from tflower.v1.train.saver import Saver, import_meta_graph
 

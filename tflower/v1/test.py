@@ -14,14 +14,14 @@ from unittest import main, mock
 import numpy as np
 from google.protobuf import text_format
 
-from tflower.compiler.graph import Graph, TensorLike, get_default_graph
-from tflower.compiler.graph.defaults import GRAPHS, SESSIONS
-from tflower.compiler.graph.devices import merge_devices
-from tflower.compiler.graph.graphs import reset_default_graph
+from tflower.compiler.frontend.graph import Graph, TensorLike, get_default_graph
+from tflower.compiler.frontend.graph.defaults import GRAPHS, SESSIONS
+from tflower.compiler.frontend.graph.devices import merge_devices
+from tflower.compiler.frontend.graph.graphs import reset_default_graph
 from tflower.runtime import dtypes
 from tflower.runtime.errors import OpError
-from tflower.v1 import nest
-from tflower.v1.session import Session
+from tflower.v1.framework import nest
+from tflower.v1.sessions.session import Session
 
 __all__ = ["TestCase", "get_temp_dir", "is_built_with_cuda", "is_gpu_available", "main", "mock"]
 

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.llvm.types import PTR, VOID, Ty
 from tflower.compiler.codegen.llvm.values import (
     CURRENT,
     Reg,
     statement,
 )
-from tflower.compiler.codegen.target import Target
 
 
 class Unit:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import BOOL, I8, I32, I64, NULL, PTR, U64, VOID, Number, Reg, const
-from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.support import heap, lists
+from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import routine
 from tflower.runtime import dtypes, errors
-from tflower.runtime.abi import MAX_RANK, MESSAGE_SIZE, MOST_DETAILS, Header, Run, Slot, Tensor
+from tflower.runtime.native.abi import MAX_RANK, MESSAGE_SIZE, MOST_DETAILS, Header, Run, Slot, Tensor
 
 ANY = -1
 """In an expected type: any rank, or any size."""

@@ -4,11 +4,11 @@ import ctypes
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import BOOL, I32, I64, NULL, PTR, U64, VOID, Reg, const
-from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.support import mappings
+from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import locked, return_if, routine
-from tflower.runtime.abi import Header, Slot
-from tflower.runtime.guard_pages import guarded_side
+from tflower.runtime.native.abi import Header, Slot
+from tflower.runtime.os.guard_pages import guarded_side
 
 HEADER = ctypes.sizeof(Header)
 LARGEST = 1 << 46

@@ -4,10 +4,10 @@ import ctypes
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import BOOL, I64, NULL, PTR, U64, VOID, Reg, const
-from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.support import heap
+from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import locked, return_if, routine
-from tflower.runtime.abi import Header, Slot
+from tflower.runtime.native.abi import Header, Slot
 
 SLOT = ctypes.sizeof(Slot)
 

@@ -2,10 +2,10 @@
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, Reg, const
-from tflower.compiler.codegen.records import Record
+from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import return_if
-from tflower.runtime.abi import Header
-from tflower.runtime.guard_pages import Side, guarded_side
+from tflower.runtime.native.abi import Header
+from tflower.runtime.os.guard_pages import Side, guarded_side
 
 _NO_ACCESS, _READ_AND_WRITE = const(0, I32), const(3, I32)
 _PRIVATE_AND_ANONYMOUS = const(0x22, I32)

@@ -9,10 +9,10 @@ import ctypes
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Reg, const
-from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.support import run
+from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import count_fork, return_if, routine
-from tflower.runtime.abi import Pool, Share
+from tflower.runtime.native.abi import Pool, Share
 
 _SPINS = 20_000
 """How long a thread waits awake: a few hundred microseconds."""

@@ -4,11 +4,11 @@ import ctypes
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Number, Reg, Ty, Variable, const
-from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.support import heap, lists, run
+from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import return_if, routine
 from tflower.runtime import dtypes, errors
-from tflower.runtime.abi import PYTHON_ERROR, Binding, Entry, NumpyArray, Port, Python, Run, Slot, Tensor
+from tflower.runtime.native.abi import PYTHON_ERROR, Binding, Entry, NumpyArray, Port, Python, Run, Slot, Tensor
 
 _DENSE = 0x101  # C_CONTIGUOUS | ALIGNED
 _WRITEABLE = 0x400

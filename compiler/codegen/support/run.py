@@ -2,11 +2,11 @@
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Reg, const
-from tflower.compiler.codegen.records import Record
 from tflower.compiler.codegen.support import stack
+from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import acquire, return_if, routine
 from tflower.runtime import errors
-from tflower.runtime.abi import Run
+from tflower.runtime.native.abi import Run
 
 POLL_BUDGET = 1 << 22
 """Roughly the instructions between two looks at the clock."""

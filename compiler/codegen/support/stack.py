@@ -4,9 +4,9 @@ import ctypes
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import BOOL, I32, I64, PTR, Reg
-from tflower.compiler.codegen.records import Record
+from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import routine
-from tflower.runtime.abi import Run
+from tflower.runtime.native.abi import Run
 
 UNASKED_BYTES = 8 << 10
 """Any thread that can call a program has this much left."""

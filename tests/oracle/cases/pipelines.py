@@ -7,7 +7,7 @@ from pathlib import Path
 from notation import array, case, f32, fails, function, i32, i64, means, op, shape, string, values
 
 from tflower.runtime import dtypes
-from tflower.runtime.records import frame
+from tflower.runtime.formats.records import frame
 
 FOLDER = Path(__file__).parents[3] / "build" / "oracle" / "pipelines"
 SCALARS = {"output_types": (i64,), "output_shapes": (shape(),)}

@@ -6,17 +6,27 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from tflower.compiler.graph import Graph, Tensor, TensorLike, TensorShape, build, constant_value, convert_to_tensor, raw
-from tflower.compiler.graph.graphs import graph_of
-from tflower.compiler.graph.inference import partial_value
-from tflower.compiler.graph.shapes import Dimension
+from tflower.compiler.frontend.graph import (
+    Graph,
+    Tensor,
+    TensorLike,
+    TensorShape,
+    build,
+    constant_value,
+    convert_to_tensor,
+    raw,
+)
+from tflower.compiler.frontend.graph.graphs import graph_of
+from tflower.compiler.frontend.graph.inference import partial_value
+from tflower.compiler.frontend.graph.shapes import Dimension
 from tflower.runtime import dtypes
-from tflower.v1 import nest, random
 from tflower.v1.data import iterators, structure
 from tflower.v1.data.functions import Traced, spread, trace
 from tflower.v1.data.generators import Passes
-from tflower.v1.framework import Assert, with_dependencies
-from tflower.v1.specs import SparseTensorSpec, TensorSpec
+from tflower.v1.framework import nest
+from tflower.v1.framework.graphs import Assert, with_dependencies
+from tflower.v1.framework.specs import SparseTensorSpec, TensorSpec
+from tflower.v1.ops import random
 
 AUTOTUNE = -1
 Function = Callable[..., Any]

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, raw
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, raw
 from tflower.runtime import dtypes
-from tflower.v1 import nest
 from tflower.v1.data.datasets import Dataset, count
-from tflower.v1.python_io import compression_name
-from tflower.v1.specs import TensorSpec
-from tflower.v1.wrapping import apply
+from tflower.v1.framework import nest
+from tflower.v1.framework.specs import TensorSpec
+from tflower.v1.framework.wrapping import apply
+from tflower.v1.io.python_io import compression_name
 
 _RECORD = TensorSpec((), dtypes.string)
 

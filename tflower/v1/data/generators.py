@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.graph.shapes import are_compatible
+from tflower.compiler.frontend.graph.shapes import are_compatible
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
-from tflower.v1 import nest
 from tflower.v1.data.functions import Traced, trace
-from tflower.v1.script_ops import py_func
-from tflower.v1.specs import TensorSpec
+from tflower.v1.framework import nest
+from tflower.v1.framework.script_ops import py_func
+from tflower.v1.framework.specs import TensorSpec
 
 _PASS = TensorSpec((), dtypes.int64)
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tflower.compiler.graph import Operation, Tensor, raw
-from tflower.compiler.graph.graphs import graph_of
-from tflower.v1 import nest
+from tflower.compiler.frontend.graph import Operation, Tensor, raw
+from tflower.compiler.frontend.graph.graphs import graph_of
 from tflower.v1.data import functions, structure
-from tflower.v1.wrapping import apply
+from tflower.v1.framework import nest
+from tflower.v1.framework.wrapping import apply
 
 if TYPE_CHECKING:
     from tflower.v1.data.datasets import Dataset

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tflower.compiler.graph import Tensor, raw
-from tflower.v1 import nest
-from tflower.v1.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
-from tflower.v1.specs import SparseTensorSpec, TensorSpec
+from tflower.compiler.frontend.graph import Tensor, raw
+from tflower.v1.framework import nest
+from tflower.v1.framework.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
+from tflower.v1.framework.specs import SparseTensorSpec, TensorSpec
 
 
 def normalized(element: Any) -> Any:

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from tflower.compiler.graph import Tensor, raw
-from tflower.v1.wrapping import apply, either, wrap
+from tflower.compiler.frontend.graph import Tensor, raw
+from tflower.v1.framework.wrapping import apply, either, wrap
 
 non_max_suppression = wrap(
     "NonMaxSuppressionV3", "boxes scores max_output_size", iou_threshold=0.5, score_threshold=-math.inf

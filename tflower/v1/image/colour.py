@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope
 from tflower.runtime import dtypes
-from tflower.v1.arrays import concat, shape
-from tflower.v1.elementwise import cast, saturate_cast
-from tflower.v1.random import random_uniform
-from tflower.v1.reductions import reduce_mean, reduce_sum
-from tflower.v1.wrapping import apply, wrap
+from tflower.v1.framework.wrapping import apply, wrap
+from tflower.v1.ops.arrays import concat, shape
+from tflower.v1.ops.elementwise import cast, saturate_cast
+from tflower.v1.ops.random import random_uniform
+from tflower.v1.ops.reductions import reduce_mean, reduce_sum
 
 rgb_to_hsv, hsv_to_rgb = wrap("RGBToHSV", "images"), wrap("HSVToRGB", "images")
 _LUMINANCE = (0.2989, 0.5870, 0.1140)

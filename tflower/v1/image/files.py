@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tflower.compiler.graph import Tensor
+from tflower.compiler.frontend.graph import Tensor
 from tflower.runtime import dtypes
-from tflower.v1.wrapping import apply, wrap
+from tflower.v1.framework.wrapping import apply, wrap
 
 _JPEG = {
     "channels": 0,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tflower.compiler.graph import (
+from tflower.compiler.frontend.graph import (
     Tensor,
     constant_value,
     convert_to_tensor,
@@ -13,10 +13,10 @@ from tflower.compiler.graph import (
     raw,
 )
 from tflower.runtime import dtypes
-from tflower.v1.arrays import concat, expand_dims, pad, reshape, shape, squeeze
-from tflower.v1.elementwise import cast, maximum, minimum
-from tflower.v1.random import random_uniform
-from tflower.v1.wrapping import apply, either, sizes_of, wrap
+from tflower.v1.framework.wrapping import apply, either, sizes_of, wrap
+from tflower.v1.ops.arrays import concat, expand_dims, pad, reshape, shape, squeeze
+from tflower.v1.ops.elementwise import cast, maximum, minimum
+from tflower.v1.ops.random import random_uniform
 
 resize_bilinear, resize_bicubic, resize_nearest_neighbor = (
     wrap(op_type, "images size", align_corners=False, half_pixel_centers=False)

@@ -2,8 +2,8 @@
 
 # isort: skip_file
 # fmt: off
-from tflower.v1.arrays import depth_to_space, space_to_batch, space_to_depth
-from tflower.v1.elementwise import sigmoid, tanh
+from tflower.v1.ops.arrays import depth_to_space, space_to_batch, space_to_depth
+from tflower.v1.ops.elementwise import sigmoid, tanh
 from tflower.v1.nn import rnn_cell
 from tflower.v1.nn.activations import (
     bias_add, crelu, dropout, elu, in_top_k, leaky_relu, log_softmax, relu, relu6, relu_layer, selu, softmax, softplus,

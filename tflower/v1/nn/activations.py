@@ -4,13 +4,13 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope
 from tflower.runtime import dtypes
-from tflower.v1.arrays import concat, move_axis, shape
-from tflower.v1.elementwise import cast
-from tflower.v1.products import matmul
-from tflower.v1.random import random_uniform
-from tflower.v1.wrapping import apply, either, wrap
+from tflower.v1.framework.wrapping import apply, either, wrap
+from tflower.v1.ops.arrays import concat, move_axis, shape
+from tflower.v1.ops.elementwise import cast
+from tflower.v1.ops.products import matmul
+from tflower.v1.ops.random import random_uniform
 
 relu, relu6, elu, selu, softplus, softsign = (
     wrap(op_type, "features") for op_type in ("Relu", "Relu6", "Elu", "Selu", "Softplus", "Softsign")

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope
+from tflower.v1.framework.wrapping import apply, either, known_rank, wrap
 from tflower.v1.nn.windows import Space
-from tflower.v1.wrapping import apply, either, known_rank, wrap
 
 
 def _convolve(

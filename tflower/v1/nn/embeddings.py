@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
-from tflower.v1.arrays import concat, ones_like, reshape, shape, size
-from tflower.v1.elementwise import add_n, cast, range_
-from tflower.v1.indexing import dynamic_partition, dynamic_stitch, gather
-from tflower.v1.reductions import clip_by_norm
-from tflower.v1.sparse_tensor import SparseTensor
-from tflower.v1.wrapping import apply, as_list, known_rank
+from tflower.v1.framework.sparse_tensor import SparseTensor
+from tflower.v1.framework.wrapping import apply, as_list, known_rank
+from tflower.v1.ops.arrays import concat, ones_like, reshape, shape, size
+from tflower.v1.ops.elementwise import add_n, cast, range_
+from tflower.v1.ops.indexing import dynamic_partition, dynamic_stitch, gather
+from tflower.v1.ops.reductions import clip_by_norm
 
 
 def _places(ids: Tensor, shards: list[Any], strategy: str) -> tuple[Tensor, Tensor]:

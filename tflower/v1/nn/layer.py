@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, get_default_graph, name_scope
-from tflower.compiler.graph.conversion import dtype_within
-from tflower.v1 import nest
-from tflower.v1.arrays import shape as shape_of
-from tflower.v1.elementwise import cast
-from tflower.v1.framework import GraphKeys
-from tflower.v1.variable_scopes import get_variable, variable_scope
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, get_default_graph, name_scope
+from tflower.compiler.frontend.graph.conversion import dtype_within
+from tflower.v1.framework import nest
+from tflower.v1.framework.graphs import GraphKeys
+from tflower.v1.ops.arrays import shape as shape_of
+from tflower.v1.ops.elementwise import cast
+from tflower.v1.state.variable_scopes import get_variable, variable_scope
 
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 

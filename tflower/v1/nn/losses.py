@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
-from tflower.v1.arrays import move_axis, reshape, shape, stop_gradient
-from tflower.v1.elementwise import cast
-from tflower.v1.sparse_tensor import SparseTensor
-from tflower.v1.wrapping import apply, either, wrap
+from tflower.v1.framework.sparse_tensor import SparseTensor
+from tflower.v1.framework.wrapping import apply, either, wrap
+from tflower.v1.ops.arrays import move_axis, reshape, shape, stop_gradient
+from tflower.v1.ops.elementwise import cast
 
 l2_loss = wrap("L2Loss", "t")
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
-from tflower.v1.arrays import squeeze, zeros_like
-from tflower.v1.elementwise import cast
-from tflower.v1.reductions import reduce_mean, reduce_sum
-from tflower.v1.wrapping import apply, either, known_ints, wrap
+from tflower.v1.framework.wrapping import apply, either, known_ints, wrap
+from tflower.v1.ops.arrays import squeeze, zeros_like
+from tflower.v1.ops.elementwise import cast
+from tflower.v1.ops.reductions import reduce_mean, reduce_sum
 
 lrn = wrap("LRN", "input", depth_radius=5, bias=1.0, alpha=1.0, beta=0.5)
 

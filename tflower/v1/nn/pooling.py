@@ -4,16 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tflower.compiler.graph import Tensor, build, convert_to_tensor, name_scope
-from tflower.v1.arrays import (
+from tflower.compiler.frontend.graph import Tensor, build, convert_to_tensor, name_scope
+from tflower.v1.framework.wrapping import apply, either, known_rank, wrap
+from tflower.v1.nn.windows import Space, spatial_sizes
+from tflower.v1.ops.arrays import (
     batch_to_space_nd,
     move_axis,
     required_space_to_batch_paddings,
     shape,
     space_to_batch_nd,
 )
-from tflower.v1.nn.windows import Space, spatial_sizes
-from tflower.v1.wrapping import apply, either, known_rank, wrap
 
 
 def _pooling(kind: str, rank: int | None) -> Callable[..., Tensor]:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tflower.compiler.graph import Tensor, TensorShape, convert_to_tensor
+from tflower.compiler.frontend.graph import Tensor, TensorShape, convert_to_tensor
 from tflower.runtime import dtypes
-from tflower.v1 import nest
-from tflower.v1.arrays import (
+from tflower.v1.framework import nest
+from tflower.v1.framework.wrapping import sizes_of
+from tflower.v1.ops.arrays import (
     concat,
     ensure_shape,
     move_axis,
@@ -17,12 +18,11 @@ from tflower.v1.arrays import (
     unstack,
     zeros_like,
 )
-from tflower.v1.control_flow import while_loop
-from tflower.v1.elementwise import cast
-from tflower.v1.indexing import where
-from tflower.v1.tensor_array import TensorArray
-from tflower.v1.variable_scopes import variable_scope
-from tflower.v1.wrapping import sizes_of
+from tflower.v1.ops.control_flow import while_loop
+from tflower.v1.ops.elementwise import cast
+from tflower.v1.ops.indexing import where
+from tflower.v1.ops.tensor_array import TensorArray
+from tflower.v1.state.variable_scopes import variable_scope
 
 
 def _first_state(cell: Any, initial_state: Any, batch: Any, dtype: Any) -> Any:

@@ -7,15 +7,16 @@ from functools import partial
 from itertools import count, repeat
 from typing import Any, NamedTuple
 
-from tflower.compiler.graph import Tensor, TensorShape
-from tflower.v1 import initializers, nest
-from tflower.v1.arrays import concat, split, zeros
-from tflower.v1.elementwise import clip_by_value, sigmoid, tanh
-from tflower.v1.framework import device
+from tflower.compiler.frontend.graph import Tensor, TensorShape
+from tflower.v1.framework import nest
+from tflower.v1.framework.graphs import device
 from tflower.v1.nn.activations import bias_add, dropout
 from tflower.v1.nn.layer import Layer, known_size
-from tflower.v1.products import matmul
-from tflower.v1.variable_scopes import variable_scope
+from tflower.v1.ops.arrays import concat, split, zeros
+from tflower.v1.ops.elementwise import clip_by_value, sigmoid, tanh
+from tflower.v1.ops.products import matmul
+from tflower.v1.state import initializers
+from tflower.v1.state.variable_scopes import variable_scope
 
 __all__ = [
     "BasicLSTMCell", "BasicRNNCell", "DeviceWrapper", "DropoutWrapper", "GRUCell", "LSTMCell", "LSTMStateTuple",

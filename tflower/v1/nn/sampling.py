@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
-from tflower.v1.arrays import concat, ones_like, reshape, shape, stop_gradient, zeros_like
-from tflower.v1.elementwise import cast
+from tflower.v1.framework.wrapping import apply, wrap
 from tflower.v1.nn.embeddings import embedding_lookup
 from tflower.v1.nn.losses import sigmoid_cross_entropy_with_logits, softmax_cross_entropy_with_logits_v2
-from tflower.v1.random import with_seeds
-from tflower.v1.wrapping import apply, wrap
+from tflower.v1.ops.arrays import concat, ones_like, reshape, shape, stop_gradient, zeros_like
+from tflower.v1.ops.elementwise import cast
+from tflower.v1.ops.random import with_seeds
 
 _SIZES = "true_classes num_true num_sampled unique"
 

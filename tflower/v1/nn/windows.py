@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.graph import Tensor, convert_to_tensor
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor
 from tflower.runtime import dtypes
-from tflower.v1.arrays import (
+from tflower.v1.framework.wrapping import apply
+from tflower.v1.ops.arrays import (
     concat,
     expand_dims,
     squeeze,
 )
-from tflower.v1.wrapping import apply
 
 _FORMATS = {1: ("NWC", "NCW"), 2: ("NHWC", "NCHW"), 3: ("NDHWC", "NCDHW")}
 

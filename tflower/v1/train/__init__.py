@@ -15,8 +15,8 @@ from tflower.runtime.protos import (
     SaverDef,
     SequenceExample,
 )
-from tflower.v1.event_files import FileWriter as SummaryWriter
-from tflower.v1.event_files import summary_iterator
+from tflower.v1.io.event_files import FileWriter as SummaryWriter
+from tflower.v1.io.event_files import summary_iterator
 from tflower.v1.train.averages import ExponentialMovingAverage
 from tflower.v1.train.basic_hooks import (
     CheckpointSaverHook,

@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tflower.compiler.graph import Operation, Tensor, convert_to_tensor, get_default_graph, name_scope, raw
-from tflower.v1.assignment import assign_add, assign_sub
-from tflower.v1.elementwise import cast
-from tflower.v1.framework import GraphKeys, group
-from tflower.v1.train.optimizer import create_slot, filled_like
-from tflower.v1.variables import (
+from tflower.compiler.frontend.graph import Operation, Tensor, convert_to_tensor, get_default_graph, name_scope, raw
+from tflower.v1.framework.graphs import GraphKeys, group
+from tflower.v1.ops.elementwise import cast
+from tflower.v1.state.assignment import assign_add, assign_sub
+from tflower.v1.state.variables import (
     Variable,
     global_variables,
     moving_average_variables,
     trainable_variables,
 )
+from tflower.v1.train.optimizer import create_slot, filled_like
 
 
 class ExponentialMovingAverage:

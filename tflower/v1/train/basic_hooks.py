@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.graph import get_default_graph
+from tflower.compiler.frontend.graph import get_default_graph
 from tflower.runtime import protos
-from tflower.v1 import logging, nest
-from tflower.v1.event_files import FileWriter, FileWriterCache
-from tflower.v1.framework import GraphKeys
-from tflower.v1.session import Session
+from tflower.v1 import logging
+from tflower.v1.framework import nest
+from tflower.v1.framework.graphs import GraphKeys
+from tflower.v1.io.event_files import FileWriter, FileWriterCache
+from tflower.v1.sessions.session import Session
 from tflower.v1.train.coordination import Coordinator
 from tflower.v1.train.hooks import (
     SecondOrStepTimer,

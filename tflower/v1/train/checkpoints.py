@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from tflower.compiler.formats.checkpoints import read_checkpoint
-from tflower.compiler.graph import name_scope, raw
+from tflower.compiler.frontend.graph import name_scope, raw
 from tflower.runtime.dtypes import DType
-from tflower.v1.variables import Variable, global_variables
+from tflower.runtime.formats.checkpoints import read_checkpoint
+from tflower.v1.state.variables import Variable, global_variables
 
 
 class CheckpointReader:

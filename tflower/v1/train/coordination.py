@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from tflower.compiler.graph import get_default_graph
+from tflower.compiler.frontend.graph import get_default_graph
 from tflower.runtime import errors, protos
-from tflower.v1.framework import GraphKeys, get_default_session
+from tflower.v1.framework.graphs import GraphKeys, get_default_session
 
 _NO_TIMEOUT = protos.RunOptions(timeout_in_ms=-1)  # A full queue is no fault of the thread that fills it.
 _GLANCE = 0.05  # Seconds between looks at whether a thread, or a session, has ended.

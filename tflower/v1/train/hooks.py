@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any, NamedTuple
 
-from tflower.v1.session import Session
+from tflower.v1.sessions.session import Session
 from tflower.v1.train.coordination import Coordinator
 
 

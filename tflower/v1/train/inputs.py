@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.graph import Tensor, TensorLike, TensorShape, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph import Tensor, TensorLike, TensorShape, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
-from tflower.v1 import nest, random, summary
-from tflower.v1.assignment import count_up_to
-from tflower.v1.framework import Assert, GraphKeys, with_dependencies
-from tflower.v1.queues import FIFOQueue, PaddingFIFOQueue, QueueBase, RandomShuffleQueue
-from tflower.v1.sparse_packing import deserialize_sparse, serialize_many_sparse, serialize_sparse
-from tflower.v1.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
+from tflower.v1.framework import nest
+from tflower.v1.framework.graphs import Assert, GraphKeys, with_dependencies
+from tflower.v1.framework.sparse_packing import deserialize_sparse, serialize_many_sparse, serialize_sparse
+from tflower.v1.framework.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
+from tflower.v1.framework.wrapping import apply
+from tflower.v1.io import summary
+from tflower.v1.io.queues import FIFOQueue, PaddingFIFOQueue, QueueBase, RandomShuffleQueue
+from tflower.v1.ops import random
+from tflower.v1.state.assignment import count_up_to
+from tflower.v1.state.variables import Variable
 from tflower.v1.train.coordination import QueueRunner, add_queue_runner
-from tflower.v1.variables import Variable
-from tflower.v1.wrapping import apply
 
 __all__ = [
     "batch", "batch_join", "input_producer", "limit_epochs", "match_filenames_once", "range_input_producer",

@@ -6,14 +6,15 @@ from typing import Any
 
 from google.protobuf import text_format
 
-from tflower.compiler.formats.detection import parse_model_file
-from tflower.compiler.formats.tensors import as_bytes
-from tflower.compiler.graph import Graph, Operation, Tensor, get_default_graph
-from tflower.runtime import files, protos
-from tflower.v1.framework import GraphKeys
-from tflower.v1.graph_defs import import_graph_def
+from tflower.compiler.frontend.graph import Graph, Operation, Tensor, get_default_graph
+from tflower.compiler.frontend.model_files.detection import parse_model_file
+from tflower.runtime import protos
+from tflower.runtime.formats.tensors import as_bytes
+from tflower.runtime.os import files
+from tflower.v1.framework.graph_defs import import_graph_def
+from tflower.v1.framework.graphs import GraphKeys
+from tflower.v1.state.variables import Variable
 from tflower.v1.train.coordination import QueueRunner
-from tflower.v1.variables import Variable
 
 _VARIABLE_KEYS = (
     GraphKeys.GLOBAL_VARIABLES,

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-from tflower.compiler.graph import get_default_graph
+from tflower.compiler.frontend.graph import get_default_graph
 from tflower.runtime import protos
 from tflower.runtime.errors import OutOfRangeError, UnimplementedError
-from tflower.v1.session import Session
+from tflower.v1.sessions.session import Session
 from tflower.v1.train.basic_hooks import CheckpointSaverHook, StepCounterHook, SummarySaverHook
 from tflower.v1.train.coordination import Coordinator, start_queue_runners
 from tflower.v1.train.hooks import SessionRunArgs, SessionRunContext, SessionRunHook, SessionRunValues

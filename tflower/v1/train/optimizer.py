@@ -3,16 +3,23 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tflower.compiler.graph import Operation, Tensor, convert_to_tensor, get_default_graph, init_scope, name_scope
+from tflower.compiler.frontend.graph import (
+    Operation,
+    Tensor,
+    convert_to_tensor,
+    get_default_graph,
+    init_scope,
+    name_scope,
+)
 from tflower.runtime import dtypes
-from tflower.v1 import arrays
-from tflower.v1.assignment import assign, assign_add
-from tflower.v1.framework import GraphKeys, group
-from tflower.v1.gradients import gradients
-from tflower.v1.indexed_slices import IndexedSlices, deduplicated
-from tflower.v1.variable_scopes import get_variable_scope, variable_scope
-from tflower.v1.variables import Variable
-from tflower.v1.wrapping import apply
+from tflower.v1.framework.graphs import GraphKeys, group
+from tflower.v1.framework.indexed_slices import IndexedSlices, deduplicated
+from tflower.v1.framework.wrapping import apply
+from tflower.v1.ops import arrays
+from tflower.v1.ops.gradients import gradients
+from tflower.v1.state.assignment import assign, assign_add
+from tflower.v1.state.variable_scopes import get_variable_scope, variable_scope
+from tflower.v1.state.variables import Variable
 
 GradientPairs = Iterable[tuple[Any, Variable]]
 

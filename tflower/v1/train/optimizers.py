@@ -1,16 +1,16 @@
-"""The optimizers. Each one's update is a single op, whose rule is in `compiler/ops/optimizers.py`."""
+"""The optimizers. Each one's update is a single op, whose rule is in `compiler/ops/state/optimizers.py`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tflower.compiler.graph import Operation, Tensor, build, convert_to_tensor, get_default_graph
+from tflower.compiler.frontend.graph import Operation, Tensor, build, convert_to_tensor, get_default_graph
 from tflower.compiler.ops import OPS
-from tflower.v1.assignment import assign, scatter_sub
-from tflower.v1.elementwise import cast
-from tflower.v1.framework import group
-from tflower.v1.indexed_slices import IndexedSlices
+from tflower.v1.framework.graphs import group
+from tflower.v1.framework.indexed_slices import IndexedSlices
+from tflower.v1.ops.elementwise import cast
+from tflower.v1.state.assignment import assign, scatter_sub
+from tflower.v1.state.variables import Variable
 from tflower.v1.train.optimizer import Optimizer, filled_like
-from tflower.v1.variables import Variable
 
 
 class _Fused(Optimizer):

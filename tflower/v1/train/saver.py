@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from tflower.compiler.formats import checkpoint_paths as paths
-from tflower.compiler.graph import Operation, Tensor, constant, get_default_graph, name_scope, raw
+from tflower.compiler.frontend.graph import Operation, Tensor, constant, get_default_graph, name_scope, raw
 from tflower.runtime import protos
-from tflower.v1.framework import GraphKeys, group
-from tflower.v1.lookup import MutableHashTable
+from tflower.runtime.formats import checkpoint_paths as paths
+from tflower.v1.framework.graphs import GraphKeys, group
+from tflower.v1.framework.wrapping import apply
+from tflower.v1.state.lookup import MutableHashTable
+from tflower.v1.state.variables import Variable, global_variables
 from tflower.v1.train import meta_graphs
-from tflower.v1.variables import Variable, global_variables
-from tflower.v1.wrapping import apply
 
 
 def _named(var_list: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tflower.compiler.graph import get_default_graph
-from tflower.v1 import summary
-from tflower.v1.framework import GraphKeys, group
-from tflower.v1.lookup import tables_initializer
-from tflower.v1.session import Session
-from tflower.v1.train.saver import Saver, get_checkpoint_state
-from tflower.v1.variables import (
+from tflower.compiler.frontend.graph import get_default_graph
+from tflower.v1.framework.graphs import GraphKeys, group
+from tflower.v1.io import summary
+from tflower.v1.sessions.session import Session
+from tflower.v1.state.lookup import tables_initializer
+from tflower.v1.state.variables import (
     global_variables_initializer,
     local_variables_initializer,
     report_uninitialized_variables,
 )
+from tflower.v1.train.saver import Saver, get_checkpoint_state
 
 
 @dataclass(eq=False)

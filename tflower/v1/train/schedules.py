@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tflower.compiler.graph import Tensor, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
-from tflower.v1.elementwise import cast
-from tflower.v1.wrapping import apply
+from tflower.v1.framework.wrapping import apply
+from tflower.v1.ops.elementwise import cast
 
 
 @contextmanager

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tflower.compiler.graph import Graph, get_default_graph
+from tflower.compiler.frontend.graph import Graph, get_default_graph
 from tflower.runtime import dtypes
-from tflower.v1 import initializers
-from tflower.v1.framework import GraphKeys
-from tflower.v1.variable_scopes import get_variable
-from tflower.v1.variables import Variable
+from tflower.v1.framework.graphs import GraphKeys
+from tflower.v1.state import initializers
+from tflower.v1.state.variable_scopes import get_variable
+from tflower.v1.state.variables import Variable
 
 
 def get_global_step(graph: Graph | None = None) -> Any:

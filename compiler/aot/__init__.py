@@ -1,0 +1,1 @@
+"""Ahead-of-time compilation: libraries, their C interface and their header."""

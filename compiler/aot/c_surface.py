@@ -1,0 +1,38 @@
+"""What of a program C can reach, and what needs Python. The interface, its header and `compile` all ask."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tflower.runtime.native.callbacks import HOST_PREFIX
+from tflower.runtime.native.program import CallbackSite, Description, Part, Port
+
+OPTIONAL_TOKEN = f"{HOST_PREFIX}Assert"
+"""It only words a message, and a native check with the same failure follows it."""
+
+
+def sites_by_token(parts: Sequence[Part]) -> dict[str, list[tuple[Part, CallbackSite]]]:
+    sites = defaultdict(list)
+    for part in parts:
+        for site in part.description.callbacks:
+            sites[site.token].append((part, site))
+    return dict(sites)
+
+
+def host_ops(parts: Sequence[Part]) -> list[str]:
+    """The tokens of those without which the library does not run."""
+    return [token for token in sites_by_token(parts) if token.startswith(HOST_PREFIX) and token != OPTIONAL_TOKEN]
+
+
+def string_ports(description: Description) -> list[str]:
+    return [port.name for port in (*description.inputs, *description.outputs) if port.dtype.kind == "O"]
+
+
+def is_bindable(site: CallbackSite) -> bool:
+    """C cannot read or make a string, but it may ignore a host op that gives nothing, such as Print."""
+    if site.token.startswith(HOST_PREFIX) and not site.results:
+        return True
+    return all(dtype.kind != "O" for dtype in (*site.operands, *site.results))
+
+
+def shape_text(port: Port) -> str:
+    return f"[{', '.join('?' if size is None else str(size) for size in port.shape or ())}]"

@@ -1,0 +1,101 @@
+"""Fused modules as one object file that stands alone: programs, support routines, weights, and two ways in."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from tflower.compiler.aot import c_interface, processor
+from tflower.compiler.codegen.llvm import PTR, VOID, Reg, Unit
+from tflower.compiler.codegen.llvm.machine import translate
+from tflower.compiler.codegen.llvm.target import Target
+from tflower.compiler.codegen.program.arena import in_whole_lines
+from tflower.compiler.codegen.program.modules import ENTRY_SYMBOL, emit_program
+from tflower.compiler.codegen.support import define_support
+from tflower.compiler.ir.nodes import Module
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import Array
+from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
+from tflower.runtime.native import container, support
+from tflower.runtime.native.abi import MAX_RANK
+from tflower.runtime.native.objects import Objects
+from tflower.runtime.native.program import Manifest, Part, Placed
+
+_MOST_WEIGHTS = (1 << 31) - (1 << 27)
+"""Code reaches its data by offsets of 32 bits."""
+
+
+class _Weights:
+    """Arrays one after another, each on a cache line. They never pass through LLVM."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._arrays: list[tuple[int, Array]] = []
+        self._objects = Objects()
+
+    def add(self, array: Array) -> Placed:
+        """Strings become handles, which C only moves about."""
+        placed = Placed(self.size, dtypes.as_dtype(array.dtype), array.shape)
+        array = self._objects.keep(array) if array.dtype == object else array
+        self._arrays.append((self.size, array))
+        self.size += in_whole_lines(array.nbytes)
+        if self.size > _MOST_WEIGHTS:
+            raise ResourceExhaustedError(f"A library holds at most {_MOST_WEIGHTS >> 20} MiB of weights")
+        return placed
+
+    def fill(self, room: memoryview) -> None:
+        for offset, array in self._arrays:
+            np.ndarray(array.shape, array.dtype, room, offset)[...] = array
+
+
+def stem_of(name: str) -> str:
+    """A file's stem as the start of a C identifier."""
+    stem = re.sub(r"\W", "_", name, flags=re.ASCII)
+    return stem if stem[:1].isalpha() else f"model_{stem}"
+
+
+def emit_library(
+    stem: str, main: Module, initializer: Module | None, first_values: Mapping[str, Array], target: Target
+) -> tuple[bytearray, Manifest]:
+    """The object code. It exports only names that start with `stem`."""
+    unit, weights = Unit(target), _Weights()
+    define_support(unit, "internal")
+    if taken := [name for name in (f"{stem}_{verb}" for verb in c_interface.FUNCTIONS) if name in unit.declarations]:
+        raise InvalidArgumentError(f"The library needs the C library's {taken[0]}: give the file another name")
+
+    def emit_part(module: Module, symbol: str) -> Part:
+        description, constants = emit_program(module, unit, symbol=symbol, linkage="internal")
+        return Part(symbol, description, weights.add(constants))
+
+    parts = [emit_part(main, ENTRY_SYMBOL), *([emit_part(initializer, "tflower_initializer")] if initializer else [])]
+    strings = {part.symbol: weights.add(np.array(part.description.strings, object)) for part in parts}
+    values = {name: first_values[name] for p in parts for name in p.description.variables if name in first_values}
+    variables = {name: weights.add(array) for name, array in values.items()}
+    ranks = {port.name: len(port.shape or ()) for port in parts[0].description.inputs}
+    for name, rank in (*ranks.items(), *((name, array.ndim) for name, array in values.items())):
+        if rank > MAX_RANK:
+            raise UnimplementedError(f"'{name}' has more than {MAX_RANK} axes")
+    manifest = Manifest(
+        main=parts[0],
+        initializer=parts[1] if initializer else None,
+        variables={name: array if array.dtype == object else variables[name] for name, array in values.items()},
+        door=f"{stem}_python",
+        exports=(container.COMPLAINT, *(p.symbol for p in parts), *(f"tflower_{name}" for name in support.ROUTINES)),
+    )
+    address = unit.reserved("tflower.weights", max(weights.size, 1), container.WEIGHTS, "internal")
+    c_interface.Interface(unit, stem, manifest, address, variables, strings).define()
+    _define_door(unit, manifest)
+    packed = container.manifest_bytes(manifest)
+    unit.reserved(f"{stem}_manifest", len(packed), container.MANIFEST)
+
+    code = bytearray(translate(str(unit), target))
+    file = container.Container(code, stem)
+    file.data[file.sections[container.MANIFEST]] = packed
+    weights.fill(file.data[file.sections[container.WEIGHTS]])
+    return code, manifest
+
+
+def _define_door(unit: Unit, manifest: Manifest) -> None:
+    with unit.function(manifest.door, VOID, [PTR], "", processor.baseline(unit.target)) as door:
+        for position, name in enumerate(manifest.exports):
+            door.params[0].at(position, PTR).store(Reg(PTR, f"@{name}"))

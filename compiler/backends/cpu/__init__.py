@@ -1,0 +1,1 @@
+"""Kernels for CPUs: vector loops, register tiles, and tasks for the thread pool."""

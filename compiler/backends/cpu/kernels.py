@@ -1,0 +1,83 @@
+"""Each tensor op as a call of a function, which all ops of the same form share."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tflower.compiler.backends.cpu import serial
+from tflower.compiler.backends.cpu.launch import Site
+from tflower.compiler.backends.cpu.loops import emit_loops
+from tflower.compiler.backends.cpu.products import emit_product
+from tflower.compiler.backends.cpu.strips import emit_strips
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.llvm import PTR, VOID, Reg
+from tflower.compiler.core import primitives as p
+from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Op, Value
+
+_INLINE_CYCLES = 400
+"""A kernel this short is inlined into a loop, where its small operands can then stay in registers."""
+_SERIAL: dict[Kind, Any] = {
+    p.UPDATE: serial.emit_update,
+    p.SCATTER: serial.emit_scatter,
+    p.SCAN: serial.emit_scan,
+    p.ARGSORT: serial.emit_argsort,
+}
+
+
+class _Defined(NamedTuple):
+    address: Reg
+    cycles: int
+
+
+class Kernels:
+    def __init__(self) -> None:
+        self._defined: dict[Hashable, _Defined] = {}
+
+    def call(self, site: Site, op: Op, outputs: Sequence[Reg], is_in_loop: bool = False) -> None:
+        dims = [dim for operand in op.operands for dim in operand.shape if isinstance(dim, Value)]
+        needed = list(dict.fromkeys([*op.uses(), *dims, *op.captures()]))
+        arguments = [site.pool, *(site.values[value] for value in needed), *outputs]
+        key = is_in_loop, _form(op, needed)
+        if key not in self._defined:
+            self._defined[key] = self._define(op, needed, arguments, is_in_loop)
+        llvm.call(self._defined[key].address, VOID, *arguments)
+        site.cycles += self._defined[key].cycles
+
+    def _define(self, op: Op, needed: Sequence[Value], arguments: Sequence[Reg], is_in_loop: bool) -> _Defined:
+        types = [PTR, *(argument.ty for argument in arguments[1:])]
+        with llvm.current().unit.function(op.kind.name, VOID, types, "internal", shared=True) as function:
+            pool, *params = function.params
+            values, outputs = dict(zip(needed, params)), params[len(needed) :]
+            site = Site(values, pool)
+            if op.kind is KERNEL:
+                (region,) = op.regions
+                values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))
+                if dot := next((inner for inner in region.ops if inner.kind is p.DOT), None):
+                    emit_product(site, region, dot, *outputs)
+                else:
+                    emit_loops(site, region, outputs, op.attrs.get("rows", 0))
+            elif op.kind is STRIPS:
+                emit_strips(site, op, outputs, self.call)
+            else:
+                _SERIAL[op.kind](site, op, *outputs)
+            function.attributes = "alwaysinline" if is_in_loop and site.cycles <= _INLINE_CYCLES else "noinline"
+        return _Defined(function.address, site.cycles)
+
+
+def _form(op: Op, needed: Sequence[Value]) -> Hashable:
+    """Equal for ops that differ only in which values they are given."""
+    numbers: dict[Dim, Hashable] = {value: (position,) for position, value in enumerate(needed)}
+
+    def define(values: Sequence[Value]) -> Hashable:
+        for value in values:
+            numbers.setdefault(value, (len(numbers),))
+        return tuple((value.dtype, *(numbers.get(dim, dim) for dim in value.shape)) for value in values)
+
+    def describe(op: Op) -> Hashable:
+        used = tuple(numbers.get(value, value) for value in (*op.operands, *op.indices))
+        attrs = tuple(a.tobytes() if isinstance(a, np.ndarray) else a for pair in op.attrs.items() for a in pair)
+        regions = [(define(r.params), *map(describe, r.ops), *map(numbers.get, r.results)) for r in op.regions]
+        return op.kind, used, attrs, *regions, define(op.results)
+
+    return define(needed), describe(op)

@@ -1,0 +1,189 @@
+"""One loop nest of a kernel: elementwise ops, views, gathers and reductions, vectorised along the last axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from tflower.compiler.backends.cpu.launch import Site, scaled
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.elements import indexing, scalars
+from tflower.compiler.codegen.elements.expressions import LARGEST_UNROLLED, Elements
+from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
+from tflower.compiler.codegen.llvm import Reg
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, runs
+from tflower.compiler.ir.nodes import Dim, Op, Value
+
+_MOST_TAPS_TOGETHER = 80
+_MOST_STRANDS, _FEWEST_IN_STRANDS = 4, 64
+_LONGEST_TURNED = 16
+
+
+def vector_width(ops: Sequence[Op]) -> int:
+    """The lanes that fill a register with the floats, or else the widest integers, that the ops work on."""
+    found = {value.dtype for op in ops for value in (op.result, *op.operands) if value.rank}
+    sizes = [max(dtype.size, 4) for dtype in found if dtype.is_floating] or [dtype.size for dtype in found]
+    return min(llvm.current().unit.target.vector_bytes // max(sizes, default=8), 32)
+
+
+def _needed(*roots: Value) -> list[Op]:
+    """The ops of one stage."""
+    found: dict[Op, None] = {}
+    pending = list(roots)
+    while pending:
+        op = pending.pop().op
+        if op and op not in found and op.kind is not p.STAGE:
+            found[op] = None
+            pending += op.operands
+    return list(found)
+
+
+def _static_product(sizes: Iterable[Dim]) -> int:
+    """0 if a size waits for run time."""
+    return math.prod(size if isinstance(size, int) else 0 for size in sizes)
+
+
+def cost_of(ops: Sequence[Op]) -> int:
+    """Instructions for each element, with the loads and the store."""
+    leaves = {value for op in ops for value in op.operands if value.rank and (not value.op or value.op.kind is p.STAGE)}
+    return sum(op.kind.cost for op in ops if isinstance(op.kind, p.Primitive)) + 2 * len(leaves) + 2
+
+
+class Stage(NamedTuple):
+    """A loop nest that computes `value` into `result`: all of it, or a part along `axis`.
+
+    With `strands`, that axis has no loop. Each step computes all its positions, each from a value and a position in it.
+    """
+
+    value: Value
+    result: Value
+    axis: int = 0
+    strands: tuple[tuple[Value, int], ...] = ()
+
+    @property
+    def values(self) -> list[Value]:
+        return [value for value, _ in self.strands] or [self.value]
+
+    @property
+    def ops(self) -> list[Op]:
+        return _needed(*self.values)
+
+    @property
+    def is_by_rows(self) -> bool:
+        return any(op.kind is p.REDUCE and reduces_rows(op) for op in self.ops)
+
+    def cycles(self, site: Site, width: int) -> Reg:
+        ops = self.ops
+        domains = [op.operand for op in ops if op.kind is p.REDUCE] or [self.value]
+        return scaled(product([site.size(dim) for dim in domains[0].shape]), cost_of(ops) / (2 * width))
+
+    def loops(self, walker: Walker, skipped: int = 0) -> list[list[int]]:
+        axes = [axis for axis in long_axes(self.value.shape) if axis >= skipped]
+        axes = [axis for axis in axes if axis != self.axis or not self.strands]
+        return runs(axes, lambda a, b: not a < self.axis <= b and all(walker.joins(x, a, b) for x in self.values))
+
+    def together(self, loops: Sequence[Sequence[int]]) -> int:
+        """How many steps of the last loop but one to take at once.
+
+        Windows that overlap then share their loads, and a transpose turns whole squares in registers.
+        """
+        ops = self.ops
+        sizes = [_static_product(self.value.shape[axis] for axis in group) for group in loops[-2:]]
+        if len(loops) < 2 or not sizes[0] or self.is_by_rows or self.strands or (width := vector_width(ops)) == 1:
+            return 1
+        for op in ops:
+            if op.kind is p.WINDOW and op.result.rank == self.value.rank + (count := len(op.attrs["strides"])):
+                taps = _static_product(op.result.shape[op.attrs["axis"] + count :][:count])
+                registers = llvm.current().unit.target.vector_registers
+                most = min(_MOST_TAPS_TOGETHER // taps, registers // 4, sizes[0]) if 0 < taps <= LARGEST_UNROLLED else 1
+                return min(range(1, most + 1), key=lambda n: -(-sizes[0] // n) * (n + 2))
+        is_plain = cost_of(ops) <= _LONGEST_TURNED and not any(op.kind is p.REDUCE for op in ops)
+        return width if any(map(_turns, ops)) and is_plain and min(sizes) >= width and width <= 16 else 1
+
+    def emit(
+        self,
+        elements: Elements,
+        index: list[Index],
+        loops: Sequence[Sequence[int]],
+        address: Reg,
+        skipped: int = 0,
+        innermost: Reg | None = None,
+    ) -> None:
+        """Run `loops` from `index`, the last only over `innermost` elements if that is given."""
+        sizes = [elements.extent(self.value, group) for group in loops]
+        together, counts = self.together(loops), sizes[:-1]
+        is_dense = together > 1 and not any(op.kind is p.PAD for op in self.ops)  # Every step reads memory.
+        if together > 1:
+            counts[-1] = llvm.ceil_divide(sizes[-2], together)
+        with indexing.loop_nest(counts) as outer:
+            if together > 1:  # The last group moves back over the one before, so that it is whole too.
+                last_start = sizes[-2] - together
+                start = llvm.minimum(outer[-1].value() * together, last_start)
+                outer[-1] = indexing.below(start if start.number is None else llvm.freeze(start), last_start + 1)
+            for group, step in zip(loops, outer):
+                index[group[-1]] = step
+
+            def body(step: Index, lanes: Lanes) -> None:
+                first = [step if loops and axis == loops[-1][-1] else i for axis, i in enumerate(index)]
+                if self.strands:
+                    return self._store_strands(elements, first, lanes, address)
+                others = [[i + n if a == loops[-2][-1] else i for a, i in enumerate(first)] for n in range(1, together)]
+                corner = outer[-1].terms[0][0].ref if together == lanes.count > 1 and is_dense else None
+                results = [
+                    (place, elements.at(self.value, place, replace(lanes, square=(corner, n)) if corner else lanes))
+                    for n, place in enumerate((first, *others))
+                ]
+                for place, element in results:
+                    flat = elements.flat_index(self.result, place, skipped)
+                    indexing.store(address, flat, scalars.to_memory(element), lanes)
+
+            if not loops:
+                return body(ZERO, Lanes())
+            last = loops[-1][-1]
+            is_scalar = self.is_by_rows or (bool(long_axes(self.result.shape[last + 1 :])) and not self.strands)
+            width = 1 if is_scalar else elements.width
+            unroll = 1 if is_scalar or together > 1 or self.strands else elements.unroll
+            indexing.vector_loop(index[last], sizes[-1] if innermost is None else innermost, width, unroll, body)
+
+    def _store_strands(self, elements: Elements, index: list[Index], lanes: Lanes, address: Reg) -> None:
+        def at(position: int) -> list[Index]:
+            return [*index[: self.axis], Index.of(position), *index[self.axis + 1 :]]
+
+        found = [scalars.to_memory(elements.at(value, at(position), lanes)) for value, position in self.strands]
+        if self.axis == long_axes(self.result.shape)[-1]:
+            return indexing.store_woven(address, elements.flat_index(self.result, at(0)), found, lanes)
+        for position, element in enumerate(found):
+            indexing.store(address, elements.flat_index(self.result, at(position)), element, lanes)
+
+
+def in_strands(value: Value, result: Value) -> Stage | None:
+    """A very short axis is written out. Parts then share their work, and if it is the last, vectors span pixels."""
+    joined, long = value.defined_by(p.CONCAT), long_axes(value.shape)
+    if len(long) < 2 or (value.static_size or _FEWEST_IN_STRANDS) < _FEWEST_IN_STRANDS:
+        return None
+    axis, parts = (joined.attrs["axis"], joined.operands) if joined else (long[-1], (value,))
+    sizes = [_static_product([part.shape[axis]]) for part in parts]
+    if 0 in sizes or not 1 < sum(sizes) <= _MOST_STRANDS:
+        return None
+    stage = Stage(parts[0], result, axis, tuple((x, n) for x, size in zip(parts, sizes) for n in range(size)))
+    ops = stage.ops
+    if axis != long[-1]:
+        return stage if len(ops) < sum(len(_needed(part)) for part in parts) else None
+    if joined and max(sizes) == 1:
+        return stage
+    walker = Walker({op.result for op in ops}.__contains__)
+    is_plain = not any(op.kind in (p.GATHER, p.PAD, p.PACK, p.REDUCE, p.WINDOW) for op in ops)  # Those would gather.
+    is_long = _static_product(value.shape[a] for a in stage.loops(walker)[-1]) >= _FEWEST_IN_STRANDS
+    is_slow = cost_of(ops) > _LONGEST_TURNED or any(_turns(op) or _skips(op) for op in ops)  # With a pixel a vector.
+    return stage if is_plain and is_long and is_slow and (joined or not walker.joins(value, *long[-2:])) else None
+
+
+def _turns(op: Op) -> bool:
+    return op.kind is p.TRANSPOSE and op.attrs["order"][-1] != op.result.rank - 1
+
+
+def _skips(op: Op) -> bool:
+    return op.kind is p.SLICE and op.indices[-1:] != (1,)

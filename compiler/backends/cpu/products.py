@@ -1,0 +1,246 @@
+"""Matrix products and convolutions: a tile of the result stays in registers while the whole depth goes by.
+
+Both operands are read through their fused views, so a transpose or a convolution's windows cost no copy, and the ops
+that follow the product are applied as the tile is stored.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tflower.compiler.backends.cpu.launch import Inside, Site, scaled
+from tflower.compiler.backends.cpu.nests import cost_of
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.elements import indexing, scalars
+from tflower.compiler.codegen.elements.expressions import Elements
+from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
+from tflower.compiler.codegen.llvm import I8, I64, Reg
+from tflower.compiler.codegen.program.arena import LINE
+from tflower.compiler.core.axes import runs
+from tflower.compiler.ir.nodes import Block, Op, Trait, Value
+
+_BLOCK_BYTES = 1 << 18
+"""Of the left operand: so much stays in the second-level cache while each panel of the right one passes over it."""
+_RESIDENT_BYTES = 1 << 17
+"""A right operand of this size stays in the cache whole, so tiles can go along the rows of the result, in order."""
+_MOST_PREFETCHING_TILES = 64
+_SMALLEST_PREFETCHED_RESULT = 1 << 19
+_CHAINS = 8
+"""Independent sums that keep the multiply-add units busy."""
+_LONGEST_UNROLLED_EPILOGUE = 24
+_MOST_SINGLE_ROWS = 2
+"""Up to this many rows are quicker one by one than as a tile that repeats them."""
+
+
+class _Product:
+    """What all the tiles of one product have in common."""
+
+    def __init__(self, region: Block, dot: Op) -> None:
+        self.region, self.dot = region, dot
+        self.a, self.b = dot.operands
+        self.batch, self.depth, self.is_packed = dot.attrs["batch"], dot.attrs["depth"], dot.attrs.get("packed", False)
+        self.height, self.breadth = dot.attrs["tile"]
+        self.row_axes = range(self.batch, self.a.rank - self.depth)
+        self.depth_axes = range(self.a.rank - self.depth, self.a.rank)
+        sizes = (self.a.shape[axis] for axis in self.row_axes)
+        self.fixed_rows = math.prod(size for size in sizes if isinstance(size, int))  # The rows are a multiple of it.
+        self.ty = scalars.register_type(dot.result.dtype)
+        self.width = min(llvm.current().unit.target.vector_bytes // self.ty.size, self.breadth & -self.breadth)
+
+    def launch(self, site: Site, output: Reg) -> None:
+        """A task is a tile. They go block by block, and within a block of rows, panel by panel."""
+        batches = [site.size(dim) for dim in self.a.shape[: self.batch]]
+        rows, depth = (product([site.size(self.a.shape[a]) for a in axes]) for axes in (self.row_axes, self.depth_axes))
+        columns = site.size(self.dot.result.shape[-1])
+        tiles, panels = llvm.ceil_divide(rows, self.height), llvm.ceil_divide(columns, self.breadth)
+        block = self._tiles_in_a_block(tiles, depth, columns)
+        counts = [*batches, llvm.ceil_divide(tiles, llvm.maximum(block, 1)), panels, block]
+        vectors = self.breadth // self.width
+        cycles = scaled(product([*batches, tiles, panels, depth + 4]), vectors * max(self.height / 2, 1.5))
+
+        def body(inside: Inside, task: Reg) -> None:
+            *batch, outer, panel, inner = indexing.unflatten(task, [inside(count) for count in counts])
+            first = (outer.value() * inside(block) + inner.value()) * self.height
+            earlier = indexing.flat_index(batch, [inside(size) for size in batches]) * inside(rows)
+            elements = Elements(self.region.ops, inside, self.width)
+            tile = _Tile(self, elements, inside(output), batch, earlier, panel, inner, inside(block))
+            with llvm.when(first < inside(rows)):
+                self._cover(tile, first, inside(rows))
+
+        site.launch(product(counts), cycles, body)
+
+    def _tiles_in_a_block(self, tiles: Reg, depth: Reg, columns: Reg) -> Reg:
+        """Threads divide the rows if the left operand is the larger, and else the columns."""
+        if depth.number is None:
+            return llvm.minimum(tiles, 16)
+        if columns.number is not None and columns.number * depth.number * self.ty.size <= _RESIDENT_BYTES:
+            return llvm.const(1)
+        source = self.a
+        while source.op and source.op.operands:
+            source = source.op.operand
+        reuse = max((self.a.static_size or 1) / (source.static_size or 1), 1)  # Windows overlap.
+        most = max(int(_BLOCK_BYTES * reuse) // max(self.height * depth.number * self.ty.size, 1), 8)
+        if tiles.number is None:
+            return llvm.minimum(tiles, most)
+        blocks = -(-tiles.number // most)
+        if blocks > 1 or (columns.number or 0) <= tiles.number * self.height / reuse:
+            blocks += blocks % 2
+        return llvm.ceil_divide(tiles, max(blocks, 1))
+
+    def _cover(self, tile: _Tile, first: Reg, rows: Reg) -> None:
+        """The last tile repeats rows that are done already, which is quicker than leaving them out."""
+        height, half = self.height, self.height // 2
+
+        def clamped(count: int) -> None:
+            tile.compute([Index.of(llvm.minimum(first + row, rows - 1)) for row in range(count)])
+
+        def few() -> None:
+            done = llvm.Variable(first)
+            if half > _MOST_SINGLE_ROWS:
+                with llvm.when(rows - first > _MOST_SINGLE_ROWS):
+                    clamped(half)
+                    done.set(first + half)
+            with llvm.loop(done.get(), rows) as row:
+                replace(tile, block=llvm.const(1)).compute([Index.of(row)])
+
+        if self.fixed_rows >= height:
+            start = llvm.minimum(first, rows - height) if self.fixed_rows % height else first
+            tile.compute([Index.of(start) + row for row in range(height)])
+        elif rows.number is None and self.fixed_rows <= _MOST_SINGLE_ROWS < height:  # A small batch is likely.
+            most = half + 1 if half > _MOST_SINGLE_ROWS else _MOST_SINGLE_ROWS
+            llvm.branch(rows - first <= most, few, lambda: clamped(height))
+        else:
+            clamped(height)
+
+
+@dataclass
+class _Tile:
+    product: _Product
+    elements: Elements
+    output: Reg
+    batch: list[Index]
+    earlier_rows: Index  # Of the batches before this one.
+    panel: Index
+    number: Index  # Its place among the tiles of its block,
+    block: Reg  # and how many those are.
+
+    def compute(self, rows: list[Index]) -> None:
+        result_rows = [self.earlier_rows + row for row in rows]
+        if (self.product.dot.result.static_size or 0) * self.product.ty.size >= _SMALLEST_PREFETCHED_RESULT:
+            self._prefetch_results(result_rows)
+        lanes = self._lanes()
+        self._store(self._accumulate(rows, lanes), result_rows, lanes)
+
+    def _lanes(self) -> list[Lanes]:
+        """For each vector of the tile, which lanes exist."""
+        breadth, width = self.product.breadth, self.product.width
+        columns = self.elements.size(self.product.dot.result.shape[-1])
+        left = columns if (columns <= breadth).number else columns - self.panel.value() * breadth
+        is_even = (columns % breadth).number == 0
+        return [indexing.first_lanes(width, width if is_even else left - start) for start in range(0, breadth, width)]
+
+    def _column(self, vector: int) -> Index:
+        return Index.of(vector * self.product.width, int(self.product.width > 1))
+
+    def _index(self, value: Value, axes: Sequence[int], row: Index) -> list[Index]:
+        """The index, over `axes`, of a row that counts through all of them."""
+        elements, height = self.elements, self.product.height
+        groups = runs([a for a in axes if value.shape[a] != 1], lambda a, b: elements.walker.joins(value, a, b))
+        sizes = [elements.extent(value, group) for group in groups]
+        if len(groups) <= 1:
+            steps = [row]
+        elif (sizes[-1] % height).number == self.product.fixed_rows % height == 0:
+            *steps, last = indexing.unflatten((row + -(row.offset % height)).value(), sizes)
+            steps.append(last + row.offset % height)  # The tile lies within one run of the last axis.
+        else:
+            steps = indexing.unflatten(row.value(), sizes)
+        placed = {group[-1]: step for group, step in zip(groups, steps)}
+        return [placed.get(axis, ZERO) for axis in axes]
+
+    def _accumulate(self, places: list[Index], lanes: list[Lanes]) -> list[list[Reg]]:
+        of, elements, walker = self.product, self.elements, self.elements.walker
+        shift = of.batch + of.is_packed - of.depth_axes.start  # From a depth axis of `a` to that of `b`.
+        long = [axis for axis in of.depth_axes if of.a.shape[axis] != 1]
+        groups = runs(long, lambda i, j: walker.joins(of.a, i, j) and walker.joins(of.b, i + shift, j + shift))
+        sizes = [elements.extent(of.a, group) for group in groups] or [llvm.const(1)]
+        rows = [self._index(of.a, of.row_axes, place) for place in places]
+        spare = _CHAINS // (len(rows) * len(lanes))
+        chains = next((n for n in (4, 2) if n <= spare and (sizes[-1] % n).number == 0), 1)
+        zero = llvm.const(0, of.ty.times(of.width))
+        sums = [[[llvm.Variable(zero) for _ in range(chains)] for _ in lanes] for _ in rows]
+        with indexing.loop_nest([*sizes[:-1], sizes[-1] // chains]) as (*outer, last):
+            self._prefetch_panel(indexing.flat_index([*outer, last * chains], sizes))
+            for chain in range(chains):
+                placed = {group[-1]: step for group, step in zip(groups, (*outer, last * chains + chain))}
+                depth = [placed.get(axis, ZERO) for axis in of.depth_axes]
+                rights = [self._right(depth, vector, active) for vector, active in enumerate(lanes)]
+                for row, totals in zip(rows, sums):
+                    left = elements.at(of.a, [*self.batch, *row, *depth], Lanes())
+                    for right, total in zip(rights, totals):
+                        total[chain].set(llvm.multiply_add(left, right, total[chain].get()))
+        return [[sum((more.get() for more in rest), one.get()) for one, *rest in totals] for totals in sums]
+
+    def _right(self, depth: list[Index], vector: int, lanes: Lanes) -> Reg:
+        of, column = self.product, self._column(vector)
+        if of.is_packed:
+            return self.elements.at(of.b, [*self.batch, self.panel, *depth, column], Lanes(of.width))
+        return self.elements.at(of.b, [*self.batch, *depth, self.panel * of.breadth + column], lanes)
+
+    def _prefetch_panel(self, step: Index) -> None:
+        """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them."""
+        of, tiles = self.product, self.block
+        is_shared = tiles.number is None or 1 < tiles.number <= _MOST_PREFETCHING_TILES
+        if not (of.is_packed and of.b.static_size and of.b.op is None and is_shared):
+            return
+        size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)) * of.ty.size
+        stride = llvm.ceil_divide(of.breadth * of.ty.size, tiles)
+        start = self.elements.address(of.b, [*self.batch, self.panel, *[ZERO] * (of.depth + 1)])
+        for line in range(0, stride.number or 1, LINE):
+            llvm.prefetch((self.number * (size // tiles) + step * stride + (size + line)).address(start, I8))
+
+    def _prefetch_results(self, rows: list[Index]) -> None:
+        """What the tile will be stored over, and the residual that is added to it, arrive while it is summed."""
+        region, breadth = self.product.region, self.product.breadth
+        (result,) = region.results
+        read = {operand for op in region.ops if op.kind.traits & Trait.ELEMENTWISE for operand in op.operands}
+        residuals = [x for x in region.params if x in read and x.shape == result.shape]
+        for x, start in [(result, self.output), *((x, self.elements.address(x, [ZERO] * x.rank)) for x in residuals)]:
+            for row in rows:
+                first = (row * self.elements.size(result.shape[-1]) + self.panel * breadth) * x.dtype.size
+                for line in range(0, breadth * x.dtype.size, LINE):
+                    llvm.prefetch((first + line).address(start, I8))
+
+    def _store(self, sums: list[list[Reg]], rows: list[Index], lanes: list[Lanes]) -> None:
+        """A long epilogue is written once, in a loop over the rows, which wait on the stack."""
+        if cost_of(self.product.region.ops) <= _LONGEST_UNROLLED_EPILOGUE or len(rows) == 1:
+            for row, totals in zip(rows, sums):
+                self._store_row(row, totals, lanes)
+            return
+        ty, breadth, width = sums[0][0].ty, self.product.breadth, self.product.width
+        spill, numbers = llvm.stack(len(rows) * breadth * ty.size), llvm.stack(8 * len(rows))
+        for number, (row, totals) in enumerate(zip(rows, sums)):
+            numbers.at(number, I64).store(row.value())
+            for vector, total in enumerate(totals):
+                spill.at(number * breadth + vector * width, ty).store(total)
+        with llvm.loop(0, len(rows)) as step:
+            totals = [spill.at(step * breadth + vector * width, ty).load(ty) for vector in range(len(lanes))]
+            self._store_row(Index.of(numbers.at(step, I64).load(I64)), totals, lanes)
+
+    def _store_row(self, row: Index, totals: Sequence[Reg], lanes: list[Lanes]) -> None:
+        elements, (result,) = self.elements, self.product.region.results
+        assert result.op
+        root = result.op.operand
+        index = self._index(root, range(root.rank - 1), row)
+        for vector, (total, active) in enumerate(zip(totals, lanes)):
+            column = self.panel * self.product.breadth + self._column(vector)
+            elements.given = {self.product.dot.result: total}
+            element = scalars.to_memory(elements.at(root, [*index, column], active))
+            indexing.store(self.output, row * elements.size(result.shape[-1]) + column, element, active)
+        elements.given = {}
+
+
+def emit_product(site: Site, region: Block, dot: Op, output: Reg) -> None:
+    if dot.result.static_size != 0:
+        _Product(region, dot).launch(site, output)

@@ -1,0 +1,1 @@
+"""The elements of a kernel: their indices, and their values in registers."""

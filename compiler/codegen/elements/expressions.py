@@ -1,0 +1,241 @@
+"""The elements of a fused expression at an index, computed on demand from the operands in memory."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.elements import indexing, scalars
+from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes
+from tflower.compiler.codegen.llvm import F32, F64, I64, Reg
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, reshape_groups, runs
+from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Trait, Value
+from tflower.runtime.errors import UnimplementedError
+
+LARGEST_UNROLLED = 27
+"""Elements of a reduction, such as a pooling window, that are written out in full."""
+_LONGEST_CHAIN = 256
+"""Additions in float32 to one lane. The stretches of a row whose length is left to run time add up in float64."""
+
+
+class Elements:
+    """`outside` gives the address of a tensor that is not fused, or the register of such a scalar.
+
+    Vectors have `width` lanes, and long loops take `unroll` of them at a time so that their latencies overlap.
+    """
+
+    def __init__(self, ops: Sequence[Op], outside: Callable[[Value], Reg], width: int, unroll: int = 1) -> None:
+        self._fused = {op.result for op in ops if op.kind is not p.STAGE}
+        self._outside = outside
+        self.width, self.unroll = width, unroll
+        self.walker = Walker(self._fused.__contains__)
+        self.given: dict[Value, Reg] = {}  # The elements of a product, while its tile is being stored.
+        self.staged: dict[Value, tuple[Reg, int]] = {}  # An address, and how many leading axes it leaves out.
+
+    def address(self, value: Value, index: Sequence[Index]) -> Reg:
+        """Of an element of a tensor in memory."""
+        return self.flat_index(value, index).address(self._outside(value), scalars.memory_type(value.dtype))
+
+    def size(self, dim: Dim) -> Reg:
+        return llvm.const(dim) if isinstance(dim, int) else self.at(dim, (), Lanes())
+
+    def sizes(self, value: Value) -> list[Reg]:
+        return [self.size(dim) for dim in value.shape]
+
+    def extent(self, value: Value, axes: Sequence[int]) -> Reg:
+        return indexing.product([self.size(value.shape[axis]) for axis in axes])
+
+    def at(self, value: Value, index: Sequence[Index], lanes: Lanes) -> Reg:
+        """A vector, or a scalar where all the lanes are equal."""
+        if value in self.given:
+            return self.given[value]
+        if value not in self._fused:
+            return self._load(value, index, lanes)
+        assert value.op
+        function, key = llvm.current(), (value, *(i.key for i in index), lanes.key, *map(str, self.given.values()))
+        if key not in function.memo:
+            function.remember(key, self._compute(value.op, index, lanes))
+        result: Reg = function.memo[key]
+        return result
+
+    def _load(self, value: Value, index: Sequence[Index], lanes: Lanes) -> Reg:
+        if value in self.staged:
+            address, skipped = self.staged[value]
+        elif value.rank:
+            address, skipped = self._outside(value), 0
+        else:
+            return self._outside(value)
+        flat = self.flat_index(value, index, skipped)
+        return scalars.from_memory(indexing.load(address, scalars.memory_type(value.dtype), flat, lanes), value.dtype)
+
+    def flat_index(self, value: Value, index: Sequence[Index], skipped: int = 0) -> Index:
+        axes = [axis for axis in long_axes(value.shape) if axis >= skipped]
+        sizes = [self.size(value.shape[axis] if position else 1) for position, axis in enumerate(axes)]
+        return indexing.flat_index([index[axis] for axis in axes], sizes)
+
+    def _compute(self, op: Op, index: Sequence[Index], lanes: Lanes) -> Reg:
+        dtype = op.result.dtype
+        if op.kind.traits & Trait.ELEMENTWISE:
+            operands = [self.at(operand, index, lanes) for operand in op.operands]
+            return scalars.compute(op.kind, op.operands[-1].dtype, dtype, *operands)
+        if op.kind.traits & Trait.VIEW:
+            return self.at(op.operand, self._through_view(op, index), lanes)
+        if op.kind is CONSTANT:
+            return scalars.immediate(op.attrs["value"], dtype)
+        match op.kind:
+            case p.IOTA:
+                return index[int(op.attrs["axis"])].value(lanes.count).to(scalars.register_type(dtype))
+            case p.PAD:
+                return self._pad(op, index, lanes)
+            case p.GATHER:
+                return self._gather(op, index, lanes)
+            case p.PACK:
+                return self._pack(op, index, lanes)
+            case p.REDUCE:
+                return self._reduce(op, index, lanes)
+        raise UnimplementedError(f"A kernel cannot hold {op.kind.name} in this place", node=op.node)
+
+    def _through_view(self, op: Op, index: Sequence[Index]) -> Sequence[Index]:
+        source, shape, attrs = op.operand.shape, op.result.shape, op.attrs
+        inner = [ZERO] * len(source)
+        match op.kind:
+            case p.RESHAPE:
+                for before, after in reshape_groups(source, shape):
+                    if before:
+                        sizes = [self.size(shape[axis] if position else 1) for position, axis in enumerate(after)]
+                        inner[before[-1]] = indexing.flat_index([index[axis] for axis in after], sizes)
+            case p.BROADCAST:
+                for axis, place in enumerate(attrs["axes"]):
+                    is_stretched = source[axis] != shape[place]
+                    inner[axis] = index[place] * self.size(source[axis]).ne(1).to(I64) if is_stretched else index[place]
+            case p.TRANSPOSE:
+                for place, axis in enumerate(attrs["order"]):
+                    inner[axis] = index[place]
+            case p.SLICE:
+                cuts = zip(index, op.indices, op.indices[len(source) :])
+                inner = [i * self.size(step) + self.size(start) for i, start, step in cuts]
+            case p.WINDOW:
+                first, count = attrs["axis"], len(attrs["strides"])
+                pairs = zip(index[first:], attrs["strides"], index[first + count :], attrs["dilations"])
+                moved = [place * stride + tap * dilation for place, stride, tap, dilation in pairs]
+                inner = [*index[:first], *moved, *index[first + 2 * count :]]
+        return inner
+
+    def _pad(self, op: Op, index: Sequence[Index], lanes: Lanes) -> Reg:
+        x, fill = op.operands
+        inner, conditions = [], []
+        for i, start, step, size, padded in zip(index, op.indices, op.attrs["steps"], x.shape, op.result.shape):
+            if (start, step, size) != (0, 1, padded):
+                i += -self.size(start)
+                place = i.value(lanes.count)
+                if step > 1:
+                    conditions.append((place % step).eq(0))
+                    i = Index.of(place // step)
+                if step > 1 or not i.is_within(self.size(size), lanes.count):
+                    conditions.append(place.to(llvm.U64) < (self.size(size) * step).to(llvm.U64))
+            inner.append(i)
+        inside = llvm.const(True, llvm.BOOL)
+        for condition in conditions:
+            lanes, inside = lanes.only_where(condition), inside & condition
+        element, filling = self.at(x, inner, lanes), self.at(fill, (), lanes)
+        is_zero = fill.known is not None and not any(fill.known.tobytes())
+        is_loaded = x not in self._fused and (element.ty.lanes > 1 or all(c.ty.lanes == 1 for c in conditions))
+        return element if is_zero and is_loaded and x.rank else llvm.select(inside, element, filling)
+
+    def _gather(self, op: Op, index: Sequence[Index], lanes: Lanes) -> Reg:
+        (x, *positions), first = op.operands, op.attrs["axis"]
+        end, chosen, guarded = first + positions[0].rank, [], lanes
+        for position, size in zip(positions, self.sizes(x)[first:]):
+            place = self.at(position, index[first:end], lanes).to(I64)
+            chosen.append(Index.of(llvm.maximum(llvm.minimum(place, size - 1), 0)))
+            guarded = guarded.only_where(size > 0)
+        return self.at(x, [*index[:first], *chosen, *index[end:]], guarded)
+
+    def _pack(self, op: Op, index: Sequence[Index], lanes: Lanes) -> Reg:
+        batch, width, columns = op.attrs["batch"], op.result.shape[-1], op.operand.shape[-1]
+        column = index[batch] * self.size(width) + index[-1]
+        inner = [*index[:batch], *index[batch + 1 : -1], column]
+        if isinstance(columns, int) and isinstance(width, int) and columns % width == 0:
+            return self.at(op.operand, inner, lanes)
+        inside = column.value(lanes.count) < self.size(columns)
+        return llvm.select(inside, self.at(op.operand, inner, lanes.only_where(inside)), 0)
+
+    def _reduce(self, op: Op, index: Sequence[Index], lanes: Lanes) -> Reg:
+        x, axes, block, combiner = op.operand, op.attrs["axes"], op.attrs.get("block"), op.attrs["combiner"]
+        kept = iter(index)
+        start = [ZERO if axis in axes and not (block and axis == axes[0]) else next(kept) for axis in range(x.rank)]
+        groups = runs(axes, lambda a, b: not (block and a == axes[0]) and self.walker.joins(x, a, b))
+        sizes = [self.extent(x, group) for group in groups]
+        if block:
+            start[axes[0]] *= block
+            is_even = (sizes[0] % block).number == 0
+            sizes[0] = llvm.const(block) if is_even else llvm.minimum(sizes[0] - start[axes[0]].value(), block)
+        along_rows = reduces_rows(op) and all(i.is_uniform for i in index)
+        count = indexing.lanes_for(sizes[-1], self.width * self.unroll) if along_rows else lanes.count
+        identity = scalars.identity(combiner, x.dtype)
+        total = llvm.Variable(identity.splat(count))
+
+        def include(steps: Sequence[Index], active: Lanes) -> None:
+            inner = list(start)
+            for group, step in zip(groups, steps):
+                inner[group[-1]] += step
+            factors = x.defined_by(p.MULTIPLY) if combiner == "sum" and x in self._fused else None
+            is_partial = along_rows and (active.mask is not None or active.count < count)
+            if factors and not is_partial:
+                a, b = (self.at(factor, inner, active) for factor in factors.operands)
+                total.set(llvm.multiply_add(a, b, total.get()))
+                return
+            element = self.at(x, inner, active).splat(active.count)
+            if is_partial:
+                element = _filled(element, active, identity, count)
+            total.set(scalars.combine(combiner, x.dtype, total.get(), element))
+
+        def include_row(outer: Sequence[Index], first: Index, length: Reg) -> None:
+            def include_vector(step: Index, active: Lanes) -> None:
+                include([*outer, step], Lanes(active.count, active.mask, lanes.guard))
+
+            indexing.vector_loop(first, length, self.width, self.unroll, include_vector)
+
+        def across_lanes() -> Reg:
+            return _across_lanes(total.get(), lambda a, b: scalars.combine(combiner, x.dtype, a, b))
+
+        is_unbounded = sizes[-1].number is None and not (block and len(sizes) == 1)
+        if along_rows and is_unbounded and combiner == "sum" and identity.ty == F32:
+            wide, stretch = llvm.Variable(llvm.const(0, F64)), count * _LONGEST_CHAIN
+            with indexing.loop_nest([*sizes[:-1], llvm.ceil_divide(sizes[-1], stretch)]) as (*outer, piece):
+                total.set(identity.splat(count))
+                include_row(outer, piece * stretch, llvm.minimum(sizes[-1] - piece.value() * stretch, stretch))
+                wide.set(wide.get() + across_lanes().to(F64))
+            return wide.get().to(F32)
+        if along_rows:
+            with indexing.loop_nest(sizes[:-1]) as outer:
+                include_row(outer, ZERO, sizes[-1])
+            return across_lanes()
+        if all(size.number is not None for size in sizes) and math.prod(s.number for s in sizes) <= LARGEST_UNROLLED:
+            for steps in itertools.product(*(range(size.number) for size in sizes)):
+                include([Index.of(step) for step in steps], lanes)
+        else:
+            with indexing.loop_nest(sizes) as outer:
+                include(outer, lanes)
+        return total.get()
+
+
+def _filled(element: Reg, active: Lanes, identity: Reg, count: int) -> Reg:
+    """`count` lanes, with the identity wherever `element` has nothing."""
+    if active.mask is not None:
+        element = llvm.select(active.mask, element, identity)
+    if active.count == count:
+        return element
+    if active.count == 1:
+        return llvm.select(llvm.vector([lane == 0 for lane in range(count)], llvm.BOOL), element, identity)
+    return element.shuffle([min(lane, active.count) for lane in range(count)], identity.splat(active.count))
+
+
+def _across_lanes(x: Reg, combine: Callable[[Reg, Reg], Reg]) -> Reg:
+    while x.ty.lanes > 1:
+        half = x.ty.lanes // 2
+        x = combine(x.shuffle(range(half)), x.shuffle(range(half, 2 * half)))
+    return x

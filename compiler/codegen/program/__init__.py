@@ -1,0 +1,1 @@
+"""What surrounds the kernels: functions, control flow, memory and callbacks."""

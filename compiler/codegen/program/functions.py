@@ -1,0 +1,296 @@
+"""A function of the core dialect as an LLVM function: `status f(run, input slots, output slots)`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+
+from tflower.compiler.backends.cpu.strips import scratch_bytes
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.elements import indexing, scalars
+from tflower.compiler.codegen.elements.indexing import Index
+from tflower.compiler.codegen.llvm import I32, I64, PTR, U64, Reg
+from tflower.compiler.codegen.program import stateful
+from tflower.compiler.codegen.program.frame import Frame, Reference
+from tflower.compiler.codegen.program.linking import Linking
+from tflower.compiler.codegen.program.storage import Home, Plan, is_list, is_scalar
+from tflower.compiler.codegen.support import heap, run, stack
+from tflower.compiler.codegen.support.records import Record
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import is_alias
+from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, FUSED, IF, STRIPS, WHILE, Block, Function, Op, Trait, Value
+from tflower.runtime import errors
+from tflower.runtime.native.abi import Slot
+
+_CALLBACK_CYCLES = 4000
+_LONGEST_BASIC_BLOCK = 256
+"""Ops. Instruction selection takes more than linear time in a block's length."""
+
+
+class _Carrier:
+    """Holds a value where paths meet: a branch's result, or a loop's state."""
+
+    def __init__(self, frame: Frame, value: Value) -> None:
+        self.frame, self.value, self.home = frame, value, frame.plan.home(value)
+        self.dims = {axis: llvm.Variable(I64) for axis, _ in value.bound_dims()}
+        if self.home in (Home.STACK, Home.ARENA):
+            self.room = frame.make_room(value)
+        else:
+            self.held = llvm.Variable(PTR if self.home is Home.HEAP else scalars.register_type(value.dtype))
+
+    def pick_up(self, value: Value) -> Callable[[], None]:
+        """All the new values are read before any is put down, since one may be another's old value."""
+        frame, steps = self.frame, []
+        for axis, size in self.dims.items():
+            steps.append(partial(size.set, frame.site.size(value.shape[axis])))
+        if self.home is Home.REGISTER:
+            steps.append(partial(self.held.set, frame.values[value]))
+        elif self.home is Home.HEAP:
+            data, owner = frame.take(value)
+            steps += [partial(self.held.set, data), partial(frame.owner_slot(self.value).store, owner)]
+        elif count := self.value.static_size:
+            whole = frame.values[value].load(scalars.memory_type(value.dtype).times(count))
+            steps.append(partial(self.room.store, whole))
+
+        def put_down() -> None:
+            for step in steps:
+                step()
+
+        return put_down
+
+    def define(self, name: Value) -> None:
+        values = self.frame.values
+        values[name] = self.room if self.home in (Home.STACK, Home.ARENA) else self.held.get()
+        for axis, dim in name.bound_dims():
+            values[dim] = self.dims[axis].get()
+
+
+class _Emitter:
+    def __init__(self, linking: Linking, frame: Frame, is_callee: bool) -> None:
+        self.linking, self.frame, self.plan, self.site = linking, frame, frame.plan, frame.site
+        self.is_in_loop, self.is_callee = False, is_callee
+        self.bindings = frame.run.bindings
+        self.constants = self.bindings.load(PTR)
+
+    def block(self, block: Block) -> None:
+        self.frame.release(self.plan.deaths[block])
+        replaced = self.frame.replaced
+        for number, op in enumerate(block.ops, 1):
+            self.frame.node = op.node
+            with self._last_uses(self.plan.deaths[op], partial(_tensors_used, op)):
+                self._op(op)
+            if number % _LONGEST_BASIC_BLOCK == 0:
+                self.poll(0)
+        self.frame.replaced = replaced
+
+    @contextmanager
+    def _last_uses(self, dying: Sequence[Value], uses: Callable[[], Sequence[Value]]) -> Iterator[None]:
+        """The body may take the reference of what it alone uses, once; the rest are released after it."""
+        counts = Counter(map(self.plan.root, uses() if dying else ()))
+        offered = {root for root in dying if counts[root] == 1}
+        self.frame.movable = left = set(offered)
+        yield
+        self.frame.movable = set()
+        self.frame.release([root for root in dying if root in left or root not in offered])
+
+    def leaving(self, block: Block) -> AbstractContextManager[None]:
+        return self._last_uses(self.plan.leavers[block], lambda: block.results)
+
+    def _op(self, op: Op) -> None:
+        frame, kind = self.frame, op.kind
+        if kind is CONSTANT:
+            self._constant(op.result)
+        elif kind in (*FUSED, p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT):
+            self._kernel(op)
+            if self.is_in_loop or self.is_callee:  # The estimate of its cycles cannot tell how large these are.
+                for value in (*op.operands, *op.results):
+                    if not value.type.is_static:
+                        self.spend(frame.byte_count(value))
+        elif kind is IF:
+            self._branch(op)
+        elif kind is WHILE:
+            self._loop(op)
+        elif kind is CALL:
+            self._call(op)
+        elif kind is p.CHECK:
+            details = [self.site.size(index) for index in op.indices]
+            frame.fail_if(~frame.values[op.operand], op.attrs["code"], op.attrs["message"], *details)
+        elif kind in stateful.LIST_OPS:
+            stateful.emit_list_op(frame, op)
+        elif kind in p.CALLBACKS:
+            binding = self.bindings.at(self.linking.callback(op), PTR)
+            self.site.cycles += _CALLBACK_CYCLES
+            with self._timed(op):
+                stateful.emit_callback(frame, op, binding.load(PTR), binding.at(1, PTR).load(PTR))
+        elif kind is p.VARIABLE:
+            stateful.emit_variable(frame, op, self.bindings.at(self.linking.variable(op.attrs["name"]), PTR))
+        elif kind is p.ENTROPY:
+            stateful.emit_entropy(frame, op)
+        elif is_alias(op):
+            self._alias(op)
+        elif kind.traits & Trait.ELEMENTWISE and is_scalar(op.result):
+            operands = [frame.values[operand] for operand in op.operands]
+            frame.values[op.result] = scalars.compute(kind, op.operands[-1].dtype, op.result.dtype, *operands)
+        else:
+            raise errors.UnimplementedError(f"{kind.name} on {op.result} has no native form here", node=op.node)
+
+    def _constant(self, value: Value) -> None:
+        assert value.known is not None
+        if value.dtype.kind == "O":
+            address = self.bindings.at(1, PTR).load(PTR).at(self.linking.strings(value.known), I64)
+            self.frame.copy_in(value, address)
+        elif is_scalar(value):
+            self.frame.values[value] = scalars.immediate(value.known, value.dtype)
+        else:
+            self.frame.copy_in(value, self.constants.at(self.linking.constant(value.known)))
+
+    def _alias(self, op: Op) -> None:
+        frame, x = self.frame, op.operand
+        address = frame.address(x)
+        if op.kind is p.SLICE:
+            starts = [Index.of(self.site.size(start)) for start in op.indices[: x.rank]]
+            address = indexing.flat_index(starts, frame.sizes(x)).address(address, scalars.memory_type(x.dtype))
+        if self.plan.root(op.result) is op.result:
+            frame.copy_in(op.result, address)
+        else:
+            frame.values[op.result] = address
+
+    def _kernel(self, op: Op) -> None:
+        frame = self.frame
+        if op.kind in (p.UPDATE, p.SCATTER):
+            outputs = [self._changeable(op.operand, op.result)]
+        else:
+            outputs = [frame.make_room(result) for result in op.results]
+        spares = [frame.reserve(size) for size in self._scratch_sizes(op)]
+        with self._timed(op):
+            self.linking.kernels.call(self.site, op, [*outputs, *map(heap.data_of, spares)], self.is_in_loop)
+        for spare in spares:
+            heap.release(spare)
+        for result, address in zip(op.results, outputs):
+            frame.settle(result, address)
+
+    def _scratch_sizes(self, op: Op) -> list[Reg]:
+        if op.kind is STRIPS:
+            return [scratch_bytes(self.site, op)]
+        return [self.frame.byte_count(op.result)] if op.kind is p.ARGSORT else []
+
+    @contextmanager
+    def _timed(self, op: Op) -> Iterator[None]:
+        if not self.linking.is_profiled:
+            yield
+            return
+        start = run.nanoseconds()
+        yield
+        timer = self.bindings.at(2, PTR).load(PTR).at(2 * self.linking.timer(op), I64)
+        for counter, amount in ((timer, run.nanoseconds() - start), (timer.at(1, I64), llvm.const(1))):
+            counter.store(counter.load(I64) + amount)
+
+    def _changeable(self, x: Value, result: Value) -> Reg:
+        """Define `result` as equal to `x`, in memory of its own: that of `x`, if nothing else refers to it.
+
+        A variable that the result is about to be stored in does not count, so a few rows of it change in place.
+        """
+        frame = self.frame
+        if self.plan.home(result) is not Home.HEAP:
+            llvm.copy_bytes(frame.make_room(result), frame.address(x), frame.byte_count(x))
+            return frame.values[result]
+        reference = frame.take(x)
+        frame.adopt(result, reference)
+        data, holders = llvm.Variable(reference.data), llvm.const(1)
+        for owner in frame.replaced or ():
+            holders = llvm.select(owner.eq(reference.owner), 2, holders)
+        with llvm.when(~heap.is_unshared(reference.owner, holders)):
+            copy = frame.reserve(frame.byte_count(x), reference.data)
+            heap.release(reference.owner)
+            frame.adopt(result, Reference(heap.data_of(copy), copy))
+            data.set(heap.data_of(copy))
+        frame.values[result] = data.get()
+        return frame.values[result]
+
+    def _yield(self, block: Block, carriers: Sequence[_Carrier]) -> None:
+        self.block(block)
+        with self.leaving(block):
+            steps = [carrier.pick_up(result) for carrier, result in zip(carriers, block.results)]
+        for put_down in steps:
+            put_down()
+
+    def _branch(self, op: Op) -> None:
+        carriers = [_Carrier(self.frame, result) for result in op.results]
+        llvm.branch(self.frame.values[op.operand], *(partial(self._yield, region, carriers) for region in op.regions))
+        for carrier, result in zip(carriers, op.results):
+            carrier.define(result)
+
+    def _loop(self, op: Op) -> None:
+        (test, step), site = op.regions, self.site
+        carriers = [_Carrier(self.frame, result) for result in op.results]
+        for put_down in [carrier.pick_up(start) for carrier, start in zip(carriers, op.operands)]:
+            put_down()
+        was_in_loop, self.is_in_loop, before = self.is_in_loop, True, site.cycles
+        with llvm.forever() as finished:
+            for carrier, *params in zip(carriers, test.params, step.params):
+                for param in params:
+                    carrier.define(param)
+            self.block(test)
+            llvm.jump_if(~self.frame.values[test.results[0]], finished)
+            self._yield(step, carriers)
+            self.frame.node = op.node
+            self.poll(site.cycles - before + 4 * len(step.ops) + 4)
+        self.is_in_loop, self.linking.is_brief = was_in_loop, False
+        for carrier, result in zip(carriers, op.results):
+            carrier.define(result)
+
+    def spend(self, cycles: int | Reg) -> Reg:
+        """Bring the next poll nearer, and give what is left until then."""
+        self.frame.run.budget = budget = self.frame.run.budget - cycles
+        return budget
+
+    def poll(self, cycles: int) -> None:
+        """Give Ctrl-C its chance."""
+        with llvm.when(self.spend(cycles) < 0, rarely=True):
+            status = run.poll(self.frame.run.address)
+            self.frame.fail_if(status.ne(errors.OK), status, "The run was interrupted")
+
+    def _call(self, op: Op) -> None:
+        frame = self.frame
+        inputs, outputs = Record.on_stack(Slot, len(op.operands)), Record.on_stack(Slot, len(op.results) + 1)
+        with llvm.when(outputs.address.to(U64) < frame.run.stack_floor.to(U64), rarely=True):
+            is_too_deep = stack.is_too_deep(frame.run.address, outputs.address)
+            frame.fail_if(is_too_deep, errors.RESOURCE_EXHAUSTED, "Calls nest too deeply: a recursion may have no end")
+        for position, operand in enumerate(op.operands):
+            frame.fill(inputs[position], operand)
+        callee = Reg(PTR, f"@{self.linking.symbol(op.attrs['callee'].name)}")
+        status = llvm.call(callee, I32, frame.run.address, inputs.address, outputs.address)
+        frame.leave_unless(status.eq(errors.OK))
+        self.linking.is_brief, frame.replaced = False, None  # The callee may be a part that ends an update.
+        for position, result in enumerate(op.results):
+            frame.drain(outputs[position], result)
+
+
+def _tensors_used(op: Op) -> list[Value]:
+    return [*op.operands, *op.captures()]
+
+
+def emit_function(linking: Linking, function: Function) -> None:
+    """The entry borrows its inputs and opens the boxes among its results. Other functions own what they are given."""
+    is_entry, body = function.name == ENTRY, function.body
+    linkage = linking.entry_linkage if is_entry else "internal"
+    with linking.unit.function(linking.symbol(function.name), I32, [PTR] * 3, linkage) as emitted:
+        frame = Frame(Plan(body, owns_params=not is_entry), emitted.params[0])
+        inputs, outputs = (Record(Slot, address) for address in emitted.params[1:])
+        emitter = _Emitter(linking, frame, is_callee=not is_entry)
+        for position, param in enumerate(body.params):
+            (frame.borrow if is_entry else frame.drain)(inputs[position], param)
+        if not is_entry:
+            emitter.poll(100 * len(body.ops) + 100)
+        emitter.block(body)
+        if not is_entry:
+            emitter.spend(frame.site.cycles)
+        with emitter.leaving(body):
+            for position, result in enumerate(body.results):
+                if is_entry and is_list(result) and not result.is_box:
+                    raise errors.UnimplementedError("A list or the handle of a variable cannot be fetched")
+                (stateful.fill_unboxed if is_entry else Frame.fill)(frame, outputs[position], result)
+        frame.finish()
+        linking.cycles += frame.site.cycles

@@ -1,0 +1,133 @@
+"""The values that a model's variables and lookup tables take from its checkpoint."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from google.protobuf.message import DecodeError
+
+from tflower.compiler.frontend.model_files.opening import StoredModel
+from tflower.compiler.frontend.model_files.saver_tracing import Restores, Source, trace_restores
+from tflower.runtime import dtypes, protos
+from tflower.runtime.dtypes import Array
+from tflower.runtime.errors import DataLossError, InvalidArgumentError, OpError
+from tflower.runtime.formats.attributes import decode_shape
+from tflower.runtime.formats.checkpoints import Checkpoint, read_checkpoint
+from tflower.runtime.formats.tensors import decode_dtype
+
+VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+
+_OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+
+def variable_values(stored: StoredModel) -> Mapping[str, Array]:
+    """The checkpoint's value for each variable of the top-level graph, by the name of its node.
+
+    The model's saver says which tensor belongs to which variable; failing that, names do. A variable that the
+    checkpoint does not hold is left out. Each look-up reads from disk.
+    """
+    if stored.checkpoint is None:
+        return {}
+    checkpoint = read_checkpoint(stored.checkpoint)
+    nodes = {node.name: node for node in stored.graph_def.node if node.op in VARIABLE_OPS}
+    traced = _trace(stored).variables
+    by_identity: dict[tuple[str, str], Source] = {}
+    for name, node in nodes.items():
+        if present := [source for source in traced.get(name, ()) if source.key in checkpoint]:
+            # Where savers disagree, as one that loads moving averages does, the variable's own name wins.
+            by_identity[_identity(node)] = min(present, key=lambda source: source.key != name)
+
+    unmatched = [node for node in nodes.values() if _identity(node) not in by_identity]
+    # A TensorFlow 2 saver names all that is restored, and the names of its variables need not be unique.
+    if unmatched and not any(source.key.endswith("/VARIABLE_VALUE") for source in by_identity.values()):
+        keys = _object_keys(checkpoint) | {key: key for key in checkpoint}
+        for node in unmatched:
+            if key := keys.get(node.name) or keys.get(_identity(node)[1]):
+                by_identity[_identity(node)] = Source(key)
+    found = {name: (node, source) for name, node in nodes.items() if (source := by_identity.get(_identity(node)))}
+    return _VariableValues(checkpoint, found)
+
+
+def table_contents(stored: StoredModel) -> dict[str, tuple[Array, Array]]:
+    """The keys and values that the saver hands LookupTableImport for each mutable table, by the name of its node."""
+    if stored.checkpoint is None or not any("HashTable" in node.op for node in stored.graph_def.node):
+        return {}
+    read = read_checkpoint(stored.checkpoint).read
+    return {
+        name: (read(keys.key, keys.shape_and_slice), read(values.key, values.shape_and_slice))
+        for name, (keys, values) in _trace(stored).tables.items()
+    }
+
+
+def _trace(stored: StoredModel) -> Restores:
+    restore_op = None if stored.meta_graph is None else stored.meta_graph.saver_def.restore_op_name
+    return trace_restores(stored.graph_def, restore_op)
+
+
+def _identity(node: protos.NodeDef) -> tuple[str, str]:
+    """Nodes with the same container and shared name are one variable."""
+    container, shared_name = (
+        node.attr[key].s.decode("utf-8", "surrogateescape") if key in node.attr else ""
+        for key in ("container", "shared_name")
+    )
+    return container, shared_name or node.name
+
+
+def _object_keys(checkpoint: Checkpoint) -> dict[str, str]:
+    """For a checkpoint of objects, as tf.train.Checkpoint writes: the key of each variable whose name is unique."""
+    if _OBJECT_GRAPH_KEY not in checkpoint:
+        return {}
+    try:
+        objects = protos.TrackableObjectGraph.FromString(checkpoint[_OBJECT_GRAPH_KEY].item()).nodes
+    except (DecodeError, TypeError, ValueError):
+        raise DataLossError(f"The checkpoint '{checkpoint.prefix}' has a damaged graph of objects") from None
+    keys = defaultdict(list)
+    for attribute in (attribute for saved in objects for attribute in saved.attributes):
+        keys[attribute.full_name].append(attribute.checkpoint_key)
+    return {name: found[0] for name, found in keys.items() if len(found) == 1 and found[0] in checkpoint}
+
+
+class _VariableValues(Mapping[str, Array]):
+    def __init__(self, checkpoint: Checkpoint, sources: Mapping[str, tuple[protos.NodeDef, Source]]) -> None:
+        self._checkpoint = checkpoint
+        self._sources = sources
+
+    def __getitem__(self, name: str) -> Array:
+        node, source = self._sources[name]
+        try:
+            return _fit(self._checkpoint.read(source.key, source.shape_and_slice), node, source)
+        except OpError as error:
+            error.at(name)
+            raise
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._sources
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._sources)
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+
+def _fit(value: Array, node: protos.NodeDef, source: Source) -> Array:
+    """`value` converted as the saver would, and checked against what the variable declares."""
+    found = dtypes.as_dtype(value.dtype)
+    dtype = decode_dtype(node.attr["dtype"].type).base_dtype if "dtype" in node.attr else found
+    if "Cast" in source.converted_by and found.is_floating and dtype.is_floating:
+        value = value.astype(dtype.numpy)
+    elif found is not dtype:
+        raise InvalidArgumentError(f"The variable is {dtype.name}, but the checkpoint's '{source.key}' is {found.name}")
+
+    dims = decode_shape(node.attr["shape"].shape).dims if "shape" in node.attr else None
+    if dims is None or (not dims and node.op == "Variable"):  # The first Variable op spells "unknown" as a scalar.
+        return value
+    known = [size for size in dims if size is not None]
+    if "Reshape" in source.converted_by and len(known) == len(dims) and math.prod(known) == value.size:
+        value = value.reshape(known)
+    agrees = len(dims) == value.ndim and all(size in (None, actual) for size, actual in zip(dims, value.shape))
+    if source.validate_shape and not agrees:
+        raise InvalidArgumentError(
+            f"The variable has the shape {list(dims)}, but the checkpoint's '{source.key}' has {list(value.shape)}"
+        )
+    return value

@@ -1,0 +1,1 @@
+"""From a Graph, its feeds and its fetches to IR."""

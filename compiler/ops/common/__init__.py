@@ -1,0 +1,1 @@
+"""The table of ops, and the helpers that lowerings of every family use."""

@@ -1,0 +1,1 @@
+"""Ops whose work the host does: input pipelines, files, checkpoints and printing."""

@@ -1,0 +1,1 @@
+"""Elementwise arithmetic, special functions and reductions."""

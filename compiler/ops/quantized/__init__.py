@@ -1,0 +1,1 @@
+"""Quantised tensors, and the layers that take them."""

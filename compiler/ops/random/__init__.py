@@ -1,0 +1,1 @@
+"""Random numbers, from TensorFlow's generator."""

@@ -1,0 +1,188 @@
+"""Candidate sampling: the few classes that a sampled loss scores, in the place of all.
+
+With seeds, the uniform and log-uniform samplers give TensorFlow's very classes. The unigram ones follow its
+distributions.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tflower.compiler import core
+from tflower.compiler.ir.builder import current
+from tflower.compiler.ir.nodes import Trait, Type, Value
+from tflower.compiler.ops.array.ordering import search
+from tflower.compiler.ops.array.selection import true_positions
+from tflower.compiler.ops.common.table import op
+from tflower.compiler.ops.random.distributions import fraction
+from tflower.compiler.ops.random.philox import Stream, join_words
+from tflower.runtime.dtypes import float32, float64, int32, int64, uint64
+
+_SIGNATURE = (
+    "true_classes: int64 -> sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32"
+)
+_RESERVED = 512  # Blocks of the stream for each 256 candidates.
+
+
+class _Distribution(NamedTuple):
+    draw: Callable[[Value, Value], Value]  # A class from two random words.
+    probability: Callable[[Value], Value]
+
+
+def _uniform(size: int) -> _Distribution:
+    return _Distribution(
+        lambda low, high: core.convert(join_words(low, high) % size, int64),
+        lambda classes: core.full(classes.shape, 1 / size, float64),
+    )
+
+
+def _log_uniform(size: int) -> _Distribution:
+    span = math.log1p(size)
+    return _Distribution(
+        lambda *words: (core.convert(core.exp(fraction(*words) * span), int64) - 1) % size,
+        lambda classes: core.log1p(1 / (core.convert(classes, float64) + 1)) / span,
+    )
+
+
+def _weighted(weights: Value) -> _Distribution:
+    sums = core.scan(weights, "sum")
+    total = core.pick(sums, sums.shape[0] - 1)
+
+    def draw(*words: Value) -> Value:
+        return core.reshape(search(sums, core.flatten(fraction(*words) * total), after_equals=True), words[0].shape)
+
+    return _Distribution(draw, lambda classes: core.gather(weights, [classes]) / total)
+
+
+def _check(classes: Value, num_true: int, num_sampled: int, size: int, unique: bool) -> None:
+    core.require(num_sampled > 0 and size > 0, "num_sampled and range_max must be positive")
+    core.require(num_sampled <= size or not unique, "The sampler's range is too small for {} classes", num_sampled)
+    core.agree(classes.shape[1:], [num_true], "true_classes has {} columns, but num_true is {}")
+    core.require_in_range(classes, size, "The true class")
+
+
+def _sample(
+    distribution: _Distribution, classes: Value, count: int, unique: bool, seed: int, seed2: int
+) -> list[Value]:
+    """If the classes are to be unique, the number of tries that it took goes into the expected counts."""
+    stream = Stream.of_node(seed, seed2, _RESERVED * math.ceil(count / 256))
+
+    def draw(tries: Value) -> Value:
+        """A block of the stream serves two tries."""
+        a, b, c, d = stream.words(core.convert(tries >> 1, uint64))
+        is_even = core.equal(tries & 1, 0)
+        return distribution.draw(core.select(is_even, a, c), core.select(is_even, b, d))
+
+    def attempt(tries: Value, found: Value, sampled: Value) -> list[Value]:
+        drawn = draw(tries)
+        is_new = ~core.reduce(core.equal(sampled, drawn), "max")
+        entry = core.reshape(core.select(is_new, drawn, -1), [1])
+        return [tries + 1, found + core.convert(is_new, int64), core.update(sampled, entry, [found])]
+
+    if unique:
+        start = [core.constant(0), core.constant(0), core.full([count], -1, int64)]
+        tries, _, sampled = core.while_loop(lambda _, found, __: found < count, attempt, start)
+    else:
+        tries, sampled = core.constant(count), draw(core.iota([count]))
+
+    def expected(chosen: Value) -> Value:
+        chance = distribution.probability(chosen)
+        in_any_try = -core.expm1(core.convert(tries, float64) * core.log1p(-chance))
+        return core.convert(core.select(core.equal(tries, count), chance * count, in_any_try), float32)
+
+    return [sampled, expected(classes), expected(sampled)]
+
+
+def _by_formula(
+    distribution: Callable[[int], _Distribution],
+    classes: Value,
+    *,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    seed: int = 0,
+    seed2: int = 0,
+) -> list[Value]:
+    _check(classes, num_true, num_sampled, range_max, unique)
+    return _sample(distribution(range_max), classes, num_sampled, unique, seed, seed2)
+
+
+op("UniformCandidateSampler", _SIGNATURE, ranks=(2,), traits=Trait.READS)(partial(_by_formula, _uniform))
+op("LogUniformCandidateSampler", _SIGNATURE, ranks=(2,), traits=Trait.READS)(partial(_by_formula, _log_uniform))
+
+
+@op("AllCandidateSampler", _SIGNATURE, ranks=(2,), traits=Trait.READS)
+def all_classes(classes: Value, *, num_true: int, num_sampled: int) -> list[Value]:
+    _check(classes, num_true, num_sampled, num_sampled, unique=True)
+    return [core.iota([num_sampled]), core.full(classes.shape, 1, float32), core.full([num_sampled], 1, float32)]
+
+
+@op("LearnedUnigramCandidateSampler ThreadUnsafeUnigramCandidateSampler", _SIGNATURE, ranks=(2,), traits=Trait.WRITES)
+def learned_unigram(
+    classes: Value, *, num_true: int, num_sampled: int, unique: bool, range_max: int, seed: int = 0, seed2: int = 0
+) -> list[Value]:
+    """A class weighs 1, and 1 more for each time that it was a true class in an earlier run."""
+    _check(classes, num_true, num_sampled, range_max, unique)
+    handle = core.variable(f"{current().node}:unigrams", core.Contents(float64, (range_max,), True))
+    with core.updating(handle):
+        (weights,) = core.cond(
+            core.list_has(handle, 0), lambda: [core.list_get(handle, 0)], lambda: [core.full([range_max], 1, float64)]
+        )
+        core.list_set(handle, 0, core.scatter(weights, [classes], core.constant(1, float64), "sum"))
+    return _sample(_weighted(weights), classes, num_sampled, unique, seed, seed2)
+
+
+@op("FixedUnigramCandidateSampler", _SIGNATURE, ranks=(2,), traits=Trait.READS)
+def fixed_unigram(
+    classes: Value,
+    *,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    vocab_file: str = "",
+    distortion: float = 1.0,
+    num_reserved_ids: int = 0,
+    num_shards: int = 1,
+    shard: int = 0,
+    unigrams: tuple[float, ...] = (),
+    seed: int = 0,
+    seed2: int = 0,
+) -> list[Value]:
+    """The reserved classes come first, and weigh nothing. A shard has every `num_shards`-th class."""
+    _check(classes, num_true, num_sampled, range_max, unique)
+    core.require(bool(vocab_file) != bool(unigrams), "Give either vocab_file or unigrams")
+    core.require(0 <= shard < num_shards and num_reserved_ids >= 0, "Invalid shard or num_reserved_ids")
+    if vocab_file:
+        (counts,) = core.host_call("Unigrams", [], [Type(float64, (None,))], stateful=True, path=vocab_file)
+    else:
+        counts = core.constant(np.array(unigrams, np.float64))
+    total = counts.shape[0] + num_reserved_ids
+    size = (total - shard + num_shards - 1) // num_shards
+    core.require(core.same_size(size, range_max), "range_max is {}, but there are {} weights", range_max, size)
+    padded = core.pad(core.power(counts, distortion), [num_reserved_ids], [total])
+    weights = core.slice_axis(padded, 0, shard, range_max, num_shards)
+    core.require(core.reduce((weights >= 0) & (weights < math.inf), "min"), "A weight is negative or not finite")
+    usable = core.reduce(core.convert(weights > 0, int64), "sum")
+    core.require(usable >= (num_sampled if unique else 1), "Only {} classes have any weight", usable)
+    return _sample(_weighted(weights), classes, num_sampled, unique, seed, seed2)
+
+
+@op(
+    "ComputeAccidentalHits",
+    "true_classes: int64, sampled_candidates: int64 -> indices: int32, ids: int64, weights: float32",
+    ranks=(2, 1),
+)
+def accidental_hits(classes: Value, sampled: Value, *, num_true: int) -> list[Value]:
+    """For each true class that was sampled: its row, its last place among the candidates, and a penalty."""
+    core.agree(classes.shape[1:], [num_true], "true_classes has {} columns, but num_true is {}")
+    flat = core.flatten(classes)
+    matches = core.equal(core.expand_dims(flat, 1), core.expand_dims(sampled, 0))
+    places = core.reduce(core.select(matches, core.iota(matches.shape, 1), -1), "max", [1])
+    hits = true_positions(places >= 0)
+    rows = core.convert(hits // max(num_true, 1), int32)
+    return [rows, core.gather(places, [hits]), core.full(hits.shape, float32.min, float32)]

@@ -1,0 +1,1 @@
+"""Variables and lists, and the ops that pass any value on."""

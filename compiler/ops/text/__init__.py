@@ -1,0 +1,1 @@
+"""Strings, hashes, lookup tables and Example protos."""

@@ -1,0 +1,1 @@
+"""Lowering to the core dialect, and the rewrites that suit every device."""

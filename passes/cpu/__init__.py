@@ -1,0 +1,1 @@
+"""Passes that fit the work to a CPU's registers, caches and threads."""

@@ -1,0 +1,118 @@
+"""Chooses the register tile of each product for the target, and packs its right operand into panels of that width.
+
+Constant weights are packed here, whatever the options say of folding: it is their layout, not their value.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from tflower.compiler import core
+from tflower.compiler.codegen.llvm.target import Target
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import views_behind
+from tflower.compiler.core.emission import emit, evaluate
+from tflower.compiler.ir.nodes import Dim, Module, Op, Value
+from tflower.compiler.ir.rewriting import rewrite
+from tflower.runtime.dtypes import Array
+
+_ASSUMED = 256
+"""Stands in for a size that is left to run time."""
+_FIRST_CACHE, _SECOND_CACHE = 32 << 10, 640 << 10
+_TALLEST = 14
+_MOST_ROW_ADDRESSES = 8
+"""Rows of a tile whose addresses are unrelated, and so each need a register."""
+
+
+def tile_products(module: Module, target: Target | None = None) -> None:
+    for function in module.functions.values():
+        if any(op.kind is p.DOT for op in function.body.walk()):
+            rewrite(function.body, partial(_tile, target or Target.host()))
+
+
+def _estimate(sizes: Sequence[Dim]) -> int:
+    return max(math.prod(size if isinstance(size, int) else _ASSUMED for size in sizes), 1)
+
+
+def _tile(target: Target, op: Op) -> Value | None:
+    if op.kind is not p.DOT or "tile" in op.attrs:
+        return None
+    (a, b), batch, depth = op.operands, op.attrs["batch"], op.attrs["depth"]
+    rows, inner, columns = a.shape[batch : a.rank - depth], b.shape[batch:][:depth], b.shape[batch + depth :]
+    count, leading = core.product(columns), a.shape[: a.rank - depth]
+    weights = _constant(b)
+    is_across = weights is None and _is_transposed(b)
+    if count == 1 or (is_across and _estimate(rows) == 1):
+        return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
+    is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in views_behind(a)) and not _is_transposed(a)
+    run = _run(rows, is_dense) if all(isinstance(size, int) for size in inner) else None
+    height, breadth = _best_tile(target, a.dtype.size, _estimate(rows), _estimate([count]), _estimate(inner), run)
+    b = core.reshape(b, (*b.shape[: batch + depth], count))
+    is_packed = weights is not None or is_across or (_estimate(rows) > 4 * height and _estimate([count]) > 2 * breadth)
+    if is_packed:
+        panels = core.as_dim(core.divide(count + (breadth - 1), breadth))
+        b = emit(p.PACK, [b], b.dtype, (*b.shape[:batch], panels, *inner, breadth), batch=batch)
+    if weights is not None and b.op:
+        columns_as_one = weights.reshape(*weights.shape[: batch + depth], math.prod(weights.shape[batch + depth :]))
+        b = core.constant(evaluate(b.op, p.Site.of(b.op), [columns_as_one]), b.dtype)
+    attrs = {"batch": batch, "depth": depth, "tile": (height, breadth), "packed": is_packed}
+    return core.reshape(emit(p.DOT, [a, b], a.dtype, (*leading, count), (), **attrs), op.result.shape)
+
+
+def _run(rows: Sequence[Dim], is_dense: bool) -> int | None:
+    """How many rows in turn lie evenly spaced in memory: 0 for all of them, None if that is not known."""
+    fixed = [size for size in rows if isinstance(size, int)]
+    if len(fixed) < len(rows) and math.prod(fixed) < _TALLEST:  # There may be fewer rows than a tile has.
+        return None
+    return 0 if is_dense or len(rows) < 2 else rows[-1] if isinstance(rows[-1], int) else None
+
+
+def _constant(x: Value) -> Array | None:
+    """A constant, also behind views that only rearrange it."""
+    if x.known is not None or x.op is None or x.op.kind not in (p.RESHAPE, p.TRANSPOSE, p.SLICE):
+        return x.known
+    source = _constant(x.op.operand) if len(x.op.uses()) == 1 else None
+    return None if source is None else evaluate(x.op, p.Site.of(x.op), [source])
+
+
+def _is_transposed(x: Value) -> bool:
+    """Whether neighbours along the last axis lie apart in memory."""
+    transposes = (view for view in views_behind(x) if view.kind is p.TRANSPOSE)
+    return any(view.attrs["order"][-1] != view.result.rank - 1 for view in transposes)
+
+
+def _as_reduction(a: Value, b: Value, batch: int, depth: int) -> Value:
+    """With one column, or one row against a transposed matrix, vectors do better along the depth."""
+    kept, extra = a.rank - depth, b.rank - batch - depth
+    b = core.transpose(b, [*range(batch), *range(batch + depth, b.rank), *range(batch, batch + depth)])
+    shape = (*a.shape[:kept], *b.shape[batch:])
+    left = core.broadcast(a, shape, [*range(kept), *range(kept + extra, len(shape))])
+    right = core.broadcast(b, shape, [*range(batch), *range(kept, len(shape))])
+    return core.reduce(left * right, "sum", range(kept + extra, len(shape)))
+
+
+@lru_cache(1024)
+def _best_tile(target: Target, item_size: int, rows: int, columns: int, depth: int, run: int | None) -> tuple[int, int]:
+    """The rows and columns with the fewest estimated cycles."""
+    width = min(target.vector_bytes // item_size, 1 << (columns - 1).bit_length())
+
+    def cycles(tile: tuple[int, int]) -> float:
+        height, vectors = tile
+        panel_bytes = depth * vectors * width * item_size
+        streaming = vectors * width * item_size / 24 if panel_bytes > _FIRST_CACHE else 0
+        step = max(height * vectors / 2, (height + vectors) / 2, streaming, 4 if height * vectors > 4 else 2)
+        step = (step + 0.1 * (height + vectors)) * (1.2 if panel_bytes > _SECOND_CACHE and rows > height else 1)
+        return (
+            math.ceil(rows / height)
+            * math.ceil(columns / (vectors * width))
+            * (depth * step + 2 * height * vectors + 30)
+        )
+
+    def is_allowed(height: int, vectors: int) -> bool:
+        is_even = run is not None and run % height == 0 and (depth * item_size) % 2048 != 0
+        held = 0 if height == 1 else vectors
+        return height * vectors + held < target.vector_registers and (is_even or height <= _MOST_ROW_ADDRESSES)
+
+    tiles = [(height, vectors) for height in range(1, min(rows, _TALLEST) + 1) for vectors in range(1, 9)]
+    height, vectors = min((tile for tile in tiles if is_allowed(*tile)), key=cycles)
+    return height, vectors * width

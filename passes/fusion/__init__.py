@@ -1,0 +1,1 @@
+"""Grouping ops into kernels."""

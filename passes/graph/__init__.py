@@ -1,0 +1,1 @@
+"""Passes that serve both dialects, and that `OptimizerOptions` governs."""

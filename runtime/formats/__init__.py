@@ -1,0 +1,1 @@
+"""TensorFlow's encodings of tensors, checkpoints and records."""

@@ -1,0 +1,99 @@
+"""Slices of stored tensors: how a checkpoint holds a partitioned variable, and how a saver asks for a part of one."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+import numpy as np
+
+from tflower.runtime import protos
+from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.errors import DataLossError, InvalidArgumentError
+from tflower.runtime.formats.tensors import as_bytes
+
+Shape: TypeAlias = tuple[int, ...]
+Region: TypeAlias = tuple[range, ...]  # The indices covered along each axis.
+Piece: TypeAlias = tuple[Region, Callable[[], Array]]  # A stored region, and what reads it.
+
+_WHOLE_AXIS = -1  # In place of a length.
+_SPECIFICATION = re.compile(r"((?:\d{1,18} )+)((?:(?:-|\d{1,18},\d{1,18})(?::(?!$)|$))+)")
+
+
+def whole(shape: Shape) -> Region:
+    return tuple(map(range, shape))
+
+
+def shape_of(region: Region) -> Shape:
+    return tuple(map(len, region))
+
+
+def _region(extents: list[tuple[int, int]], shape: Shape) -> Region | None:
+    region = tuple(
+        range(size) if length == _WHOLE_AXIS else range(start, start + length)
+        for (start, length), size in zip(extents, shape)
+    )
+    fits = len(extents) == len(shape) and all(0 <= span.start <= span.stop <= n for span, n in zip(region, shape))
+    return region if fits else None
+
+
+def _extents(proto: protos.TensorSliceProto) -> list[tuple[int, int]]:
+    return [(extent.start, extent.length if extent.HasField("length") else _WHOLE_AXIS) for extent in proto.extent]
+
+
+def stored_region(name: str, proto: protos.TensorSliceProto, shape: Shape) -> Region:
+    """The region that a checkpoint's slice of the tensor `name` covers."""
+    region = _region(_extents(proto), shape)
+    if region is None:
+        raise DataLossError(f"The checkpoint holds a slice of '{name}' that lies outside its shape {list(shape)}")
+    return region
+
+
+def requested_region(name: str, specification: str, shape: Shape) -> Region:
+    """The region that a saver asks for: "10 4 5,5:-" is rows 5 to 9 of a 10 by 4 matrix, and "" is everything."""
+    if not specification:
+        return whole(shape)
+    region = None
+    if (match := _SPECIFICATION.fullmatch(specification)) and tuple(map(int, match[1].split())) == shape:
+        pairs = [axis.split(",") if "," in axis else (0, _WHOLE_AXIS) for axis in match[2].split(":")]
+        region = _region([(int(start), int(length)) for start, length in pairs], shape)
+    if region is None:
+        raise InvalidArgumentError(f"'{specification}' is not a slice of '{name}', whose stored shape is {list(shape)}")
+    return region
+
+
+def assemble(name: str, dtype: DType, wanted: Region, pieces: Iterable[Piece]) -> Array:
+    """The `wanted` region of the tensor `name`, put together from the pieces that touch it."""
+    parts = []
+    for region, read in pieces:
+        if region == wanted:
+            return read()
+        common = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(region, wanted))
+        if all(common):
+            parts.append((_index(common, wanted), read()[_index(common, region)]))
+    # Counting first keeps a damaged shape from deciding how much is allocated.
+    if sum(part.size for _, part in parts) >= math.prod(shape_of(wanted)):
+        result, filled = np.empty(shape_of(wanted), dtype.numpy), np.zeros(shape_of(wanted), bool)
+        for index, part in parts:
+            result[index], filled[index] = part, True
+        if filled.all():
+            return result
+    raise DataLossError(f"The checkpoint holds only a part of '{name}'; a shard may be missing")
+
+
+def _index(part: Region, within: Region) -> tuple[slice, ...]:
+    return tuple(slice(span.start - outer.start, span.stop - outer.start) for span, outer in zip(part, within))
+
+
+def slice_key(name: str, proto: protos.TensorSliceProto) -> bytes:
+    """The table key of one slice of a tensor, in an encoding whose bytes sort as its values do."""
+    escaped = re.sub(rb"[\x00\xff]", lambda match: match[0] + bytes([match[0][0] ^ 0xFF]), as_bytes(name))
+    rank = bytes([1, len(proto.extent)]) if proto.extent else b"\0"
+    return b"\0" + escaped + b"\0\1" + rank + b"".join(_ordered(n) for extent in _extents(proto) for n in extent)
+
+
+def _ordered(number: int) -> bytes:
+    """Two's complement in as few bytes as leave room to flip one leading bit for each byte."""
+    size = (~number if number < 0 else number).bit_length() // 7 + 1
+    marker = ((1 << size) - 1) << (7 * size)
+    return ((number % (1 << 8 * size)) ^ marker).to_bytes(size, "big")

@@ -1,0 +1,1 @@
+"""The table of host ops, and the helpers that every family uses."""

@@ -1,0 +1,1 @@
+"""Host ops of input pipelines: datasets, queues and readers."""

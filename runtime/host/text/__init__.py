@@ -1,0 +1,1 @@
+"""Host ops on strings, lookup tables and Example protos."""

@@ -1,0 +1,1 @@
+"""Loading native code, calling it, and answering its callbacks."""

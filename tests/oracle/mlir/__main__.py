@@ -1,0 +1,114 @@
+"""Runs the StableHLO export in XLA and IREE: `python tests/oracle/mlir [PROGRAM | CASE_FOLDER ...]`.
+
+TFLOWER_MLIR_PYTHON names an interpreter with jax, iree-base-compiler and iree-base-runtime. With no names, every
+program in tests/support/primitive_table.py is compared with tflower's interpreter. A case folder holds a model,
+its inputs and TensorFlow's results, as case.json describes them.
+"""
+
+import argparse
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+FOLDER = Path(__file__).parent
+sys.path.insert(0, str(FOLDER.parent / "support"))
+
+from primitive_table import PORTABLE  # noqa: E402
+
+from passes import seeded_inputs  # noqa: E402
+from tflower.compiler.core.interpreter import Interpreter  # noqa: E402
+from tflower.compiler.ir.parser import parse_module  # noqa: E402
+from tflower.passes.stablehlo import export_stablehlo  # noqa: E402
+
+GAPS = {
+    ("iree", "power-f32"): "its pow(nan, 0) is nan",
+    ("iree", "atan2-f32"): "its atan2(inf, inf) is nan",
+    ("iree", "dynamic-views"): "it has no dynamic_reshape",
+    ("iree", "dynamic-pad-and-scan"): "it has no dynamic_reshape",
+}
+"""What a consumer is known to lack. These are run and reported, but do not fail the script."""
+
+
+class Case(NamedTuple):
+    name: str
+    text: str
+    inputs: list  # For each run.
+    expected: list
+    rtol: float = 1e-5
+    atol: float = 1e-6
+
+
+def from_table(name):
+    module = parse_module(PORTABLE[name], name)
+    inputs = [seeded_inputs(module, seed) for seed in (0, 1, 3)]
+    return Case(name, export_stablehlo(module), inputs, [Interpreter(module, None).run(*arrays) for arrays in inputs])
+
+
+def from_folder(folder):
+    """Through the command line, as a user would."""
+    case = json.loads((folder / "case.json").read_text())
+    given, wanted = np.load(folder / "inputs.npz"), np.load(folder / "expected.npz")
+    feeds = {name: given[key] for name, key in case["feeds"].items()}
+    command = [sys.executable, "-m", "tflower.tools", "dump", str(folder / case["model"]), "--stage", "mlir"]
+    command += [f"--shape={name}={','.join(map(str, x.shape))}" for name, x in feeds.items()]
+    command += [f"--input={name}" for name in feeds]
+    command += [f"--signature={case['signature']}"] if case.get("signature") else []
+    command += [f"--checkpoint={folder / case['checkpoint']}"] if case.get("checkpoint") else []
+    command += [f"--output={name}" for name in case["fetches"]]
+    text = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    expected = [wanted[key] for key in case["fetches"].values()]
+    return Case(folder.name, text, [list(feeds.values())], [expected], case["rtol"], case["atol"])
+
+
+def ask(engine, cases):
+    with tempfile.TemporaryDirectory() as folder:
+        questions, answers = Path(folder, "questions"), Path(folder, "answers")
+        questions.write_bytes(pickle.dumps([(case.text, case.inputs) for case in cases]))
+        python = os.environ.get("TFLOWER_MLIR_PYTHON", sys.executable)
+        subprocess.run([python, FOLDER / "consumers.py", engine, questions, answers], check=True)
+        return pickle.loads(answers.read_bytes())
+
+
+def complaint(case, answer):
+    if isinstance(answer, str):
+        return answer[:1500]
+    for results, expected in zip(answer, case.expected, strict=True):
+        for position, (got, wanted) in enumerate(zip(results, expected, strict=True)):
+            if got.dtype.kind == "i" and wanted.dtype.kind == "u":
+                got = got.view(wanted.dtype)  # IREE's integers have no sign.
+            if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+                return f"result {position} is {got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}"
+            is_exact = wanted.dtype.kind in "biu"
+            same = got == wanted if is_exact else np.isclose(got, wanted, case.rtol, case.atol, equal_nan=True)
+            if not same.all():
+                where = tuple(np.argwhere(~same)[0].tolist())
+                return f"result {position} has {got[where]} at {where}, not {wanted[where]}"
+    return None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(PORTABLE))
+    parser.add_argument("--engine", choices=("xla", "iree"), action="append")
+    arguments = parser.parse_args()
+    cases = [from_table(name) if name in PORTABLE else from_folder(Path(name)) for name in arguments.names]
+    failures = 0
+    for engine in arguments.engine or ("xla", "iree"):
+        found = {case.name: complaint(case, answer) for case, answer in zip(cases, ask(engine, cases))}
+        wrong = {name: text for name, text in found.items() if text}
+        for name, text in wrong.items():
+            print(f"{engine}: {name}:", f"known gap: {GAPS[engine, name]}" if (engine, name) in GAPS else text)
+        print(f"{engine}: {len(cases) - len(wrong)} of {len(cases)} agree")
+        failures += sum((engine, name) not in GAPS for name in wrong)
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,106 @@
+"""Native factorisations on awkward matrices, and on ones large enough to be cut into blocks."""
+
+import engines
+import numpy as np
+import pytest
+
+from tflower.driver.executable import Executable, State
+
+EPSILON = np.finfo(np.float64).eps
+KINDS = [(np.float64, True), (np.complex128, False)]
+of_each_kind = pytest.mark.parametrize(("dtype", "dynamic"), KINDS, ids=["real-dynamic", "complex-static"])
+
+
+def run(name, *inputs, dynamic=False, **attrs):
+    """Without the verifier, which would take most of the time; tests/oracle runs it on these ops."""
+    module = engines.lower_for(engines.op_module(name, inputs, attrs), inputs, dynamic)
+    return list(Executable(module, State(None))(*inputs))
+
+
+def noise(dtype, *shape):
+    parts = np.random.default_rng(shape).normal(size=(2, *shape))
+    return parts[0] + 1j * parts[1] if dtype is np.complex128 else parts[0]
+
+
+def adjoint(a):
+    return a.conj().mT
+
+
+def awkward(dtype, height, width):
+    """Zero, repeated, clustered and graded values, zeros on a bidiagonal, and scales whose squares are out of range."""
+    a, count = noise(dtype, height, width), min(height, width)
+    u, _, vh = np.linalg.svd(a, full_matrices=False)
+    steps, above = np.arange(count), np.eye(height, width, 1)
+    spectra = [steps < 2, 1 + steps % 2, 0.1**steps, np.where(steps < count / 2, 1, 1e-9)]
+    plain = [
+        0 * a,
+        np.ones_like(a),
+        np.eye(height, width),
+        above,
+        above + np.eye(height, width) * (np.arange(width) % 3),
+    ]
+    scaled = [a * 1e300, a * 1e-280, a * 1e-8 ** np.arange(width)[::-1], a * 0.1 ** np.abs(200 * a[::-1].real).round()]
+    return np.stack([a, *plain, *scaled, *(u * spectrum @ vh for spectrum in spectra)])
+
+
+def assert_near(got, expected, scale=1.0):
+    """Within a few roundings of each matrix's own scale."""
+    errors = np.abs(got - expected).reshape(len(got), -1).max(1)
+    assert (errors <= 40 * EPSILON * scale).all(), errors
+
+
+@of_each_kind
+def test_eigenvectors_are_orthonormal_and_rebuild_the_matrix(dtype, dynamic):
+    a = awkward(dtype, 21, 21)
+    a += adjoint(a)
+    values, vectors = run("SelfAdjointEigV2", a + np.triu(np.full(a.shape, np.nan), 1), dynamic=dynamic)
+    expected = np.linalg.eigvalsh(a)
+    norms = np.abs(expected).max(1)
+    assert_near(values, expected, norms)
+    assert_near(adjoint(vectors) @ vectors, np.eye(21))
+    assert_near(vectors * values[:, None] @ adjoint(vectors), a, norms)
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "is_full", "dtype", "dynamic"), [(19, 19, False, *KINDS[0]), (9, 20, True, *KINDS[1])]
+)
+def test_singular_vectors_are_orthonormal_and_rebuild_the_matrix(height, width, is_full, dtype, dynamic):
+    a = awkward(dtype, height, width)
+    values, u, v = run("Svd", a, dynamic=dynamic, full_matrices=is_full)
+    expected = np.linalg.svd(a, compute_uv=False)
+    assert_near(values, expected, expected[:, 0])
+    assert_near(adjoint(u) @ u, np.eye(height))
+    assert_near(adjoint(v) @ v, np.eye(width))
+    assert_near(u * values[:, None] @ adjoint(v[..., :height]), a, expected[:, 0])
+
+
+def test_small_singular_values_of_scaled_columns_keep_their_digits():
+    scales = 10.0 ** np.array([-12, 0, -20, -4, -16, -8])
+    orthonormal = np.linalg.qr(noise(np.float64, 8, 6)).Q
+    values, _, _ = run("Svd", orthonormal * scales, compute_uv=False)
+    np.testing.assert_allclose(values, np.sort(scales)[::-1], 1e-13)
+
+
+@pytest.mark.parametrize(("name", "attr"), [("Svd", "compute_uv"), ("SelfAdjointEigV2", "compute_v")])
+def test_a_matrix_that_is_not_finite_gives_nan_and_spares_its_neighbours(name, attr):
+    a = np.stack([noise(np.float64, 5, 5)] * 5)
+    a[1, 3, 2], a[3, 0, 0] = np.nan, np.inf
+    values = run(name, a, **{attr: False})[0]
+    assert np.isnan(values[1::2]).all()
+    expected = np.linalg.svd(a[0]).S if name == "Svd" else np.linalg.eigvalsh(a[0])
+    assert_near(values[::2], expected, np.abs(expected).max())
+
+
+@of_each_kind
+def test_cholesky_in_blocks_reads_only_the_lower_triangle(dtype, dynamic):
+    root = noise(dtype, 2, 53, 53)
+    a = root @ adjoint(root) + 53 * np.eye(53)
+    expected = np.linalg.cholesky(a)
+    a[1, 50, 50], expected[1] = -1, np.tril(np.full((53, 53), np.nan))
+    engines.assert_same(run("Cholesky", a + np.triu(np.full(a.shape, np.nan), 1), dynamic=dynamic), [expected])
+
+
+@of_each_kind
+def test_substitution_in_blocks_solves_with_both_triangles(dtype, dynamic):
+    a, b = noise(dtype, 2, 53, 53), noise(dtype, 2, 53, 3)
+    engines.assert_same(run("MatrixSolve", a, b, dynamic=dynamic), [np.linalg.solve(a, b)])

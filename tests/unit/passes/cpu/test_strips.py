@@ -1,0 +1,159 @@
+"""The thresholds are lowered, so that small tensors are cut."""
+
+import os
+
+import numpy as np
+import pytest
+from engines import assert_same, interpret, lower_for, run_native
+from programs import check_program, random_program
+
+import tflower.v1 as tf
+from passes import check_pass
+from tflower.compiler.frontend.translation.translate import to_module
+from tflower.compiler.ir.nodes import STRIPS
+from tflower.compiler.ir.parser import parse_module
+from tflower.compiler.ir.printer import print_module
+from tflower.driver.pipeline import Pipeline
+from tflower.passes.cpu import strips
+from tflower.passes.stablehlo import prepare
+from tflower.runtime.errors import InvalidArgumentError
+
+CHAIN = """
+    func @main(%x: f32[4, 8], %w: f32[8, 8]) {
+-     %0 = kernel %x, %w : f32[4, 8] (%1: f32[4, 8], %2: f32[8, 8]) {
+-       %3 = dot %1, %2 {batch = 0, depth = 1} : f32[4, 8]
+-       %4 = stage %3
+-       yield %4
+-     }
+-     %y = kernel %0 : f32[4] (%5: f32[4, 8]) {
+-       %6 = reduce %5 {axes = [1], combiner = "max"} : f32[4]
+-       %7 = stage %6
+-       yield %7
+-     }
++     %y = strips %x [2] : f32[4] (%s: f32[2, 8]) {
++       %0 = kernel %s, %w : f32[2, 8] (%1: f32[2, 8], %2: f32[8, 8]) {
++         %3 = dot %1, %2 {batch = 0, depth = 1} : f32[2, 8]
++         %4 = stage %3
++         yield %4
++       }
++       %r = kernel %0 : f32[2] (%5: f32[2, 8]) {
++         %6 = reduce %5 {axes = [1], combiner = "max"} : f32[2]
++         %7 = stage %6
++         yield %7
++       }
++       yield %r
++     }
+      return %y
+    }
+"""
+
+
+def version(dropped):
+    return "\n".join(line.lstrip("+-") for line in CHAIN.splitlines() if not line.startswith(dropped))
+
+
+@pytest.fixture
+def small(monkeypatch):
+    def set_strip_bytes(size):
+        settings = {"_STRIP_BYTES": size, "_LEAST_SAVED": 0, "_LEAST_GAIN": 0, "_FEWEST_ROWS": 1, "_MOST_WASTE": 16}
+        for name, value in settings.items():
+            monkeypatch.setattr(strips, name, value)
+
+    return set_strip_bytes
+
+
+def fused(module, arrays, dynamic):
+    pipeline = Pipeline()
+    return pipeline.to_kernels(pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic)))
+
+
+def count_strips(module):
+    return sum(op.kind is STRIPS for op in module.walk())
+
+
+def test_a_strip_goes_through_both_kernels(small):
+    small(128)
+    check_pass(strips.cut_into_strips, CHAIN, rtol=1e-6)
+
+
+def test_a_chain_that_saves_little_stays_whole(small, monkeypatch):
+    small(128)
+    monkeypatch.setattr(strips, "_LEAST_GAIN", 3)
+    check_pass(strips.cut_into_strips, version("+"))
+
+
+def test_what_fits_the_cache_stays_whole():
+    check_pass(strips.cut_into_strips, version("+"))
+
+
+@pytest.mark.parametrize(
+    "across",
+    [
+        '%6 = reduce %5 {axes = [0], combiner = "max"} : f32[8]',
+        "%6 = transpose %5 {order = [1, 0]} : f32[8, 4]",
+        "%6 = slice %5 [1, 0, 1, 1] : f32[2, 8]",
+        "%t = transpose %5 {order = [1, 0]} : f32[8, 4]\n%6 = dot %5, %t {batch = 0, depth = 1} : f32[4, 4]",
+        "%i = iota {axis = 0} : i32[4, 8]\n%f = convert %i : f32[4, 8]\n%6 = add %5, %f",
+    ],
+)
+def test_a_kernel_that_looks_beyond_its_strip_stays_whole(small, across):
+    small(128)
+    text = version("+").replace("%0 : f32[4] (", "%0 (")
+    check_pass(strips.cut_into_strips, text.replace('%6 = reduce %5 {axes = [1], combiner = "max"} : f32[4]', across))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("[2] :", "[4] :", "not a strip of"),
+        ("[2] :", "[0] :", "at least one"),
+        ("[2] :", ":", "their number"),
+        ("yield %r", "yield %s", "a kernel's result"),
+        ("yield %r", "%n = negate %r\nyield %r", "kernels alone"),
+    ],
+)
+def test_malformed_strips(right, wrong, message):
+    with pytest.raises(InvalidArgumentError, match=message):
+        parse_module(version("-").replace(right, wrong))
+
+
+def test_for_stablehlo_strips_become_a_loop():
+    module, arrays = parse_module(version("-")), [np.float32(np.arange(32).reshape(4, 8)), np.eye(8, dtype="f")]
+    looped = prepare(module, ())
+    assert count_strips(looped) == 0
+    assert interpret(looped, *arrays, dynamic=None)[0].tolist() == [7, 15, 23, 31]
+
+
+def attention(x):
+    return tf.nn.softmax(tf.matmul(x, x + 1, transpose_b=True)) @ tf.tanh(x)
+
+
+def convolutions(x):
+    filters = np.random.default_rng(1).standard_normal((3, 3, 4, 4), np.float32)
+    y = tf.nn.relu(tf.nn.conv2d(x, filters, [1, 1, 1, 1], "SAME"))
+    z = tf.nn.max_pool(tf.nn.depthwise_conv2d(y, filters[..., :1], [1, 1, 1, 1], "SAME"), 2, 2, "VALID")
+    return [y, tf.reshape(z, [-1, 4]) @ filters[0, 0]]
+
+
+@pytest.mark.parametrize(("build", "shape", "nested"), [(attention, (40, 6), 2), (convolutions, (8, 6, 4), 1)])
+@pytest.mark.parametrize(("declared", "batch"), [(6, 6), (3, 3), (None, 14), (None, 1), (None, 0)])
+def test_layers_in_strips(small, build, shape, nested, declared, batch):
+    x = np.random.default_rng(0).standard_normal((batch, *shape), np.float32)
+    with tf.Graph().as_default() as graph:
+        fed = tf.placeholder(tf.float32, (declared, *shape))
+        module = Pipeline().to_core(to_module(graph, [fed], tf.nest.flatten(build(fed)), []))
+    small(2048)
+    cut = parse_module(print_module(fused(module, [x], None)))
+    assert count_strips(cut) >= nested
+    for run in (run_native, interpret):
+        assert_same(run(cut, x, dynamic=None), interpret(module, x, dynamic=None))
+
+
+def test_random_programs_in_strips(small):
+    checked = 0
+    for seed in range(int(os.environ.get("TFLOWER_FUZZ_COUNT", 50))):
+        small(8 << seed % 8)
+        if count_strips(fused(*random_program(seed), None)):
+            check_program(seed)
+            checked += 1
+    assert checked >= 5

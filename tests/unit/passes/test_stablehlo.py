@@ -1,0 +1,117 @@
+"""The export, as far as it can be checked without a consumer. tests/oracle/mlir runs the text in XLA and IREE."""
+
+import re
+
+import numpy as np
+import pytest
+from primitive_table import ELEMENTWISE, PACKED, PORTABLE, STATEFUL
+
+from passes import seeded_inputs
+from tflower.compiler.backends.stablehlo.legalize import legalize
+from tflower.compiler.core.interpreter import Interpreter
+from tflower.compiler.ir.parser import parse_module
+from tflower.compiler.ir.printer import print_module
+from tflower.compiler.ir.verifier import verify
+from tflower.passes.stablehlo import export_stablehlo, prepare
+from tflower.runtime.errors import UnimplementedError
+
+
+def export(text, **options):
+    return export_stablehlo(parse_module(text), **options)
+
+
+def test_the_text():
+    assert export("""
+        func @f(%x "x:0": f32[%n], %count: i32[]) -> ("y\\"\\xff") {
+          %c = constant [1e-8, -inf] : f32[2] @"c"
+          %i, %y = while %count, %c (%i, %v) {
+            %go = less %i, %count
+            yield %go
+          } do (%i, %v) {
+            %w = callback %v, %x {token = "pyfunc_0"} : f32[*] @"py"
+            %opened = unbox %w : f32[2]
+            yield %i, %opened
+          }
+          return %y
+        }""") == (
+        """module @tflower {
+  func.func public @main(%arg0: tensor<?xf32> {tflower.name = "x:0"}, %arg1: tensor<i32> {tflower.name = "count"}) \
+-> (tensor<2xf32> {tflower.name = "y\\22\\FF"}) {
+    %2 = stablehlo.constant dense<[1.0e-08, 0xFF800000]> : tensor<2xf32> loc("c")
+    %5, %6 = stablehlo.while(%state3 = %arg1, %state4 = %2) : tensor<i32>, tensor<2xf32>
+    cond {
+      %7 = stablehlo.compare LT, %state3, %arg1 : (tensor<i32>, tensor<i32>) -> tensor<i1>
+      stablehlo.return %7 : tensor<i1>
+    } do {
+      %8 = stablehlo.custom_call @pyfunc_0(%state4, %arg0) {has_side_effect = true} \
+: (tensor<2xf32>, tensor<?xf32>) -> tensor<2xf32> loc("py")
+      stablehlo.return %state3, %8 : tensor<i32>, tensor<2xf32>
+    }
+    return %6 : tensor<2xf32>
+  }
+}
+"""
+    )
+
+
+@pytest.mark.parametrize("names", [ELEMENTWISE, *([name] for name in PORTABLE if name not in ELEMENTWISE)], ids=min)
+def test_the_rewrites_keep_the_meaning_and_the_original(names):
+    for name in names:
+        module = parse_module(PORTABLE[name])
+        before, prepared = print_module(module), prepare(module, [legalize])
+        verify(prepared)
+        assert export_stablehlo(module).startswith("module @tflower {")
+        assert print_module(module) == before
+        for inputs in (seeded_inputs(module, seed) for seed in range(4)):
+            for got, wanted in zip(*(Interpreter(m, None).run(*inputs) for m in (prepared, module)), strict=True):
+                np.testing.assert_allclose(got, wanted, 1e-5 * (got.dtype.kind == "f"), strict=True, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "op"),
+    [
+        ("convolution", r"convolution.*stride = \[2, 1\], pad = \[\[1, 0\], \[1, 0\]\], rhs_dilate = \[1, 2\]"),
+        ("dynamic-convolution", r"convolution.*tensor<\?x4x4xf32>"),
+        ("grouped-convolution", "convolution.*feature_group_count = 3"),
+        ("depthwise", "convolution.*feature_group_count = 3"),
+        ("filter-gradient", r"convolution.*stride = \[1, 2\].*rhs_dilate = \[2, 1\]"),
+        ("pooling", "reduce_window.*window_dimensions = array<i64: 1, 3, 3, 1>"),
+    ],
+)
+def test_windows_become_whole_ops(name, op):
+    text = export(PORTABLE[name])
+    assert re.search(op, text)
+    assert not re.search(r"stablehlo\.(gather|pad)", text)
+
+
+def test_large_constants_are_bytes_unless_elided():
+    text = f"func @f() {{\n %c = constant {list(range(100))} : i16[100]\n return %c\n}}"
+    assert 'dense<"0x000001000200' in export(text)
+    assert "dense_resource<__elided__>" in export(text, elide=True)
+
+
+def with_list(lines):
+    return f"func @f(%x: f32[2], %y: f32[3], %p: bool[]) {{\n %l = list_new [2]\n list_set %l, %x [0]\n {lines}\n}}"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (STATEFUL, "unknown rank(.|\n)*entropy\n.*a variable"),
+        (PACKED, "packed weights"),
+        (
+            'func @f(%s: string[]) {\n %n = pure_callback %s {token = "host:Length"} : i32[] @"len"\n return %n\n}',
+            "an input of type string, at 's'\n  the host op Length, at 'len'",
+        ),
+        ("func @f(%p: bool[]) { if %p { call @f %p } }", "no recursion"),
+        (with_list('list_set %l, %y [1] @"write"'), r"differ in shape: f32\[2\], f32\[3\] \[node 'write'\]"),
+        (
+            with_list("%m = list_new [2]\n %k = if %p { yield %l } else { yield %m }\n list_set %k, %x [1]"),
+            "several names",
+        ),
+    ],
+    ids=["all at once", "packed", "strings", "recursion", "ragged list", "aliased list"],
+)
+def test_what_has_no_form_is_named(text, message):
+    with pytest.raises(UnimplementedError, match=message):
+        export(text)

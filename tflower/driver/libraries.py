@@ -1,0 +1,147 @@
+"""A model compiled ahead of time: the files that `tflower compile` writes. Internal."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from tflower.compiler.aot.c_header import header_text
+from tflower.compiler.aot.c_surface import OPTIONAL_TOKEN, host_ops, string_ports
+from tflower.compiler.aot.library import emit_library, stem_of
+from tflower.compiler.aot.toolchain import Packager
+from tflower.compiler.codegen.program.modules import ports_of
+from tflower.compiler.core import primitives as p
+from tflower.compiler.frontend.graph import Graph, Operation, Tensor
+from tflower.compiler.ir.nodes import Module, Op, Symbol, Value
+from tflower.compiler.ops import OpDef
+from tflower.driver.pipeline import Pipeline, Specialization
+from tflower.passes.core.lower import NeedsInputs
+from tflower.runtime.dtypes import Array
+from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
+from tflower.runtime.host import find_host_op
+from tflower.runtime.native.callbacks import HOST_PREFIX
+from tflower.runtime.native.program import Manifest
+from tflower.runtime.os.files import FilePath, write_atomically
+
+_ON_BOXES = (f"{HOST_PREFIX}Deferred", f"{HOST_PREFIX}Box")
+"""How the tokens start of the host ops that stand in for an op on a tensor of unknown rank."""
+
+
+def write_library(
+    path: FilePath,
+    module: Module,
+    initializer: Module | None,
+    variables: Mapping[str, Array],
+    pipeline: Pipeline,
+    graph: Graph | None = None,
+) -> list[str]:
+    """Write a .so, .a or .o, and a .h beside it, and give the warnings.
+
+    `variables` has the checkpoint's values, and `initializer` runs once before `module` does. Errors name
+    the tensors of `graph`, which the modules came from.
+    """
+    path = Path(path)
+    stem, packager = stem_of(path.stem), Packager(path.suffix, pipeline.target)
+    initializer = initializer and _to_core(initializer, pipeline, {}, graph)
+    shared = _variables_of(initializer) if initializer else set()
+    frozen = {name: array for name, array in variables.items() if name not in shared}
+    main = _to_core(module, pipeline, frozen, graph)
+    if not shared & _variables_of(main) and all(op.attrs["token"] == OPTIONAL_TOKEN for op in _callbacks(main)):
+        initializer = None  # It cannot matter, and its host ops would keep C from running the model.
+    kernels = pipeline.to_kernels(main), initializer and pipeline.to_kernels(initializer)
+    code, manifest = emit_library(stem, *kernels, variables, pipeline.target)
+    packaged = packager.package(stem, code)
+    with (
+        write_atomically(path, permissions=0o777 if path.suffix == ".so" else 0o666) as library,
+        write_atomically(path.with_suffix(".h")) as header,
+    ):
+        library.write(packaged)
+        header.write(header_text(stem, manifest, pipeline.target).encode())
+    return _warnings(manifest)
+
+
+def _to_core(module: Module, pipeline: Pipeline, frozen: Mapping[str, Array], graph: Graph | None) -> Module:
+    inputs = ports_of(module.entry.body.params, module.entry.inputs, "input")
+    for port in inputs:
+        if port.shape is None:
+            raise InvalidArgumentError(f"The rank of '{port.name}' is not known. {_give_shape(port.name)}")
+    optimized = pipeline.optimize(module)
+    for op in optimized.walk():
+        if isinstance(op.kind, OpDef) and any(isinstance(value, Symbol) for value in op.attrs.values()):
+            message = f"{op.kind.type} has a function compiled while it runs, which a library cannot do"
+            raise UnimplementedError(message, node=op.node)
+    try:
+        core = pipeline.to_core(optimized, Specialization(frozen=frozen))
+    except NeedsInputs as need:
+        if need.values:
+            remedy = f"A library cannot be fed '{inputs[min(need.values)].name}': make it a constant of the graph"
+        else:
+            port = inputs[min(need.shapes)]
+            sizes = ",".join("N" if size is None else str(size) for size in port.shape or ())
+            remedy = f"Give a size for each N in --shape '{port.name}={sizes}'"
+        raise InvalidArgumentError(f"{need.message}. {remedy}", node=need.node) from None
+    _require_ranks(core, graph)
+    _require_runtime_only(core)
+    return core
+
+
+def _callbacks(module: Module) -> list[Op]:
+    return [op for op in module.walk() if op.kind in (p.CALLBACK, p.PURE_CALLBACK)]
+
+
+def _variables_of(module: Module) -> set[str]:
+    return {op.attrs["name"] for op in module.walk() if op.kind is p.VARIABLE}
+
+
+def _require_runtime_only(module: Module) -> None:
+    """`load_library` has the runtime's host ops, but not those that the compiler defines."""
+    for op in _callbacks(module):
+        name = op.attrs["token"].removeprefix(HOST_PREFIX)
+        if name != op.attrs["token"] and not find_host_op(name).__module__.startswith("tflower.runtime."):
+            raise UnimplementedError(f"{name} needs the compiler while it runs, which a library lacks", node=op.node)
+
+
+def _require_ranks(module: Module, graph: Graph | None) -> None:
+    """A library has no compiler to call when a box arrives."""
+    for op in _callbacks(module):
+        if not op.attrs["token"].startswith(_ON_BOXES):
+            continue
+        boxes = [operand for operand in op.operands if operand.is_box]
+        if not boxes:
+            message = "An operand decides this op's code or its result's rank, but is known only at run time"
+            raise UnimplementedError(f"{message}. A library needs it to be a constant", node=op.node)
+        tensor = _tensor_of(boxes[0], graph.find_node(op.node) if graph else None)
+        if tensor is not None and tensor.graph is graph:
+            message = f"The rank of '{tensor.name}' is known only at run time. {_give_shape(tensor.name)}"
+        else:
+            what = "an operand" if tensor is None else f"'{tensor.name}'"
+            message = f"The rank of {what} is known only at run time. --shape cannot reach it: give it in the model"
+        raise InvalidArgumentError(message, node=op.node)
+
+
+def _tensor_of(box: Value, user: Operation | None) -> Tensor | None:
+    """The input of `user` that the box stands for, from before any Identity."""
+    candidates = []
+    for tensor in user.inputs if user else ():
+        while tensor.op.type == "Identity" and not tensor.op.inputs[0].dtype.is_ref:
+            tensor = tensor.op.inputs[0]
+        candidates += [tensor] if tensor.static_shape is None else []
+
+    def likelihood(tensor: Tensor) -> tuple[bool, bool]:
+        """A reference variable is read by its user, so its box bears no name of its own."""
+        is_maker = box.op is not None and box.op.node == tensor.op.name
+        return is_maker, any(other.dtype.is_ref for other in (tensor, *tensor.op.inputs))
+
+    return max(candidates, key=likelihood, default=None)
+
+
+def _give_shape(name: str) -> str:
+    return f"Give it, with ? for a size that varies, as in --shape '{name}=?,3'"
+
+
+def _warnings(manifest: Manifest) -> list[str]:
+    warnings = []
+    if ops := host_ops(manifest.parts):
+        listed = ", ".join(token.removeprefix(HOST_PREFIX) for token in ops)
+        warnings.append(f"The model has host ops, which tflower.runtime.load_library binds and C does not: {listed}")
+    if strings := string_ports(manifest.main.description):
+        warnings.append(f"C cannot pass strings, as {', '.join(map(repr, strings))} needs: use load_library")
+    return warnings

@@ -1,0 +1,213 @@
+"""A model's files, with its inputs and outputs chosen, as a module and the state that it starts from. Internal."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+import tflower.compiler.frontend.gradients  # noqa: F401  # It expands SymbolicGradient.
+from tflower.compiler.frontend.graph import Graph, Operation, Tensor, build
+from tflower.compiler.frontend.graph_defs.importing import graph_from_def
+from tflower.compiler.frontend.model_files.opening import StoredModel, is_ir_text, read_model
+from tflower.compiler.frontend.model_files.restoration import table_contents, variable_values
+from tflower.compiler.frontend.translation.endpoints import default_inputs, default_outputs, find_operation, find_tensor
+from tflower.compiler.frontend.translation.translate import to_module
+from tflower.compiler.ir.nodes import CONSTANT, Module, Op, Type
+from tflower.compiler.ir.printer import print_module
+from tflower.driver.modules import Modules
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.errors import InvalidArgumentError, NotFoundError
+from tflower.runtime.formats.text import decode_text
+from tflower.runtime.native.feeds import position_of
+from tflower.runtime.os.files import FilePath, read_bytes, write_atomically
+from tflower.runtime.os.spilling import Shelf
+
+Names = tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Source:
+    """`inputs` and `outputs` are spelt as the user gave them. Text has no graph, and a graph no fixed module.
+
+    A pickled one brings its assets along, but leaves the checkpoint behind.
+    """
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    text_module: Module | None = None
+    stored: StoredModel | None = None
+    graph: Graph | None = None
+    feeds: Sequence[Tensor] = ()
+    fetches: Sequence[Tensor] = ()
+    assets: Mapping[Tensor, str] = field(default_factory=dict)
+    targets: Sequence[Operation] = ()  # Run for their effects.
+
+    @property
+    def untyped(self) -> list[str]:
+        """The inputs whose dtype only the fed array can tell."""
+        return [name for name, tensor in zip(self.inputs, self.feeds) if not tensor.has_dtype]
+
+    def module(self, fed: Sequence[DType | None] | None = None) -> Module:
+        """`fed` has a dtype for each of the `untyped` inputs, at its place among all."""
+        if self.graph is None:
+            assert self.text_module
+            return self.text_module
+        assets = {tensor: path for tensor, path in self.assets.items() if tensor not in self.feeds}
+        fed = [*(fed or [None] * len(self.feeds)), *[dtypes.string] * len(assets)]
+        module = _with_paths(
+            to_module(self.graph, [*self.feeds, *assets], self.fetches, self.targets, fed), list(assets.values())
+        )
+        module.entry.inputs, module.entry.outputs = self.inputs, self.outputs
+        return module
+
+    def initializer(self) -> Module | None:
+        """What runs once, after the variables are restored: it restores the tables, and then runs the init op."""
+        if self.graph is None or self.stored is None:
+            return None
+        graph, contents = self.graph, table_contents(self.stored)
+        restoring = [fill_table(find_tensor(graph, name), *entries) for name, entries in contents.items()]
+        targets = [find_operation(graph, name) for name in self.stored.init_ops]
+        module = _with_paths(to_module(graph, list(self.assets), [], targets), list(self.assets.values()))
+        module.entry.body.ops[:0] = to_module(graph, [], [], restoring).entry.body.ops
+        return module if any(op.kind.traits for op in module.walk()) else None
+
+    def variables(self, modules: Modules) -> dict[str, Array]:
+        """The checkpoint's values for the variables of these modules, by the names that compiled code uses."""
+        if self.stored is None or self.stored.checkpoint is None:
+            return {}
+        values = variable_values(self.stored)
+        names = {name: op.node for name, op in modules.variable_ops() if op.node in values}
+        with Shelf[str]() as shelf:
+            for name, node in names.items():
+                shelf.put(name, values[node])
+            return shelf.arrays()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.stored is None:
+            return _from_text, (print_module(self.module()), "a pickle", self.inputs, self.outputs)
+        files = {path: read_bytes(path) for path in self.stored.assets.values()}
+        stored = replace(self.stored, meta_graph=None, checkpoint=None)
+        return _unpack, (stored, files, self.inputs, self.outputs, [op.name for op in self.targets])
+
+
+def fill_table(handle: Tensor, keys: Array, values: Array) -> Operation:
+    """An op that replaces a table's entries."""
+    op: Operation = build("LookupTableImport" if handle.dtype.is_ref else "LookupTableImportV2", handle, keys, values)
+    return op
+
+
+def _with_paths(module: Module, paths: Sequence[str]) -> Module:
+    """The last parameters become the results of constants, so that their users need no change."""
+    entry, count = module.entry, len(module.entry.body.params) - len(paths)
+    for param, path in zip(entry.body.params[count:], paths):
+        constant = Op(CONSTANT, (), [Type(dtypes.string, ())], {"value": np.array(os.fsencode(path), object)})
+        param.type, param.known = constant.result.type, constant.result.known
+        param.op, constant.results = constant, (param,)
+        entry.body.ops.insert(0, constant)
+    entry.body.params, entry.inputs = entry.body.params[:count], entry.inputs[:count]
+    return module
+
+
+def open_source(
+    path: FilePath,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+    checkpoint: FilePath | None = None,
+    targets: Sequence[str] = (),
+) -> Source:
+    inputs, outputs = _names(inputs, "inputs"), _names(outputs, "outputs")
+    if is_ir_text(path):
+        if signature or checkpoint or targets:
+            raise InvalidArgumentError("IR text has neither signatures nor checkpoints, nor ops to run by name")
+        return _from_text(decode_text(read_bytes(path)) or "", os.fspath(path), inputs, outputs)
+    stored = read_model(path, signature=signature, checkpoint=checkpoint, split_constants=True)
+    return _from_stored(stored, inputs, outputs, targets)
+
+
+def _unpack(
+    stored: StoredModel, files: Mapping[str, bytes], inputs: Names, outputs: Names, targets: list[str]
+) -> Source:
+    """The assets go to a temporary folder, which lasts as long as the source does."""
+    if not files:
+        return _from_stored(stored, inputs, outputs, targets)
+    folder = tempfile.mkdtemp(prefix="tflower-assets-")
+    moved = {path: os.path.join(folder, str(number), os.path.basename(path)) for number, path in enumerate(files)}
+    stored = replace(stored, assets={name: moved[path] for name, path in stored.assets.items()})
+    weakref.finalize(stored, _remove_own, folder, os.getpid())
+    for path, content in files.items():
+        os.mkdir(os.path.dirname(moved[path]))
+        with write_atomically(moved[path]) as file:
+            file.write(content)
+    return _from_stored(stored, inputs, outputs, targets)
+
+
+def _remove_own(folder: str, maker: int) -> None:
+    """A forked child that drops the source leaves the folder to its parent."""
+    if os.getpid() == maker:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _from_stored(stored: StoredModel, inputs: Names, outputs: Names, targets: Sequence[str]) -> Source:
+    graph, chosen = graph_from_def(stored.graph_def, stored.constants), stored.signature
+    if outputs is None and chosen is None and stored.signatures:
+        raise InvalidArgumentError(f"Choose a signature among {', '.join(map(repr, stored.signatures))}")
+    if outputs is None:
+        outputs = tuple(chosen.outputs if chosen else (tensor.name for tensor in default_outputs(graph)))
+    if not outputs and not targets:
+        raise InvalidArgumentError("The model has no outputs: name those that you want")
+    fetches = [_find(graph, name, chosen.outputs if chosen else {}) for name in outputs]
+    assets = {find_tensor(graph, name): file for name, file in stored.assets.items()}
+    effects = [find_operation(graph, name) for name in targets]
+    if inputs is None and chosen and not effects and set(outputs) <= set(chosen.outputs):
+        first_keys = {name: key for key, name in sorted(chosen.inputs.items(), reverse=True)}  # Two may share a tensor.
+        inputs = tuple(sorted(first_keys.values()))
+    elif inputs is None:
+        keys = {find_tensor(graph, name): key for key, name in chosen.inputs.items()} if chosen else {}
+        needed = default_inputs(graph, fetches, effects)
+        inputs = tuple(keys.get(tensor, tensor.name) for tensor in needed if tensor not in assets)
+    feeds = [_find(graph, name, chosen.inputs if chosen else {}) for name in inputs]
+    if len(set(feeds)) < len(feeds):
+        raise InvalidArgumentError(f"A tensor is named twice among the inputs {list(inputs)}")
+    return Source(inputs, outputs, None, stored, graph, feeds, fetches, assets, effects)
+
+
+def _names(names: Sequence[str] | None, what: str) -> Names:
+    if names is not None:
+        names = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+    if not all(isinstance(name, str) for name in names or ()):
+        raise InvalidArgumentError(f"{what} must be names of tensors, not {names!r}")
+    return names
+
+
+def _find(graph: Graph, name: str, keys: Mapping[str, str]) -> Tensor:
+    try:
+        return find_tensor(graph, keys.get(name, name))
+    except NotFoundError as error:
+        hint = f" The signature has {', '.join(map(repr, keys))}." if keys else ""
+        raise NotFoundError(error.message + hint) from None
+
+
+def _from_text(text: str, origin: str, inputs: Names, outputs: Names) -> Source:
+    from tflower.compiler.ir.parser import parse_module  # Lark is slow to import.
+
+    module = parse_module(text, origin)
+    entry, body = module.entry, module.entry.body
+    own_inputs = tuple(entry.inputs or (f"input_{position}" for position in range(len(body.params))))
+    own_outputs = tuple(entry.outputs or (f"output_{position}" for position in range(len(body.results))))
+    inputs, outputs = own_inputs if inputs is None else inputs, own_outputs if outputs is None else outputs
+    order = [position_of(name, own_inputs, "input") for name in inputs]
+    if sorted(order) != list(range(len(own_inputs))):
+        raise InvalidArgumentError(f"The inputs must be {', '.join(map(repr, own_inputs))}, each once")
+    body.params = [body.params[position] for position in order]
+    body.results = [body.results[position_of(name, own_outputs, "output")] for name in outputs]
+    entry.inputs, entry.outputs = inputs, outputs
+    return Source(inputs, outputs, module)

@@ -1,0 +1,1 @@
+"""Graphs, composite tensors, and what the functions for ops are made with."""

@@ -1,0 +1,49 @@
+"""`tf.io`: files, their encodings, and CSV."""
+
+# ruff: noqa: F403, F405
+from collections.abc import Sequence
+from typing import Any
+
+from tflower.compiler.frontend.graph import Tensor, raw
+from tflower.v1.framework.sparse_packing import *
+from tflower.v1.framework.wrapping import apply, wrap
+from tflower.v1.io import gfile
+from tflower.v1.io.parsing import *
+from tflower.v1.io.parsing import parse_sequence_example
+from tflower.v1.io.python_io import *
+
+__all__ = [
+    "FixedLenFeature", "FixedLenSequenceFeature", "TFRecordCompressionType", "TFRecordOptions", "TFRecordWriter",
+    "VarLenFeature", "decode_base64", "decode_compressed", "decode_csv", "decode_json_example", "decode_raw",
+    "deserialize_many_sparse", "encode_base64", "gfile", "matching_files", "parse_example", "parse_sequence_example",
+    "parse_single_example", "parse_single_sequence_example", "parse_tensor", "read_file", "serialize_many_sparse",
+    "serialize_sparse", "serialize_tensor", "tf_record_iterator", "write_file",
+]  # fmt: skip
+
+read_file, write_file = wrap("ReadFile", "filename"), wrap("WriteFile", "filename contents")
+serialize_tensor, parse_tensor = wrap("SerializeTensor", "tensor"), wrap("ParseTensor", "serialized out_type")
+matching_files = wrap("MatchingFiles", "pattern")
+encode_base64, decode_base64 = wrap("EncodeBase64", "input", pad=False), wrap("DecodeBase64", "input")
+decode_compressed = wrap("DecodeCompressed", "bytes", compression_type="")
+decode_json_example = wrap("DecodeJSONExample", "json_examples")
+
+
+def decode_raw(
+    input_bytes: Any, out_type: Any, little_endian: bool = True, fixed_length: Any = None, name: str | None = None
+) -> Tensor:
+    inputs = ["DecodeRaw", input_bytes] if fixed_length is None else ["DecodePaddedRaw", input_bytes, fixed_length]
+    return apply(*inputs, out_type=out_type, little_endian=little_endian, name=name)
+
+
+def decode_csv(
+    records: Any,
+    record_defaults: Sequence[Any],
+    field_delim: str = ",",
+    use_quote_delim: bool = True,
+    name: str | None = None,
+    na_value: str = "",
+    select_cols: Sequence[int] | None = None,
+) -> Any:
+    """A tensor for each column. An empty default makes its column required."""
+    attrs = {"field_delim": field_delim, "use_quote_delim": use_quote_delim, "na_value": na_value}
+    return raw.DecodeCSV(records, record_defaults, select_cols=select_cols, name=name, **attrs)

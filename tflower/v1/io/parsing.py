@@ -1,0 +1,136 @@
+"""Parsing Example and SequenceExample protos."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tflower.compiler.frontend.graph import Tensor, TensorShape, constant, convert_to_tensor, name_scope, raw
+from tflower.runtime import dtypes
+from tflower.v1.framework.sparse_tensor import SparseTensor
+from tflower.v1.framework.wrapping import apply
+
+__all__ = [
+    "FixedLenFeature", "FixedLenSequenceFeature", "VarLenFeature", "parse_example", "parse_single_example",
+    "parse_single_sequence_example",
+]  # fmt: skip
+
+
+class FixedLenFeature(NamedTuple):
+    """A dense feature. Without a default, it is required."""
+
+    shape: Any
+    dtype: Any
+    default_value: Any = None
+
+
+class FixedLenSequenceFeature(NamedTuple):
+    """Any number of tensors of one shape. A batch is padded with `default_value`."""
+
+    shape: Any
+    dtype: Any
+    allow_missing: bool = False
+    default_value: Any = None
+
+
+class VarLenFeature(NamedTuple):
+    """Any number of values, as a SparseTensor."""
+
+    dtype: Any
+
+
+class _Features:
+    """The features of one map, sorted by name and split into sparse and dense ones."""
+
+    def __init__(self, features: Mapping[str, Any] | None) -> None:
+        listed = sorted((features or {}).items())
+        for key, feature in listed:
+            if not isinstance(feature, FixedLenFeature | FixedLenSequenceFeature | VarLenFeature):
+                raise ValueError(f"Unsupported feature '{key}': {feature!r}")
+        self.sparse = {key: feature for key, feature in listed if isinstance(feature, VarLenFeature)}
+        self.dense = {key: feature for key, feature in listed if key not in self.sparse}
+        self.sparse_types = [feature.dtype for feature in self.sparse.values()]
+
+    def keys(self) -> list[Tensor]:
+        """Of the sparse, the dense and the ragged features."""
+        return [constant(list(group), dtypes.string) for group in (self.sparse, self.dense, {})]
+
+    def shapes(self) -> list[TensorShape]:
+        """In an Example, a sequence is one more axis."""
+        outer = ([None] if isinstance(feature, FixedLenSequenceFeature) else [] for feature in self.dense.values())
+        return [TensorShape(axes).concatenate(feature.shape) for axes, feature in zip(outer, self.dense.values())]
+
+    def defaults(self) -> list[Tensor]:
+        return [_default(key, feature) for key, feature in self.dense.items()]
+
+    def results(self, parsed: Any, prefix: str = "") -> dict[str, Any]:
+        sparse = (getattr(parsed, f"{prefix}sparse_{part}") for part in ("indices", "values", "shapes"))
+        dense = getattr(parsed, f"{prefix}dense_values")
+        return dict(zip([*self.sparse, *self.dense], [*map(SparseTensor, *sparse), *dense]))
+
+
+def _default(key: str, feature: FixedLenFeature | FixedLenSequenceFeature) -> Tensor:
+    value, dtype = feature.default_value, dtypes.as_dtype(feature.dtype)
+    if isinstance(feature, FixedLenSequenceFeature):
+        if not feature.allow_missing:
+            raise ValueError(f"Unsupported: in an Example, the sequence '{key}' requires allow_missing to be True.")
+        return convert_to_tensor(("" if dtype is dtypes.string else 0) if value is None else value, dtype)
+    if value is None:
+        return constant([], dtype)
+    return apply("Reshape", convert_to_tensor(value, dtype), constant(TensorShape(feature.shape), dtypes.int64))
+
+
+def parse_example(
+    serialized: Any, features: Mapping[str, Any], name: str | None = None, example_names: Any = None
+) -> dict[str, Any]:
+    """A tensor for each feature, from a vector of serialized Examples or from one."""
+    if not features:
+        raise ValueError("Argument `features` cannot be empty.")
+    with name_scope(name, "ParseExample", [serialized]):
+        wanted = _Features(features)
+        inputs = serialized, constant([], dtypes.string), *wanted.keys(), wanted.defaults()
+        attrs = {"num_sparse": len(wanted.sparse), "sparse_types": wanted.sparse_types, "dense_shapes": wanted.shapes()}
+        return wanted.results(raw.ParseExampleV2(*inputs, ragged_value_types=(), ragged_split_types=(), **attrs))
+
+
+def parse_single_example(
+    serialized: Any, features: Mapping[str, Any], name: str | None = None, example_names: Any = None
+) -> dict[str, Any]:
+    return parse_example(raw.EnsureShape(serialized, shape=()), features, name or "ParseSingleExample")
+
+
+def parse_sequence_example(
+    serialized: Any,
+    context_features: Mapping[str, Any] | None = None,
+    sequence_features: Mapping[str, Any] | None = None,
+    example_names: Any = None,
+    name: str | None = None,
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Tensor]]:
+    """The context's features, the feature lists, and the lengths of the dense ones among these."""
+    if not (context_features or sequence_features):
+        raise ValueError("Both `context_features` and `sequence_features` are empty.")
+    with name_scope(name, "ParseSequenceExample", [serialized]):
+        context, lists = _Features(context_features), _Features(sequence_features)
+        may_lack = constant([getattr(f, "allow_missing", False) for f in lists.dense.values()], dtypes.bool_)
+        parsed = raw.ParseSequenceExampleV2(
+            *(serialized, constant([], dtypes.string), *context.keys(), *lists.keys(), may_lack, context.defaults()),
+            Ncontext_sparse=len(context.sparse),
+            context_sparse_types=context.sparse_types,
+            context_dense_shapes=context.shapes(),
+            Nfeature_list_sparse=len(lists.sparse),
+            Nfeature_list_dense=len(lists.dense),
+            feature_list_sparse_types=lists.sparse_types,
+            feature_list_dense_types=[feature.dtype for feature in lists.dense.values()],
+            feature_list_dense_shapes=[TensorShape(feature.shape) for feature in lists.dense.values()],
+        )
+        lengths = dict(zip(lists.dense, parsed.feature_list_dense_lengths))
+        return context.results(parsed, "context_"), lists.results(parsed, "feature_list_"), lengths
+
+
+def parse_single_sequence_example(
+    serialized: Any,
+    context_features: Mapping[str, Any] | None = None,
+    sequence_features: Mapping[str, Any] | None = None,
+    example_name: Any = None,
+    name: str | None = None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    single = raw.EnsureShape(serialized, shape=())
+    return parse_sequence_example(single, context_features, sequence_features, name=name)[:2]

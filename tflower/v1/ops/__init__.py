@@ -1,0 +1,1 @@
+"""The Python functions that add ops to a graph."""

@@ -1,0 +1,193 @@
+"""`tf.random`. With a seed of its own, an op other than gamma and Poisson gives TensorFlow's numbers."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tflower.compiler.frontend.graph import (
+    FunctionGraph,
+    Graph,
+    Tensor,
+    convert_to_tensor,
+    get_default_graph,
+    name_scope,
+)
+from tflower.runtime import dtypes
+from tflower.v1.framework.wrapping import apply, wrap
+
+__all__ = [
+    "categorical", "gamma", "get_seed", "multinomial", "normal", "poisson", "set_random_seed", "shuffle",
+    "stateless_categorical", "stateless_normal", "stateless_truncated_normal", "stateless_uniform", "truncated_normal",
+    "uniform",
+]  # fmt: skip
+
+_DEFAULT_GRAPH_SEED = 87654321
+_LARGEST_SEED = 2**31 - 1
+_OPS_PER_FUNCTION = 100_003  # Keeps the seeds that two function bodies derive from their op counts apart.
+
+
+def set_random_seed(seed: int | None) -> None:
+    """Make the random ops that the default graph gets from now on repeatable from session to session."""
+    get_default_graph().seed = seed
+
+
+def _place(graph: Graph) -> int:
+    outer = graph.outer if isinstance(graph, FunctionGraph) else None
+    return graph.version + (_OPS_PER_FUNCTION * _place(outer) if outer else 0)
+
+
+def get_seed(op_seed: int | None) -> tuple[int | None, int | None]:
+    """An op's two seeds. Under a graph seed, an op without its own is told from others by its place in the graph."""
+    graph = get_default_graph()
+    if graph.seed is None and op_seed is None:
+        return None, None
+    first = _DEFAULT_GRAPH_SEED if graph.seed is None else graph.seed % _LARGEST_SEED
+    second = (_place(graph) if op_seed is None else op_seed) % _LARGEST_SEED
+    return first, second if first or second else _LARGEST_SEED  # Two zeros would mean no seed.
+
+
+def _seeded(op_type: str, seed: int | None, *inputs: Any, **attrs: Any) -> Tensor:
+    first, second = get_seed(seed)
+    return apply(op_type, *inputs, seed=first, seed2=second, **attrs)
+
+
+def with_seeds(op_type: str, required: str, /, **optional: Any) -> Callable[..., Any]:
+    """`wrap`, for a random op: its `seed` is combined with the graph's."""
+    signature = inspect.signature(wrap(op_type, required, **optional))
+    add = wrap(op_type, required, **{"seed2": None, **optional})
+
+    def wrapper(*args: Any, **keywords: Any) -> Any:
+        given = signature.bind(*args, **keywords).arguments
+        seed, seed2 = get_seed(given.get("seed"))
+        return add(**given | {"seed": seed, "seed2": seed2})
+
+    wrapper.__dict__["__signature__"] = signature
+    return wrapper
+
+
+def _sizes(shape: Any) -> Tensor:
+    return convert_to_tensor(shape, name="shape", preferred_dtype=dtypes.int32)
+
+
+def _uniform(draw: Callable[..., Tensor], shape: Any, low: Any, high: Any, dtype: Any, name: str | None) -> Tensor:
+    dtype = dtypes.as_dtype(dtype).base_dtype
+    if dtype.kind not in "iuf":
+        raise ValueError(f"Uniform random numbers are integers or floats, not {dtype.name}")
+    if high is None and dtype.is_integer:
+        raise ValueError(f"Must specify maxval for integer dtype {dtype!r}")
+    with name_scope(name, "random_uniform", [shape, low, high]) as scope:
+        shape = _sizes(shape)
+        low, high = convert_to_tensor(low, dtype, "min"), convert_to_tensor(1 if high is None else high, dtype, "max")
+        if dtype.is_integer:
+            return draw("RandomUniformInt", shape, low, high, name=scope)
+        return apply("AddV2", draw("RandomUniform", shape, dtype=dtype) * (high - low), low, name=scope)
+
+
+def _normal(draw: Callable[..., Tensor], shape: Any, mean: Any, stddev: Any, dtype: Any, name: str) -> Tensor:
+    with name_scope(name, values=[shape, mean, stddev]) as scope:
+        shape = _sizes(shape)
+        mean, stddev = convert_to_tensor(mean, dtype, "mean"), convert_to_tensor(stddev, dtype, "stddev")
+        return apply("AddV2", draw(shape, dtype=dtype) * stddev, mean, name=scope)
+
+
+def random_uniform(
+    shape: Any,
+    minval: Any = 0,
+    maxval: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Values in [minval, maxval), by default [0, 1)."""
+
+    def draw(op_type: str, *inputs: Any, **attrs: Any) -> Tensor:
+        return _seeded(op_type, seed, *inputs, **attrs)
+
+    return _uniform(draw, shape, minval, maxval, dtype, name)
+
+
+def stateless_uniform(
+    shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = dtypes.float32, name: str | None = None
+) -> Tensor:
+    def draw(op_type: str, sizes: Tensor, *bounds: Any, **attrs: Any) -> Tensor:
+        return apply(f"Stateless{op_type}", sizes, seed, *bounds, **attrs)
+
+    return _uniform(draw, shape, minval, maxval, dtype, name)
+
+
+def _normal_pair(stateful_op: str, stateless_op: str, default_name: str) -> tuple[Callable[..., Tensor], ...]:
+    def stateful(
+        shape: Any,
+        mean: Any = 0.0,
+        stddev: Any = 1.0,
+        dtype: Any = dtypes.float32,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        return _normal(partial(_seeded, stateful_op, seed), shape, mean, stddev, dtype, name or default_name)
+
+    def stateless(
+        shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32, name: str | None = None
+    ) -> Tensor:
+        draw = partial(apply, stateless_op, seed=seed)
+        return _normal(draw, shape, mean, stddev, dtype, name or f"stateless_{default_name}")
+
+    return stateful, stateless
+
+
+random_normal, stateless_normal = _normal_pair("RandomStandardNormal", "StatelessRandomNormal", "random_normal")
+truncated_normal, stateless_truncated_normal = _normal_pair(
+    "TruncatedNormal", "StatelessTruncatedNormal", "truncated_normal"
+)
+
+
+def gamma(
+    shape: Any,
+    alpha: Any,
+    beta: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A tensor of `shape` for each pair of the shape `alpha` and the rate `beta`. No value rounds to zero."""
+    with name_scope(name, "random_gamma", [shape, alpha, beta]) as scope:
+        alpha, beta = convert_to_tensor(alpha, dtype, "alpha"), convert_to_tensor(1 if beta is None else beta, dtype)
+        values = _seeded("RandomGamma", seed, _sizes(shape), alpha + apply("ZerosLike", beta)) / beta
+        return apply("Maximum", values, float(alpha.dtype.limits.tiny), name=scope)
+
+
+def poisson(
+    lam: Any, shape: Any, dtype: Any = dtypes.float32, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """A tensor of `shape` for each rate."""
+    with name_scope(name, "random_poisson", [lam, shape]):
+        return _seeded("RandomPoissonV2", seed, _sizes(shape), lam, dtype=dtype)
+
+
+def random_shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Tensor:
+    """`value` with its first axis in random order."""
+    return _seeded("RandomShuffle", seed, value, name=name)
+
+
+def categorical(
+    logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """For each row of logits, that many classes."""
+    with name_scope(name, "categorical", [logits]):
+        return _seeded("Multinomial", seed, logits, num_samples, output_dtype=dtype)
+
+
+def multinomial(
+    logits: Any, num_samples: Any, seed: int | None = None, name: str | None = None, output_dtype: Any = None
+) -> Tensor:
+    return categorical(logits, num_samples, output_dtype, seed, name or "multinomial")
+
+
+def stateless_categorical(
+    logits: Any, num_samples: Any, seed: Any, dtype: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
+    return apply("StatelessMultinomial", logits, num_samples, seed, output_dtype=dtype, name=name)
+
+
+uniform, normal, shuffle = random_uniform, random_normal, random_shuffle

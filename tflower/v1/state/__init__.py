@@ -1,0 +1,1 @@
+"""Variables, their scopes and initializers, and lookup tables."""

@@ -1,0 +1,139 @@
+"""`tflower dump`."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from tflower.compiler.codegen.llvm.machine import translate
+from tflower.compiler.codegen.llvm.target import Target
+from tflower.compiler.ir.nodes import Module
+from tflower.compiler.ir.printer import print_module
+from tflower.compiler.ir.rewriting import copy_module
+from tflower.compiler.ir.verifier import MalformedIR, verify
+from tflower.driver.pipeline import Pipeline, Specialization
+from tflower.passes.core.lower import is_lowered
+from tflower.passes.stablehlo import export_stablehlo
+from tflower.runtime.errors import InternalError, InvalidArgumentError
+from tflower.runtime.os.files import write_atomically
+from tflower.tools.commands.arguments import add_model_arguments, add_target_arguments
+from tflower.tools.commands.job import Job
+from tflower.tools.views.dot import to_dot
+from tflower.tools.views.history import History
+from tflower.tools.views.layout import lay_out
+from tflower.tools.views.page import to_page
+from tflower.tools.views.terminal import progress, show_code
+
+_IR_STAGES = ("graph", "optimized", "core", "fused")
+_MADE_FROM = {"llvm": "fused", "asm": "fused", "mlir": "core"}
+_ON_EITHER_DIALECT = ("prune", "inline", "cse", "fold", "lower")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--stage", choices=(*_IR_STAGES, *_MADE_FROM), help="how far to go: by default graph, or fused for a history"
+    )
+    parser.add_argument("--passes", metavar="A,B", help="then run these passes: " + ", ".join(Pipeline().passes()))
+    parser.add_argument("--after-all", action="store_true", help="show the IR after every pass, with counts and times")
+    parser.add_argument("--diff", action="store_true", help="the same, but only what each pass changed")
+    forms = parser.add_mutually_exclusive_group()
+    forms.add_argument("--dot", nargs="?", const="", metavar="FILE", help="draw the stage in Graphviz's language")
+    forms.add_argument("--html", nargs="?", const="", metavar="FILE", help="a page with the graph and its stages")
+    parser.add_argument("-o", dest="file", metavar="FILE", help="write to a file")
+    parser.add_argument(
+        "--elide", action=argparse.BooleanOptionalAction, help="leave out large constants, as on a terminal"
+    )
+    parser.add_argument("--color", choices=("auto", "always", "never"), default="auto")
+    add_model_arguments(parser)
+    add_target_arguments(parser)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    file = arguments.file or arguments.dot or arguments.html
+    parts = _dump(arguments, is_for_reading=not file and sys.stdout.isatty())
+    if file:
+        with write_atomically(file) as stream:
+            stream.writelines(part.encode() for part in parts)
+    else:
+        show_code(parts, arguments.color if arguments.dot is None and arguments.html is None else "never")
+
+
+def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
+    every_pass, is_page = arguments.after_all or arguments.diff, arguments.html is not None
+    stage = arguments.stage or ("fused" if (every_pass or is_page) and not arguments.passes else "graph")
+    if stage in _MADE_FROM and (arguments.dot is not None or is_page):
+        raise InvalidArgumentError(f"--dot and --html show IR, so their stage is one of {', '.join(_IR_STAGES)}")
+    if every_pass and arguments.dot is not None:
+        raise InvalidArgumentError("--dot draws one stage; --html can show every pass")
+    elide = (is_for_reading or every_pass or is_page) if arguments.elide is None else arguments.elide
+    history = History(elide)
+
+    def observe(name: str, module: Module, seconds: float) -> None:
+        report(name)
+        if every_pass:
+            history.record(name, module, seconds)
+        if every_pass or arguments.passes:
+            _verify_after(name, module)
+
+    try:
+        with progress("Compiling") as report:
+            job = Job(arguments)
+            pipeline = Pipeline(job.options, Target.named(arguments.target, arguments.cpu), observe)
+            for name, module in _stages(job, pipeline, _MADE_FROM.get(stage, stage), arguments.passes):
+                if (is_page and not every_pass) or (every_pass and name == "graph"):
+                    history.record(name, module)
+            report(stage)
+            if is_page:
+                text = to_page(os.path.basename(arguments.model), lay_out(job.module), history.changes())
+            elif arguments.dot is not None:
+                text = to_dot(module)
+            else:
+                text = "" if every_pass and stage in _IR_STAGES else _as_text(stage, module, pipeline, elide)
+    except Exception:
+        if every_pass and not is_page:
+            sys.stdout.writelines(history.report(arguments.diff))  # What led up to a failure is what is wanted.
+        raise
+    if every_pass and not is_page:
+        yield from history.report(arguments.diff)
+    yield text
+
+
+def _verify_after(name: str, module: Module) -> None:
+    try:
+        verify(module)
+    except MalformedIR as error:
+        raise InternalError(f"The pass '{name}' broke the IR. {error}") from None
+
+
+def _stages(job: Job, pipeline: Pipeline, last: str, passes: str | None) -> Iterable[tuple[str, Module]]:
+    """Each module is only good until the next is asked for."""
+    steps: dict[str, Callable[[Module], Module]] = {
+        "graph": copy_module,
+        "optimized": pipeline.optimize,
+        "core": lambda module: pipeline.to_core(module, job.specialization),
+        "fused": pipeline.to_kernels,
+    }
+    module = job.module
+    for name in _IR_STAGES[: _IR_STAGES.index(last) + 1]:
+        yield name, (module := steps[name](module))
+    table = pipeline.passes(Specialization(frozen=job.variables) if passes else None)
+    for name in (passes or "").replace(",", " ").split():
+        if name not in table:
+            raise InvalidArgumentError(f"There is no pass '{name}'; there are {', '.join(table)}")
+        if name not in _ON_EITHER_DIALECT and not is_lowered(module):
+            raise InvalidArgumentError(f"The pass '{name}' works on the core dialect: run 'lower' before it")
+        start = time.perf_counter()
+        table[name](module)
+        if pipeline.observe:
+            pipeline.observe(name, module, time.perf_counter() - start)
+        yield name, module
+
+
+def _as_text(stage: str, module: Module, pipeline: Pipeline, elide: bool) -> str:
+    if stage in _IR_STAGES:
+        return print_module(module, elide=elide)
+    if stage == "mlir":
+        return export_stablehlo(module, elide=elide)
+    text = str(pipeline.to_llvm(module).unit)
+    return text if stage == "llvm" else str(translate(text, pipeline.target, "asm"))

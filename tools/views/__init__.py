@@ -1,0 +1,1 @@
+"""Ways to show a module or a report: DOT, an HTML page, the terminal."""
