@@ -2,7 +2,7 @@
 
 # isort: skip_file
 # fmt: off
-from tflower.compiler.core import complex_math
+from tflower.compiler.core import complex_math, dialect
 from tflower.compiler.core.checks import Condition, agree, normalize_axis, require, require_rank, same_size
 from tflower.compiler.core.control import cond, for_loop, when, while_loop
 from tflower.compiler.core.elementwise import (
@@ -31,7 +31,8 @@ __all__ = [
     "as_values", "asin", "asinh", "atan", "atan2", "atanh", "bitcast", "bitwise_and", "bitwise_or", "bitwise_xor",
     "box", "broadcast", "broadcast_all", "broadcast_shapes", "broadcast_to", "callback", "ceil", "choose", "clamp",
     "complex_", "complex_math", "concat", "cond", "conform", "conjugate", "constant", "contents", "convert", "cos",
-    "cosh", "dim", "dims", "divide", "dot", "element_shape", "entropy", "equal", "erf", "erfc", "exp", "expand_dims",
+    "cosh", "dialect", "dim", "dims", "divide", "dot", "element_shape", "entropy", "equal", "erf", "erfc", "exp",
+    "expand_dims",
     "expm1", "flatten", "floor", "floor_divide", "floor_mod", "for_loop", "full", "gather", "host_call", "imag",
     "invert", "iota", "is_nan", "known", "larger", "less", "less_equal", "lgamma", "list_copy", "list_get", "list_has",
     "list_new", "list_resize", "list_set", "list_size", "log", "log1p", "logistic", "maximum", "minimum", "move_axis",

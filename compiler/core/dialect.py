@@ -8,7 +8,7 @@ from typing import Any
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.state import LIST
 from tflower.compiler.core.typing_rules import BOUNDS_RULES, TRUTH, TYPE_RULES, Rule, elementwise_type
-from tflower.compiler.ir.dialects import Dialect, check_attributes
+from tflower.compiler.ir.dialects import DIALECTS, Dialect, check_attributes
 from tflower.compiler.ir.nodes import CONSTANT, FUSED, INDEX, KERNEL, Block, Kind, Op, Trait, Type, Value
 from tflower.compiler.ir.verifier import expect
 
@@ -133,4 +133,4 @@ def _ends_run(op: Op) -> bool:
     return op.kind is p.CHECK and op.operand.known is not None and not op.operand.known
 
 
-DIALECT = Dialect(p.PRIMITIVES, _infer, _check, _check_bounds, _ends_run)
+DIALECTS[""] = Dialect(p.PRIMITIVES, _infer, _check, _check_bounds, _ends_run)

@@ -1,7 +1,5 @@
-"""What the parser and the verifier ask of a dialect, and where each is found."""
+"""What the parser and the verifier ask of a dialect, and the registry of dialects."""
 
-import functools
-import importlib
 import inspect
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -29,19 +27,13 @@ class Dialect:
     ends_run: Callable[[Op], bool] = lambda op: False
 
 
-# Dialects build on the container, so it knows them only by name, and loads one when it meets the first of its ops.
-_MODULES = {"": "tflower.compiler.core.dialect", "tf": "tflower.compiler.ops.dialect"}
+DIALECTS: dict[str, Dialect] = {}
+"""By the prefix of their ops' names. A dialect's package enters it here."""
 
 
 def dialect_of(name: str) -> Dialect:
     """The dialect that the prefix of an op's name, as in `tf.Add`, stands for."""
-    return _load(_MODULES.get(name.rpartition(".")[0], _MODULES[""]))
-
-
-@functools.cache
-def _load(module: str) -> Dialect:
-    dialect: Dialect = importlib.import_module(module).DIALECT
-    return dialect
+    return DIALECTS.get(name.rpartition(".")[0]) or DIALECTS[""]
 
 
 _FORMS: dict[object, tuple[str, tuple[type, ...]]] = {

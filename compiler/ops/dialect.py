@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tflower.compiler.ir.dialects import Dialect, check_attributes
+from tflower.compiler.ir.dialects import DIALECTS, Dialect, check_attributes
 from tflower.compiler.ir.nodes import Kind, Op, Type, Value
 from tflower.compiler.ops.common.table import OPS, PREFIX, OpDef
 from tflower.runtime import dtypes
@@ -61,4 +61,4 @@ def _is_handle(dtype: DType) -> bool:
     return dtype.is_ref or dtype in (dtypes.resource, dtypes.variant)
 
 
-DIALECT = Dialect(_Kinds(), _infer, _check)
+DIALECTS["tf"] = Dialect(_Kinds(), _infer, _check)

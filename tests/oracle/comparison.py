@@ -8,7 +8,6 @@ import engines
 import numpy as np
 from graphs import build
 
-import tflower.compiler.frontend.gradients  # noqa: F401  (SymbolicGradient)
 from tflower.compiler.frontend.graph_defs.importing import graph_from_def
 from tflower.compiler.frontend.translation.translate import to_module
 from tflower.runtime import dtypes, errors

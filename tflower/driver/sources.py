@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-import tflower.compiler.frontend.gradients  # noqa: F401  # It expands SymbolicGradient.
 from tflower.compiler.frontend.graph import Graph, Operation, Tensor, build
 from tflower.compiler.frontend.graph_defs.importing import graph_from_def
 from tflower.compiler.frontend.model_files.opening import StoredModel, is_ir_text, read_model

@@ -15,9 +15,9 @@ import numpy as np
 from google.protobuf import text_format
 
 from tflower.compiler.frontend.graph import Graph, TensorLike, get_default_graph
-from tflower.compiler.frontend.graph.defaults import GRAPHS, SESSIONS
+from tflower.compiler.frontend.graph.defaults import SESSIONS
 from tflower.compiler.frontend.graph.devices import merge_devices
-from tflower.compiler.frontend.graph.graphs import reset_default_graph
+from tflower.compiler.frontend.graph.graphs import GRAPHS, reset_default_graph
 from tflower.runtime import dtypes
 from tflower.runtime.errors import OpError
 from tflower.v1.framework import nest

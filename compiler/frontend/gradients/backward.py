@@ -15,8 +15,8 @@ from tflower.compiler.frontend.graph import FunctionGraph, Graph, Operation, Ten
 from tflower.compiler.frontend.graph import signatures as kinds
 from tflower.compiler.frontend.graph.functional import copy_op
 from tflower.compiler.frontend.graph.liveness import Liveness, Search
-from tflower.compiler.frontend.translation.guards import Guards
-from tflower.compiler.frontend.translation.ordering import changes_a_resource, effect_order
+from tflower.compiler.frontend.scheduling.guards import Guards
+from tflower.compiler.frontend.scheduling.ordering import changes_a_resource, effect_order
 from tflower.runtime.errors import UnimplementedError
 
 _COSTLY = re.compile("MatMul|Einsum|Conv[23]D|LSTM|GRU|FFT|Matrix(Solve|Inverse)|Cholesky|Svd|Qr|Eig|CTC")

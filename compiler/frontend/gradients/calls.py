@@ -40,7 +40,7 @@ def _require_count(verb: str, expected: int, found: int) -> None:
         raise InvalidArgumentError(f"SymbolicGradient expects to {verb} {expected} tensor(s), but would get {found}")
 
 
-def expand(op: Operation) -> FunctionGraph:
+def expand_symbolic_gradient(op: Operation) -> FunctionGraph:
     """The function that a SymbolicGradient stands for. It is made once, so that a recursive function's is too."""
     function, results = op.function("f"), [y.dtype for y in op.outputs]
     _require_count("take", len(function.inputs) + len(function.outputs), len(op.inputs))
@@ -55,9 +55,6 @@ def expand(op: Operation) -> FunctionGraph:
     except LookupError as error:
         raise NotFoundError(str(error), node=op.qualified_name) from None
     return derivative
-
-
-kinds.EXPANSIONS["SymbolicGradient"] = expand
 
 
 def _symbolic(op: Operation, function: FunctionGraph, grads: Sequence[Tensor | None]) -> Gradients:
@@ -101,4 +98,4 @@ def _call(op: Operation, *grads: Tensor | None) -> Any:
 
 @gradient("SymbolicGradient", takes_none=True)
 def _symbolic_gradient(op: Operation, *grads: Tensor | None) -> Gradients:
-    return _symbolic(op, expand(op), grads)
+    return _symbolic(op, expand_symbolic_gradient(op), grads)

@@ -1,14 +1,21 @@
-"""TensorFlow's graphs: building them, reading and writing them, and translating them to IR."""
+"""TensorFlow's graphs: building them, inferring their shapes, and writing them as GraphDefs."""
 
-from tflower.compiler.frontend.graph import operators
+from tflower.compiler.frontend.graph import exporting, inference, operators
 from tflower.compiler.frontend.graph.building import build, raw
 from tflower.compiler.frontend.graph.conversion import constant, convert_to_tensor
-from tflower.compiler.frontend.graph.functions import FunctionGraph
-from tflower.compiler.frontend.graph.graphs import Graph, get_default_graph, init_scope, name_scope
+from tflower.compiler.frontend.graph.graphs import (
+    METHODS,
+    FunctionGraph,
+    Graph,
+    Operation,
+    Tensor,
+    TensorLike,
+    get_default_graph,
+    init_scope,
+    name_scope,
+)
 from tflower.compiler.frontend.graph.inference import constant_value
-from tflower.compiler.frontend.graph.operations import Operation
 from tflower.compiler.frontend.graph.shapes import Dimension, TensorShape
-from tflower.compiler.frontend.graph.tensors import Tensor, TensorLike
 
 __all__ = [
     "Dimension",
@@ -28,3 +35,7 @@ __all__ = [
     "operators",
     "raw",
 ]
+
+METHODS.operators = operators.OPERATORS
+METHODS.check, METHODS.static_shape, METHODS.narrow = inference.check, inference.static_shape, inference.narrow
+METHODS.node_to_def, METHODS.graph_to_def = exporting.node_to_def, exporting.graph_to_def

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from tflower.compiler.frontend.graph.conversion import as_array, convert_to_tensor, dtype_within
-from tflower.compiler.frontend.graph.graphs import Graph, get_default_graph, name_scope
-from tflower.compiler.frontend.graph.operations import Operation
+from tflower.compiler.frontend.graph.graphs import Graph, Operation, Tensor, TensorLike, get_default_graph, name_scope
 from tflower.compiler.frontend.graph.shapes import Dimension, TensorShape, as_static_shape
 from tflower.compiler.frontend.graph.signatures import STRUCTURAL_OPS, find_op
-from tflower.compiler.frontend.graph.tensors import Tensor, TensorLike
 from tflower.compiler.ops import OPS, OpDef
 from tflower.compiler.ops.common.table import Argument
 from tflower.runtime import dtypes, protos

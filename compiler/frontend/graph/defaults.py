@@ -1,14 +1,9 @@
 """Each thread's default graph and default session."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
-
-if TYPE_CHECKING:
-    from tflower.compiler.frontend.graph.graphs import Graph
+from typing import Any, Generic, TypeVar
 
 _Item = TypeVar("_Item")
 
@@ -37,7 +32,6 @@ class Stack(threading.local, Generic[_Item]):
                 return
 
 
-GRAPHS: Stack[Graph] = Stack()
 SESSIONS: Stack[Any] = Stack()
 
 

@@ -3,11 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tflower.compiler.frontend.graph.functions import FunctionGraph
-from tflower.compiler.frontend.graph.graphs import Graph, get_default_graph
-from tflower.compiler.frontend.graph.operations import Operation
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Graph, Operation, Tensor, get_default_graph
 from tflower.compiler.frontend.graph.signatures import PARAMETER
-from tflower.compiler.frontend.graph.tensors import Tensor
 from tflower.runtime.dtypes import DType
 
 

@@ -1,56 +1,324 @@
-"""A graph of operations, and the scopes that decide what a new one is called and waits for."""
+"""The data structure: tensors, operations, graphs and functions. Each refers to the others, so they share a module."""
 
 from __future__ import annotations
 
 import difflib
-import re
 import sys
-import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from tflower.compiler.frontend.graph import inference
-from tflower.compiler.frontend.graph.defaults import GRAPHS
+import numpy as np
+
+from tflower.compiler.frontend.graph.defaults import Stack, run_in_session
 from tflower.compiler.frontend.graph.devices import merge_devices
-from tflower.compiler.frontend.graph.library import Library
-from tflower.compiler.frontend.graph.operations import GRADIENT_OVERRIDE, Operation, complete_attributes
-from tflower.compiler.frontend.graph.tensors import Tensor, TensorLike
+from tflower.compiler.frontend.graph.scopes import ROOT_NAME, Namespace
+from tflower.compiler.frontend.graph.shapes import StaticShape, TensorShape, as_static_shape, merge_shapes
+from tflower.compiler.frontend.graph.signatures import CALLS, PARAMETER, find_op, signature_attributes, used_attributes
+from tflower.compiler.ir.nodes import Value
+from tflower.compiler.ops import OpDef
 from tflower.runtime import protos
 from tflower.runtime.dtypes import DType
-from tflower.runtime.errors import InvalidArgumentError, NotFoundError
-from tflower.runtime.formats.attributes import FunctionRef
-from tflower.runtime.os.forking import renewed_lock
+from tflower.runtime.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
+from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr, decode_attr, encode_attr
+from tflower.runtime.formats.tensors import as_bytes, encode_tensor
 
-if TYPE_CHECKING:
-    from tflower.compiler.frontend.graph.functions import FunctionGraph
-
-_ROOT_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
-_INNER_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]*")
+GRADIENT_OVERRIDE = "_gradient_op_type"
+MOST_OUTPUTS = 1 << 16
 
 
-class Scopes(threading.local):
-    """What the `with` blocks around a thread's current line have set."""
+class Methods:
+    """TensorFlow's API makes these methods of the classes below, though they are built on those classes.
 
-    def __init__(self) -> None:
-        self.name = ""
-        self.controls: tuple[Operation, ...] = ()
-        self.devices: tuple[str | Callable[[Operation], str], ...] = ()
-        self.gradients: Mapping[str, str] = {}
+    The package's `__init__` supplies them.
+    """
 
-    @contextmanager
-    def changed(self, field: str, value: Any, result: Any = None) -> Iterator[Any]:
-        before = getattr(self, field)
-        setattr(self, field, value)
+    operators: Mapping[str, Callable[..., Tensor]]
+    check: Callable[[Operation], None]
+    static_shape: Callable[[Tensor], StaticShape]
+    narrow: Callable[[Tensor, StaticShape], None]
+    node_to_def: Callable[[Operation], protos.NodeDef]
+    graph_to_def: Callable[[Graph, int, bool], protos.GraphDef]
+
+
+METHODS = Methods()
+
+
+def _unary(name: str) -> Callable[[TensorLike], Tensor]:
+    return lambda self: METHODS.operators[name](self)
+
+
+def _binary(name: str, reflected: bool = False) -> Callable[[TensorLike, Any], Tensor]:
+    if reflected:
+        return lambda self, other: METHODS.operators[name](other, self)
+    return lambda self, other: METHODS.operators[name](self, other)
+
+
+class TensorLike:
+    """What stands for a tensor, as a variable does. `==` is identity, as in TensorFlow 1."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # NumPy's operators defer to the reflected ones.
+
+    def as_tensor(self, as_ref: bool = False) -> Tensor:
+        """Its value; with `as_ref`, the reference or the handle through which it can be changed."""
+        raise NotImplementedError
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "Using a symbolic `tf.Tensor` as a Python `bool` is not allowed. "
+            "Use `is not None` to see whether there is a tensor, and tf.cond to branch on its value."
+        )
+
+    def __array__(self, *args: Any, **options: Any) -> Any:
+        raise NotImplementedError(f"Cannot convert a symbolic tensor ({self!r}) to a NumPy array: run it in a Session")
+
+    def __iter__(self) -> Iterator[Tensor]:
+        raise TypeError("Iterating over a symbolic `tf.Tensor` is not allowed. Use tf.unstack or tf.map_fn.")
+
+    __neg__, __abs__, __invert__ = _unary("neg"), _unary("abs"), _unary("invert")
+    __getitem__ = _binary("getitem")
+    __add__, __radd__ = _binary("add"), _binary("add", True)
+    __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
+    __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
+    __truediv__, __rtruediv__ = _binary("truediv"), _binary("truediv", True)
+    __floordiv__, __rfloordiv__ = _binary("floordiv"), _binary("floordiv", True)
+    __mod__, __rmod__ = _binary("mod"), _binary("mod", True)
+    __pow__, __rpow__ = _binary("pow"), _binary("pow", True)
+    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", True)
+    __and__, __rand__ = _binary("and"), _binary("and", True)
+    __or__, __ror__ = _binary("or"), _binary("or", True)
+    __xor__, __rxor__ = _binary("xor"), _binary("xor", True)
+    __lt__, __le__ = _binary("Less"), _binary("LessEqual")
+    __gt__, __ge__ = _binary("Greater"), _binary("GreaterEqual")
+
+
+class Tensor(TensorLike):
+    """An output of an operation.
+
+    `declared_shape` is what the graph states, and a run checks; `shape` adds what can be worked out.
+    """
+
+    def __init__(self, op: Operation, value_index: int, dtype: DType | None) -> None:
+        self.op = op
+        self.value_index = value_index
+        self.known_dtype = dtype  # None where the op is unknown and no consumer tells.
+        self.declared_shape: StaticShape = None
+        self.abstract_value: Value | None = None  # See `inference`.
+        self.users: list[Operation] = []
+
+    @property
+    def name(self) -> str:
+        return f"{self.op.name}:{self.value_index}"
+
+    @property
+    def graph(self) -> Graph:
+        return self.op.graph
+
+    @property
+    def device(self) -> str:
+        return self.op.device
+
+    @property
+    def has_dtype(self) -> bool:
+        return self.known_dtype is not None
+
+    @property
+    def dtype(self) -> DType:
+        if self.known_dtype is None:
+            reason = f"tflower does not have the op {self.op.type}"
+            raise self.op.problem or UnimplementedError(f"The dtype of '{self.name}' is unknown: {reason}")
+        return self.known_dtype
+
+    @property
+    def static_shape(self) -> StaticShape:
+        return METHODS.static_shape(self)
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape(self.static_shape)
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        stated = as_static_shape(shape)
+        merge_shapes(self.static_shape, stated)
+        self.declared_shape = merge_shapes(self.declared_shape, stated)
+        METHODS.narrow(self, stated)
+
+    def consumers(self) -> list[Operation]:
+        return list(self.users)
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+        return run_in_session(self, feed_dict, session)
+
+    def as_tensor(self, as_ref: bool = False) -> Tensor:
+        return self
+
+    def __iter__(self) -> Iterator[Tensor]:
+        shape = self.static_shape
+        if not shape or shape[0] is None:
+            return super().__iter__()
+        return (self[position] for position in range(shape[0]))
+
+    def __copy__(self) -> Tensor:
+        return self
+
+    def __repr__(self) -> str:
+        dtype = self.known_dtype.name if self.known_dtype else "<unknown>"
+        return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={dtype}>"
+
+
+class Operation:
+    """A node. It may be of a type that tflower does not have, or faulty: that matters only once a run needs it."""
+
+    def __init__(self, graph: Graph, type: str, name: str, attrs: dict[str, Any]) -> None:
+        self.graph = graph
+        self.type = type
+        self.name = name
+        self.definition: OpDef | None = find_op(type)
+        self.inputs: tuple[Tensor, ...] = ()
+        self.control_inputs: list[Operation] = []
+        self.outputs: list[Tensor] = []
+        self.device = ""
+        self.id = -1  # Its place in the order of creation.
+        self.source: tuple[str, int] | None = None  # The file and line of the user's code that made it.
+        self.stated = attrs  # The attributes without their defaults.
+        self.encoded: Mapping[str, protos.AttrValue] = {}  # Those from a file, which are decoded on demand.
+        self.mirrored: Tensor | None = None  # Of a function's input: the outer tensor that it captures.
+        self.called: FunctionGraph | FunctionRef | None = None  # Of a call whose type is the function's name.
+        self.problem: OpError | None = None
+        self.is_open = False  # Whether the number of its outputs is unknown, so that they appear when asked for.
+
+    def attribute(self, name: str) -> Any:
+        """One attribute as a plain value, or its default, or else None."""
+        if name in self.stated:
+            return self.stated[name]
+        if name not in self.encoded:
+            return self.definition and self.definition.defaults.get(name)
         try:
-            yield result
-        finally:
-            setattr(self, field, before)
+            return self.stated.setdefault(name, decode_attr(self.encoded[name]))
+        except OpError as error:
+            raise error.at(self.qualified_name) from None
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """The attributes as plain values, with the defaults of those that the node leaves out."""
+        for name in self.encoded:
+            try:
+                self.attribute(name)
+            except OpError:
+                if self.definition and name in used_attributes(self.definition):
+                    raise
+        return self.definition.defaults | self.stated if self.definition else self.stated
+
+    @property
+    def gradient_type(self) -> str:
+        """The name under which its gradient is registered."""
+        return str(self.attribute(GRADIENT_OVERRIDE) or self.type)
+
+    @property
+    def qualified_name(self) -> str:
+        """Its name among the nodes of a graph and of all its functions."""
+        return self.graph.prefix + self.name
+
+    @property
+    def callee(self) -> FunctionGraph | None:
+        """The function that it calls, if it is a call."""
+        if self.type in CALLS:
+            return self.function("f")
+        return None if self.called is None else self.graph.find_function(self.called)
+
+    def function(self, attribute: str) -> FunctionGraph:
+        return self.graph.find_function(self._required(attribute))
+
+    def functions(self, attribute: str) -> list[FunctionGraph]:
+        references = self._required(attribute)
+        if not isinstance(references, tuple) or not references:
+            raise InvalidArgumentError(f"The attribute '{attribute}' must list functions", node=self.name)
+        return [self.graph.find_function(reference) for reference in references]
+
+    def _required(self, attribute: str) -> Any:
+        if (value := self.attribute(attribute)) is None:
+            raise InvalidArgumentError(f"{self.type} needs the attribute '{attribute}'", node=self.name)
+        return value
+
+    def connect(self, inputs: Iterable[Tensor], control_inputs: Iterable[Operation] = ()) -> None:
+        """Replace its incoming edges."""
+        for tensor in self.inputs:
+            tensor.users.remove(self)
+        self.inputs, self.control_inputs = tuple(inputs), list(dict.fromkeys(control_inputs))
+        for tensor in self.inputs:
+            tensor.users.append(self)
+
+    def add_outputs(self, dtypes: Sequence[DType | None]) -> None:
+        first = len(self.outputs)
+        self.outputs += [Tensor(self, index, dtype) for index, dtype in enumerate(dtypes, first)]
+
+    def output(self, index: int) -> Tensor | None:
+        if self.is_open and len(self.outputs) <= index < MOST_OUTPUTS:
+            self.add_outputs([None] * (index + 1 - len(self.outputs)))
+        return self.outputs[index] if index < len(self.outputs) else None
+
+    def predecessors(self) -> list[Operation]:
+        return [tensor.op for tensor in self.inputs] + self.control_inputs
+
+    def values(self) -> tuple[Tensor, ...]:
+        return tuple(self.outputs)
+
+    def get_attr(self, name: str) -> Any:
+        """An attribute as TensorFlow gives it: strings as bytes, lists as lists, shapes and tensors as protos."""
+        attrs = self.attrs
+        if name not in attrs:
+            raise ValueError(f"Operation '{self.name}' has no attr named '{name}'.")
+        return _as_in_tensorflow(attrs[name])
+
+    @property
+    def node_def(self) -> protos.NodeDef:
+        return METHODS.node_to_def(self)
+
+    def run(self, feed_dict: Any = None, session: Any = None) -> None:
+        run_in_session(self, feed_dict, session)
+
+    # TensorFlow's own spellings for editing a graph, which programs use although they are private.
+
+    def _update_input(self, index: int, tensor: Tensor) -> None:
+        inputs = [tensor if position == index else given for position, given in enumerate(self.inputs)]
+        self.connect(inputs, self.control_inputs)
+        self.graph.note_edit()
+
+    def _add_control_input(self, op: Operation) -> None:
+        self.connect(self.inputs, [*self.control_inputs, op])
+        self.graph.note_edit()
+
+    def __repr__(self) -> str:
+        return f"<tf.Operation '{self.name}' type={self.type}>"
 
 
-class Graph:
+def _as_in_tensorflow(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_as_in_tensorflow(item) for item in value]
+    if isinstance(value, str):
+        return as_bytes(value)
+    if isinstance(value, np.ndarray):
+        return encode_tensor(value)
+    if isinstance(value, ShapeAttr | FunctionRef):
+        proto = encode_attr(value)
+        return getattr(proto, proto.WhichOneof("value"))
+    return value
+
+
+def complete_attributes(op: Operation, input_dtypes: Sequence[DType]) -> Mapping[str, Any]:
+    """Record the attributes that the inputs decide, and return all that its signature needs."""
+    assert op.definition
+    attrs = op.definition.complete(op.stated, input_dtypes)
+    op.stated.update((name, attrs[name]) for name in signature_attributes(op.definition) if name in attrs)
+    return attrs
+
+
+class Graph(Namespace):
     """TensorFlow 1's Graph."""
 
     building_function = False
@@ -58,20 +326,16 @@ class Graph:
     keeps_effects = False  # Whether an op with effects runs even if no result depends on it.
 
     def __init__(self) -> None:
+        super().__init__()
         self.nodes: dict[str, Operation] = {}
         self.library = Library()
-        self.scopes = Scopes()
         self.seed: int | None = None
-        self.finalized = False
         self.producer = 134  # TensorFlow 1.15's GraphDef version, or that of the oldest GraphDef imported.
         self.version = 0  # Counts the operations added.
         self.edits = 0  # Counts the changes to existing operations, each of which outdates compiled code.
         self.kept: list[object] = []  # What must live as long as the graph does, such as its callbacks.
         self.loop_members: set[str] = set()  # The imported nodes that have moved into the body of a While.
-        self._names: dict[str, int] = {}
-        self._collections: dict[Any, list[Any]] = defaultdict(list)
         self._unfeedable: set[Tensor] = set()
-        self._lock = renewed_lock()
 
     @property
     def outermost(self) -> Graph:
@@ -80,9 +344,6 @@ class Graph:
 
     def as_default(self) -> AbstractContextManager[Graph]:
         return GRAPHS.pushed(self)
-
-    def finalize(self) -> None:
-        self.finalized = True
 
     def note_edit(self) -> None:
         self.outermost.edits += 1
@@ -103,7 +364,7 @@ class Graph:
         self._require_unfinished()
         name = name or op_type
         op = Operation(self, op_type, name[:-1] if name.endswith("/") else self.unique_name(name), dict(attrs or {}))
-        if not _ROOT_NAME.fullmatch(op.name):
+        if not ROOT_NAME.fullmatch(op.name):
             raise ValueError(f"'{op.name}' is not a valid node name")
         inputs = [self.capture(tensor) for tensor in inputs]
         if called:
@@ -122,7 +383,7 @@ class Graph:
             self.note_edit()  # Code that is compiled already relies on the variable's shape.
         op.connect(inputs, self.scopes.controls)
         try:
-            inference.check(op)
+            METHODS.check(op)
             self.place(op)
             return self.add(op)
         except Exception:
@@ -151,10 +412,6 @@ class Graph:
             where = ": it belongs to a branch, a loop body or a function" if tensor.graph.building_function else ""
             raise ValueError(f"{tensor!r} must be from the same graph as the op that uses it{where}.")
         return tensor
-
-    def _require_unfinished(self) -> None:
-        if self.finalized:
-            raise RuntimeError("Graph is finalized and cannot be modified.")
 
     def get_operations(self) -> list[Operation]:
         return list(self.nodes.values())
@@ -246,36 +503,7 @@ class Graph:
         return tensor not in self._unfeedable
 
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> protos.GraphDef:
-        from tflower.compiler.frontend.graph_defs.exporting import graph_to_def  # Exporting builds on this module.
-
-        return graph_to_def(self, from_version or 0, add_shapes)
-
-    # Scopes
-
-    def unique_name(self, name: str, mark_as_used: bool = True) -> str:
-        """`name` in the current scope, with a suffix if it is taken. As in TensorFlow, case does not count."""
-        name = f"{self.scopes.name}/{name}" if self.scopes.name else name
-        key = name.lower()
-        with self._lock:
-            count = self._names.get(key, 0)
-            suffix = f"_{count}" if count else ""
-            while key + suffix in self._names:
-                count += 1
-                suffix = f"_{count}"
-            if mark_as_used:
-                self._names[key + suffix] = 1
-                self._names[key] = count + 1
-        return name + suffix
-
-    def name_scope(self, name: str | None) -> AbstractContextManager[str]:
-        """A name that ends in a slash enters that very scope again, and an empty one leaves all scopes."""
-        if name and not (_INNER_NAME if self.scopes.name else _ROOT_NAME).fullmatch(name):
-            raise ValueError(f"'{name}' is not a valid scope name")
-        scope = "" if not name else name[:-1] if name.endswith("/") else self.unique_name(name)
-        return self.scopes.changed("name", scope, scope and f"{scope}/")
-
-    def get_name_scope(self) -> str:
-        return self.scopes.name
+        return METHODS.graph_to_def(self, from_version or 0, add_shapes)
 
     def control_dependencies(self, control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:
         """New ops wait for these too; with None, for nothing."""
@@ -287,51 +515,6 @@ class Graph:
     def _as_controls(self, item: Any) -> list[Operation]:
         element = self.as_graph_element(getattr(item, "op", item))
         return [element.op if isinstance(element, Tensor) else element]
-
-    def device(self, device_name_or_function: Any) -> AbstractContextManager[None]:
-        device = device_name_or_function
-        if device is None:
-            return self.scopes.changed("devices", ())
-        device = device if callable(device) else merge_devices("", str(device))
-        return self.scopes.changed("devices", (*self.scopes.devices, device))
-
-    def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
-        return self.scopes.changed("devices", () if op is None else (op.device,))
-
-    def gradient_override_map(self, op_type_map: Mapping[str, str]) -> AbstractContextManager[None]:
-        if not isinstance(op_type_map, dict) or not all(
-            isinstance(x, str) for x in (*op_type_map, *op_type_map.values())
-        ):
-            raise TypeError("op_type_map must be a dictionary mapping strings to strings")
-        return self.scopes.changed("gradients", {**self.scopes.gradients, **op_type_map})
-
-    # Collections
-
-    def add_to_collection(self, name: Any, value: Any) -> None:
-        self._require_unfinished()
-        self._collections[name].append(value)
-
-    def add_to_collections(self, names: Any, value: Any) -> None:
-        for name in [names] if isinstance(names, str) else dict.fromkeys(names):
-            self.add_to_collection(name, value)
-
-    def get_collection(self, name: Any, scope: str | None = None) -> list[Any]:
-        items = self._collections.get(name, [])
-        return [item for item in items if scope is None or (hasattr(item, "name") and re.match(scope, item.name))]
-
-    def get_collection_ref(self, name: Any) -> list[Any]:
-        return self._collections[name]
-
-    def clear_collection(self, name: Any) -> None:
-        self._require_unfinished()
-        self._collections.pop(name, None)
-
-    @property
-    def collections(self) -> list[Any]:
-        return list(self._collections)
-
-    def get_all_collection_keys(self) -> list[str]:
-        return [name for name in self._collections if isinstance(name, str)]
 
 
 def _string(name: object) -> str:
@@ -347,6 +530,147 @@ def _user_line() -> tuple[str, int] | None:
     return frame and (frame.f_code.co_filename, frame.f_lineno)
 
 
+class FunctionGraph(Graph):
+    """A tensor of an `outer` graph that its ops use is captured: it becomes one more input.
+
+    A branch, which also serves as a loop's body or condition, belongs to one node of the outer graph. It shares
+    that graph's names, and as in TensorFlow 1 only those of its ops run that the wanted results depend on.
+    """
+
+    building_function = True
+
+    def __init__(self, name: str, outer: Graph | None = None, is_branch: bool = False) -> None:
+        super().__init__()
+        self.name = name
+        self.reference: FunctionRef | None = None  # How nodes refer to it, once it is in a library.
+        self.outer = outer
+        self.is_branch = is_branch
+        self.parameters: list[Tensor] = []
+        self.captures: dict[Tensor, Tensor] = {}
+        self.outputs: list[Tensor] = []
+        self.control_outputs: list[Operation] = []  # These run whichever results are wanted.
+        self.control_captures: list[Operation] = []  # The outer ops that some op of a branch waits for.
+        self.output_names: list[str] = []
+        self.description = ""
+        self.attrs: dict[str, Any] = {}
+        self.gradient_source: FunctionGraph | FunctionRef | None = None
+        self.python_gradient: Callable[..., Any] | None = None
+        self.keeps_effects = not is_branch or (outer is not None and outer.keeps_effects)
+        if outer is not None:
+            self.seed, self._collections = outer.seed, outer._collections
+            self.scopes.gradients = outer.scopes.gradients
+        if outer is not None and is_branch:
+            self.library, self.kept, self._names = outer.library, outer.kept, outer._names
+            self.scopes.name, self.scopes.devices = outer.scopes.name, outer.scopes.devices
+
+    @property
+    def prefix(self) -> str:  # type: ignore[override]
+        return self.outer.prefix if self.outer and self.is_branch else f"{self.name}/"
+
+    @property
+    def outermost(self) -> Graph:
+        return self.outer.outermost if self.outer else self
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [*self.parameters, *self.captures.values()]
+
+    @property
+    def result_names(self) -> list[str]:
+        return self.output_names or [f"output_{position}" for position in range(len(self.outputs))]
+
+    @property
+    def gradient(self) -> FunctionGraph | None:
+        """The function that stands in for the derived gradient."""
+        return None if self.gradient_source is None else self.find_function(self.gradient_source)
+
+    @gradient.setter
+    def gradient(self, function: FunctionGraph | None) -> None:
+        self.gradient_source = function
+
+    @property
+    def noinline(self) -> bool:
+        return self.attrs.get("_noinline") is True
+
+    def parameter(self, dtype: DType | None, shape: StaticShape = None, name: str = "argument") -> Tensor:
+        """Add a parameter. `shape` is taken on trust; `set_shape` has one checked."""
+        self.parameters.append(self._input(dtype, shape, name))
+        return self.parameters[-1]
+
+    def _input(self, dtype: DType | None, shape: StaticShape, name: str) -> Tensor:
+        name = name[:-1] if name.endswith("/") else self.unique_name(name)
+        op = Operation(self, PARAMETER, name, {"shape": ShapeAttr(shape)})
+        op.add_outputs([dtype])
+        return self.add(op).outputs[0]
+
+    def is_inside(self, graph: Graph) -> bool:
+        outer = self.outer
+        while isinstance(outer, FunctionGraph) and not outer.stands_for(graph):
+            outer = outer.outer
+        return isinstance(outer, FunctionGraph) or outer is graph
+
+    def stands_for(self, graph: Graph) -> bool:
+        """Whether `capture` has a way to the tensors of `graph` that does not lead outwards."""
+        return graph is self
+
+    def capture(self, tensor: Tensor) -> Tensor:
+        if not self.is_inside(tensor.graph):
+            return super().capture(tensor)
+        if tensor not in self.captures:
+            self.captures[tensor] = self._input(tensor.known_dtype, None, "captured")
+            self.captures[tensor].op.mirrored = tensor
+        return self.captures[tensor]
+
+    def _as_controls(self, item: Any) -> list[Operation]:
+        op = getattr(item, "op", item)
+        if self.outer and self.is_branch and isinstance(op, Operation) and op.graph is not self:
+            self.control_captures += self.outer._as_controls(op)
+            return []
+        return super()._as_controls(item)
+
+    def __repr__(self) -> str:
+        return f"<function '{self.name}'>"
+
+
+class StoredFunction(NamedTuple):
+    """A function from a file. It is read when it is first needed, once for each set of attributes."""
+
+    definition: protos.FunctionDef
+    instantiate: Callable[[FunctionRef], FunctionGraph]
+
+
+class Library:
+    def __init__(self) -> None:
+        self.built: dict[str, FunctionGraph] = {}
+        self.stored: dict[str, StoredFunction] = {}
+        self.gradient_names: dict[str, str] = {}  # Of stored functions.
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.built or name in self.stored
+
+    def find(self, reference: FunctionRef) -> FunctionGraph | None:
+        stored = self.stored.get(reference.name)
+        return self.built.get(reference.name) or (stored and stored.instantiate(reference))
+
+    def add(self, function: FunctionGraph) -> None:
+        """Add a function with those that it calls. A name keeps its first meaning."""
+        function.reference = function.reference or FunctionRef(function.name)
+        if function.name in self.built:
+            return
+        self.absorb(function.library)
+        if function.name not in self.stored:
+            self.built[function.name] = function
+            if function.gradient:
+                self.add(function.gradient)
+
+    def absorb(self, other: Library) -> None:
+        if other is not self and (other.built or other.stored):
+            self.built = other.built | self.built
+            self.stored = other.stored | self.stored
+            self.gradient_names = other.gradient_names | self.gradient_names
+
+
+GRAPHS: Stack[Graph] = Stack()
 _global_graph = [Graph()]
 
 

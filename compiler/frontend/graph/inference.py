@@ -1,16 +1,17 @@
 """Static shapes and constant values, found by lowering an op into a block that is thrown away.
 
-Each tensor keeps the core value that lowering gave it, its sketch, so a shape that was sliced and packed is followed
-as it is when compiling. Ops from a file are sketched only when somebody asks.
+Each tensor keeps the core value that lowering gave it as its abstract value, so a shape that was sliced and packed
+is followed as it is when compiling. The ops of a file are evaluated in this way only when a shape is asked for.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from tflower.compiler import core
 from tflower.compiler.frontend.graph import signatures as kinds
+from tflower.compiler.frontend.graph.graphs import Operation, Tensor
 from tflower.compiler.frontend.graph.shapes import StaticShape, TensorShape, are_compatible, common_shape, merge_shapes
 from tflower.compiler.ir.builder import building
 from tflower.compiler.ir.nodes import Block, Type, UnknownRank, Value
@@ -20,17 +21,13 @@ from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, OpError
 from tflower.runtime.formats.attributes import ShapeAttr
 
-if TYPE_CHECKING:
-    from tflower.compiler.frontend.graph.operations import Operation
-    from tflower.compiler.frontend.graph.tensors import Tensor
-
 # Integer arguments that TensorFlow looks at only when it runs, unlike shapes and axes.
 _DATA = {"x", "y", "input", "data", "indices", "index", "labels", "targets", "segment_ids", "arr", "seq_lengths"}
 _MISMATCHES = ("Incompatible shapes", "Matrix size-incompatible")
 
 
 def static_shape(tensor: Tensor) -> StaticShape:
-    value = _sketch(tensor)
+    value = _abstract_value(tensor)
     shape = value.type.erased().shape
     if tensor.known_dtype and tensor.known_dtype.is_ref and isinstance(value.contents, core.Contents):
         held = value.contents
@@ -42,12 +39,12 @@ def static_shape(tensor: Tensor) -> StaticShape:
 def constant_value(tensor: Tensor) -> Array | None:
     """The value of a tensor that does not wait for run time, if it is a constant or small."""
     with building(Block()):
-        return core.known(_sketch(tensor))
+        return core.known(_abstract_value(tensor))
 
 
 def partial_value(tensor: Tensor) -> StaticShape:
     """What is known of a vector of sizes."""
-    value = _sketch(tensor)
+    value = _abstract_value(tensor)
     if value.static_size is None:
         return None
     with building(Block()):
@@ -56,21 +53,21 @@ def partial_value(tensor: Tensor) -> StaticShape:
 
 def narrow(tensor: Tensor, shape: StaticShape) -> None:
     """Let the ops built from now on rely on `shape`."""
-    value = _sketch(tensor)
+    value = _abstract_value(tensor)
     if value.contents is None and are_compatible(cast(StaticShape, value.type.erased().shape), shape):
         with building(Block()):
-            tensor.sketch = core.refine(value, shape)
+            tensor.abstract_value = core.refine(value, shape)
 
 
 def assume_shape(tensor: Tensor, shape: StaticShape) -> None:
     """Replace what was inferred."""
-    tensor.sketch = _blank(tensor, shape)
+    tensor.abstract_value = _blank(tensor, shape)
 
 
 def check(op: Operation) -> None:
-    """Sketch a new op, and raise as TensorFlow does if its inputs cannot fit."""
+    """Infer the results of a new op, and raise as TensorFlow does if its inputs cannot fit."""
     for tensor in op.inputs:
-        _sketch(tensor)
+        _abstract_value(tensor)
     try:
         _infer(op)
     except InvalidArgumentError as error:
@@ -81,21 +78,21 @@ def check(op: Operation) -> None:
         raise ValueError(f"{message} for '{op.name}' (op: '{op.type}') with input shapes: {shapes}.") from None
 
 
-def _sketch(tensor: Tensor) -> Value:
+def _abstract_value(tensor: Tensor) -> Value:
     entered: set[Operation] = set()
     pending = [tensor]
-    while tensor.sketch is None:
+    while tensor.abstract_value is None:
         op = pending[-1].op
         sources = op.inputs if op.mirrored is None else [op.mirrored]
         if op not in entered:
             entered.add(op)
-            pending += [source for source in sources if source.sketch is None and source.op not in entered]
-        elif pending.pop().sketch is None:
+            pending += [source for source in sources if source.abstract_value is None and source.op not in entered]
+        elif pending.pop().abstract_value is None:
             try:
                 _infer(op)
             except OpError:
                 _adopt(op, [])
-    return tensor.sketch
+    return tensor.abstract_value
 
 
 def _blank(tensor: Tensor, shape: StaticShape = None) -> Value:
@@ -105,7 +102,7 @@ def _blank(tensor: Tensor, shape: StaticShape = None) -> Value:
 def _infer(op: Operation) -> None:
     with building(Block()) as builder:
         builder.node = op.qualified_name
-        if any(tensor.sketch is None for tensor in op.inputs) or op.problem or op.is_open:
+        if any(tensor.abstract_value is None for tensor in op.inputs) or op.problem or op.is_open:
             _adopt(op, [])
         elif (outer := op.mirrored) is not None:
             _adopt(op, [_operand(outer, outer.known_dtype and outer.known_dtype.is_ref)])
@@ -123,15 +120,15 @@ def _adopt(op: Operation, values: Sequence[Value]) -> None:
     recorded = op.attribute("_output_shapes")
     recorded = recorded if isinstance(recorded, tuple) else ()
     for index, tensor in enumerate(op.outputs):
-        tensor.sketch = values[index] if index < len(values) else _blank(tensor)
+        tensor.abstract_value = values[index] if index < len(values) else _blank(tensor)
         narrow(tensor, tensor.declared_shape)
-        if tensor.sketch.is_box and index < len(recorded) and isinstance(recorded[index], ShapeAttr):
+        if tensor.abstract_value.is_box and index < len(recorded) and isinstance(recorded[index], ShapeAttr):
             narrow(tensor, recorded[index].dims)
 
 
 def _operand(tensor: Tensor, as_ref: Any = False) -> Value:
     is_loaded = tensor.known_dtype and tensor.known_dtype.is_ref and not as_ref
-    return _blank(tensor, static_shape(tensor)) if is_loaded else _sketch(tensor)
+    return _blank(tensor, static_shape(tensor)) if is_loaded else _abstract_value(tensor)
 
 
 def _of_lowering(op: Operation) -> Sequence[Value]:

@@ -7,10 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tflower.compiler.frontend.graph import signatures as kinds
-from tflower.compiler.frontend.graph.functions import FunctionGraph
-from tflower.compiler.frontend.graph.graphs import Graph
-from tflower.compiler.frontend.graph.operations import Operation
-from tflower.compiler.frontend.graph.tensors import Tensor
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Graph, Operation, Tensor
 from tflower.compiler.ir.nodes import Trait
 from tflower.runtime.errors import InvalidArgumentError, OpError, ResourceExhaustedError
 

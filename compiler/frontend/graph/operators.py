@@ -1,4 +1,4 @@
-"""What Python's operators and slices mean for tensors. Importing the module gives them that meaning."""
+"""What Python's operators and slices mean for tensors."""
 
 import operator
 from collections.abc import Callable
@@ -9,9 +9,8 @@ import numpy as np
 
 from tflower.compiler.frontend.graph.building import apply, raw
 from tflower.compiler.frontend.graph.conversion import convert_to_tensor, dtype_within
-from tflower.compiler.frontend.graph.graphs import name_scope
+from tflower.compiler.frontend.graph.graphs import Tensor, TensorLike, name_scope
 from tflower.compiler.frontend.graph.shapes import Dimension
-from tflower.compiler.frontend.graph.tensors import Tensor, TensorLike
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
@@ -128,5 +127,10 @@ _BINARY: dict[str, Binary] = {
     **{name: _plain(name) for name in ("Less", "LessEqual", "Greater", "GreaterEqual")},
 }
 
-TensorLike.operators.update({name: partial(binary, name, function) for name, function in _BINARY.items()})
-TensorLike.operators.update(neg=partial(apply, "Neg"), abs=absolute, invert=_invert, getitem=_getitem)
+OPERATORS: dict[str, Callable[..., Tensor]] = {
+    **{name: partial(binary, name, function) for name, function in _BINARY.items()},
+    "neg": partial(apply, "Neg"),
+    "abs": absolute,
+    "invert": _invert,
+    "getitem": _getitem,
+}

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tflower.compiler.ops import OPS, OpDef
 
-if TYPE_CHECKING:
-    from tflower.compiler.frontend.graph.functions import FunctionGraph
-    from tflower.compiler.frontend.graph.operations import Operation
-
 STRUCTURAL_OPS: dict[str, OpDef] = {}
-
-EXPANSIONS: dict[str, Callable[[Operation], FunctionGraph]] = {}
-"""For an op that stands for a subgraph, such as SymbolicGradient: the function from its inputs to its outputs."""
 
 
 def _define(names: str, signature: str, **defaults: Any) -> frozenset[str]:

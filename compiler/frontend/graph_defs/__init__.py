@@ -1,1 +1,1 @@
-"""From a GraphDef to a Graph, and back."""
+"""From a GraphDef to a Graph."""

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from tflower.compiler.frontend.graph.graphs import Graph
-from tflower.compiler.frontend.graph.operations import Operation
-from tflower.compiler.frontend.graph.tensors import Tensor
+from tflower.compiler.frontend.graph.graphs import Graph, Operation, Tensor
 from tflower.compiler.frontend.graph_defs.reading import NodeReader
 from tflower.compiler.frontend.graph_defs.stored_functions import store_functions
 from tflower.runtime import protos

@@ -11,10 +11,7 @@ from dataclasses import dataclass, field
 
 from tflower.compiler.frontend.graph import signatures as kinds
 from tflower.compiler.frontend.graph.functional import copy_op, share_captures
-from tflower.compiler.frontend.graph.functions import FunctionGraph
-from tflower.compiler.frontend.graph.graphs import Graph
-from tflower.compiler.frontend.graph.operations import Operation
-from tflower.compiler.frontend.graph.tensors import Tensor
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Graph, Operation, Tensor
 from tflower.runtime.errors import InvalidArgumentError, OpError
 
 

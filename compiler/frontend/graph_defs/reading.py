@@ -10,10 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tflower.compiler.frontend.graph import signatures as kinds
-from tflower.compiler.frontend.graph.graphs import Graph
-from tflower.compiler.frontend.graph.operations import MOST_OUTPUTS, Operation, complete_attributes
-from tflower.compiler.frontend.graph.tensors import Tensor
-from tflower.compiler.frontend.graph_defs.arguments import LONGEST_LIST, arguments_of, function_attributes
+from tflower.compiler.frontend.graph.arguments import LONGEST_LIST, arguments_of, function_attributes
+from tflower.compiler.frontend.graph.graphs import MOST_OUTPUTS, Graph, Operation, Tensor, complete_attributes
 from tflower.compiler.frontend.graph_defs.loops import structure_loops
 from tflower.compiler.ir.nodes import Trait
 from tflower.runtime import dtypes, protos

@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tflower.compiler.frontend.graph.functions import FunctionGraph
-from tflower.compiler.frontend.graph.library import Library, StoredFunction
-from tflower.compiler.frontend.graph.operations import Operation
-from tflower.compiler.frontend.graph.tensors import Tensor
-from tflower.compiler.frontend.graph_defs.arguments import (
+from tflower.compiler.frontend.graph.arguments import (
     LONGEST_LIST,
     arguments_of,
     function_attributes,
     output_arguments,
 )
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Library, Operation, StoredFunction, Tensor
 from tflower.compiler.frontend.graph_defs.reading import NodeReader, node_name, numbered_output
 from tflower.runtime import protos
 from tflower.runtime.errors import InvalidArgumentError

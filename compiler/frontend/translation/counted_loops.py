@@ -7,11 +7,8 @@ from weakref import WeakValueDictionary
 from tflower.compiler.frontend.graph.building import apply, build
 from tflower.compiler.frontend.graph.conversion import constant
 from tflower.compiler.frontend.graph.functional import call, make_while
-from tflower.compiler.frontend.graph.functions import FunctionGraph
-from tflower.compiler.frontend.graph.graphs import get_default_graph
-from tflower.compiler.frontend.graph.operations import Operation
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Operation, Tensor, get_default_graph
 from tflower.compiler.frontend.graph.signatures import COUNTED_LOOPS
-from tflower.compiler.frontend.graph.tensors import Tensor
 from tflower.runtime.dtypes import DType, int32, int64
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.formats.attributes import ShapeAttr

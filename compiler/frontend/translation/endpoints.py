@@ -3,12 +3,10 @@
 from collections.abc import Iterable
 
 from tflower.compiler.frontend.graph import signatures as kinds
-from tflower.compiler.frontend.graph.graphs import Graph
+from tflower.compiler.frontend.graph.graphs import Graph, Operation, Tensor
 from tflower.compiler.frontend.graph.liveness import Liveness, has_own_effect
-from tflower.compiler.frontend.graph.operations import Operation
-from tflower.compiler.frontend.graph.tensors import Tensor
 from tflower.compiler.frontend.graph_defs.reading import node_name
-from tflower.compiler.frontend.translation.ordering import changes_a_resource
+from tflower.compiler.frontend.scheduling.ordering import changes_a_resource
 from tflower.runtime import dtypes
 from tflower.runtime.errors import NotFoundError
 

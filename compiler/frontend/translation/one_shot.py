@@ -7,8 +7,7 @@ from weakref import WeakValueDictionary
 
 from tflower.compiler.frontend.graph.building import build
 from tflower.compiler.frontend.graph.functional import call, make_if
-from tflower.compiler.frontend.graph.functions import FunctionGraph
-from tflower.compiler.frontend.graph.operations import Operation
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Operation
 from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError
 

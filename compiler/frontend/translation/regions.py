@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from tflower.compiler.frontend.graph import signatures as kinds
-from tflower.compiler.frontend.graph.functions import FunctionGraph
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Operation, Tensor
 from tflower.compiler.frontend.graph.liveness import Scope
-from tflower.compiler.frontend.graph.operations import Operation
-from tflower.compiler.frontend.graph.tensors import Tensor
+from tflower.compiler.frontend.scheduling.guards import Choice, Fork, Guard, Guards, Plan, Step
 from tflower.compiler.frontend.translation.emitting import Emitter, Region
-from tflower.compiler.frontend.translation.guards import Choice, Fork, Guard, Guards, Plan, Step
+from tflower.compiler.frontend.translation.expansions import called_function
 from tflower.compiler.frontend.translation.variable_shapes import variable_shape
 from tflower.compiler.ir.nodes import CALL, WHILE, Symbol, Type, Value
 from tflower.compiler.ops import OpDef
@@ -29,10 +28,6 @@ Symbols = Callable[[FunctionGraph], Symbol]
 def value_dtype(dtype: DType) -> DType:
     """A reference to a variable is its handle."""
     return dtypes.resource if dtype.is_ref else dtype
-
-
-def called_function(op: Operation) -> FunctionGraph | None:
-    return kinds.EXPANSIONS[op.type](op) if op.type in kinds.EXPANSIONS else op.callee
 
 
 def unfed_message(op: Operation) -> str:

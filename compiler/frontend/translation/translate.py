@@ -4,25 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tflower.compiler.frontend.graph import signatures as kinds
-from tflower.compiler.frontend.graph.functions import FunctionGraph
-from tflower.compiler.frontend.graph.graphs import Graph
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Graph, Operation, Tensor
 from tflower.compiler.frontend.graph.liveness import Liveness, Scope, Search
-from tflower.compiler.frontend.graph.operations import Operation
 from tflower.compiler.frontend.graph.shapes import StaticShape, merge_shapes
-from tflower.compiler.frontend.graph.tensors import Tensor
-from tflower.compiler.frontend.translation.counted_loops import expand_counted_loop
+from tflower.compiler.frontend.scheduling.guards import Guards
+from tflower.compiler.frontend.scheduling.ordering import changes_a_resource, effect_order
 from tflower.compiler.frontend.translation.emitting import Emitter
-from tflower.compiler.frontend.translation.guards import Guards
-from tflower.compiler.frontend.translation.one_shot import expand_one_shot
-from tflower.compiler.frontend.translation.ordering import changes_a_resource, effect_order
-from tflower.compiler.frontend.translation.regions import ScopeTranslation, called_function, unfed_message, value_dtype
+from tflower.compiler.frontend.translation.expansions import called_function
+from tflower.compiler.frontend.translation.regions import ScopeTranslation, unfed_message, value_dtype
 from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, Symbol, Type, Value
 from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError, OpError, UnimplementedError
 from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr
-
-kinds.EXPANSIONS["OneShotIterator"] = expand_one_shot
-kinds.EXPANSIONS.update(dict.fromkeys(kinds.COUNTED_LOOPS, expand_counted_loop))
 
 
 def to_module(
@@ -127,8 +120,6 @@ class _Translation:
 
 
 def _is_supported(op: Operation) -> bool:
-    if op.type == "SymbolicGradient":
-        return op.type in kinds.EXPANSIONS
     return op.definition is not None or op.called is not None
 
 

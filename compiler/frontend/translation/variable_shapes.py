@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tflower.compiler.frontend.graph import signatures as kinds
+from tflower.compiler.frontend.graph.graphs import Operation
 from tflower.compiler.frontend.graph.liveness import region_functions
-from tflower.compiler.frontend.graph.operations import Operation
 from tflower.compiler.frontend.graph.shapes import common_shape
 from tflower.compiler.ops import OPS, OpDef
 from tflower.runtime.formats.attributes import ShapeAttr

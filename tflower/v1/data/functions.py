@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tflower.compiler.frontend.graph import FunctionGraph, Operation, Tensor, get_default_graph, raw
-from tflower.compiler.frontend.graph_defs.exporting import digest, function_to_def
+from tflower.compiler.frontend.graph.exporting import digest, function_to_def
 from tflower.runtime import dtypes
 from tflower.v1.data import structure
 from tflower.v1.framework import nest

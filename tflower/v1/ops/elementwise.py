@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tflower.compiler.frontend.graph import Tensor, TensorLike, convert_to_tensor, name_scope, operators
+from tflower.compiler.frontend.graph.operators import OPERATORS
 from tflower.runtime import dtypes
 from tflower.v1.framework.composites import Composite
 from tflower.v1.framework.indexed_slices import map_values
@@ -76,7 +77,7 @@ bitcast = wrap("Bitcast", "input type")
 
 
 def _operator(operator: str, x: Any, y: Any, name: str | None, default_name: str) -> Tensor:
-    return TensorLike.operators[operator](x, y, name or default_name)
+    return OPERATORS[operator](x, y, name or default_name)
 
 
 def add(x: Any, y: Any, name: str | None = None) -> Tensor:

@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self
 
 from tflower.compiler.frontend.graph import Graph, get_default_graph
-from tflower.compiler.frontend.graph.defaults import GRAPHS, SESSIONS
+from tflower.compiler.frontend.graph.defaults import SESSIONS
+from tflower.compiler.frontend.graph.graphs import GRAPHS
 from tflower.driver.executable import Executable, State
 from tflower.runtime import protos
 from tflower.runtime.errors import UnimplementedError

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import tflower.compiler.frontend.gradients  # noqa: F401  It expands SymbolicGradient.
 from tflower.compiler.frontend.graph import Graph, Operation, Tensor, TensorLike
 from tflower.compiler.frontend.graph.shapes import are_compatible
 from tflower.compiler.frontend.translation.translate import to_module

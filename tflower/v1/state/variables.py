@@ -21,6 +21,7 @@ from tflower.compiler.frontend.graph import (
     raw,
 )
 from tflower.compiler.frontend.graph.functional import copy_op, in_dependency_order, make_if
+from tflower.compiler.frontend.graph.operators import OPERATORS
 from tflower.compiler.frontend.graph.shapes import as_static_shape
 from tflower.compiler.frontend.model_files.restoration import VARIABLE_OPS
 from tflower.runtime import dtypes, protos
@@ -225,7 +226,7 @@ class Variable(TensorLike):
 
     def __getitem__(self, key: Any) -> Tensor:
         """A slice, which has a method `assign`."""
-        part = TensorLike.operators["getitem"](self.value(), key)
+        part = OPERATORS["getitem"](self.value(), key)
         vars(part)["assign"] = partial(assignment.assign_slice, self, part.op)
         return part
 

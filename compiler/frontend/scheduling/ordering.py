@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from heapq import heapify, heappop, heappush
 
+from tflower.compiler.frontend.graph.graphs import Operation
 from tflower.compiler.frontend.graph.liveness import Scope
-from tflower.compiler.frontend.graph.operations import Operation
 from tflower.compiler.ir.nodes import Trait
 from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError

@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tflower.compiler.frontend.graph import signatures as kinds
+from tflower.compiler.frontend.graph.arguments import output_arguments
 from tflower.compiler.frontend.graph.building import attribute_kinds
 from tflower.compiler.frontend.graph.functional import in_dependency_order
-from tflower.compiler.frontend.graph.functions import FunctionGraph
-from tflower.compiler.frontend.graph.graphs import Graph
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Graph, Operation, Tensor
 from tflower.compiler.frontend.graph.liveness import Search
-from tflower.compiler.frontend.graph.operations import Operation
-from tflower.compiler.frontend.graph.tensors import Tensor
-from tflower.compiler.frontend.graph_defs.arguments import output_arguments
 from tflower.compiler.ir.nodes import Trait
 from tflower.runtime import dtypes, protos
 from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr, encode_attr

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tflower.compiler.frontend.graph.functions import FunctionGraph
-from tflower.compiler.frontend.graph.operations import Operation
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Operation
 from tflower.compiler.ops.common.table import Argument
 from tflower.runtime import dtypes, protos
 from tflower.runtime.errors import ResourceExhaustedError

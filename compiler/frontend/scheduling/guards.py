@@ -13,10 +13,9 @@ from heapq import heappop, heappush
 from typing import NamedTuple, TypeAlias
 
 from tflower.compiler.frontend.graph import signatures as kinds
+from tflower.compiler.frontend.graph.graphs import Operation, Tensor
 from tflower.compiler.frontend.graph.liveness import DEEPEST_NESTING, Scope
-from tflower.compiler.frontend.graph.operations import Operation
-from tflower.compiler.frontend.graph.tensors import Tensor
-from tflower.compiler.frontend.translation.ordering import predecessors
+from tflower.compiler.frontend.scheduling.ordering import predecessors
 from tflower.runtime.errors import ResourceExhaustedError
 
 
