@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tflower.compiler.aot import c_interface, processor
+from tflower.compiler.backends.cpu.device import cpu_device
 from tflower.compiler.codegen.llvm import PTR, VOID, Reg, Unit
 from tflower.compiler.codegen.llvm.machine import translate
 from tflower.compiler.codegen.llvm.target import Target
@@ -58,13 +59,13 @@ def emit_library(
     stem: str, main: Module, initializer: Module | None, first_values: Mapping[str, Array], target: Target
 ) -> tuple[bytearray, Manifest]:
     """The object code. It exports only names that start with `stem`."""
-    unit, weights = Unit(target), _Weights()
+    unit, device, weights = Unit(target), cpu_device(), _Weights()
     define_support(unit, "internal")
     if taken := [name for name in (f"{stem}_{verb}" for verb in c_interface.FUNCTIONS) if name in unit.declarations]:
         raise InvalidArgumentError(f"The library needs the C library's {taken[0]}: give the file another name")
 
     def emit_part(module: Module, symbol: str) -> Part:
-        description, constants = emit_program(module, unit, symbol=symbol, linkage="internal")
+        description, constants = emit_program(module, unit, device, symbol=symbol, linkage="internal")
         return Part(symbol, description, weights.add(constants))
 
     parts = [emit_part(main, ENTRY_SYMBOL), *([emit_part(initializer, "tflower_initializer")] if initializer else [])]

@@ -1,4 +1,4 @@
-"""Moves work that is the same in every turn of a loop to before it.
+"""Moves work that is the same in every iteration of a loop to before it.
 
 Only pure primitives with fixed shapes and indices move: they cannot fail, so it is harmless if the loop never runs.
 """

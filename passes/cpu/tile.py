@@ -18,7 +18,6 @@ from tflower.runtime.dtypes import Array
 
 _ASSUMED = 256
 """Stands in for a size that is left to run time."""
-_FIRST_CACHE, _SECOND_CACHE = 32 << 10, 640 << 10
 _TALLEST = 14
 _MOST_ROW_ADDRESSES = 8
 """Rows of a tile whose addresses are unrelated, and so each need a register."""
@@ -60,7 +59,7 @@ def _tile(target: Target, op: Op) -> Value | None:
 
 
 def _run(rows: Sequence[Dim], is_dense: bool) -> int | None:
-    """How many rows in turn lie evenly spaced in memory: 0 for all of them, None if that is not known."""
+    """How many consecutive rows lie evenly spaced in memory: 0 for all of them, None if that is not known."""
     fixed = [size for size in rows if isinstance(size, int)]
     if len(fixed) < len(rows) and math.prod(fixed) < _TALLEST:  # There may be fewer rows than a tile has.
         return None
@@ -99,9 +98,10 @@ def _best_tile(target: Target, item_size: int, rows: int, columns: int, depth: i
     def cycles(tile: tuple[int, int]) -> float:
         height, vectors = tile
         panel_bytes = depth * vectors * width * item_size
-        streaming = vectors * width * item_size / 24 if panel_bytes > _FIRST_CACHE else 0
+        streaming = vectors * width * item_size / 24 if panel_bytes > target.l1_bytes else 0
         step = max(height * vectors / 2, (height + vectors) / 2, streaming, 4 if height * vectors > 4 else 2)
-        step = (step + 0.1 * (height + vectors)) * (1.2 if panel_bytes > _SECOND_CACHE and rows > height else 1)
+        is_evicted = panel_bytes > 0.625 * target.l2_bytes and rows > height
+        step = (step + 0.1 * (height + vectors)) * (1.2 if is_evicted else 1)
         return (
             math.ceil(rows / height)
             * math.ceil(columns / (vectors * width))

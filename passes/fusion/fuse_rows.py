@@ -19,7 +19,7 @@ from tflower.compiler.ir.rewriting import Substitution, count_uses
 _SHORTEST_ROW, _LONGEST_ROW = 32, 1 << 14
 """Elements. Shorter rows would waste vectors, longer ones the cache."""
 _FEWEST_ROWS = 4
-_MOST_STAGES = 12
+_MOST_KERNELS = 12
 
 
 def fuse_rows(module: Module) -> None:
@@ -77,7 +77,7 @@ class _Group:
             rows -= 1
         count = math.prod(size if isinstance(size, int) else _FEWEST_ROWS for size in _sizes(kernel.result)[:rows])
         lengths = [_row_length(value, rows) for value in (*self.results, kernel.result)]
-        if count < _FEWEST_ROWS or max(lengths) > _LONGEST_ROW or len(self.kernels) == _MOST_STAGES:
+        if count < _FEWEST_ROWS or max(lengths) > _LONGEST_ROW or len(self.kernels) == _MOST_KERNELS:
             return False
         if touched.isdisjoint(kernel.operands):
             return False

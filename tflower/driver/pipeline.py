@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from tflower.compiler.backends.cpu.device import cpu_device
 from tflower.compiler.codegen.llvm import Unit
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.program.modules import emit_program
@@ -122,7 +123,7 @@ class Pipeline:
 
     def to_llvm(self, module: Module, *, linkage: str = "", profile: bool = False) -> Emitted:
         unit = Unit(self.target)
-        return Emitted(unit, *emit_program(module, unit, linkage=linkage, profile=profile))
+        return Emitted(unit, *emit_program(module, unit, cpu_device(), linkage=linkage, profile=profile))
 
 
 def _lower_in_place(specialization: Specialization, module: Module) -> None:

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tflower.compiler.backends.cpu import serial
-from tflower.compiler.backends.cpu.launch import Site
+from tflower.compiler.backends.cpu.launch import Tasks
 from tflower.compiler.backends.cpu.loops import emit_loops
 from tflower.compiler.backends.cpu.products import emit_product
-from tflower.compiler.backends.cpu.strips import emit_strips
+from tflower.compiler.backends.cpu.strips import emit_strips, scratch_bytes
 from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.elements.indexing import product
 from tflower.compiler.codegen.llvm import PTR, VOID, Reg
+from tflower.compiler.codegen.program.devices import Caller
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Op, Value
 
@@ -34,35 +36,40 @@ class Kernels:
     def __init__(self) -> None:
         self._defined: dict[Hashable, _Defined] = {}
 
-    def call(self, site: Site, op: Op, outputs: Sequence[Reg], is_in_loop: bool = False) -> None:
+    def scratch_sizes(self, caller: Caller, op: Op) -> list[Reg]:
+        if op.kind is STRIPS:
+            return [scratch_bytes(caller, op)]
+        return [product([*map(caller.size, op.result.shape), op.result.dtype.size])] if op.kind is p.ARGSORT else []
+
+    def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], is_in_loop: bool = False) -> None:
         dims = [dim for operand in op.operands for dim in operand.shape if isinstance(dim, Value)]
         needed = list(dict.fromkeys([*op.uses(), *dims, *op.captures()]))
-        arguments = [site.pool, *(site.values[value] for value in needed), *outputs]
+        arguments = [caller.pool, *(caller.values[value] for value in needed), *outputs]
         key = is_in_loop, _form(op, needed)
         if key not in self._defined:
             self._defined[key] = self._define(op, needed, arguments, is_in_loop)
         llvm.call(self._defined[key].address, VOID, *arguments)
-        site.cycles += self._defined[key].cycles
+        caller.cycles += self._defined[key].cycles
 
     def _define(self, op: Op, needed: Sequence[Value], arguments: Sequence[Reg], is_in_loop: bool) -> _Defined:
         types = [PTR, *(argument.ty for argument in arguments[1:])]
         with llvm.current().unit.function(op.kind.name, VOID, types, "internal", shared=True) as function:
             pool, *params = function.params
             values, outputs = dict(zip(needed, params)), params[len(needed) :]
-            site = Site(values, pool)
+            tasks = Tasks(values, pool)
             if op.kind is KERNEL:
                 (region,) = op.regions
                 values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))
                 if dot := next((inner for inner in region.ops if inner.kind is p.DOT), None):
-                    emit_product(site, region, dot, *outputs)
+                    emit_product(tasks, region, dot, *outputs)
                 else:
-                    emit_loops(site, region, outputs, op.attrs.get("rows", 0))
+                    emit_loops(tasks, region, outputs, op.attrs.get("rows", 0))
             elif op.kind is STRIPS:
-                emit_strips(site, op, outputs, self.call)
+                emit_strips(tasks, op, outputs, self.call)
             else:
-                _SERIAL[op.kind](site, op, *outputs)
-            function.attributes = "alwaysinline" if is_in_loop and site.cycles <= _INLINE_CYCLES else "noinline"
-        return _Defined(function.address, site.cycles)
+                _SERIAL[op.kind](tasks, op, *outputs)
+            function.attributes = "alwaysinline" if is_in_loop and tasks.cycles <= _INLINE_CYCLES else "noinline"
+        return _Defined(function.address, tasks.cycles)
 
 
 def _form(op: Op, needed: Sequence[Value]) -> Hashable:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import TypeAlias
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import F64, I64, NULL, PTR, VOID, Number, Reg
+from tflower.compiler.codegen.program.devices import Caller
 from tflower.compiler.codegen.support import pool
-from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ir.nodes import Value
 
 PARALLEL_CYCLES = 12_000
 """Less work than this is over before a second thread would have helped."""
@@ -20,16 +20,8 @@ Inside: TypeAlias = Callable[[Value | Reg], Reg]
 """Within a task, gives the register for one of the launcher's values or registers."""
 
 
-@dataclass
-class Site:
-    """Where tasks are launched from. `values` has each tensor's address and each scalar's register."""
-
-    values: Mapping[Value, Reg]
-    pool: Reg
-    cycles: int = 0  # A running estimate of the work launched.
-
-    def size(self, dim: Dim) -> Reg:
-        return llvm.const(dim) if isinstance(dim, int) else self.values[dim]
+class Tasks(Caller):
+    """A kernel's function, which divides its work into tasks."""
 
     def launch(self, tasks: Number, cycles: Reg, body: Callable[[Inside, Reg], None]) -> None:
         """Run `body` for each task number. `cycles` estimates the whole; tasks must not depend on each other."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tflower.compiler.backends.cpu.launch import Inside, Site
-from tflower.compiler.backends.cpu.nests import Stage, cost_of, in_strands, vector_width
+from tflower.compiler.backends.cpu.launch import Inside, Tasks
+from tflower.compiler.backends.cpu.nests import Nest, cost_of, vector_width, with_unrolled_axis
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import Elements
@@ -23,56 +23,54 @@ _LONGEST_UNROLLED = 160
 """Instructions for each element: a longer body hides latency by itself, and would be slow to compile."""
 
 
-def emit_loops(site: Site, region: Block, outputs: Sequence[Reg], rows: int = 0) -> None:
-    """`site.values` has the region's parameters. With `rows`, all stages share the loops over that many axes."""
+def emit_loops(tasks: Tasks, region: Block, outputs: Sequence[Reg], rows: int = 0) -> None:
+    """`tasks.values` has the region's parameters. With `rows`, all nests share the loops over that many axes."""
     addresses = dict(zip(region.results, outputs))
     if rows:
-        return _emit_rows(site, region, addresses, rows)
+        return _emit_rows(tasks, region, addresses, rows)
     ((result, address),) = addresses.items()
     assert result.op
     joined = result.op.operand.defined_by(p.CONCAT)
-    if stage := in_strands(result.op.operand, result):
-        return _emit_stage(site, region, stage, address)
+    if nest := with_unrolled_axis(result.op.operand, result):
+        return _emit_nest(tasks, region, nest, address)
     if joined is None:
-        return _emit_stage(site, region, Stage(result.op.operand, result), address)
+        return _emit_nest(tasks, region, Nest(result.op.operand, result), address)
     axis = joined.attrs["axis"]
-    stride = product([site.size(dim) for dim in result.shape[axis + 1 :]])
+    stride = product([tasks.size(dim) for dim in result.shape[axis + 1 :]])
     for part in joined.operands:
-        _emit_stage(site, region, Stage(part, result, axis), address)
-        address = address.at(site.size(part.shape[axis]) * stride, scalars.memory_type(result.dtype))
+        _emit_nest(tasks, region, Nest(part, result, axis), address)
+        address = address.at(tasks.size(part.shape[axis]) * stride, scalars.memory_type(result.dtype))
 
 
-def _unroll(stages: Sequence[Stage], cycles: Reg) -> int:
-    longest = max(cost_of(stage.ops) for stage in stages)
+def _unroll(nests: Sequence[Nest], cycles: Reg) -> int:
+    longest = max(cost_of(nest.ops) for nest in nests)
     is_small = cycles.number is not None and cycles.number < _UNROLLED_CYCLES
     if cycles.number is None:  # Code for run-time sizes is long already, and often runs on short tensors.
-        is_small = longest < 16 and not any(stage.is_by_rows for stage in stages)
+        is_small = longest < 16 and not any(nest.is_by_rows for nest in nests)
         longest = max(longest, _LONGEST_UNROLLED)
-    has_window = any(op.kind is p.WINDOW for stage in stages for op in stage.ops)
+    has_window = any(op.kind is p.WINDOW for nest in nests for op in nest.ops)
     return 1 if is_small or has_window or longest > _LONGEST_UNROLLED else 2 if longest > _LONGEST_UNROLLED // 2 else 4
 
 
-def _emit_stage(site: Site, region: Block, stage: Stage, address: Reg) -> None:
-    value, ops = stage.value, stage.ops
+def _emit_nest(tasks: Tasks, region: Block, nest: Nest, address: Reg) -> None:
+    value, ops = nest.value, nest.ops
     if value.static_size == 0:
         return
     width = vector_width([*ops, region.ops[-1]])
-    cycles = stage.cycles(site, width)
-    loops = stage.loops(Walker({op.result for op in ops}.__contains__))
-    sizes = [product([site.size(value.shape[axis]) for axis in group]) for group in loops]
+    cycles = nest.cycles(tasks, width)
+    loops = nest.loops(Walker({op.result for op in ops}.__contains__))
+    sizes = [product([tasks.size(value.shape[axis]) for axis in group]) for group in loops]
     shared, count = 0, llvm.const(1)
-    kept = 2 if stage.together(loops) > 1 else 0 if stage.is_by_rows else 1
+    kept = 2 if nest.together(loops) > 1 else 0 if nest.is_by_rows else 1
     while shared < len(loops) - kept and (count.number is None or count.number < _ENOUGH_TASKS):
         count, shared = count * sizes[shared], shared + 1
     chunk = (
-        _chunk(stage, width, sizes[-1])
-        if 0 < kept == len(loops) - shared and (count.number or 0) < _ENOUGH_TASKS
-        else 0
+        _chunk(nest, width, sizes[-1]) if 0 < kept == len(loops) - shared and (count.number or 0) < _ENOUGH_TASKS else 0
     )
     chunks = llvm.ceil_divide(sizes[-1], chunk) if chunk else llvm.const(1)
 
     def body(inside: Inside, task: Reg) -> None:
-        elements = Elements(ops, inside, width, _unroll([stage], cycles))
+        elements = Elements(ops, inside, width, _unroll([nest], cycles))
         index, innermost = [ZERO] * value.rank, None
         *outer, piece = indexing.unflatten(task, [inside(size) for size in (*sizes[:shared], chunks)])
         for group, step in zip(loops, outer):
@@ -81,14 +79,14 @@ def _emit_stage(site: Site, region: Block, stage: Stage, address: Reg) -> None:
             size, index[loops[-1][-1]] = inside(sizes[-1]), piece * chunk
             is_even = (size % chunk).number == 0
             innermost = llvm.const(chunk) if is_even else llvm.minimum(size - piece.value() * chunk, chunk)
-        stage.emit(elements, index, loops[shared:], inside(address), innermost=innermost)
+        nest.emit(elements, index, loops[shared:], inside(address), innermost=innermost)
 
-    site.launch(count * chunks, cycles, body)
+    tasks.launch(count * chunks, cycles, body)
 
 
-def _chunk(stage: Stage, width: int, size: Reg) -> int:
+def _chunk(nest: Nest, width: int, size: Reg) -> int:
     """0 if the innermost loop stays whole. One that divides the loop leaves no tail to compile."""
-    chunk = 4 * width if any(op.kind is p.REDUCE for op in stage.ops) else _CHUNK
+    chunk = 4 * width if any(op.kind is p.REDUCE for op in nest.ops) else _CHUNK
     if size.number is None:
         return chunk
     if size.number < 2 * chunk:
@@ -96,18 +94,18 @@ def _chunk(stage: Stage, width: int, size: Reg) -> int:
     return next((n for n in range(chunk, max(chunk // 8, 4 * width - 1), -4 * width) if size.number % n == 0), chunk)
 
 
-def _emit_rows(site: Site, region: Block, addresses: dict[Value, Reg], rows: int) -> None:
-    """Each row passes through all the stages while it is in the cache. What only they read stays on the stack."""
-    stages = [Stage(op.operand, op.result) for op in region.ops if op.kind is p.STAGE]
-    width, first = vector_width(region.ops), stages[0].value
-    cycles = sum((stage.cycles(site, width) for stage in stages), llvm.const(0))
-    sizes = [site.size(first.shape[axis]) for axis in long_axes(first.shape)[:rows]]
+def _emit_rows(tasks: Tasks, region: Block, addresses: dict[Value, Reg], rows: int) -> None:
+    """Each row passes through all the nests while it is in the cache. What only they read stays on the stack."""
+    nests = [Nest(op.operand, op.result) for op in region.ops if op.kind is p.STAGE]
+    width, first = vector_width(region.ops), nests[0].value
+    cycles = sum((nest.cycles(tasks, width) for nest in nests), llvm.const(0))
+    sizes = [tasks.size(first.shape[axis]) for axis in long_axes(first.shape)[:rows]]
 
     def body(inside: Inside, task: Reg) -> None:
         elements = Elements(region.ops, inside, width)
         row = indexing.unflatten(task, [inside(size) for size in sizes])
-        for stage in stages:
-            result, elements.unroll = stage.result, _unroll([stage], cycles)
+        for nest in nests:
+            result, elements.unroll = nest.result, _unroll([nest], cycles)
             steps = dict(zip(long_axes(result.shape), row))
             skipped = max(steps) + 1
             index = [steps.get(axis, ZERO) for axis in range(result.rank)]
@@ -116,8 +114,8 @@ def _emit_rows(site: Site, region: Block, addresses: dict[Value, Reg], rows: int
                 address = elements.flat_index(result, index).address(inside(addresses[result]), ty)
             else:
                 address = llvm.stack(elements.extent(result, range(skipped, result.rank)).number * result.dtype.size)
-            stage.emit(elements, index, stage.loops(elements.walker, skipped), address, skipped)
+            nest.emit(elements, index, nest.loops(elements.walker, skipped), address, skipped)
             # A new name for the address keeps later loads from being lifted above the stores.
-            elements.staged[result] = llvm.instruction(f"getelementptr i8, {address}, i64 0", llvm.PTR), skipped
+            elements.stored[result] = llvm.instruction(f"getelementptr i8, {address}, i64 0", llvm.PTR), skipped
 
-    site.launch(product(sizes), cycles, body)
+    tasks.launch(product(sizes), cycles, body)

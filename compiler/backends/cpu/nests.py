@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tflower.compiler.backends.cpu.launch import Site, scaled
+from tflower.compiler.backends.cpu.launch import Tasks, scaled
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import LARGEST_UNROLLED, Elements
@@ -18,8 +18,8 @@ from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, runs
 from tflower.compiler.ir.nodes import Dim, Op, Value
 
 _MOST_TAPS_TOGETHER = 80
-_MOST_STRANDS, _FEWEST_IN_STRANDS = 4, 64
-_LONGEST_TURNED = 16
+_LONGEST_UNROLLED_AXIS, _FEWEST_INTERLEAVED = 4, 64
+_LONGEST_TRANSPOSED = 16
 
 
 def vector_width(ops: Sequence[Op]) -> int:
@@ -30,7 +30,7 @@ def vector_width(ops: Sequence[Op]) -> int:
 
 
 def _needed(*roots: Value) -> list[Op]:
-    """The ops of one stage."""
+    """The ops of one nest."""
     found: dict[Op, None] = {}
     pending = list(roots)
     while pending:
@@ -52,20 +52,21 @@ def cost_of(ops: Sequence[Op]) -> int:
     return sum(op.kind.cost for op in ops if isinstance(op.kind, p.Primitive)) + 2 * len(leaves) + 2
 
 
-class Stage(NamedTuple):
+class Nest(NamedTuple):
     """A loop nest that computes `value` into `result`: all of it, or a part along `axis`.
 
-    With `strands`, that axis has no loop. Each step computes all its positions, each from a value and a position in it.
+    With `unrolled`, that axis has no loop: each step computes all its positions. An entry gives the value that one
+    position comes from, and its place in that value.
     """
 
     value: Value
     result: Value
     axis: int = 0
-    strands: tuple[tuple[Value, int], ...] = ()
+    unrolled: tuple[tuple[Value, int], ...] = ()
 
     @property
     def values(self) -> list[Value]:
-        return [value for value, _ in self.strands] or [self.value]
+        return [value for value, _ in self.unrolled] or [self.value]
 
     @property
     def ops(self) -> list[Op]:
@@ -75,24 +76,24 @@ class Stage(NamedTuple):
     def is_by_rows(self) -> bool:
         return any(op.kind is p.REDUCE and reduces_rows(op) for op in self.ops)
 
-    def cycles(self, site: Site, width: int) -> Reg:
+    def cycles(self, tasks: Tasks, width: int) -> Reg:
         ops = self.ops
         domains = [op.operand for op in ops if op.kind is p.REDUCE] or [self.value]
-        return scaled(product([site.size(dim) for dim in domains[0].shape]), cost_of(ops) / (2 * width))
+        return scaled(product([tasks.size(dim) for dim in domains[0].shape]), cost_of(ops) / (2 * width))
 
     def loops(self, walker: Walker, skipped: int = 0) -> list[list[int]]:
         axes = [axis for axis in long_axes(self.value.shape) if axis >= skipped]
-        axes = [axis for axis in axes if axis != self.axis or not self.strands]
+        axes = [axis for axis in axes if axis != self.axis or not self.unrolled]
         return runs(axes, lambda a, b: not a < self.axis <= b and all(walker.joins(x, a, b) for x in self.values))
 
     def together(self, loops: Sequence[Sequence[int]]) -> int:
         """How many steps of the last loop but one to take at once.
 
-        Windows that overlap then share their loads, and a transpose turns whole squares in registers.
+        Windows that overlap then share their loads, and a transpose shuffles whole squares in registers.
         """
         ops = self.ops
         sizes = [_static_product(self.value.shape[axis] for axis in group) for group in loops[-2:]]
-        if len(loops) < 2 or not sizes[0] or self.is_by_rows or self.strands or (width := vector_width(ops)) == 1:
+        if len(loops) < 2 or not sizes[0] or self.is_by_rows or self.unrolled or (width := vector_width(ops)) == 1:
             return 1
         for op in ops:
             if op.kind is p.WINDOW and op.result.rank == self.value.rank + (count := len(op.attrs["strides"])):
@@ -100,8 +101,8 @@ class Stage(NamedTuple):
                 registers = llvm.current().unit.target.vector_registers
                 most = min(_MOST_TAPS_TOGETHER // taps, registers // 4, sizes[0]) if 0 < taps <= LARGEST_UNROLLED else 1
                 return min(range(1, most + 1), key=lambda n: -(-sizes[0] // n) * (n + 2))
-        is_plain = cost_of(ops) <= _LONGEST_TURNED and not any(op.kind is p.REDUCE for op in ops)
-        return width if any(map(_turns, ops)) and is_plain and min(sizes) >= width and width <= 16 else 1
+        is_plain = cost_of(ops) <= _LONGEST_TRANSPOSED and not any(op.kind is p.REDUCE for op in ops)
+        return width if any(map(_transposes, ops)) and is_plain and min(sizes) >= width and width <= 16 else 1
 
     def emit(
         self,
@@ -128,8 +129,8 @@ class Stage(NamedTuple):
 
             def body(step: Index, lanes: Lanes) -> None:
                 first = [step if loops and axis == loops[-1][-1] else i for axis, i in enumerate(index)]
-                if self.strands:
-                    return self._store_strands(elements, first, lanes, address)
+                if self.unrolled:
+                    return self._store_unrolled(elements, first, lanes, address)
                 others = [[i + n if a == loops[-2][-1] else i for a, i in enumerate(first)] for n in range(1, together)]
                 corner = outer[-1].terms[0][0].ref if together == lanes.count > 1 and is_dense else None
                 results = [
@@ -143,45 +144,51 @@ class Stage(NamedTuple):
             if not loops:
                 return body(ZERO, Lanes())
             last = loops[-1][-1]
-            is_scalar = self.is_by_rows or (bool(long_axes(self.result.shape[last + 1 :])) and not self.strands)
+            is_scalar = self.is_by_rows or (bool(long_axes(self.result.shape[last + 1 :])) and not self.unrolled)
             width = 1 if is_scalar else elements.width
-            unroll = 1 if is_scalar or together > 1 or self.strands else elements.unroll
+            unroll = 1 if is_scalar or together > 1 or self.unrolled else elements.unroll
             indexing.vector_loop(index[last], sizes[-1] if innermost is None else innermost, width, unroll, body)
 
-    def _store_strands(self, elements: Elements, index: list[Index], lanes: Lanes, address: Reg) -> None:
+    def _store_unrolled(self, elements: Elements, index: list[Index], lanes: Lanes, address: Reg) -> None:
         def at(position: int) -> list[Index]:
             return [*index[: self.axis], Index.of(position), *index[self.axis + 1 :]]
 
-        found = [scalars.to_memory(elements.at(value, at(position), lanes)) for value, position in self.strands]
+        found = [scalars.to_memory(elements.at(value, at(position), lanes)) for value, position in self.unrolled]
         if self.axis == long_axes(self.result.shape)[-1]:
-            return indexing.store_woven(address, elements.flat_index(self.result, at(0)), found, lanes)
+            return indexing.store_interleaved(address, elements.flat_index(self.result, at(0)), found, lanes)
         for position, element in enumerate(found):
             indexing.store(address, elements.flat_index(self.result, at(position)), element, lanes)
 
 
-def in_strands(value: Value, result: Value) -> Stage | None:
-    """A very short axis is written out. Parts then share their work, and if it is the last, vectors span pixels."""
+def with_unrolled_axis(value: Value, result: Value) -> Nest | None:
+    """A nest that unrolls an axis of up to four elements, where that helps.
+
+    The parts of a `concat` then share their common work. If the axis is the last, each vector holds one channel of
+    many pixels, and the vectors are interleaved as they are stored.
+    """
     joined, long = value.defined_by(p.CONCAT), long_axes(value.shape)
-    if len(long) < 2 or (value.static_size or _FEWEST_IN_STRANDS) < _FEWEST_IN_STRANDS:
+    if len(long) < 2 or (value.static_size or _FEWEST_INTERLEAVED) < _FEWEST_INTERLEAVED:
         return None
     axis, parts = (joined.attrs["axis"], joined.operands) if joined else (long[-1], (value,))
     sizes = [_static_product([part.shape[axis]]) for part in parts]
-    if 0 in sizes or not 1 < sum(sizes) <= _MOST_STRANDS:
+    if 0 in sizes or not 1 < sum(sizes) <= _LONGEST_UNROLLED_AXIS:
         return None
-    stage = Stage(parts[0], result, axis, tuple((x, n) for x, size in zip(parts, sizes) for n in range(size)))
-    ops = stage.ops
+    nest = Nest(parts[0], result, axis, tuple((x, n) for x, size in zip(parts, sizes) for n in range(size)))
+    ops = nest.ops
     if axis != long[-1]:
-        return stage if len(ops) < sum(len(_needed(part)) for part in parts) else None
+        return nest if len(ops) < sum(len(_needed(part)) for part in parts) else None
     if joined and max(sizes) == 1:
-        return stage
+        return nest
     walker = Walker({op.result for op in ops}.__contains__)
-    is_plain = not any(op.kind in (p.GATHER, p.PAD, p.PACK, p.REDUCE, p.WINDOW) for op in ops)  # Those would gather.
-    is_long = _static_product(value.shape[a] for a in stage.loops(walker)[-1]) >= _FEWEST_IN_STRANDS
-    is_slow = cost_of(ops) > _LONGEST_TURNED or any(_turns(op) or _skips(op) for op in ops)  # With a pixel a vector.
-    return stage if is_plain and is_long and is_slow and (joined or not walker.joins(value, *long[-2:])) else None
+    # These ops would need gather instructions.
+    is_plain = not any(op.kind in (p.GATHER, p.PAD, p.PACK, p.REDUCE, p.WINDOW) for op in ops)
+    is_long = _static_product(value.shape[a] for a in nest.loops(walker)[-1]) >= _FEWEST_INTERLEAVED
+    # Otherwise each vector would hold only one pixel's channels.
+    is_slow = cost_of(ops) > _LONGEST_TRANSPOSED or any(_transposes(op) or _skips(op) for op in ops)
+    return nest if is_plain and is_long and is_slow and (joined or not walker.joins(value, *long[-2:])) else None
 
 
-def _turns(op: Op) -> bool:
+def _transposes(op: Op) -> bool:
     return op.kind is p.TRANSPOSE and op.attrs["order"][-1] != op.result.rank - 1
 
 

@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tflower.compiler.backends.cpu.launch import Inside, Site, scaled
+from tflower.compiler.backends.cpu.launch import Inside, Tasks, scaled
 from tflower.compiler.backends.cpu.nests import cost_of
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
@@ -21,10 +21,6 @@ from tflower.compiler.codegen.program.arena import LINE
 from tflower.compiler.core.axes import runs
 from tflower.compiler.ir.nodes import Block, Op, Trait, Value
 
-_BLOCK_BYTES = 1 << 18
-"""Of the left operand: so much stays in the second-level cache while each panel of the right one passes over it."""
-_RESIDENT_BYTES = 1 << 17
-"""A right operand of this size stays in the cache whole, so tiles can go along the rows of the result, in order."""
 _MOST_PREFETCHING_TILES = 64
 _SMALLEST_PREFETCHED_RESULT = 1 << 19
 _CHAINS = 8
@@ -49,11 +45,13 @@ class _Product:
         self.ty = scalars.register_type(dot.result.dtype)
         self.width = min(llvm.current().unit.target.vector_bytes // self.ty.size, self.breadth & -self.breadth)
 
-    def launch(self, site: Site, output: Reg) -> None:
+    def launch(self, tasks: Tasks, output: Reg) -> None:
         """A task is a tile. They go block by block, and within a block of rows, panel by panel."""
-        batches = [site.size(dim) for dim in self.a.shape[: self.batch]]
-        rows, depth = (product([site.size(self.a.shape[a]) for a in axes]) for axes in (self.row_axes, self.depth_axes))
-        columns = site.size(self.dot.result.shape[-1])
+        batches = [tasks.size(dim) for dim in self.a.shape[: self.batch]]
+        rows, depth = (
+            product([tasks.size(self.a.shape[a]) for a in axes]) for axes in (self.row_axes, self.depth_axes)
+        )
+        columns = tasks.size(self.dot.result.shape[-1])
         tiles, panels = llvm.ceil_divide(rows, self.height), llvm.ceil_divide(columns, self.breadth)
         block = self._tiles_in_a_block(tiles, depth, columns)
         counts = [*batches, llvm.ceil_divide(tiles, llvm.maximum(block, 1)), panels, block]
@@ -69,19 +67,24 @@ class _Product:
             with llvm.when(first < inside(rows)):
                 self._cover(tile, first, inside(rows))
 
-        site.launch(product(counts), cycles, body)
+        tasks.launch(product(counts), cycles, body)
 
     def _tiles_in_a_block(self, tiles: Reg, depth: Reg, columns: Reg) -> Reg:
-        """Threads divide the rows if the left operand is the larger, and else the columns."""
+        """A block of the left operand stays in the cache while each panel of the right one passes over it.
+
+        A small right operand stays there whole, so tiles can go along the rows of the result, in order. Threads divide
+        the rows if the left operand is the larger, and else the columns.
+        """
+        cached = llvm.current().unit.target.working_set_bytes
         if depth.number is None:
             return llvm.minimum(tiles, 16)
-        if columns.number is not None and columns.number * depth.number * self.ty.size <= _RESIDENT_BYTES:
+        if columns.number is not None and columns.number * depth.number * self.ty.size <= cached // 2:
             return llvm.const(1)
         source = self.a
         while source.op and source.op.operands:
             source = source.op.operand
         reuse = max((self.a.static_size or 1) / (source.static_size or 1), 1)  # Windows overlap.
-        most = max(int(_BLOCK_BYTES * reuse) // max(self.height * depth.number * self.ty.size, 1), 8)
+        most = max(int(cached * reuse) // max(self.height * depth.number * self.ty.size, 1), 8)
         if tiles.number is None:
             return llvm.minimum(tiles, most)
         blocks = -(-tiles.number // most)
@@ -241,6 +244,6 @@ class _Tile:
         elements.given = {}
 
 
-def emit_product(site: Site, region: Block, dot: Op, output: Reg) -> None:
+def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:
     if dot.result.static_size != 0:
-        _Product(region, dot).launch(site, output)
+        _Product(region, dot).launch(tasks, output)

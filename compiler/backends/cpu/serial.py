@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tflower.compiler.backends.cpu.launch import Inside, Site, scaled
+from tflower.compiler.backends.cpu.launch import Inside, Tasks, scaled
 from tflower.compiler.backends.cpu.nests import vector_width
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
@@ -14,8 +14,8 @@ from tflower.compiler.ir.nodes import Dim, Op, Value
 from tflower.runtime.dtypes import DType
 
 
-def _count(site: Site, dims: Sequence[Dim]) -> Reg:
-    return product([site.size(dim) for dim in dims])
+def _count(tasks: Tasks, dims: Sequence[Dim]) -> Reg:
+    return product([tasks.size(dim) for dim in dims])
 
 
 def _read(address: Reg, dtype: DType, flat: Index, lanes: Lanes) -> Reg:
@@ -29,7 +29,7 @@ def _flat(elements: Elements, x: Value, flat: Index, lanes: Lanes) -> Reg:
     return elements.at(x, [flat if axis in long else ZERO for axis in range(x.rank)], lanes)
 
 
-def emit_update(site: Site, op: Op, output: Reg) -> None:
+def emit_update(tasks: Tasks, op: Op, output: Reg) -> None:
     """`output` holds the first operand already."""
     x, part = op.operands
     width = vector_width([op])
@@ -49,10 +49,10 @@ def emit_update(site: Site, op: Op, output: Reg) -> None:
 
             indexing.vector_loop(ZERO, run, width, 1, copy)
 
-    site.launch(1, scaled(_count(site, part.shape), 1 / width), body)
+    tasks.launch(1, scaled(_count(tasks, part.shape), 1 / width), body)
 
 
-def emit_scatter(site: Site, op: Op, output: Reg) -> None:
+def emit_scatter(tasks: Tasks, op: Op, output: Reg) -> None:
     """`output` holds the first operand already."""
     (x, updates, *positions), combiner, width = op.operands, op.attrs["combiner"], vector_width([op])
 
@@ -76,10 +76,10 @@ def emit_scatter(site: Site, op: Op, output: Reg) -> None:
             with llvm.when(is_inside):
                 indexing.vector_loop(ZERO, run, width, 1, combine)
 
-    site.launch(1, scaled(_count(site, updates.shape), 2), body)
+    tasks.launch(1, scaled(_count(tasks, updates.shape), 2), body)
 
 
-def emit_scan(site: Site, op: Op, output: Reg) -> None:
+def emit_scan(tasks: Tasks, op: Op, output: Reg) -> None:
     x, axis, combiner, width = op.operand, op.attrs["axis"], op.attrs["combiner"], vector_width([op])
 
     def body(inside: Inside, task: Reg) -> None:
@@ -95,14 +95,14 @@ def emit_scan(site: Site, op: Op, output: Reg) -> None:
 
         indexing.vector_loop(ZERO, run, width, 1, scan)
 
-    site.launch(_count(site, x.shape[:axis]), scaled(_count(site, x.shape), 2), body)
+    tasks.launch(_count(tasks, x.shape[:axis]), scaled(_count(tasks, x.shape), 2), body)
 
 
-def emit_argsort(site: Site, op: Op, output: Reg, spare: Reg) -> None:
+def emit_argsort(tasks: Tasks, op: Op, output: Reg, spare: Reg) -> None:
     keys = op.operand
 
     def body(inside: Inside, task: Reg) -> None:
-        length = inside(site.size(keys.shape[-1]))
-        argsort(*(inside(start).at(task * length, I64) for start in (site.values[keys], output, spare)), length)
+        length = inside(tasks.size(keys.shape[-1]))
+        argsort(*(inside(start).at(task * length, I64) for start in (tasks.values[keys], output, spare)), length)
 
-    site.launch(_count(site, keys.shape[:-1]), scaled(_count(site, keys.shape), 40), body)
+    tasks.launch(_count(tasks, keys.shape[:-1]), scaled(_count(tasks, keys.shape), 40), body)

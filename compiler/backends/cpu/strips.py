@@ -3,29 +3,30 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from tflower.compiler.backends.cpu.launch import PARALLEL_CYCLES, Inside, Site, scaled
+from tflower.compiler.backends.cpu.launch import PARALLEL_CYCLES, Inside, Tasks, scaled
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import NULL, Reg
 from tflower.compiler.codegen.program.arena import Arena
+from tflower.compiler.codegen.program.devices import Caller
 from tflower.compiler.codegen.program.storage import static_bytes
 from tflower.compiler.codegen.support import pool
 from tflower.compiler.ir.nodes import STRIPS, Op, Value
 
-Call: TypeAlias = Callable[[Site, Op, Sequence[Reg]], None]
+Call: TypeAlias = Callable[[Caller, Op, Sequence[Reg]], None]
 """Calls a fused op, given where its results go."""
 
 _MOST_IDLE = 1 / 6
 """Of the threads' time, while the last strips are done."""
 
 
-def scratch_bytes(site: Site, op: Op) -> Reg:
+def scratch_bytes(caller: Caller, op: Op) -> Reg:
     """An arena for each thread that takes strips, and after those, the scratch memory of the strips within."""
-    return _teams(site, op) * _plan(op).size + pool.thread_count(site.pool) * _inner_bytes(op)
+    return _teams(caller, op) * _plan(op).size + pool.thread_count(caller.pool) * _inner_bytes(op)
 
 
-def _teams(site: Site, op: Op) -> Reg:
-    """If the strips cannot keep all threads busy, they are done in turn, and the threads share each kernel."""
-    count, threads = site.size(op.indices[0]), pool.thread_count(site.pool)
+def _teams(caller: Caller, op: Op) -> Reg:
+    """If the strips cannot keep all threads busy, they are done one by one, and the threads share each kernel."""
+    count, threads = caller.size(op.indices[0]), pool.thread_count(caller.pool)
     idle = llvm.ceil_divide(count, threads) * threads - count
     return llvm.select(idle <= scaled(count, _MOST_IDLE), threads, 1)
 
@@ -47,13 +48,13 @@ def _plan(op: Op) -> Arena:
     return arena
 
 
-def emit_strips(site: Site, op: Op, outputs: Sequence[Reg], call: Call) -> None:
+def emit_strips(tasks: Tasks, op: Op, outputs: Sequence[Reg], call: Call) -> None:
     """The scratch memory comes after the results in `outputs`."""
     (region,), (*results, scratch) = op.regions, outputs
-    arena, teams, claimed = _plan(op), _teams(site, op), llvm.stack(8)
+    arena, teams, claimed = _plan(op), _teams(tasks, op), llvm.stack(8)
     claimed.store(0)
-    count, helpers = site.size(op.indices[0]), llvm.select(teams > 1, NULL, site.pool)
-    wholes = dict(zip([*region.params, *region.results], [*(site.values[x] for x in op.operands), *results]))
+    count, helpers = tasks.size(op.indices[0]), llvm.select(teams > 1, NULL, tasks.pool)
+    wholes = dict(zip([*region.params, *region.results], [*(tasks.values[x] for x in op.operands), *results]))
     cycles = []
 
     def body(inside: Inside, team: Reg) -> None:
@@ -61,14 +62,14 @@ def emit_strips(site: Site, op: Op, outputs: Sequence[Reg], call: Call) -> None:
         further = inside(scratch).at(inside(teams) * arena.size + team * _inner_bytes(op))
         values: dict[Value, Reg] = {value: inside(value) for value in region.captures()}
         values.update((value, own.at(offset)) for value, offset in arena.offsets.items())
-        inner_site = Site(values, inside(helpers))
+        inner_tasks = Tasks(values, inside(helpers))
         with llvm.forever() as finished:
             strip = inside(claimed).atomic("add", 1)
             llvm.jump_if(strip >= inside(count), finished)
             values.update((x, inside(whole).at(strip * (static_bytes(x) or 0))) for x, whole in wholes.items())
             for inner in region.ops:
-                call(inner_site, inner, [*map(values.__getitem__, inner.results), *[further] * (inner.kind is STRIPS)])
-        cycles.append(inner_site.cycles)
+                call(inner_tasks, inner, [*map(values.__getitem__, inner.results), *[further] * (inner.kind is STRIPS)])
+        cycles.append(inner_tasks.cycles)
 
-    site.launch(teams, llvm.const(PARALLEL_CYCLES), body)
-    site.cycles += sum(cycles) * (count.number or 1)
+    tasks.launch(teams, llvm.const(PARALLEL_CYCLES), body)
+    tasks.cycles += sum(cycles) * (count.number or 1)

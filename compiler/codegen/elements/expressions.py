@@ -33,7 +33,7 @@ class Elements:
         self.width, self.unroll = width, unroll
         self.walker = Walker(self._fused.__contains__)
         self.given: dict[Value, Reg] = {}  # The elements of a product, while its tile is being stored.
-        self.staged: dict[Value, tuple[Reg, int]] = {}  # An address, and how many leading axes it leaves out.
+        self.stored: dict[Value, tuple[Reg, int]] = {}  # An address, and how many leading axes it leaves out.
 
     def address(self, value: Value, index: Sequence[Index]) -> Reg:
         """Of an element of a tensor in memory."""
@@ -62,8 +62,8 @@ class Elements:
         return result
 
     def _load(self, value: Value, index: Sequence[Index], lanes: Lanes) -> Reg:
-        if value in self.staged:
-            address, skipped = self.staged[value]
+        if value in self.stored:
+            address, skipped = self.stored[value]
         elif value.rank:
             address, skipped = self._outside(value), 0
         else:

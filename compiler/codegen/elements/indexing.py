@@ -218,8 +218,8 @@ def _transposed(rows: list[Reg]) -> list[Reg]:
         for _ in range(count.bit_length() - 1):
             rows = [a.shuffle(lanes, b) for a, b in zip(rows, rows[half:]) for lanes in zips]
         function.remember(key, rows)
-    turned: list[Reg] = function.memo[key]
-    return turned
+    transposed: list[Reg] = function.memo[key]
+    return transposed
 
 
 def store(start: Reg, flat: Index, value: Reg, lanes: Lanes) -> None:
@@ -227,20 +227,20 @@ def store(start: Reg, flat: Index, value: Reg, lanes: Lanes) -> None:
     flat.address(start, value.ty).store(value.splat(lanes.count), lanes.mask)
 
 
-def store_woven(start: Reg, flat: Index, values: Sequence[Reg], lanes: Lanes) -> None:
+def store_interleaved(start: Reg, flat: Index, values: Sequence[Reg], lanes: Lanes) -> None:
     """To adjacent elements: the first lane of each value, then the second of each, and so on."""
-    count, strands = lanes.count, len(values)
-    for first in range(0, count * strands, count):
-        places = [divmod(place, strands) for place in range(first, first + count)]
+    count, ways = lanes.count, len(values)
+    for first in range(0, count * ways, count):
+        places = [divmod(place, ways) for place in range(first, first + count)]
         if count == 1:
             store(start, flat + first, values[first], lanes)
             continue
-        woven = values[0].splat(count).shuffle([lane for lane, _ in places])
+        mixed = values[0].splat(count).shuffle([lane for lane, _ in places])
         for number, value in enumerate(values[1:], 1):
-            taken = [count + lane if strand == number else kept for kept, (lane, strand) in enumerate(places)]
-            woven = woven.shuffle(taken, value.splat(count))
+            taken = [count + lane if way == number else kept for kept, (lane, way) in enumerate(places)]
+            mixed = mixed.shuffle(taken, value.splat(count))
         mask = None if lanes.mask is None else lanes.mask.shuffle([lane for lane, _ in places])
-        store(start, flat + first, woven, Lanes(count, mask))
+        store(start, flat + first, mixed, Lanes(count, mask))
 
 
 def first_lanes(count: int, wanted: Number) -> Lanes:

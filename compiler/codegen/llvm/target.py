@@ -91,6 +91,21 @@ class Target:
         return 32 if self.vector_bytes == 64 or not self.is_x86 else 16
 
     @property
+    def l1_bytes(self) -> int:
+        """The first-level data cache of the smallest processor that this code may meet."""
+        return 32 << 10
+
+    @property
+    def l2_bytes(self) -> int:
+        """Likewise the second level, for each core. Processors with AVX-512 have twice the usual."""
+        return (1024 if self.has("avx512bw") else 512) << 10
+
+    @property
+    def working_set_bytes(self) -> int:
+        """What one block of work may keep in the second-level cache, while other data stream through it."""
+        return min(self.l2_bytes // 2, 256 << 10)
+
+    @property
     def has_fma(self) -> bool:
         return self.has("fma") or not self.is_x86
 

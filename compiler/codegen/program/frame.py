@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tflower.compiler.backends.cpu.launch import Site
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.llvm import F64, I32, I64, NULL, PTR, Number, Reg
-from tflower.compiler.codegen.program.storage import NOOK_BYTES, Home, Plan, is_list, is_scalar, static_bytes
+from tflower.compiler.codegen.program.devices import Allocator, Caller
+from tflower.compiler.codegen.program.storage import BUFFER_BYTES, Home, MemoryPlan, is_list, is_scalar, static_bytes
 from tflower.compiler.codegen.support import failures, heap
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import Routine
@@ -26,11 +26,11 @@ class Reference(NamedTuple):
 
 
 class Frame:
-    def __init__(self, plan: Plan, run_address: Reg) -> None:
-        self.plan = plan
+    def __init__(self, plan: MemoryPlan, allocator: Allocator, run_address: Reg) -> None:
+        self.plan, self.allocator = plan, allocator
         self.run = Record(Run, run_address)
         self.values: dict[Value, Reg] = {}  # The register of a scalar; the address of anything else.
-        self.site = Site(self.values, self.run.pool)
+        self.caller = Caller(self.values, self.run.pool)
         self.node = ""
         self.movable: set[Value] = set()  # Roots whose reference the op at hand may take, as nothing else needs it.
         self.replaced: tuple[Reg, ...] | None = None  # While variables are being updated: the blocks that they hold.
@@ -38,12 +38,12 @@ class Frame:
         self._failure = llvm.label()
         self._owners = llvm.stack(8 * (plan.slot_count + 1), 8)
         llvm.clear_bytes(self._owners, 8 * (plan.slot_count + 1))
-        self._nooks = {nook: llvm.stack(NOOK_BYTES) for nook in sorted(set(plan.nooks.values()))}
+        self._buffers = {buffer: llvm.stack(BUFFER_BYTES) for buffer in sorted(set(plan.buffers.values()))}
         self._arena = NULL
         if plan.arena.size:
             owner = self.reserve(plan.arena.size)
             self._owners.at(plan.slot_count, PTR).store(owner)
-            self._arena = heap.data_of(owner)
+            self._arena = self.allocator.data_of(owner)
 
     def finish(self) -> None:
         if self.plan.arena.size:
@@ -75,12 +75,12 @@ class Frame:
 
     def reserve(self, size: Number, source: Reg = NULL) -> Reg:
         """The header of a new block, with a copy of `source` if there is one."""
-        owner = failures.reserve(*self._culprit(), size, source)
+        owner = self.allocator.reserve(*self._culprit(), size, source)
         self.leave_unless(owner.ne(NULL))
         return owner
 
     def sizes(self, value: Value) -> list[Reg]:
-        return [self.site.size(dim) for dim in value.shape]
+        return [self.caller.size(dim) for dim in value.shape]
 
     def byte_count(self, value: Value) -> Reg:
         """Too large for the heap if the product overflows."""
@@ -99,15 +99,15 @@ class Frame:
     def make_room(self, value: Value) -> Reg:
         """The address to compute a new value at. A scalar must be `settle`d afterwards."""
         home = self.plan.home(value)
-        if value in self.plan.nooks:
-            data, size = llvm.Variable(self._nooks[self.plan.nooks[value]]), self.byte_count(value)
-            with llvm.when(size > NOOK_BYTES):
+        if value in self.plan.buffers:
+            data, size = llvm.Variable(self._buffers[self.plan.buffers[value]]), self.byte_count(value)
+            with llvm.when(size > BUFFER_BYTES):
                 self.owner_slot(value).store(owner := self.reserve(size))
-                data.set(heap.data_of(owner))
+                data.set(self.allocator.data_of(owner))
             self.values[value] = data.get()
         elif home is Home.HEAP:
             owner = self.reserve(self.byte_count(value))
-            self.adopt(value, Reference(heap.data_of(owner), owner))
+            self.adopt(value, Reference(self.allocator.data_of(owner), owner))
         elif home is Home.ARENA:
             self.values[value] = self._arena.at(self.plan.arena.offsets[value])
         else:
@@ -149,9 +149,9 @@ class Frame:
         root, home = self.plan.root(value), self.plan.home(value)
         if home is Home.BORROWED:
             return Reference(self.values[value], NULL)
-        if home is not Home.HEAP or root in self.plan.nooks:
+        if home is not Home.HEAP or root in self.plan.buffers:
             owner = self.reserve(self.byte_count(value), self.address(value))
-            return Reference(heap.data_of(owner), owner)
+            return Reference(self.allocator.data_of(owner), owner)
         owner = self.owner_slot(root).load(PTR)
         if root in self.movable:
             self.movable.remove(root)
@@ -192,5 +192,5 @@ class Frame:
         if value.is_box:
             return failures.expected_type(value.dtype, None)
         bound = dict(value.bound_dims())
-        sizes = [self.site.size(failures.ANY if axis in bound else dim) for axis, dim in enumerate(value.shape)]
+        sizes = [self.caller.size(failures.ANY if axis in bound else dim) for axis, dim in enumerate(value.shape)]
         return failures.expected_type(value.dtype, sizes)

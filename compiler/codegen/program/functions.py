@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
-from tflower.compiler.backends.cpu.strips import scratch_bytes
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.indexing import Index
@@ -15,12 +14,12 @@ from tflower.compiler.codegen.llvm import I32, I64, PTR, U64, Reg
 from tflower.compiler.codegen.program import stateful
 from tflower.compiler.codegen.program.frame import Frame, Reference
 from tflower.compiler.codegen.program.linking import Linking
-from tflower.compiler.codegen.program.storage import Home, Plan, is_list, is_scalar
+from tflower.compiler.codegen.program.storage import Home, MemoryPlan, is_list, is_scalar
 from tflower.compiler.codegen.support import heap, run, stack
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_alias
-from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, FUSED, IF, STRIPS, WHILE, Block, Function, Op, Trait, Value
+from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, FUSED, IF, WHILE, Block, Function, Op, Trait, Value
 from tflower.runtime import errors
 from tflower.runtime.native.abi import Slot
 
@@ -44,7 +43,7 @@ class _Carrier:
         """All the new values are read before any is put down, since one may be another's old value."""
         frame, steps = self.frame, []
         for axis, size in self.dims.items():
-            steps.append(partial(size.set, frame.site.size(value.shape[axis])))
+            steps.append(partial(size.set, frame.caller.size(value.shape[axis])))
         if self.home is Home.REGISTER:
             steps.append(partial(self.held.set, frame.values[value]))
         elif self.home is Home.HEAP:
@@ -69,7 +68,7 @@ class _Carrier:
 
 class _Emitter:
     def __init__(self, linking: Linking, frame: Frame, is_callee: bool) -> None:
-        self.linking, self.frame, self.plan, self.site = linking, frame, frame.plan, frame.site
+        self.linking, self.frame, self.plan, self.caller = linking, frame, frame.plan, frame.caller
         self.is_in_loop, self.is_callee = False, is_callee
         self.bindings = frame.run.bindings
         self.constants = self.bindings.load(PTR)
@@ -115,13 +114,13 @@ class _Emitter:
         elif kind is CALL:
             self._call(op)
         elif kind is p.CHECK:
-            details = [self.site.size(index) for index in op.indices]
+            details = [self.caller.size(index) for index in op.indices]
             frame.fail_if(~frame.values[op.operand], op.attrs["code"], op.attrs["message"], *details)
         elif kind in stateful.LIST_OPS:
             stateful.emit_list_op(frame, op)
         elif kind in p.CALLBACKS:
             binding = self.bindings.at(self.linking.callback(op), PTR)
-            self.site.cycles += _CALLBACK_CYCLES
+            self.caller.cycles += _CALLBACK_CYCLES
             with self._timed(op):
                 stateful.emit_callback(frame, op, binding.load(PTR), binding.at(1, PTR).load(PTR))
         elif kind is p.VARIABLE:
@@ -150,7 +149,7 @@ class _Emitter:
         frame, x = self.frame, op.operand
         address = frame.address(x)
         if op.kind is p.SLICE:
-            starts = [Index.of(self.site.size(start)) for start in op.indices[: x.rank]]
+            starts = [Index.of(self.caller.size(start)) for start in op.indices[: x.rank]]
             address = indexing.flat_index(starts, frame.sizes(x)).address(address, scalars.memory_type(x.dtype))
         if self.plan.root(op.result) is op.result:
             frame.copy_in(op.result, address)
@@ -158,23 +157,18 @@ class _Emitter:
             frame.values[op.result] = address
 
     def _kernel(self, op: Op) -> None:
-        frame = self.frame
+        frame, launcher = self.frame, self.linking.device.launcher
         if op.kind in (p.UPDATE, p.SCATTER):
             outputs = [self._changeable(op.operand, op.result)]
         else:
             outputs = [frame.make_room(result) for result in op.results]
-        spares = [frame.reserve(size) for size in self._scratch_sizes(op)]
+        spares = [frame.reserve(size) for size in launcher.scratch_sizes(self.caller, op)]
         with self._timed(op):
-            self.linking.kernels.call(self.site, op, [*outputs, *map(heap.data_of, spares)], self.is_in_loop)
+            launcher.call(self.caller, op, [*outputs, *map(frame.allocator.data_of, spares)], self.is_in_loop)
         for spare in spares:
             heap.release(spare)
         for result, address in zip(op.results, outputs):
             frame.settle(result, address)
-
-    def _scratch_sizes(self, op: Op) -> list[Reg]:
-        if op.kind is STRIPS:
-            return [scratch_bytes(self.site, op)]
-        return [self.frame.byte_count(op.result)] if op.kind is p.ARGSORT else []
 
     @contextmanager
     def _timed(self, op: Op) -> Iterator[None]:
@@ -204,8 +198,8 @@ class _Emitter:
         with llvm.when(~heap.is_unshared(reference.owner, holders)):
             copy = frame.reserve(frame.byte_count(x), reference.data)
             heap.release(reference.owner)
-            frame.adopt(result, Reference(heap.data_of(copy), copy))
-            data.set(heap.data_of(copy))
+            frame.adopt(result, Reference(frame.allocator.data_of(copy), copy))
+            data.set(frame.allocator.data_of(copy))
         frame.values[result] = data.get()
         return frame.values[result]
 
@@ -223,11 +217,11 @@ class _Emitter:
             carrier.define(result)
 
     def _loop(self, op: Op) -> None:
-        (test, step), site = op.regions, self.site
+        (test, step), caller = op.regions, self.caller
         carriers = [_Carrier(self.frame, result) for result in op.results]
         for put_down in [carrier.pick_up(start) for carrier, start in zip(carriers, op.operands)]:
             put_down()
-        was_in_loop, self.is_in_loop, before = self.is_in_loop, True, site.cycles
+        was_in_loop, self.is_in_loop, before = self.is_in_loop, True, caller.cycles
         with llvm.forever() as finished:
             for carrier, *params in zip(carriers, test.params, step.params):
                 for param in params:
@@ -236,7 +230,7 @@ class _Emitter:
             llvm.jump_if(~self.frame.values[test.results[0]], finished)
             self._yield(step, carriers)
             self.frame.node = op.node
-            self.poll(site.cycles - before + 4 * len(step.ops) + 4)
+            self.poll(caller.cycles - before + 4 * len(step.ops) + 4)
         self.is_in_loop, self.linking.is_brief = was_in_loop, False
         for carrier, result in zip(carriers, op.results):
             carrier.define(result)
@@ -277,7 +271,7 @@ def emit_function(linking: Linking, function: Function) -> None:
     is_entry, body = function.name == ENTRY, function.body
     linkage = linking.entry_linkage if is_entry else "internal"
     with linking.unit.function(linking.symbol(function.name), I32, [PTR] * 3, linkage) as emitted:
-        frame = Frame(Plan(body, owns_params=not is_entry), emitted.params[0])
+        frame = Frame(MemoryPlan(body, owns_params=not is_entry), linking.device.allocator, emitted.params[0])
         inputs, outputs = (Record(Slot, address) for address in emitted.params[1:])
         emitter = _Emitter(linking, frame, is_callee=not is_entry)
         for position, param in enumerate(body.params):
@@ -286,11 +280,11 @@ def emit_function(linking: Linking, function: Function) -> None:
             emitter.poll(100 * len(body.ops) + 100)
         emitter.block(body)
         if not is_entry:
-            emitter.spend(frame.site.cycles)
+            emitter.spend(frame.caller.cycles)
         with emitter.leaving(body):
             for position, result in enumerate(body.results):
                 if is_entry and is_list(result) and not result.is_box:
                     raise errors.UnimplementedError("A list or the handle of a variable cannot be fetched")
                 (stateful.fill_unboxed if is_entry else Frame.fill)(frame, outputs[position], result)
         frame.finish()
-        linking.cycles += frame.site.cycles
+        linking.cycles += frame.caller.cycles

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tflower.compiler.backends.cpu.kernels import Kernels
 from tflower.compiler.codegen.llvm import Unit
 from tflower.compiler.codegen.program.arena import in_whole_lines
+from tflower.compiler.codegen.program.devices import Device
 from tflower.compiler.ir.nodes import CONSTANT, ENTRY, Op, Trait
 from tflower.runtime.dtypes import Array
 from tflower.runtime.native.program import FIRST_BINDING, CallbackSite, Timer, aligned_bytes
@@ -16,12 +16,12 @@ from tflower.runtime.os.spilling import put_back
 @dataclass
 class Linking:
     unit: Unit
+    device: Device
     entry_symbol: str
     entry_linkage: str = ""
     is_profiled: bool = False
     is_brief: bool = True
     cycles: int = 0
-    kernels: Kernels = field(default_factory=Kernels)
     variables: dict[str, int] = field(default_factory=dict)
     callbacks: list[CallbackSite] = field(default_factory=list)
     timers: list[Timer] = field(default_factory=list)

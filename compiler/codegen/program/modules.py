@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from tflower.compiler.codegen.llvm import Unit
+from tflower.compiler.codegen.program.devices import Device
 from tflower.compiler.codegen.program.functions import emit_function
 from tflower.compiler.codegen.program.linking import Linking
 from tflower.compiler.codegen.program.parts import in_parts
@@ -18,10 +19,10 @@ _BRIEF_CYCLES = 100_000
 
 
 def emit_program(
-    module: Module, unit: Unit, *, symbol: str = ENTRY_SYMBOL, linkage: str = "", profile: bool = False
+    module: Module, unit: Unit, device: Device, *, symbol: str = ENTRY_SYMBOL, linkage: str = "", profile: bool = False
 ) -> tuple[Description, Array]:
     """Add the module's functions to `unit`, the entry as `symbol`, and give the bytes of the constants."""
-    linking = Linking(unit, symbol, linkage, profile)
+    linking = Linking(unit, device, symbol, linkage, profile)
     for function in in_parts(module):
         emit_function(linking, function)
     entry = module.entry

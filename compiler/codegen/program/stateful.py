@@ -39,7 +39,7 @@ def _receive(frame: Frame, value: Value) -> None:
 
 
 def emit_list_op(frame: Frame, op: Op) -> None:
-    index, slot = frame.site.size(op.indices[0] if op.indices else 0), frame.slot
+    index, slot = frame.caller.size(op.indices[0] if op.indices else 0), frame.slot
     handle = frame.values[op.operand] if op.operands else NULL
     match op.kind:
         case p.BOX | p.UNBOX:

@@ -21,8 +21,8 @@ from tflower.runtime.os.guard_pages import guarded_side
 SMALL_BYTES = 256
 """Up to this size a tensor is copied rather than counted, which lets LLVM keep it in registers."""
 _MOST_ON_STACK = 256
-NOOK_BYTES, _MOST_NOOKS = 1024, 16
-"""A nook is room on the stack, which a value of run-time size takes instead of a block if it turns out to fit."""
+BUFFER_BYTES, _MOST_BUFFERS = 1024, 16
+"""The small-buffer optimisation: a value of run-time size that turns out to fit takes room on the stack."""
 _LARGEST_IN_ARENA = 1 << 40
 
 
@@ -54,21 +54,21 @@ def _handed_on(op: Op) -> Sequence[Value]:
     return op.operands[:1] if op.kind in (p.SCATTER, p.UPDATE) else ()
 
 
-class Plan:
+class MemoryPlan:
     """An alias lives in its `root`. `deaths` lists the heap roots to release after an op, or on entering a block."""
 
     def __init__(self, body: Block, owns_params: bool) -> None:
         self.homes: dict[Value, Home] = {}
         self.arena = Arena()
         self.slots: dict[Value, int] = {}  # Where the frame notes the owner, so that a failure can release it.
-        self.nooks: dict[Value, int] = {}
+        self.buffers: dict[Value, int] = {}
         self.deaths: dict[Op | Block, list[Value]] = defaultdict(list)
         self.leavers: dict[Block, list[Value]] = defaultdict(list)  # Heap roots that live until the block yields.
         self.slot_count = self._stacked = 0
         self._roots: dict[Value, Value] = {}
         self._free_slots: list[int] = []
         self._escaping: set[Value] = set()
-        self._nook_count = 0 if owns_params or guarded_side() else _MOST_NOOKS  # Callees may nest deeply.
+        self._buffer_count = 0 if owns_params or guarded_side() else _MOST_BUFFERS  # Callees may nest deeply.
         self._find_aliases(body)
         for param in body.params:
             self._place(param, None if owns_params or is_scalar(param) else Home.BORROWED)
@@ -107,8 +107,8 @@ class Plan:
         elif home is None:
             self.slots[value] = self._free_slots.pop() if self._free_slots else self.slot_count
             self.slot_count = max(self.slot_count, self.slots[value] + 1)
-            if is_computed and size is None and value not in self._escaping and self.slots[value] < self._nook_count:
-                self.nooks[value] = self.slots[value]
+            if is_computed and size is None and value not in self._escaping and self.slots[value] < self._buffer_count:
+                self.buffers[value] = self.slots[value]
 
     def _plan(self, block: Block, inherited: Sequence[Value]) -> None:
         """`inherited` are the values from before the block that it must release."""

@@ -1,0 +1,47 @@
+"""What the code around the kernels asks of the device that runs them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.llvm import Number, Reg
+from tflower.compiler.ir.nodes import Dim, Op, Value
+
+
+@dataclass
+class Caller:
+    """A function that launches kernels. `values` has each tensor's address and each scalar's register."""
+
+    values: Mapping[Value, Reg]
+    pool: Reg
+    cycles: int = 0  # A running estimate of the work launched.
+
+    def size(self, dim: Dim) -> Reg:
+        return llvm.const(dim) if isinstance(dim, int) else self.values[dim]
+
+
+class Launcher(Protocol):
+    """Emits the kernels of one program, and the calls of them."""
+
+    def scratch_sizes(self, caller: Caller, op: Op) -> list[Reg]:
+        """The bytes of each block that the op needs while it runs."""
+
+    def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], is_in_loop: bool = False) -> None:
+        """`outputs` are the addresses of the op's results, and then those of its scratch blocks."""
+
+
+class Allocator(Protocol):
+    """Emits the code that finds memory for tensors. A block starts with an `abi.Header`, which counts references."""
+
+    def reserve(self, run: Reg, node: Reg, size: Number, source: Reg) -> Reg:
+        """A new block, with a copy of `source` unless that is null. If memory runs out: null, and the run says so."""
+
+    def data_of(self, block: Reg) -> Reg:
+        """The address of a block's first element."""
+
+
+@dataclass(frozen=True)
+class Device:
+    launcher: Launcher
+    allocator: Allocator
