@@ -5,7 +5,7 @@ PEERS ?= .venv-peers
 CONSUMERS ?= .venv-mlir
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-oracle test-mlir fuzz bench
+.PHONY: demo test lint test-oracle test-mlir fuzz bench protos
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/spirals.py
@@ -38,6 +38,10 @@ bench: $(VENV)/.ready $(PEERS)/.ready
 	mkdir -p build
 	$(BIN)/python benchmarks/run.py --peers-python $(abspath $(PEERS))/bin/python --json build/bench.json
 	$(BIN)/python benchmarks/chart.py build/bench.json build/bench.svg
+
+protos: $(VENV)/.ready
+	$(BIN)/python -m grpc_tools.protoc -Iruntime/protos -oruntime/protos/descriptors.binpb \
+		$(sort $(notdir $(wildcard runtime/protos/*.proto)))
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import pytest
 from google.protobuf import descriptor_pool
@@ -33,3 +35,10 @@ def test_the_default_pool_is_left_for_tensorflow():
     assert protos.GraphDef.DESCRIPTOR.full_name == "tensorflow.GraphDef"
     with pytest.raises(KeyError):
         descriptor_pool.Default().FindFileByName(protos.GraphDef.DESCRIPTOR.file.name)
+
+
+def test_the_descriptors_are_those_of_the_proto_files(tmp_path):
+    folder, fresh = protos.DESCRIPTORS.parent, tmp_path / "descriptors"
+    sources = sorted(path.name for path in folder.glob("*.proto"))
+    subprocess.run([sys.executable, "-m", "grpc_tools.protoc", f"-I{folder}", f"-o{fresh}", *sources], check=True)
+    assert fresh.read_bytes() == protos.DESCRIPTORS.read_bytes(), "Run `make protos`"
