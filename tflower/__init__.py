@@ -8,14 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tflower import errors, runtime
+    from tflower.alias import install_as_tensorflow
     from tflower.driver.options import OptimizerOptions
     from tflower.model import Model, load
     from tflower.tracing import jit
 
-__all__ = ["Model", "OptimizerOptions", "errors", "jit", "load", "runtime"]
+__all__ = ["Model", "OptimizerOptions", "errors", "install_as_tensorflow", "jit", "load", "runtime"]
 __version__ = "0.1.0"
 
-_HOMES = {"Model": "model", "load": "model", "OptimizerOptions": "driver.options", "jit": "tracing"}
+_HOMES = {
+    "Model": "model",
+    "load": "model",
+    "OptimizerOptions": "driver.options",
+    "jit": "tracing",
+    "install_as_tensorflow": "alias",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,7 @@ from tflower.runtime.errors import OpError
 from tflower.tools.views.terminal import say
 
 _COMMANDS = {
+    "exec": "run a TensorFlow 1 program as it is, with tflower as its `tensorflow`",
     "inspect": "show what a model takes, gives and needs",
     "run": "run a model on arrays from files",
     "dump": "print a model at a stage of its compilation",
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # Names need not fit the terminal's encoding.
     try:
         arguments = _parser(argv[0] if argv else None).parse_args(argv or ["--help"])
-        arguments.execute(arguments)
+        program = arguments.execute(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -59,4 +60,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _PIPE_CLOSED
         say(f"error: {error}")
         return _FAILED
+    if program:  # The user's own, from `exec`: its errors keep their tracebacks.
+        program()
     return 0

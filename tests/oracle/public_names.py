@@ -40,7 +40,7 @@ def main():
     if not python:
         sys.exit("Set TFLOWER_ORACLE_PYTHON to a Python with TensorFlow")
     old = {*old_names.__all__, *DROPPED}
-    names = [name for name in public_names(tf) if not (name in old or name.startswith(OWN + KERAS))]
+    names = [name for name in public_names(tf) if not (name in old or name.startswith((*OWN, *KERAS, "contrib")))]
     names = [name for name in names if not name.endswith(("32_ref", "64_ref"))]
     done = subprocess.run([python, "-I", __file__, *names], capture_output=True, text=True)
     strangers = done.stdout.split() if done.returncode == 0 else sys.exit(done.stderr[-3000:])

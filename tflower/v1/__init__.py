@@ -6,8 +6,6 @@ What `__all__` lists, here and in each namespace such as `tf.nn`, is public. The
 # ruff: noqa: F403, F405
 # isort: skip_file
 # fmt: off
-from types import ModuleType
-
 from tflower import errors
 from tflower.compiler.frontend.graph import (
     Dimension, Graph, Operation, Tensor, TensorShape, constant, convert_to_tensor, get_default_graph, init_scope,
@@ -25,7 +23,7 @@ from tflower.v1 import (
 )
 from tflower.v1.io import audio, gfile, python_io, summary
 from tflower.v1.ops import bitwise, debugging, dtypes, quantization, random, sets, signal, sparse, spectral, strings
-from tflower.v1.framework import graph_util, nest, script_ops
+from tflower.v1.framework import graph_util, namespaces, nest, script_ops
 from tflower.v1.state import initializers, lookup
 from tflower.v1.ops.arrays import *
 from tflower.v1.state.assignment import *
@@ -177,14 +175,11 @@ __all__ = [
     "zeros_initializer", "zeros_like", "zeta",
 ]
 
+_ON_FIRST_USE = {
+    "contrib": "contrib",
+}
+"""Large or rare names, with their homes: `module` or `module:attribute`."""
 
-def _list_only_public_names(namespace: ModuleType) -> None:
-    """`dir`, and so completion, would also show the helpers and modules that a namespace is made with."""
-    if names := vars(namespace).get("__all__"):
-        vars(namespace)["__dir__"] = names.copy
-        for name in names:
-            if isinstance(inner := getattr(namespace, name), ModuleType) and inner.__name__.startswith(f"{__name__}."):
-                _list_only_public_names(inner)
-
-
-_list_only_public_names(compat.v1)
+__all__ += _ON_FIRST_USE
+__getattr__ = namespaces.on_first_use(__name__, _ON_FIRST_USE)
+namespaces.list_only_public_names(compat.v1)

@@ -1,0 +1,42 @@
+"""Makes modules behave as TensorFlow's namespaces: they show only public names, and import large parts on first use."""
+
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+_ROOT = "tflower.v1"
+
+
+def no_such_name(path: str) -> str:
+    """The message for a name of TensorFlow's that tflower lacks, or that never existed."""
+    return f"tflower has no '{path}'"
+
+
+def list_only_public_names(namespace: ModuleType) -> None:
+    """`dir`, and so completion, would also show the helpers and modules that a namespace is made with."""
+    if names := vars(namespace).get("__all__"):
+        vars(namespace)["__dir__"] = names.copy
+        for inner in map(vars(namespace).get, names):
+            if _is_namespace(inner):
+                list_only_public_names(inner)
+
+
+def _is_namespace(value: Any) -> Any:
+    return isinstance(value, ModuleType) and value.__name__.startswith(f"{_ROOT}.")
+
+
+def on_first_use(namespace: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
+    """A `__getattr__` for the module `namespace`. A home is `module` or `module:attribute`, within `tflower.v1`."""
+
+    def load(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(no_such_name(f"tf{namespace.removeprefix(_ROOT)}.{name}"))
+        module, _, attribute = homes[name].partition(":")
+        value = vars(sys.modules[namespace])[name] = pkgutil.resolve_name(f"{_ROOT}.{module}:{attribute}")
+        if _is_namespace(value):
+            list_only_public_names(value)
+        return value
+
+    return load
