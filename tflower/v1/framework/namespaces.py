@@ -16,7 +16,7 @@ def no_such_name(path: str) -> str:
 
 def list_only_public_names(namespace: ModuleType) -> None:
     """`dir`, and so completion, would also show the helpers and modules that a namespace is made with."""
-    if names := vars(namespace).get("__all__"):
+    if (names := vars(namespace).get("__all__")) is not None:
         vars(namespace)["__dir__"] = names.copy
         for inner in map(vars(namespace).get, names):
             if _is_namespace(inner):
