@@ -25,6 +25,7 @@ from tflower.compiler.codegen.llvm import F64, I32, I64, NULL, PTR, U32, VOID, N
 from tflower.compiler.codegen.support import heap, lists, pool, run
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import count_fork, fork_count, return_if
+from tflower.compiler.codegen.support.system import system
 from tflower.runtime import dtypes, errors
 from tflower.runtime.native.abi import MAX_THREADS, MESSAGE_SIZE, Pool, Slot, Tensor
 from tflower.runtime.native.container import COMPLAINT
@@ -32,7 +33,6 @@ from tflower.runtime.native.program import Manifest, Part, Placed, Port
 
 FUNCTIONS = ("create", "bind", "run", "error", "destroy")
 _USE_PYTHON = "Load the library with tflower.runtime.load_library"
-_CPU_SET_WORDS = 128
 
 
 def _context_layout(manifest: Manifest) -> type[ctypes.Structure]:
@@ -54,7 +54,7 @@ def _status(code: int) -> Reg:
 def _say(context: Record, template: str, *details: Reg | str) -> None:
     """`template` is for `printf`, so names from the model come as details."""
     arguments = (llvm.text(detail) if isinstance(detail, str) else detail for detail in details)
-    llvm.call("snprintf", I32, context.message, context.layout.message.size, llvm.text(template), *arguments, fixed=3)
+    system().format(context.message, context.layout.message.size, llvm.text(template), *arguments)
 
 
 def _fail_if(context: Record, condition: Reg, code: int, template: str, *details: Reg | str) -> None:
@@ -116,9 +116,9 @@ class Interface:
         with self.unit.function("tflower_ignore", I32, [PTR, PTR, I32, PTR, I32], "internal") as ignore:
             llvm.return_(_status(errors.OK))
         with self._function("create", PTR, I32) as (threads,):
-            place, size = llvm.stack(8, 8), ctypes.sizeof(self.layout)
-            return_if(llvm.call("posix_memalign", I32, place, 64, size).ne(0), NULL)
-            context = Record(self.layout, place.load(PTR))
+            size = ctypes.sizeof(self.layout)
+            context = Record(self.layout, system().allocate(const(size)))
+            return_if(context.address.eq(NULL), NULL)
             llvm.clear_bytes(context.address, size)
             complaint = llvm.call(COMPLAINT, PTR)
             with llvm.when(complaint.ne(NULL)):
@@ -126,7 +126,8 @@ class Interface:
                 _say(context, "%s", complaint)
                 llvm.return_(context.address)
             self._watch_for_forks()
-            Record(Pool, context.pool).threads, context.forks = _thread_count(threads.to(I64)), fork_count().load(I64)
+            context.forks = fork_count().load(I64)
+            _size_pool(Record(Pool, context.pool), threads.to(I64))
             for part in self.manifest.parts:
                 for position, placed in enumerate((part.constants, self.strings[part.symbol])):
                     self._binding(context, part, position).store(self.weights.at(placed.offset))
@@ -156,7 +157,7 @@ class Interface:
         with self.unit.function("tflower_forked", VOID, [], "internal") as forked:
             count_fork()
         with llvm.when(self.unit.zeroed("tflower.is_watching", 8).atomic("xchg", 1).eq(0)):
-            llvm.call("pthread_atfork", I32, NULL, NULL, forked.address)
+            system().call_after_fork(forked.address)
 
     def _notice_fork(self, context: Record) -> None:
         forks = fork_count().load(I64)
@@ -171,7 +172,7 @@ class Interface:
             _fail_if(context, given.eq(NULL), errors.INVALID_ARGUMENT, "The token is null")
             _fail_if(context, function.eq(NULL), errors.INVALID_ARGUMENT, "The function for '%s' is null", given)
             for token, sites in tokens.items():
-                with llvm.when(llvm.call("strcmp", I32, given, llvm.text(token)).eq(0)):
+                with llvm.when(system().texts_are_equal(given, llvm.text(token))):
                     is_refused = const(not all(is_bindable(site) for _, site in sites), llvm.BOOL)
                     refusal = f"'%s' passes strings or objects of the host, which C cannot. {_USE_PYTHON}"
                     _fail_if(context, is_refused, errors.UNIMPLEMENTED, refusal, given)
@@ -224,22 +225,13 @@ class Interface:
                 for binding, *_ in self._variable_bindings(context).values():
                     heap.release(binding.load(PTR))
                 heap.trim()
-            llvm.call("free", VOID, address)
+            system().free(address)
 
 
-def _thread_count(asked: Reg) -> Reg:
-    count = llvm.Variable(asked)
-    setting = llvm.call("getenv", PTR, llvm.text("TFLOWER_NUM_THREADS"))
-    with llvm.when((asked <= 0) & setting.ne(NULL)):
-        count.set(llvm.call("strtoll", I64, setting, NULL, const(10, I32)))
-    with llvm.when(count.get() <= 0):
-        cores = llvm.stack(8 * _CPU_SET_WORDS, 8)
-        llvm.clear_bytes(cores, 8 * _CPU_SET_WORDS)
-        llvm.call("sched_getaffinity", I32, const(0, I32), 8 * _CPU_SET_WORDS, cores)
-        count.set(0)
-        with llvm.loop(0, _CPU_SET_WORDS) as word:
-            count.set(count.get() + llvm.intrinsic("ctpop", cores.at(word, I64).load(I64)))
-    return llvm.minimum(llvm.maximum(count.get(), 1), MAX_THREADS)
+def _size_pool(threads: Record, asked: Reg) -> None:
+    threads.cores = cores = llvm.maximum(system().core_count(), 1)
+    chosen = llvm.select(asked > 0, asked, system().number_in_environment("TFLOWER_NUM_THREADS"))
+    threads.threads = llvm.minimum(llvm.select(chosen > 0, chosen, cores), MAX_THREADS)
 
 
 def _dtype_name(number: Reg) -> Reg:

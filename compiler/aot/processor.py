@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, U32, VOID, Reg, Unit, const
+from tflower.compiler.codegen.llvm import I32, NULL, PTR, U32, VOID, Reg, Unit, const
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.support.routine import return_if
+from tflower.compiler.codegen.support.system import system
+from tflower.compiler.codegen.support.system.posix import Linux
 from tflower.runtime.native.container import COMPLAINT
 
 _EAX, _EBX, _ECX, _EDX = range(4)
@@ -23,7 +25,7 @@ _CPUID_BITS = {
 _OSXSAVE = 27
 _SAVED_REGISTERS = {"avx": 0x06, "avx512f": 0xE6}
 """The bits of XCR0 by which the operating system says that it saves a feature's registers."""
-_AT_HWCAP, _HWCAP_ATOMICS = 16, 8
+_HWCAP_ATOMICS = 8
 
 # LLVM has no intrinsic for cpuid, and llvmlite can parse assembly only for the machine that it runs on.
 _MACHINE_CODE = {
@@ -92,5 +94,6 @@ def _x86_features(target: Target) -> Iterator[tuple[str, Reg]]:
 
 
 def _arm_features(target: Target) -> Iterator[tuple[str, Reg]]:
-    if target.has("lse"):
-        yield "lse", _bit(llvm.call("getauxval", I64, _AT_HWCAP), _HWCAP_ATOMICS)
+    """Only Linux runs on processors that lack any."""
+    if target.has("lse") and isinstance(linux := system(), Linux):
+        yield "lse", _bit(linux.hardware_capabilities(), _HWCAP_ATOMICS)

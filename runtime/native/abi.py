@@ -3,8 +3,8 @@
 from ctypes import Structure, c_char, c_int32, c_int64, c_void_p
 from typing import Any
 
-VERSION = 1
-"""Of these records and of a program's description."""
+VERSION = 2
+"""Of these records and of a program's description. Libraries of every earlier version load too."""
 MAX_RANK = 12
 """Of a tensor that enters or leaves a function, a list or a callback."""
 MAX_THREADS = 256
@@ -59,11 +59,15 @@ class Share(Structure):
 
 
 class Pool(Structure):
-    """Zeros, with `threads` set, are a pool that has not started."""
+    """Zeros, with `threads` and `cores` set, are a pool that has not started.
+
+    `wanted` is how many threads the present job can use. `wakeups` counts the sleepers that were told to wake and have
+    not yet done so.
+    """
 
     _fields_ = [
-        *_words("threads started is_busy sleepers _0 _1 _2 _3"),
-        *_words("job is_open inside *function *arguments chunk is_stopping _4"),
+        *_words("threads started is_busy sleepers cores wakeups _0 _1"),
+        *_words("job is_open inside *function *arguments chunk is_stopping wanted"),
         ("mutex", c_char * 64),
         ("condition", c_char * 64),
         ("shares", Share * MAX_THREADS),
@@ -94,10 +98,10 @@ class Binding(Structure):
 
 
 class NumpyArray(Structure):
-    """The start of NumPy's `PyArrayObject`."""
+    """NumPy's `PyArrayObject`, from the last field of the object header on. `Python.type_offset` says where."""
 
     _fields_ = [
-        *_words("refs *type *data"),
+        *_words("*type *data"),
         ("rank", c_int32),
         *_words("*dims *strides *base *descriptor"),
         ("flags", c_int32),
@@ -132,4 +136,5 @@ class Python(Structure):
     _fields_ = [
         *((name, c_void_p) for name in (*CPYTHON_FUNCTIONS, *NUMPY_FUNCTIONS, "none")),
         ("descriptors", c_void_p * 32),  # By DataType number.
+        ("type_offset", c_int64),  # Of an object's pointer to its type. The free-threaded build has a longer header.
     ]

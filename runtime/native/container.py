@@ -1,6 +1,7 @@
 """Where a library keeps its manifest and its weights: two sections of its ELF file."""
 
 import struct
+import sysconfig
 
 from tflower.runtime.errors import DataLossError, FailedPreconditionError, InvalidArgumentError
 from tflower.runtime.native import abi
@@ -42,11 +43,12 @@ class Container:
         section = self.data[self.sections[MANIFEST]]
         try:
             version, length = _MANIFEST_HEADER.unpack_from(section)
-            if version != abi.VERSION:
-                remedy = "Upgrade tflower" if version > abi.VERSION else "Compile the model again"
+            if version > abi.VERSION:
                 raise FailedPreconditionError(
-                    f"'{self.name}' has format version {version}, and this tflower reads {abi.VERSION}. {remedy}"
+                    f"'{self.name}' has format version {version}, and this tflower reads {abi.VERSION}. Upgrade tflower"
                 )
+            if version == 1 and sysconfig.get_config_var("Py_GIL_DISABLED"):
+                raise FailedPreconditionError(f"'{self.name}' is too old for free-threaded Python. Compile it again")
             if _MANIFEST_HEADER.size + length < len(section):
                 raise InvalidArgumentError(f"'{self.name}' holds several models; Python loads a library of one")
             return Manifest.from_json(bytes(section[_MANIFEST_HEADER.size :]))

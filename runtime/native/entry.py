@@ -27,6 +27,7 @@ class Program:
 
     def __init__(self, description: Description, constants: Array, main: int, code: object, state: NativeState) -> None:
         self.description, self._main, self._support, self._objects = description, main, state.support, state.objects
+        self._pool = state.pool
         self.timers = np.zeros((len(description.timers), 2), np.int64)  # Nanoseconds and runs.
         strings = state.objects.keep(np.array(description.strings, object), is_constant=True)
         self._bindings = bindings = (ctypes.c_void_p * description.binding_count)()
@@ -90,7 +91,7 @@ class Program:
         holder = np.zeros(ctypes.sizeof(abi.Entry), np.uint8).view(_Holder)
         holder.kept = self, inputs, outputs, miss
         entry = abi.Entry.from_address(holder.ctypes.data)
-        entry.main, entry.bindings, entry.pool = self._main, ctypes.addressof(self._bindings), self._support.pool
+        entry.main, entry.bindings, entry.pool = self._main, ctypes.addressof(self._bindings), self._pool
         entry.is_brief, entry.returns_tuple = description.is_brief, not unwrap
         entry.miss, entry.fail = id(miss), id(_fail)
         entry.input_count, entry.inputs = len(inputs), ctypes.addressof(inputs)

@@ -54,10 +54,12 @@ def _never(*values: Any) -> None:
     raise InvalidArgumentError("The library cannot take these inputs")
 
 
-def load_library(path: FilePath, py_funcs: Mapping[str, Callable[..., Any]] | None = None) -> Library:
+def load_library(
+    path: FilePath, py_funcs: Mapping[str, Callable[..., Any]] | None = None, *, threads: int | None = None
+) -> Library:
     """Open a .so that `tflower compile` wrote. `py_funcs` binds the tokens of `PyFunc` nodes.
 
-    A library is native code: load only those that you trust.
+    A call uses at most `threads` threads. A library is native code: load only those that you trust.
     """
     file = Container(read_bytes(path), os.fspath(path))
     manifest, py_funcs = file.manifest(), callbacks.as_py_funcs(py_funcs)
@@ -69,7 +71,8 @@ def load_library(path: FilePath, py_funcs: Mapping[str, Callable[..., Any]] | No
     def view(value: Placed | Array) -> Array:
         return np.ndarray(value.shape, value.dtype.numpy, weights, value.offset) if isinstance(value, Placed) else value
 
-    state = NativeState(code.support, py_funcs, {name: view(value) for name, value in manifest.variables.items()})
+    variables = {name: view(value) for name, value in manifest.variables.items()}
+    state = NativeState(code.support, py_funcs, variables, threads)
 
     def program(part: Part) -> Program:
         constants = aligned_bytes(*part.constants.shape)

@@ -19,8 +19,10 @@ class NativeState:
         support: Support,
         py_funcs: Mapping[str, Callable[..., Any]] | None = None,
         initial: Mapping[str, Array] | None = None,
+        threads: int | None = None,
     ) -> None:
-        self.support = support
+        self.support, self.threads = support, threads
+        self.pool = support.pools.address(threads)
         self.initial = dict(initial or {})  # The values of the variables that no program has bound yet.
         self.py_funcs = {} if py_funcs is None else py_funcs
         self.host = Host()

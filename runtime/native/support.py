@@ -1,7 +1,6 @@
 """Python's side of the support routines: connecting them to CPython, the thread pool, and variables."""
 
 import ctypes
-import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 from tflower.runtime.native import abi
-from tflower.runtime.native.program import aligned_bytes
+from tflower.runtime.native.pools import Pools
 
 ROUTINES = [
     "python_connect",
@@ -38,16 +37,8 @@ def native_dtype(dtype: DType) -> np.dtype[Any]:
     return np.dtype(np.int64) if dtype.kind == "O" else dtype.numpy
 
 
-def thread_count() -> int:
-    setting = os.environ.get("TFLOWER_NUM_THREADS", "").strip() or "0"
-    if not setting.isdecimal():
-        raise InvalidArgumentError(f"TFLOWER_NUM_THREADS must be a whole number, not {setting!r}")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(int(setting) or cores, abi.MAX_THREADS)
-
-
 def _python_table() -> abi.Python:
-    table = abi.Python(none=id(None))
+    table = abi.Python(none=id(None), type_offset=object.__basicsize__ - ctypes.sizeof(c_void_p))
     for name in abi.CPYTHON_FUNCTIONS:
         setattr(table, name, ctypes.cast(getattr(ctypes.pythonapi, name), c_void_p))
     open_capsule = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_void_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
@@ -58,7 +49,7 @@ def _python_table() -> abi.Python:
 
 
 class Support:
-    """One copy of the routines, with its heap and its pool. It stays loaded, as results point into its heap."""
+    """One copy of the routines, with its heap and its thread pools. It stays loaded, as results point into its heap."""
 
     def __init__(self, address_of: Callable[[str], int]) -> None:
         def routine(name: str, result: Any, *params: Any) -> Any:
@@ -72,12 +63,8 @@ class Support:
         self.list_set = routine("list_set", c_bool, c_void_p, c_int64, c_void_p, c_int64)
         self.release = routine("release", None, c_void_p)
         self._method = _Method(b"run", address_of("python_entry"), _METH_FASTCALL, None)
-        self._pool = aligned_bytes(ctypes.sizeof(abi.Pool))
-        self.pool: int = self._pool.ctypes.data
-        abi.Pool.from_address(self.pool).threads = thread_count()
-        after_fork = routine("after_fork", None, c_void_p)
-        os.register_at_fork(after_in_child=lambda: after_fork(self.pool))
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # Workers read the pool until the process ends.
+        self.pools = Pools(routine("after_fork", None, c_void_p))
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # Workers read their pools until the process ends.
 
     def introduce(self, found: Iterable[DType]) -> None:
         """Let the trampoline make arrays of these dtypes."""

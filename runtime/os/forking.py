@@ -5,8 +5,19 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from collections.abc import Callable
 
 _RENEWED: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
+
+
+def _around_fork(**functions: Callable[[], object]) -> None:
+    if hasattr(os, "register_at_fork"):  # Windows has no `fork`.
+        os.register_at_fork(**functions)
+
+
+def call_in_children(function: Callable[[], object]) -> None:
+    """Have the child of every later `fork` call `function` first."""
+    _around_fork(after_in_child=function)
 
 
 def awaited_lock() -> threading.RLock:
@@ -15,7 +26,7 @@ def awaited_lock() -> threading.RLock:
     Later locks are taken first, so a module may hold its own while it calls the modules that it imports.
     """
     lock = threading.RLock()
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    _around_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock
 
 
@@ -33,4 +44,4 @@ def _renew() -> None:
             lock._at_fork_reinit()  # type: ignore[attr-defined]
 
 
-os.register_at_fork(after_in_child=_renew)
+call_in_children(_renew)

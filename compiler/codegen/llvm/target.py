@@ -29,6 +29,8 @@ _MODELS = {
     "armv8.1-a": "armv8.2-a armv9-a cortex-a55 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2",
 }
 """A processor's name stands for the highest level that it has."""
+_SYSTEMS = {"musl": "musl", "apple": "macos", "windows": "windows", "wasm": "web"}
+"""By a word in the triple."""
 _TRIPLE = re.compile(r"(?:(?P<x86_64>x86[_-]64|amd64)|(?P<aarch64>aarch64|arm64))(?:(?:-\w+)?-linux(?:-gnu|-musl)?)?")
 
 
@@ -74,6 +76,11 @@ class Target:
     @property
     def architecture(self) -> str:
         return self.triple.partition("-")[0]
+
+    @property
+    def system(self) -> str:
+        """One of linux (with glibc), musl, macos, windows and web."""
+        return next((system for word, system in _SYSTEMS.items() if word in self.triple), "linux")
 
     def has(self, feature: str) -> bool:
         return f",+{feature}," in f",{self.features},"

@@ -17,6 +17,7 @@ from tflower.compiler.codegen.program.linking import Linking
 from tflower.compiler.codegen.program.storage import Home, MemoryPlan, is_list, is_scalar
 from tflower.compiler.codegen.support import heap, run, stack
 from tflower.compiler.codegen.support.records import Record
+from tflower.compiler.codegen.support.system import system
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_alias
 from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, FUSED, IF, WHILE, Block, Function, Op, Trait, Value
@@ -175,10 +176,10 @@ class _Emitter:
         if not self.linking.is_profiled:
             yield
             return
-        start = run.nanoseconds()
+        start = system().nanoseconds()
         yield
         timer = self.bindings.at(2, PTR).load(PTR).at(2 * self.linking.timer(op), I64)
-        for counter, amount in ((timer, run.nanoseconds() - start), (timer.at(1, I64), llvm.const(1))):
+        for counter, amount in ((timer, system().nanoseconds() - start), (timer.at(1, I64), llvm.const(1))):
             counter.store(counter.load(I64) + amount)
 
     def _changeable(self, x: Value, result: Value) -> Reg:

@@ -6,6 +6,7 @@ from tflower.compiler.codegen.program.frame import Frame, Reference
 from tflower.compiler.codegen.program.storage import is_list
 from tflower.compiler.codegen.support import failures, heap, lists, run
 from tflower.compiler.codegen.support.records import Record
+from tflower.compiler.codegen.support.system import processor, system
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.checks import escape
 from tflower.compiler.ir.nodes import Op, Value
@@ -87,9 +88,9 @@ def emit_callback(frame: Frame, op: Op, function: Reg, user: Reg) -> None:
     outputs[len(op.results)].data = frame.run.address
     counts = [llvm.const(len(values), I32) for values in (op.operands, op.results)]
     run.unlock(frame.run)
-    run.set_float_mode(frame.run.float_mode)
+    processor.set_float_mode(frame.run.float_mode)
     status = llvm.call(function, I32, user, inputs.address, counts[0], outputs.address, counts[1])
-    run.set_float_mode(run.flushing(frame.run.float_mode))
+    processor.set_float_mode(processor.flushing(frame.run.float_mode))
     frame.fail_if(status.ne(errors.OK), status, f"The callback '{name}' failed")
     for position, result in enumerate(op.results):
         _copy_result(frame, outputs[position], result)
@@ -122,5 +123,5 @@ def emit_variable(frame: Frame, op: Op, binding: Reg) -> None:
 
 def emit_entropy(frame: Frame, op: Op) -> None:
     bits = frame.make_room(op.result)
-    frame.fail_if(llvm.call("getentropy", I32, bits, 8).ne(0), errors.UNAVAILABLE, "The system gives no random bits")
+    frame.fail_if(~system().draw_random_word(bits), errors.UNAVAILABLE, "The system gives no random bits")
     frame.settle(op.result, bits)

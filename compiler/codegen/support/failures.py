@@ -7,10 +7,11 @@ import struct
 from collections.abc import Sequence
 
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.llvm import BOOL, I8, I32, I64, NULL, PTR, U64, VOID, Number, Reg, const
+from tflower.compiler.codegen.llvm import BOOL, I8, I64, NULL, PTR, U64, VOID, Number, Reg, const
 from tflower.compiler.codegen.support import heap, lists
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import routine
+from tflower.compiler.codegen.support.system import system
 from tflower.runtime import dtypes, errors
 from tflower.runtime.native.abi import MAX_RANK, MESSAGE_SIZE, MOST_DETAILS, Header, Run, Slot, Tensor
 
@@ -25,7 +26,7 @@ def _record(address: Reg, node: Reg, reason: Reg) -> None:
     run = Record(Run, address)
     run.status, run.node = reason.load(I8), node
     details = [run.details.at(place, I64).load(I64) for place in range(MOST_DETAILS)]
-    llvm.call("snprintf", I32, run.message, MESSAGE_SIZE, reason.at(1), *details, fixed=3)
+    system().format(run.message, MESSAGE_SIZE, reason.at(1), *details)
 
 
 def reason(code: int, message: str, details: int = 0) -> Reg:
@@ -97,8 +98,8 @@ def conforms(run: Reg, node: Reg, address: Reg, expected: Reg) -> Reg:
 def _append_sizes(run: Reg, dims: Reg, rank: Reg, ending: Reg) -> None:
     def append(template: Reg, *details: Reg) -> None:
         message = Record(Run, run).message
-        length = llvm.call("strlen", I64, message)
-        llvm.call("snprintf", I32, message.at(length), MESSAGE_SIZE - length, template, *details, fixed=3)
+        length = system().text_length(message)
+        system().format(message.at(length), MESSAGE_SIZE - length, template, *details)
 
     with llvm.loop(0, rank) as axis:
         size = dims.at(axis, I64).load(I64)

@@ -3,10 +3,11 @@
 import ctypes
 
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.llvm import BOOL, I32, I64, NULL, PTR, U64, VOID, Reg, const
+from tflower.compiler.codegen.llvm import BOOL, I64, NULL, PTR, U64, VOID, Reg, const
 from tflower.compiler.codegen.support import mappings
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import locked, return_if, routine
+from tflower.compiler.codegen.support.system import system
 from tflower.runtime.native.abi import Header, Slot
 from tflower.runtime.os.guard_pages import guarded_side
 
@@ -15,8 +16,6 @@ LARGEST = 1 << 46
 """No block is larger, so sums of sizes cannot overflow."""
 _MOST_KEPT = 1 << 29
 _CLASSES = 192
-_HUGE_PAGE = 1 << 21
-_MADV_HUGEPAGE = 14
 
 
 class _Heap(ctypes.Structure):
@@ -33,8 +32,8 @@ def data_of(owner: Reg) -> Reg:
 
 @routine(PTR, I64)
 def allocate(size: Reg) -> Reg:
-    """The header of a new block with one reference, or null. Sizes go in four steps to the doubling."""
-    return_if(size.to(U64) > LARGEST, NULL)
+    """The header of a new block with one reference, or null. There are four size classes for each power of two."""
+    return_if(size.to(U64) > min(LARGEST, system().largest_allocation), NULL)
     if guarded_side():
         return mappings.map_block(size)
     last_line = llvm.maximum(size - 1, 0) >> 6
@@ -48,20 +47,11 @@ def allocate(size: Reg) -> Reg:
             waiting.store(Record(Header, found.get()).next)
             heap.kept = heap.kept - capacity
     with llvm.when(found.get().eq(NULL), rarely=True):
-        found.set(_fresh(capacity + HEADER))
+        found.set(system().allocate(capacity + HEADER))
         return_if(found.get().eq(NULL), NULL)
     block = Record(Header, found.get())
     block.refs, block.size_class, block.capacity, block.is_list = 1, size_class, capacity, 0
     return block.address
-
-
-def _fresh(size: Reg) -> Reg:
-    is_huge, address = size >= _HUGE_PAGE, llvm.stack(8, 8)
-    status = llvm.call("posix_memalign", I32, address, llvm.select(is_huge, _HUGE_PAGE, 64), size)
-    memory = llvm.select(status.eq(0), address.load(PTR), NULL)
-    with llvm.when(is_huge & status.eq(0)):
-        llvm.call("madvise", I32, memory, size & -_HUGE_PAGE, const(_MADV_HUGEPAGE, I32))
-    return memory
 
 
 @routine(VOID, PTR)
@@ -91,7 +81,7 @@ def release(owner: Reg) -> None:
     if guarded_side():
         return mappings.unmap_block(owner)
     with llvm.when(heap.kept + block.capacity > _MOST_KEPT, rarely=True):
-        llvm.call("free", VOID, owner)
+        system().free(owner)
         llvm.return_()
     waiting = heap.waiting.at(block.size_class, PTR)
     with locked(heap.field("lock")):
@@ -102,7 +92,7 @@ def release(owner: Reg) -> None:
 
 @routine(VOID, PTR)
 def drop(place: Reg) -> None:
-    """Release the reference that is noted here, and the note."""
+    """Release the block whose address is stored here, and store null in its place."""
     owner = place.load(PTR)
     place.store(NULL)
     release(owner)
@@ -133,5 +123,5 @@ def trim() -> None:
             block = Record(Header, waiting.load(PTR))
             llvm.jump_if(block.address.eq(NULL), emptied)
             waiting.store(block.next)
-            llvm.call("free", VOID, block.address)
+            system().free(block.address)
         heap.kept = 0

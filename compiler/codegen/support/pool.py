@@ -3,27 +3,23 @@
 A job is `function(arguments, first, end)` over a range of tasks. Each thread starts on its own share, the same one
 for every job of that size, so that its cache still holds what it wrote; then it helps the others. The caller takes
 part and never waits for a worker to arrive, so a sleeping, starved or missing one only costs speed.
+
+Workers are woken on demand. The caller wakes one, and each that finds work wakes two more, until there is a thread
+for every core or for every task. A short job therefore disturbs few threads, however large the pool.
 """
 
 import ctypes
 
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Reg, const
-from tflower.compiler.codegen.support import run
+from tflower.compiler.codegen.llvm import BOOL, I64, NULL, PTR, VOID, Reg, const
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import count_fork, return_if, routine
+from tflower.compiler.codegen.support.system import processor, system
 from tflower.runtime.native.abi import Pool, Share
 
 _SPINS = 20_000
-"""How long a thread waits awake: a few hundred microseconds."""
+"""How long a worker stays awake without finding work: a few hundred microseconds."""
 _CHUNKS_FOR_A_THREAD = 8
-
-
-def _pause() -> None:
-    if llvm.current().unit.target.is_x86:
-        llvm.call("llvm.x86.sse2.pause", VOID)
-    else:
-        llvm.call("llvm.aarch64.hint", VOID, const(1, I32))
 
 
 def _shares(pool: Record) -> Record:
@@ -38,67 +34,95 @@ def thread_count(address: Reg) -> Reg:
     return count.get()
 
 
-@routine(VOID, PTR, I64)
-def _work(address: Reg, own: Reg) -> None:
+def _awake_count(pool: Record) -> Reg:
+    """The caller is included."""
+    return pool.threads - pool.field("sleepers").observe()
+
+
+@routine(VOID, PTR)
+def _wake_worker(address: Reg) -> None:
+    """Wake one, if the present job can use another thread."""
     pool = Record(Pool, address)
+    return_if(_awake_count(pool) >= pool.wanted)
+    system().lock(pool.mutex)
+    is_needed = _awake_count(pool) < pool.wanted
+    pool.field("sleepers").atomic("sub", is_needed.to(I64))
+    pool.wakeups = pool.wakeups + is_needed.to(I64)
+    system().unlock(pool.mutex)
+    with llvm.when(is_needed):
+        system().wake_one(pool.condition)
+
+
+@routine(BOOL, PTR, I64)
+def _work(address: Reg, own: Reg) -> Reg:
+    """Run tasks until none is left, and tell whether there were any. The caller's share is number 0."""
+    pool, has_worked = Record(Pool, address), llvm.Variable(const(False, BOOL))
     threads, chunk, function, arguments = pool.threads, pool.chunk, pool.function, pool.arguments
     with llvm.loop(0, threads) as offset, llvm.forever() as exhausted:
         share = _shares(pool)[(own + offset) % threads]
         first = share.field("next").atomic("add", chunk)
         llvm.jump_if(first >= share.end, exhausted)
+        with llvm.when(~has_worked.get() & own.ne(0)):
+            _wake_worker(address)
+            _wake_worker(address)
+        has_worked.set(const(True, BOOL))
         llvm.call(function, VOID, arguments, first, llvm.minimum(first + chunk, share.end))
+    return has_worked.get()
 
 
-def _await_job(pool: Record, seen: Reg) -> None:
-    arrived = llvm.label()
-    with llvm.loop(0, _SPINS):
-        llvm.jump_if(pool.field("job").observe().ne(seen), arrived)
-        _pause()
-    llvm.call("pthread_mutex_lock", I32, pool.mutex)
+def _sleep(pool: Record, seen: Reg) -> None:
+    """Wait for a wakeup, unless a job has been posted since number `seen`: its caller took this thread to be awake."""
+    system().lock(pool.mutex)
     pool.field("sleepers").atomic("add", 1)
-    with llvm.forever() as woken:
-        llvm.jump_if(pool.field("job").observe().ne(seen), woken)
-        llvm.call("pthread_cond_wait", I32, pool.condition, pool.mutex)
-    pool.field("sleepers").atomic("sub", 1)
-    llvm.call("pthread_mutex_unlock", I32, pool.mutex)
+
+    def wait() -> None:
+        with llvm.forever() as woken:
+            llvm.jump_if(pool.wakeups > 0, woken)
+            system().wait(pool.condition, pool.mutex)
+        pool.wakeups = pool.wakeups - 1
+
+    llvm.branch(pool.field("job").observe().eq(seen), wait, lambda: pool.field("sleepers").atomic("sub", 1))
+    system().unlock(pool.mutex)
+
+
+def _await_job(pool: Record, seen: Reg, spins: llvm.Variable) -> None:
+    """Spin while `spins` last and every thread that is awake has a core. Then sleep."""
+    arrived = llvm.label()
+    with llvm.when(_awake_count(pool) <= pool.cores), llvm.forever() as tired:
+        llvm.jump_if(pool.field("job").observe().ne(seen), arrived)
+        llvm.jump_if(spins.get() <= 0, tired)
+        spins.set(spins.get() - 1)
+        processor.pause()
+    with llvm.scope():
+        _sleep(pool, seen)
+    spins.set(_SPINS)
     llvm.place(arrived)
-
-
-def _announce(pool: Record) -> None:
-    pool.field("job").atomic("add", 1)
-    with llvm.when(pool.field("sleepers").observe() > 0):
-        llvm.call("pthread_mutex_lock", I32, pool.mutex)
-        llvm.call("pthread_mutex_unlock", I32, pool.mutex)
-        llvm.call("pthread_cond_broadcast", I32, pool.condition)
 
 
 @routine(PTR, PTR)
 def _worker(share: Reg) -> Reg:
-    pool, seen = Record(Pool, Record(Share, share).pool), llvm.Variable(0)
+    pool, seen, spins = Record(Pool, Record(Share, share).pool), llvm.Variable(0), llvm.Variable(0)
     own = (share.to(I64) - pool.shares.to(I64)) // ctypes.sizeof(Share)
-    run.set_float_mode(run.flushing(run.float_mode()))
+    processor.set_float_mode(processor.flushing(processor.float_mode()))
     with llvm.forever() as stopped:
-        _await_job(pool, seen.get())
+        _await_job(pool, seen.get(), spins)
         seen.set(pool.field("job").observe())
         llvm.jump_if(pool.field("is_stopping").observe().ne(0), stopped)
         pool.field("inside").atomic("add", 1)
         with llvm.when(pool.field("is_open").observe().ne(0)):
-            _work(pool.address, own)
+            spins.set(llvm.select(_work(pool.address, own), _SPINS, spins.get()))
         pool.field("inside").atomic("sub", 1)
     return NULL
 
 
 def _start(pool: Record) -> None:
+    """A thread that cannot be started is left out."""
     pool.started = 1
-    llvm.call("pthread_mutex_init", I32, pool.mutex, NULL)
-    llvm.call("pthread_cond_init", I32, pool.condition, NULL)
+    system().prepare_to_wait(pool.condition, pool.mutex)
     with llvm.loop(1, pool.threads) as number:
         share = _shares(pool)[number]
         share.pool = pool.address
-        with llvm.when(
-            llvm.call("pthread_create", I32, share.field("thread"), NULL, _worker.address, share.address).ne(0)
-        ):
-            share.thread = NULL
+        share.thread = system().start_thread(_worker.address, share.address)
 
 
 @routine(VOID, PTR, PTR, PTR, I64)
@@ -116,15 +140,17 @@ def parallel(address: Reg, function: Reg, arguments: Reg, count: Reg) -> None:
         share.next, share.end = count * number // threads, count * (number + 1) // threads
     pool.function, pool.arguments = function, arguments
     pool.chunk = llvm.maximum(count // (threads * _CHUNKS_FOR_A_THREAD), 1)
+    pool.wanted = llvm.minimum(llvm.minimum(threads, pool.cores), count)
     pool.field("is_open").publish(1)
-    _announce(pool)
+    pool.field("job").atomic("add", 1)
+    _wake_worker(address)
     _work(address, 0)
     pool.field("is_open").atomic("xchg", 0)
     spins = llvm.Variable(0)
     with llvm.forever() as finished:
         llvm.jump_if(pool.field("inside").observe().eq(0), finished)
         spins.set(spins.get() + 1)
-        llvm.branch(spins.get() < _SPINS, _pause, lambda: llvm.call("sched_yield", I32))
+        llvm.branch(spins.get() < _SPINS, processor.pause, system().yield_thread)
     pool.field("is_busy").publish(0)
     llvm.jump(done)
     llvm.place(alone)
@@ -138,15 +164,20 @@ def pool_stop(address: Reg) -> None:
     pool = Record(Pool, address)
     return_if(pool.started.eq(0))
     pool.field("is_stopping").publish(1)
-    _announce(pool)
+    pool.field("job").atomic("add", 1)
+    system().lock(pool.mutex)
+    pool.wakeups = pool.threads
+    system().unlock(pool.mutex)
+    system().wake_all(pool.condition)
     with llvm.loop(1, pool.threads) as number, llvm.when(_shares(pool)[number].thread.ne(NULL)):
-        llvm.call("pthread_join", I32, _shares(pool)[number].thread, NULL)
+        system().join_thread(_shares(pool)[number].thread)
 
 
 def forget_threads(address: Reg) -> None:
-    threads = Record(Pool, address).threads
+    pool = Record(Pool, address)
+    threads, cores = pool.threads, pool.cores
     llvm.clear_bytes(address, ctypes.sizeof(Pool))
-    Record(Pool, address).threads = threads
+    pool.threads, pool.cores = threads, cores
 
 
 @routine(VOID, PTR)

@@ -1,4 +1,4 @@
-"""The doors between CPython and a program: the `METH_FASTCALL` entry, and the trampoline behind callbacks."""
+"""How CPython and a program call each other: the `METH_FASTCALL` entry, and the trampoline behind callbacks."""
 
 import ctypes
 
@@ -7,6 +7,7 @@ from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Number, Reg
 from tflower.compiler.codegen.support import heap, lists, run
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import return_if, routine
+from tflower.compiler.codegen.support.system import processor
 from tflower.runtime import dtypes, errors
 from tflower.runtime.native.abi import PYTHON_ERROR, Binding, Entry, NumpyArray, Port, Python, Run, Slot, Tensor
 
@@ -18,6 +19,10 @@ _SMALLEST_LENT = 2048
 
 def _python() -> Record:
     return Record(Python, llvm.current().unit.zeroed("tflower.python", ctypes.sizeof(Python)))
+
+
+def _array(thing: Reg) -> Record:
+    return Record(NumpyArray, thing.at(_python().type_offset))
 
 
 def _api(name: str, result: Ty, *arguments: Number) -> Reg:
@@ -40,12 +45,12 @@ def _new_array(descriptor: Reg, rank: Reg, dims: Reg, data: Reg) -> Reg:
 def _copied_array(descriptor: Reg, rank: Reg, dims: Reg, data: Reg, size: Reg) -> Reg:
     array = _new_array(descriptor, rank, dims, NULL)
     with llvm.when(array.ne(NULL)):
-        llvm.copy_bytes(Record(NumpyArray, array).data, data, size)
+        llvm.copy_bytes(_array(array).data, data, size)
     return array
 
 
 def _jump_unless_dense(thing: Reg, descriptor: Reg, otherwise: str) -> Record:
-    array = Record(NumpyArray, thing)
+    array = _array(thing)
     llvm.jump_if(array.type.ne(_python().PyArray_Type), otherwise, rarely=True)
     llvm.jump_if(array.descriptor.ne(descriptor) | (array.flags & _DENSE).ne(_DENSE), otherwise, rarely=True)
     return array
@@ -78,19 +83,19 @@ def _result_array(port_address: Reg, slot_address: Reg) -> Reg:
 
 @routine(I32, PTR)
 def _check_signals(address: Reg) -> Reg:
-    mode = run.float_mode()
-    run.set_float_mode(Record(Run, address).float_mode)
+    mode = processor.float_mode()
+    processor.set_float_mode(Record(Run, address).float_mode)
     state = _api("PyGILState_Ensure", I32)
     status = _api("PyErr_CheckSignals", I32)
     _api("PyGILState_Release", VOID, state)
-    run.set_float_mode(mode)
+    processor.set_float_mode(mode)
     return llvm.select(status.eq(0), const(errors.OK, I32), PYTHON_ERROR)
 
 
 @routine(PTR, PTR, PTR, I64)
 def python_entry(self: Reg, arguments: Reg, count: Reg) -> Reg:
     """`self` is an array whose data are an `Entry`."""
-    entry, missed = Record(Entry, Record(NumpyArray, self).data), llvm.label()
+    entry, missed = Record(Entry, _array(self).data), llvm.label()
     llvm.jump_if(count.ne(entry.input_count), missed, rarely=True)
     inputs, outputs = Record.on_stack(Slot, count), Record.on_stack(Slot, entry.output_count)
     with llvm.loop(0, count) as position:
@@ -180,7 +185,7 @@ def python_trampoline(user: Reg, inputs: Reg, input_count: Reg, outputs: Reg, ou
         this_run.held = accepted
         _api("Py_DecRef", VOID, returned)
         with llvm.loop(0, wanted) as position:
-            _point_at(Record(NumpyArray, _api("PyTuple_GetItem", PTR, accepted, position)), results[position])
+            _point_at(_array(_api("PyTuple_GetItem", PTR, accepted, position)), results[position])
         status.set(errors.OK)
     llvm.place(done)
     _api("PyGILState_Release", VOID, state)

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.llvm import I32, I64, PTR, VOID, Number, Reg, Ty, Unit
+from tflower.compiler.codegen.llvm import I64, PTR, VOID, Number, Reg, Ty, Unit
+from tflower.compiler.codegen.support.system import system
 
 ROUTINES: dict[str, "Routine"] = {}
 
@@ -49,7 +50,7 @@ def return_if(condition: Reg, value: Reg | None = None) -> None:
 
 
 def fork_count() -> Reg:
-    """The address of how many forks lie between the process that loaded this code and the present one."""
+    """The address of a counter that is one higher in the child of a `fork` than in its parent."""
     return llvm.current().unit.zeroed("tflower.forks", 8)
 
 
@@ -60,12 +61,12 @@ def count_fork() -> None:
 def acquire(lock: Reg) -> None:
     """Take the spin lock at this address, whose holder never waits for anything. Publishing 0 there frees it.
 
-    Each process marks a lock in its own way, so one that was held at a `fork` is free in the child.
+    A taken lock holds a number derived from `fork_count`, so one that was taken at a `fork` is free in the child.
     """
     mark = fork_count().load(I64) + 1
     with llvm.forever() as acquired:
         llvm.jump_if(lock.atomic("xchg", mark).ne(mark), acquired)
-        llvm.call("sched_yield", I32)
+        system().yield_thread()
 
 
 @contextmanager

@@ -5,54 +5,31 @@ from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Reg, const
 from tflower.compiler.codegen.support import stack
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import acquire, return_if, routine
+from tflower.compiler.codegen.support.system import processor, system
 from tflower.runtime import errors
 from tflower.runtime.native.abi import Run
 
 POLL_BUDGET = 1 << 22
 """Roughly the instructions between two looks at the clock."""
 _POLL_NANOSECONDS = 50_000_000
-_FLUSH_X86, _FLUSH_ARM = 0x8040, 1 << 24
-_CLOCK_MONOTONIC = 1
 _LOCKS = 509
-"""Lists share these by their addresses, so a run that fails can free its lock after the list has gone."""
-
-
-def float_mode() -> Reg:
-    if not llvm.current().unit.target.is_x86:
-        return llvm.call("llvm.aarch64.get.fpcr", I64)
-    word = llvm.stack(4, 4)
-    llvm.call("llvm.x86.sse.stmxcsr", VOID, word)
-    return word.load(I32).to(I64)
-
-
-def set_float_mode(mode: Reg) -> None:
-    if not llvm.current().unit.target.is_x86:
-        llvm.call("llvm.aarch64.set.fpcr", VOID, mode)
-        return
-    word = llvm.stack(4, 4)
-    word.store(mode.to(I32))
-    llvm.call("llvm.x86.sse.ldmxcsr", VOID, word)
-
-
-def flushing(mode: Reg) -> Reg:
-    """The mode with denormals flushed to zero."""
-    return mode | (_FLUSH_X86 if llvm.current().unit.target.is_x86 else _FLUSH_ARM)
+"""A list's address picks its lock from a table, so a run that fails can still unlock after the list is freed."""
 
 
 def new_run(bindings: Reg, pool: Reg, poll: Reg = NULL) -> Record:
     run = Record.on_stack(Run)
     run.bindings, run.pool, run.poll, run.budget, run.last_poll = bindings, pool, poll, POLL_BUDGET, 0
-    run.stack_floor, run.held, run.lock, run.node = run.address.at(-stack.UNASKED_BYTES), NULL, NULL, NULL
+    run.stack_floor, run.held, run.lock, run.node = run.address.at(-stack.ASSUMED_BYTES), NULL, NULL, NULL
     return run
 
 
 def execute(run: Record, main: Reg, inputs: Record, outputs: Record) -> Reg:
     """Run a program and give its status. On success the caller owns the outputs."""
-    run.float_mode = mode = float_mode()
-    set_float_mode(flushing(mode))
+    run.float_mode = mode = processor.float_mode()
+    processor.set_float_mode(processor.flushing(mode))
     status = llvm.call(main, I32, run.address, inputs.address, outputs.address)
     unlock(run)
-    set_float_mode(mode)
+    processor.set_float_mode(mode)
     return status
 
 
@@ -65,16 +42,10 @@ def lock_list(address: Reg, handle: Reg) -> None:
 
 
 def unlock(run: Record) -> None:
-    """Needed before any wait for the GIL, which a brief program keeps while it waits for the lock."""
+    """Call this before waiting for the GIL: a brief program may be holding the GIL while it waits for this lock."""
     with llvm.when(run.lock.ne(NULL)):
         run.lock.publish(0)
         run.lock = NULL
-
-
-def nanoseconds() -> Reg:
-    time = llvm.stack(16, 8)
-    llvm.call("clock_gettime", I32, const(_CLOCK_MONOTONIC, I32), time)
-    return time.load(I64) * 1_000_000_000 + time.at(1, I64).load(I64)
 
 
 @routine(I32, PTR)
@@ -83,7 +54,7 @@ def poll(address: Reg) -> Reg:
     run = Record(Run, address)
     run.budget = POLL_BUDGET
     return_if(run.poll.eq(NULL) | run.lock.ne(NULL), const(errors.OK, I32))
-    now, before = nanoseconds(), run.last_poll
+    now, before = system().nanoseconds(), run.last_poll
     return_if(before.ne(0) & (now - before < _POLL_NANOSECONDS), const(errors.OK, I32))
     run.last_poll = now
     return_if(before.eq(0), const(errors.OK, I32))
