@@ -30,14 +30,21 @@ class Model(Named):
     """
 
     def __init__(
-        self, source: Source, py_funcs: PyFuncs | None, options: OptimizerOptions | None, saved: Snapshot | None = None
+        self,
+        source: Source,
+        py_funcs: PyFuncs | None,
+        options: OptimizerOptions | None,
+        precision: str = "exact",
+        saved: Snapshot | None = None,
     ) -> None:
         self.inputs, self.outputs = source.inputs, source.outputs
         self._source, self._options, self._saved = source, OptimizerOptions.of(options), saved
         self._modules = Modules(source.module([dtypes.float32] * len(source.inputs)), source.initializer())
         py_funcs = callbacks.as_py_funcs(py_funcs)
         callbacks.require_bound(py_funcs, self._modules.tokens())
-        self._state = State(py_funcs, saved.variables_for(source) if saved else source.variables(self._modules))
+        self._state = State(
+            py_funcs, saved.variables_for(source) if saved else source.variables(self._modules), precision
+        )
         self._by_dtypes: dict[tuple[dtypes.DType, ...], Executable] = {}
         self._lock, self._is_started = renewed_lock(), False
         self._switch_to(self._call_first)
@@ -93,7 +100,7 @@ class Model(Named):
         """Compiled code stays behind: the processor may differ where the model lands."""
         self._start()
         saved = Snapshot.of(self._state, self._source, self._modules)
-        return Model, (self._source, self._state.py_funcs, self._options, saved)
+        return Model, (self._source, self._state.py_funcs, self._options, self._state.backend.precision, saved)
 
     def __repr__(self) -> str:
         return f"<tflower.Model {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
@@ -107,10 +114,13 @@ def load(
     checkpoint: FilePath | None = None,
     py_funcs: PyFuncs | None = None,
     options: OptimizerOptions | None = None,
+    *,
+    precision: str = "exact",
 ) -> Model:
     """Open a GraphDef, a MetaGraph, a SavedModel or IR text.
 
     `inputs` and `outputs` are tensor names (`x` means `x:0`) or the signature's keys. They default to the signature,
     or else to the placeholders and the tensors that nothing consumes. `py_funcs` binds the tokens of `PyFunc` nodes.
+    A `precision` other than "exact" lets results differ from TensorFlow's, for speed.
     """
-    return Model(open_source(path, inputs, outputs, signature, checkpoint), py_funcs, options)
+    return Model(open_source(path, inputs, outputs, signature, checkpoint), py_funcs, options, precision)

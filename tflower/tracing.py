@@ -49,10 +49,10 @@ class _Trace(Executable):
 class Jitted(Switched):
     """A call goes to the native entry used last, so one that fits it runs no Python."""
 
-    def __init__(self, function: Callable[..., Any], options: Any = None) -> None:
+    def __init__(self, function: Callable[..., Any], options: Any = None, precision: str = "exact") -> None:
         functools.update_wrapper(self, function)
         self._function, self._options = function, options
-        self._graph, self._state = Graph(), State(py_funcs)
+        self._graph, self._state = Graph(), State(py_funcs, precision=precision)
         self._traces: dict[Hashable, _Trace | None] = {}  # None where the function needs to know the sizes.
         self._initialized: set[Operation] = set()
         self._lock = renewed_lock()
@@ -121,9 +121,11 @@ def _as_result(leaf: Any) -> Any:
     return leaf if leaf is None or isinstance(leaf, Operation) else convert_to_tensor(leaf)
 
 
-def jit(function: Callable[..., Any] | None = None, /, *, options: Any = None) -> Any:
+def jit(function: Callable[..., Any] | None = None, /, *, options: Any = None, precision: str = "exact") -> Any:
     """Compile a function of `tflower.v1` ops. The result takes NumPy arrays or numbers, by position.
 
     The function is traced once for each combination of dtypes and ranks. Called with tensors, it just builds its ops.
     """
-    return functools.partial(jit, options=options) if function is None else Jitted(function, options)
+    if function is None:
+        return functools.partial(jit, options=options, precision=precision)
+    return Jitted(function, options, precision)

@@ -15,8 +15,7 @@ def hoist(module: Module) -> None:
             _lift_from(region)
 
     for function in module.functions.values():
-        if any(op.kind is WHILE for op in function.body.walk()):
-            rewrite(function.body, lift)
+        rewrite(function.body, lift)
 
 
 def _lift_from(region: Block) -> None:

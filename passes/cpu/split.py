@@ -24,8 +24,7 @@ _SMALLEST = 1 << 16
 
 def split_reductions(module: Module) -> None:
     for function in module.functions.values():
-        if any(op.kind is p.REDUCE for op in function.body.walk()):
-            rewrite(function.body, _split)
+        rewrite(function.body, _split)
 
 
 def _count(sizes: Sequence[Dim]) -> float:

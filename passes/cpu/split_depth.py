@@ -18,8 +18,7 @@ _FEWEST_ROWS = 8
 
 def split_depths(module: Module) -> None:
     for function in module.functions.values():
-        if any(op.kind is p.DOT for op in function.body.walk()):
-            rewrite(function.body, _split)
+        rewrite(function.body, _split)
 
 
 def _split(op: Op) -> Value | None:

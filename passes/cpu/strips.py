@@ -16,8 +16,6 @@ from tflower.compiler.core.cuts import Cut
 from tflower.compiler.ir.nodes import CONSTANT, FUSED, KERNEL, STRIPS, Block, Dim, Module, Op, Trait, Value
 from tflower.compiler.ir.rewriting import count_uses
 
-_STRIP_BYTES = 1 << 18
-"""What one kernel should read and write of a strip: half of a small second-level cache."""
 _MOST_SHARED = 1 << 19
 """Bytes of weights that a kernel may read anew for each strip, unless the strip itself is larger."""
 _LEAST_SAVED = 1 << 21
@@ -30,33 +28,34 @@ _FEWEST_ROWS, _MOST_WASTE = 64, 1.05
 """Of a product in a strip: rows to share each load of the weights, and the rows of its tiles over those."""
 
 
-def cut_into_strips(module: Module) -> None:
+def cut_into_strips(module: Module, strip_bytes: int) -> None:
+    """`strip_bytes` is what one kernel should read and write of a strip."""
     for function in module.functions.values():
-        _cut_in(function.body, count_uses(function.body))
+        _cut_in(function.body, count_uses(function.body), strip_bytes)
 
 
-def _cut_in(block: Block, uses: Counter[Value]) -> None:
+def _cut_in(block: Block, uses: Counter[Value], strip_bytes: int) -> None:
     """A chain may wait while pure ops go by, until one of them needs it."""
     ops: list[Op] = []
-    chain = _Chain()
+    chain = _Chain(strip_bytes)
     for op in block.ops:
         for region in op.regions if op.kind not in FUSED else ():
-            _cut_in(region, uses)
-        cut = Cut.of(op) if op.kind is KERNEL and (chain.cuts or _may_be_large(op)) else None
+            _cut_in(region, uses, strip_bytes)
+        cut = Cut.of(op) if op.kind is KERNEL and (chain.cuts or _may_be_large(op, strip_bytes)) else None
         counts = [count for count in cut.counts if _is_efficient(cut, count)] if cut else []
         if cut and chain.admit(cut, counts):
             continue
         if counts or not _may_overtake(op) or not chain.results.isdisjoint(op.operands):
             ops += chain.finish(uses)
-            chain = _Chain()
+            chain = _Chain(strip_bytes)
         if not (cut and chain.admit(cut, counts)):
             ops.append(op)
     block.ops = ops + chain.finish(uses)
 
 
-def _may_be_large(kernel: Op) -> bool:
+def _may_be_large(kernel: Op, strip_bytes: int) -> bool:
     values = (*kernel.operands, *kernel.results)
-    return any(v.static_size is None or v.static_size * v.dtype.size > _STRIP_BYTES for v in values)
+    return any(v.static_size is None or v.static_size * v.dtype.size > strip_bytes for v in values)
 
 
 def _may_overtake(op: Op) -> bool:
@@ -79,6 +78,7 @@ def _is_efficient(cut: Cut, count: Dim) -> bool:
 class _Chain:
     """`counts` are the numbers of strips that suit all the kernels, in ascending order."""
 
+    strip_bytes: int
     cuts: list[Cut] = field(default_factory=list)
     counts: Sequence[Dim] = ()
     results: set[Value] = field(default_factory=set)
@@ -86,7 +86,7 @@ class _Chain:
 
     def _best(self, cut: Cut, counts: Sequence[Dim]) -> Dim:
         """The fewest strips that fit the cache, or else the most there can be."""
-        return next((count for count in counts if cut.strip_bytes(count) <= _STRIP_BYTES), counts[-1])
+        return next((count for count in counts if cut.strip_bytes(count) <= self.strip_bytes), counts[-1])
 
     def admit(self, cut: Cut, counts: Sequence[Dim]) -> bool:
         """Neither the kernel nor the chain may be left with strips much larger than it would have by itself."""
@@ -95,7 +95,7 @@ class _Chain:
             return False
         widest = self._widest or cut
         for one, own in ((cut, counts), (widest, self.counts or counts)):
-            if one.strip_bytes(common[-1]) > 2 * max(_STRIP_BYTES, one.strip_bytes(own[-1])):
+            if one.strip_bytes(common[-1]) > 2 * max(self.strip_bytes, one.strip_bytes(own[-1])):
                 return False
         self.cuts.append(cut)
         self.results.update(cut.kernel.results)
@@ -115,7 +115,7 @@ class _Chain:
         strips: dict[Value, Value] = {}
         ops = [cut.for_a_strip(count, strips) for cut in self.cuts]
         region = Block([strips[x] for x in operands], ops, [strips[x] for x in results])
-        _cut_in(region, count_uses(region))
+        _cut_in(region, count_uses(region), self.strip_bytes)
         return [Op(STRIPS, operands, (), indices=[count], regions=[region], node=kernels[-1].node).take_over(results)]
 
     def _is_worthwhile(self, widest: Cut, count: Dim, outer: Sequence[Value]) -> bool:
@@ -125,5 +125,5 @@ class _Chain:
         remaining = sum(of_each[value] for value in outer)
         saved = sum(size for touched in sizes for size in touched.values()) - remaining
         strips = count if isinstance(count, int) else _ASSUMED_COUNT
-        is_large = widest.strip_bytes(count) * strips >= 2 * _STRIP_BYTES and saved * strips > _LEAST_SAVED
+        is_large = widest.strip_bytes(count) * strips >= 2 * self.strip_bytes and saved * strips > _LEAST_SAVED
         return is_large and saved >= _LEAST_GAIN * remaining

@@ -25,8 +25,7 @@ _MOST_ROW_ADDRESSES = 8
 
 def tile_products(module: Module, target: Target | None = None) -> None:
     for function in module.functions.values():
-        if any(op.kind is p.DOT for op in function.body.walk()):
-            rewrite(function.body, partial(_tile, target or Target.host()))
+        rewrite(function.body, partial(_tile, target or Target.host()))
 
 
 def _estimate(sizes: Sequence[Dim]) -> int:

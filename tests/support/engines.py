@@ -13,6 +13,7 @@ from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, Type, Valu
 from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.verifier import MalformedIR, verify
 from tflower.compiler.ops import OPS
+from tflower.driver.backends import Cpu
 from tflower.driver.cache import Entry
 from tflower.driver.executable import State
 from tflower.driver.loading import load_program
@@ -77,12 +78,12 @@ def _verify_after(name, module, seconds):
         raise AssertionError(f"after {name}: {error}\n{print_module(module, elide=True)}") from None
 
 
-def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, options=None, target=None):
+def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, options=None, target=None, precision="exact"):
     """Compile `module` for these arrays, for the host or a `target` that it can run, and run it."""
     arrays = [np.require(x, requirements="C") for x in arrays]
-    pipeline = Pipeline(OptimizerOptions.of(options), target or Target.host(), _verify_after)
+    pipeline, backend = Pipeline(OptimizerOptions.of(options), _verify_after), Cpu(target or Target.host(), precision)
     core = pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic))
-    unit, description, constants = pipeline.to_llvm(pipeline.to_kernels(core))
+    unit, description, constants = backend.emit(pipeline.to_backend(core, backend))
     entry = Entry(translate(str(unit), unit.target), description.to_json().encode(), constants)
     state = state or State(py_funcs)
     return list(load_program(entry, state).function(miss=None)(*arrays))

@@ -15,6 +15,7 @@ from tflower.compiler.codegen.llvm.machine import translate
 from tflower.compiler.codegen.program.modules import ports_of
 from tflower.compiler.ir.nodes import Module, Type
 from tflower.driver import cache, loading
+from tflower.driver.backends import Cpu
 from tflower.driver.options import OptimizerOptions
 from tflower.driver.pipeline import Pipeline, Specialization
 from tflower.passes.core.lower import Axis, NeedsInputs
@@ -33,11 +34,15 @@ _MOST_REMEMBERED = 1024
 
 
 class State(NativeState):
-    """The variables, host resources and callbacks of one model or session."""
+    """The variables, host resources and callbacks of one model or session, and the back end that runs it."""
 
     def __init__(
-        self, py_funcs: Mapping[str, Callable[..., Any]] | None = None, initial: Mapping[str, Array] | None = None
+        self,
+        py_funcs: Mapping[str, Callable[..., Any]] | None = None,
+        initial: Mapping[str, Array] | None = None,
+        precision: str = "exact",
     ) -> None:
+        self.backend = Cpu(precision=precision)
         super().__init__(loading.support(), py_funcs, initial)
         state = weakref.proxy(self)
         self.host.compiler = lambda text: Executable(_parse(text), state)
@@ -146,7 +151,7 @@ class Executable(Switched):
 
     @cached_property
     def _fingerprint(self) -> bytes:
-        return cache.key_of([self.module, self.pipeline.options, self.pipeline.target, self._profile])
+        return cache.key_of([self.module, self.pipeline.options, self.state.backend, self._profile])
 
     def _compiled(self, specialization: Specialization) -> cache.Entry:
         key = None
@@ -155,9 +160,9 @@ class Executable(Switched):
             key = cache.key_of([self._fingerprint, specialization.types, specialization.ties, *arrays])
         entry = cache.load(key) if key else None
         if entry is None:
-            pipeline = self.pipeline
-            kernels = pipeline.to_kernels(pipeline.to_core(self._optimized, specialization))
-            unit, description, constants = pipeline.to_llvm(kernels, profile=self._profile)
+            pipeline, backend = self.pipeline, self.state.backend
+            kernels = pipeline.to_backend(pipeline.to_core(self._optimized, specialization), backend)
+            unit, description, constants = backend.emit(kernels, profile=self._profile)
             entry = cache.Entry(translate(str(unit), unit.target), description.to_json().encode(), constants)
             if key:
                 cache.store(key, entry)

@@ -12,6 +12,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.frontend.graph import Graph, Operation, Tensor
 from tflower.compiler.ir.nodes import Module, Op, Symbol, Value
 from tflower.compiler.ops import OpDef
+from tflower.driver.backends import Cpu
 from tflower.driver.pipeline import Pipeline, Specialization
 from tflower.passes.core.lower import NeedsInputs
 from tflower.runtime.dtypes import Array
@@ -31,6 +32,7 @@ def write_library(
     initializer: Module | None,
     variables: Mapping[str, Array],
     pipeline: Pipeline,
+    backend: Cpu,
     graph: Graph | None = None,
 ) -> list[str]:
     """Write a .so, .a or .o, and a .h beside it, and give the warnings.
@@ -39,22 +41,22 @@ def write_library(
     the tensors of `graph`, which the modules came from.
     """
     path = Path(path)
-    stem, packager = stem_of(path.stem), Packager(path.suffix, pipeline.target)
+    stem, packager = stem_of(path.stem), Packager(path.suffix, backend.target)
     initializer = initializer and _to_core(initializer, pipeline, {}, graph)
     shared = _variables_of(initializer) if initializer else set()
     frozen = {name: array for name, array in variables.items() if name not in shared}
     main = _to_core(module, pipeline, frozen, graph)
     if not shared & _variables_of(main) and all(op.attrs["token"] == OPTIONAL_TOKEN for op in _callbacks(main)):
         initializer = None  # It cannot matter, and its host ops would keep C from running the model.
-    kernels = pipeline.to_kernels(main), initializer and pipeline.to_kernels(initializer)
-    code, manifest = emit_library(stem, *kernels, variables, pipeline.target)
+    kernels = pipeline.to_backend(main, backend), initializer and pipeline.to_backend(initializer, backend)
+    code, manifest = emit_library(stem, *kernels, variables, backend.target)
     packaged = packager.package(stem, code)
     with (
         write_atomically(path, permissions=0o777 if path.suffix == ".so" else 0o666) as library,
         write_atomically(path.with_suffix(".h")) as header,
     ):
         library.write(packaged)
-        header.write(header_text(stem, manifest, pipeline.target).encode())
+        header.write(header_text(stem, manifest, backend.target).encode())
     return _warnings(manifest)
 
 

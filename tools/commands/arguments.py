@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from tflower.driver.backends import PRECISIONS
 from tflower.driver.options import OptimizerOptions
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
 
@@ -31,6 +32,9 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         "--py-func", metavar="TOKEN=module:function", type=_binding, help="what a PyFunc node calls", **repeated
     )
     group = parser.add_argument_group("optimisation")
+    group.add_argument(
+        "--precision", choices=PRECISIONS, default="exact", help="how far results may differ from TensorFlow's"
+    )
     group.add_argument("--opt-level", choices=("L0", "L1"), default="L1", help="L1 turns the next three on; L0 off")
     for flag, meaning in (("cse", "merge equal ops"), ("fold", "fold constants"), ("inline", "inline functions")):
         group.add_argument(f"--{flag}", action=argparse.BooleanOptionalAction, help=meaning)

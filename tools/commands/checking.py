@@ -13,6 +13,7 @@ from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import CONSTANT, FUSED, Block, Module, Op, Trait, Value
 from tflower.compiler.ir.printer import print_op
 from tflower.compiler.ir.rewriting import copy_module, rewrite
+from tflower.driver.backends import Cpu
 from tflower.driver.executable import Executable, State
 from tflower.driver.pipeline import Observer, Pipeline
 from tflower.passes.core.lower import is_lowered, lower
@@ -32,14 +33,14 @@ class Checker:
 
     def __init__(self, job: Job, tolerance: float | None, observe: Observer) -> None:
         self.job, self.tolerance, self.feeds = job, tolerance, job.feeds()
-        self.pipeline = Pipeline(job.options, observe=observe)
+        self.pipeline, self.backend = Pipeline(job.options, observe), Cpu(precision=job.precision)
 
     def run(self) -> Sequence[Array]:
         """Native code's results. Raises `InternalError` if the interpreter's, without any optimisation, differ."""
         module = self._core(self.pipeline)
         expected, got = self._interpret(self.job.module), self._run_natively(module)
         if found := self._compare(got, expected):
-            fused = self.pipeline.to_kernels(copy_module(module))
+            fused = self.pipeline.to_backend(copy_module(module), self.backend)
             cause = self._first_op(module) or self._first_op(fused) or self._first_pass(expected)
             raise InternalError(f"Native code differs from the interpreter: {found}.\n{cause}")
         if isinstance(got, OpError):
@@ -102,7 +103,7 @@ class Checker:
                 suspects.append(name)
 
         pipeline = Pipeline(self.job.options, observe=observe)
-        pipeline.to_kernels(self._core(pipeline))
+        pipeline.to_backend(self._core(pipeline), self.backend)
         if suspects:
             return f"The pass '{suspects[0]}' is the first to change the interpreter's results."
         return "No op or pass is beyond the tolerance by itself."

@@ -3,6 +3,7 @@
 import argparse
 
 from tflower.compiler.codegen.llvm.target import Target
+from tflower.driver.backends import Cpu
 from tflower.driver.libraries import write_library
 from tflower.driver.pipeline import Pipeline
 from tflower.tools.commands.arguments import add_model_arguments, add_target_arguments
@@ -22,10 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    target = Target.named(arguments.target, arguments.cpu)
+    backend = Cpu(Target.named(arguments.target, arguments.cpu), arguments.precision)
     with progress("Compiling") as report:
         job = Job(arguments, arguments.run)
-        pipeline = Pipeline(job.options, target, report)
-        warnings = write_library(arguments.file, *job.modules, job.variables, pipeline, job.source.graph)
+        pipeline = Pipeline(job.options, report)
+        warnings = write_library(arguments.file, *job.modules, job.variables, pipeline, backend, job.source.graph)
     for warning in warnings:
         say(f"warning: {warning}")

@@ -3,7 +3,6 @@
 import argparse
 import os
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator
 
 from tflower.compiler.codegen.llvm.machine import translate
@@ -12,6 +11,7 @@ from tflower.compiler.ir.nodes import Module
 from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.rewriting import copy_module
 from tflower.compiler.ir.verifier import MalformedIR, verify
+from tflower.driver.backends import Cpu, Pass
 from tflower.driver.pipeline import Pipeline, Specialization
 from tflower.passes.core.lower import is_lowered
 from tflower.passes.stablehlo import export_stablehlo
@@ -34,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--stage", choices=(*_IR_STAGES, *_MADE_FROM), help="how far to go: by default graph, or fused for a history"
     )
-    parser.add_argument("--passes", metavar="A,B", help="then run these passes: " + ", ".join(Pipeline().passes()))
+    names = _by_name(Pipeline(), Cpu(), Specialization())
+    parser.add_argument("--passes", metavar="A,B", help="then run these passes: " + ", ".join(names))
     parser.add_argument("--after-all", action="store_true", help="show the IR after every pass, with counts and times")
     parser.add_argument("--diff", action="store_true", help="the same, but only what each pass changed")
     forms = parser.add_mutually_exclusive_group()
@@ -79,8 +80,9 @@ def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
     try:
         with progress("Compiling") as report:
             job = Job(arguments)
-            pipeline = Pipeline(job.options, Target.named(arguments.target, arguments.cpu), observe)
-            for name, module in _stages(job, pipeline, _MADE_FROM.get(stage, stage), arguments.passes):
+            pipeline = Pipeline(job.options, observe)
+            backend = Cpu(Target.named(arguments.target, arguments.cpu), arguments.precision)
+            for name, module in _stages(job, pipeline, backend, _MADE_FROM.get(stage, stage), arguments.passes):
                 if (is_page and not every_pass) or (every_pass and name == "graph"):
                     history.record(name, module)
             report(stage)
@@ -89,7 +91,7 @@ def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
             elif arguments.dot is not None:
                 text = to_dot(module)
             else:
-                text = "" if every_pass and stage in _IR_STAGES else _as_text(stage, module, pipeline, elide)
+                text = "" if every_pass and stage in _IR_STAGES else _as_text(stage, module, backend, elide)
     except Exception:
         if every_pass and not is_page:
             sys.stdout.writelines(history.report(arguments.diff))  # What led up to a failure is what is wanted.
@@ -106,34 +108,36 @@ def _verify_after(name: str, module: Module) -> None:
         raise InternalError(f"The pass '{name}' broke the IR. {error}") from None
 
 
-def _stages(job: Job, pipeline: Pipeline, last: str, passes: str | None) -> Iterable[tuple[str, Module]]:
+def _stages(job: Job, pipeline: Pipeline, backend: Cpu, last: str, passes: str | None) -> Iterable[tuple[str, Module]]:
     """Each module is only good until the next is asked for."""
     steps: dict[str, Callable[[Module], Module]] = {
         "graph": copy_module,
         "optimized": pipeline.optimize,
         "core": lambda module: pipeline.to_core(module, job.specialization),
-        "fused": pipeline.to_kernels,
+        "fused": lambda module: pipeline.to_backend(module, backend),
     }
     module = job.module
     for name in _IR_STAGES[: _IR_STAGES.index(last) + 1]:
         yield name, (module := steps[name](module))
-    table = pipeline.passes(Specialization(frozen=job.variables) if passes else None)
+    table = _by_name(pipeline, backend, Specialization(frozen=job.variables if passes else {}))
     for name in (passes or "").replace(",", " ").split():
         if name not in table:
             raise InvalidArgumentError(f"There is no pass '{name}'; there are {', '.join(table)}")
         if name not in _ON_EITHER_DIALECT and not is_lowered(module):
             raise InvalidArgumentError(f"The pass '{name}' works on the core dialect: run 'lower' before it")
-        start = time.perf_counter()
-        table[name](module)
-        if pipeline.observe:
-            pipeline.observe(name, module, time.perf_counter() - start)
+        pipeline.run(module, table[name])
         yield name, module
 
 
-def _as_text(stage: str, module: Module, pipeline: Pipeline, elide: bool) -> str:
+def _by_name(pipeline: Pipeline, backend: Cpu, specialization: Specialization) -> dict[str, Pass]:
+    passes = [*pipeline.graph_passes(), *pipeline.core_passes(specialization), *backend.passes(Module())]
+    return {step.name: step for step in passes}
+
+
+def _as_text(stage: str, module: Module, backend: Cpu, elide: bool) -> str:
     if stage in _IR_STAGES:
         return print_module(module, elide=elide)
     if stage == "mlir":
         return export_stablehlo(module, elide=elide)
-    text = str(pipeline.to_llvm(module).unit)
-    return text if stage == "llvm" else str(translate(text, pipeline.target, "asm"))
+    text = str(backend.emit(module).unit)
+    return text if stage == "llvm" else str(translate(text, backend.target, "asm"))

@@ -34,7 +34,7 @@ class Job:
     def __init__(self, arguments: argparse.Namespace, targets: Sequence[str] = ()) -> None:
         named = read_inputs(arguments.input)
         self.values = {name: value for name, value in named.items() if value is not None}
-        self.options = optimizer_options(arguments)
+        self.options, self.precision = optimizer_options(arguments), arguments.precision
         inputs, outputs = list(named) or None, arguments.output or None
         self.source = open_source(arguments.model, inputs, outputs, arguments.signature, arguments.checkpoint, targets)
         self._bindings = dict(arguments.py_func)
@@ -120,7 +120,7 @@ class Job:
 
     def new_state(self, **more_py_funcs: Callable[..., Any]) -> State:
         """As it is when the model has just been loaded."""
-        state = State({**self.py_funcs, **more_py_funcs}, self.variables)
+        state = State({**self.py_funcs, **more_py_funcs}, self.variables, self.precision)
         self.modules.initialize(state, self.options)
         return state
 

@@ -16,6 +16,7 @@ from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
+from tflower.compiler.codegen.elements.sums import summing_nest
 from tflower.compiler.codegen.llvm import I8, I64, Reg
 from tflower.compiler.codegen.program.arena import LINE
 from tflower.compiler.core.axes import runs
@@ -173,7 +174,8 @@ class _Tile:
         chains = next((n for n in (4, 2) if n <= spare and (sizes[-1] % n).number == 0), 1)
         zero = llvm.const(0, of.ty.times(of.width))
         sums = [[[llvm.Variable(zero) for _ in range(chains)] for _ in lanes] for _ in rows]
-        with indexing.loop_nest([*sizes[:-1], sizes[-1] // chains]) as (*outer, last):
+        flat = [total for totals in sums for chained in totals for total in chained]
+        with summing_nest([*sizes[:-1], sizes[-1] // chains], flat) as (*outer, last):
             self._prefetch_panel(indexing.flat_index([*outer, last * chains], sizes))
             for chain in range(chains):
                 placed = {group[-1]: step for group, step in zip(groups, (*outer, last * chains + chain))}

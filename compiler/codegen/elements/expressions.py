@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes
-from tflower.compiler.codegen.llvm import F32, F64, I64, Reg
+from tflower.compiler.codegen.elements.sums import summing_nest
+from tflower.compiler.codegen.llvm import I64, Reg
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, reshape_groups, runs
 from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Trait, Value
@@ -18,7 +19,7 @@ from tflower.runtime.errors import UnimplementedError
 LARGEST_UNROLLED = 27
 """Elements of a reduction, such as a pooling window, that are written out in full."""
 _LONGEST_CHAIN = 256
-"""Additions in float32 to one lane. The stretches of a row whose length is left to run time add up in float64."""
+"""Additions in float32 to one lane. A row whose length is left to run time is summed in stretches of so many."""
 
 
 class Elements:
@@ -199,26 +200,25 @@ class Elements:
 
             indexing.vector_loop(first, length, self.width, self.unroll, include_vector)
 
-        def across_lanes() -> Reg:
-            return _across_lanes(total.get(), lambda a, b: scalars.combine(combiner, x.dtype, a, b))
-
-        is_unbounded = sizes[-1].number is None and not (block and len(sizes) == 1)
-        if along_rows and is_unbounded and combiner == "sum" and identity.ty == F32:
-            wide, stretch = llvm.Variable(llvm.const(0, F64)), count * _LONGEST_CHAIN
-            with indexing.loop_nest([*sizes[:-1], llvm.ceil_divide(sizes[-1], stretch)]) as (*outer, piece):
-                total.set(identity.splat(count))
+        sums = [total] if combiner == "sum" else []
+        if along_rows and sums and (sizes[-1].number is not None or (block and len(sizes) == 1)):
+            vectors = -(-(sizes[-1].number or 1) // count)
+            with summing_nest(sizes[:-1], sums, max(_LONGEST_CHAIN // max(vectors, 1), 1)) as outer:
+                include_row(outer, ZERO, sizes[-1])
+        elif along_rows and sums:
+            stretch = count * _LONGEST_CHAIN
+            with summing_nest([*sizes[:-1], llvm.ceil_divide(sizes[-1], stretch)], sums, 2) as (*outer, piece):
                 include_row(outer, piece * stretch, llvm.minimum(sizes[-1] - piece.value() * stretch, stretch))
-                wide.set(wide.get() + across_lanes().to(F64))
-            return wide.get().to(F32)
-        if along_rows:
+        elif along_rows:
             with indexing.loop_nest(sizes[:-1]) as outer:
                 include_row(outer, ZERO, sizes[-1])
-            return across_lanes()
+        if along_rows:
+            return _across_lanes(total.get(), lambda a, b: scalars.combine(combiner, x.dtype, a, b))
         if all(size.number is not None for size in sizes) and math.prod(s.number for s in sizes) <= LARGEST_UNROLLED:
             for steps in itertools.product(*(range(size.number) for size in sizes)):
                 include([Index.of(step) for step in steps], lanes)
         else:
-            with indexing.loop_nest(sizes) as outer:
+            with summing_nest(sizes, sums, _LONGEST_CHAIN) as outer:
                 include(outer, lanes)
         return total.get()
 

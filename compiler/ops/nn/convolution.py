@@ -9,47 +9,19 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflower.compiler import core
-from tflower.compiler.ir.nodes import Dim, Shape, Value
+from tflower.compiler.ir.nodes import Shape, Value
 from tflower.compiler.ops.common.extents import quotient
 from tflower.compiler.ops.common.layouts import CHANNELS_LAST, Ints, Layout
 from tflower.compiler.ops.common.table import op
+from tflower.compiler.ops.nn.groups import by_group, group_count, group_views, joined_groups
+from tflower.compiler.ops.nn.transposed_convolution import transposed_convolution
 from tflower.compiler.ops.nn.windows import Transposed, Windows
-
-
-def _groups(channels: Dim, filter_shape: Shape) -> Dim:
-    """A filter with fewer input channels than the input is applied to groups of them."""
-    *_, inputs, outputs = filter_shape
-    if channels == inputs:
-        return 1
-    message = "The input's depth {} must be a multiple of the filter's input depth {}"
-    core.require((inputs > 0) & (channels > 0), message, channels, inputs)
-    core.require(core.same_size(channels % inputs, 0), message, channels, inputs)
-    groups = quotient(channels, inputs)
-    message = "The filter's output depth {} must be a multiple of the number of groups, {}"
-    core.require(core.same_size(outputs % groups, 0), message, outputs, groups)
-    return groups
-
-
-def _by_group(x: Value, groups: Dim) -> Value:
-    """[..., groups * n] as [groups, ..., n]."""
-    return core.move_axis(core.reshape(x, [*x.shape[:-1], groups, quotient(x.shape[-1], groups)]), -2, 0)
-
-
-def _joined_groups(x: Value, channels: Dim) -> Value:
-    return core.reshape(core.move_axis(x, 0, -2), [*x.shape[1:-1], channels])
-
-
-def _group_views(view: Value, groups: Dim, filter_shape: Shape) -> Value:
-    return core.move_axis(core.reshape(view, [*view.shape[:-1], groups, filter_shape[-2]]), -2, 0)
-
-
-def _is_pointwise(windows: Windows) -> bool:
-    return all(axis.size == 1 and axis.before == 0 and axis.after == 0 for axis in windows.axes)
+from tflower.runtime import dtypes
 
 
 def _dense(x: Value, filter: Value, windows: Windows) -> Value:
-    groups = _groups(x.shape[-1], filter.shape)
-    if groups == 1 and _is_pointwise(windows):
+    groups = group_count(x.shape[-1], filter.shape)
+    if groups == 1 and windows.is_pointwise:
         steps = [1, *(axis.stride for axis in windows.axes), 1]
         pixels = core.slice_(x, [0] * x.rank, [x.shape[0], *windows.counts, x.shape[-1]], steps)
         return core.dot(pixels, core.reshape(filter, filter.shape[-2:]))
@@ -59,34 +31,18 @@ def _dense(x: Value, filter: Value, windows: Windows) -> Value:
         shape = [*windows.sizes, x.shape[-1], quotient(filter.shape[-1], groups)]
         y = _depthwise(x, core.reshape(filter, shape), windows)
         return core.reshape(y, [*y.shape[:-1], filter.shape[-1]])
-    views = _group_views(windows.view(x), groups, filter.shape)
-    return _joined_groups(core.dot(views, _by_group(filter, groups), 1, windows.rank + 1), filter.shape[-1])
-
-
-def _dense_input_gradient(shape: Shape, filter: Value, gradient: Value, windows: Windows) -> Value:
-    """A convolution of the gradient with the flipped filter, which has output channels for each phase."""
-    groups, transposed, rank = _groups(shape[-1], filter.shape), Transposed(windows), windows.rank
-    gradient = windows.result(gradient, shape[0], filter.shape[-1])
-    taps, view = transposed.taps(filter), transposed.view(gradient)
-    if groups != 1:
-        taps = core.move_axis(_by_group(taps, groups), -1, 1 + rank)
-        return transposed.join(_joined_groups(core.dot(_by_group(view, groups), taps, 1, rank + 1), shape[-1]))
-    taps = core.move_axis(taps, -1, rank)
-    if _is_pointwise(windows):
-        return transposed.join(core.dot(gradient, core.reshape(taps, taps.shape[rank:])))
-    phases = taps.shape[rank + 1 :]
-    x = core.dot(view, core.reshape(taps, [*taps.shape[: rank + 1], core.product(phases)]), depth=rank + 1)
-    return transposed.join(core.reshape(x, [*x.shape[:-1], *phases]))
+    views = group_views(windows.view(x), groups, filter.shape)
+    return joined_groups(core.dot(views, by_group(filter, groups), 1, windows.rank + 1), filter.shape[-1])
 
 
 def _dense_filter_gradient(x: Value, shape: Shape, gradient: Value, windows: Windows) -> Value:
-    groups, view, places = _groups(x.shape[-1], shape), windows.view(x), 1 + windows.rank
+    groups, view, places = group_count(x.shape[-1], shape), windows.view(x), 1 + windows.rank
     gradient = windows.result(gradient, x.shape[0], shape[-1])
     order = [*range(places, view.rank), *range(places)]
     if groups == 1:
         return core.dot(core.transpose(view, order), gradient, depth=places)
-    views = core.transpose(_group_views(view, groups, shape), [0, *(axis + 1 for axis in order)])
-    return _joined_groups(core.dot(views, _by_group(gradient, groups), 1, places), shape[-1])
+    views = core.transpose(group_views(view, groups, shape), [0, *(axis + 1 for axis in order)])
+    return joined_groups(core.dot(views, by_group(gradient, groups), 1, places), shape[-1])
 
 
 def _repeated_channels(x: Value, filter_shape: Shape) -> Value:
@@ -110,8 +66,10 @@ def _depthwise(x: Value, filter: Value, windows: Windows) -> Value:
 def _depthwise_input_gradient(shape: Shape, filter: Value, gradient: Value, windows: Windows) -> Value:
     core.agree(shape[-1:], filter.shape[-2:-1], "The input and the filter must have the same depth: {} vs. {}")
     transposed, flat = Transposed(windows), _flat_channels(filter)
-    products = transposed.spread(windows.result(gradient, shape[0], flat.shape[-1])) * transposed.taps(flat)
-    x = transposed.join(core.reduce(products, "sum", transposed.overlap_axes))
+    spread = transposed.spread(windows.result(gradient, shape[0], flat.shape[-1]))
+    if len(transposed.dense_blocks() or ()) != 1:  # A NaN must not reach the places where no tap falls.
+        spread = core.select(transposed.taps(core.full([*windows.sizes, 1], True, dtypes.bool_)), spread, 0)
+    x = transposed.join(core.reduce(spread * transposed.taps(flat), "sum", transposed.overlap_axes))
     return core.reduce(core.reshape(x, [*x.shape[:-1], *filter.shape[-2:]]), "sum", [-1])
 
 
@@ -127,7 +85,7 @@ class _Kind(NamedTuple):
     filter_gradient: Callable[[Value, Shape, Value, Windows], Value]
 
 
-_DENSE = _Kind(_dense, _dense_input_gradient, _dense_filter_gradient)
+_DENSE = _Kind(_dense, transposed_convolution, _dense_filter_gradient)
 _DEPTHWISE = _Kind(_depthwise, _depthwise_input_gradient, _depthwise_filter_gradient)
 
 

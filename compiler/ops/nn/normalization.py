@@ -39,10 +39,10 @@ def _samples(x: Value, axis: int) -> Value:
 def normalize(
     x: Value, scale: Value, offset: Value, mean: Value, variance: Value, epsilon: float, data_format: str = "NHWC"
 ) -> Value:
-    """Inference. The vectors are combined first, so that constant ones fold to one multiplier and one shift."""
+    """Inference. The mean is subtracted first: folded into the offset, a large one would cancel every digit."""
     wide, axis, (scale, offset, mean, variance) = _channels(x, data_format, scale, offset, mean, variance)
     factor = scale / core.sqrt(variance + epsilon)
-    y = wide * per_channel(factor, wide, axis) + per_channel(offset - mean * factor, wide, axis)
+    y = (wide - per_channel(mean, wide, axis)) * per_channel(factor, wide, axis) + per_channel(offset, wide, axis)
     return core.convert(y, x.dtype)
 
 

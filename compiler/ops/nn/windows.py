@@ -1,5 +1,6 @@
 """Where sliding windows lie: the padding and strides that convolution and pooling share."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -88,6 +89,10 @@ class Windows:
         return tuple(axis.size for axis in self.axes)
 
     @property
+    def is_pointwise(self) -> bool:
+        return all(axis.size == 1 and axis.before == 0 and axis.after == 0 for axis in self.axes)
+
+    @property
     def tap_axes(self) -> range:
         """The axes of a `view` that run over one window."""
         return range(1 + self.rank, 1 + 2 * self.rank)
@@ -116,6 +121,15 @@ class Windows:
 def place(x: Value, starts: Sequence[Dim], extents: Sequence[Dim], fill: Value | None = None) -> Value:
     """`core.pad` for the axes between the batch and the channels."""
     return core.pad(x, [0, *starts, 0], [x.shape[0], *extents, x.shape[-1]], fill)
+
+
+class Dense(NamedTuple):
+    """Along one axis: some phases, and the overlaps in which each of them has a tap."""
+
+    first_overlap: int
+    overlaps: Dim
+    first_phase: int
+    phases: Dim
 
 
 class _Phase(NamedTuple):
@@ -149,6 +163,29 @@ class Transposed:
         self._offsets = [axis.before - part.skipped * axis.stride for axis, part in zip(self._axes, self._parts)]
         self.rank = windows.rank
         self.overlap_axes = windows.tap_axes
+
+    @property
+    def groups(self) -> Shape:
+        return tuple(part.groups for part in self._parts)
+
+    @property
+    def phases(self) -> Shape:
+        return tuple(part.phases for part in self._parts)
+
+    def dense_blocks(self) -> list[tuple[Dense, ...]] | None:
+        """The blocks of `taps` that hold no filling, since a zero times a NaN is no zero. None if they are too many.
+
+        With 3 taps and a stride of 2, phase 0 has two taps and phase 1 has one: two blocks along each axis.
+        """
+        choices = []
+        for axis, part in zip(self._axes, self._parts):
+            size, stride = axis.size, axis.stride
+            if stride > 1 and (axis.dilation > 1 or not isinstance(size, int)):
+                return None
+            longer = size % stride if isinstance(size, int) and size > stride else 0
+            shorter = [Dense(1, part.overlap - 1, longer, stride - longer)] if longer else []
+            choices.append([Dense(0, part.overlap, 0, longer or part.phases), *shorter])
+        return list(itertools.product(*choices))
 
     def view(self, y: Value) -> Value:
         """[batch, counts..., channels] as [batch, groups..., overlaps..., channels], with zeros for no window."""

@@ -12,6 +12,7 @@ from libraries import compile_model, needs, on_x86, run_c, saved_graph, saved_te
 import tflower.v1 as tf
 from tflower import errors
 from tflower.compiler.codegen.llvm.target import Target
+from tflower.driver.backends import Cpu
 from tflower.driver.libraries import write_library
 from tflower.driver.pipeline import Pipeline
 from tflower.driver.sources import open_source
@@ -83,7 +84,7 @@ def test_the_init_op_runs_once_and_only_changing_variables_are_kept(tmp_path):
     module = open_source(model, [], ["next"]).module()
     initializer = open_source(model, [], [], targets=["start"]).module()
     values = {"total": np.array(100, np.int32), "step": np.array(1, np.int32), "fixed": np.array(5, np.int32)}
-    write_library(path := tmp_path / "net.so", module, initializer, values, Pipeline())
+    write_library(path := tmp_path / "net.so", module, initializer, values, Pipeline(), Cpu())
     first, second = load_library(path), load_library(path)
     assert [first(), first(), second()] == [110, 120, 110]
     assert container.Container(path.read_bytes(), "").manifest().variables.keys() == {"total", "step"}
@@ -103,7 +104,12 @@ def test_a_table_that_the_init_op_fills_stays_open(tmp_path):
         tf.raw_ops.LookupTableFindV2(table_handle=table, keys=key, default_value=-1.0, name="y")
     module = open_source(model, ["key"], ["y"]).module()
     write_library(
-        path := tmp_path / "net.so", module, open_source(model, [], [], targets=["fill"]).module(), {}, Pipeline()
+        path := tmp_path / "net.so",
+        module,
+        open_source(model, [], [], targets=["fill"]).module(),
+        {},
+        Pipeline(),
+        Cpu(),
     )
     library = load_library(path)
     gc.collect()
@@ -117,7 +123,9 @@ def test_a_variable_of_strings_starts_from_its_value(tmp_path):
         tf.size(doubled, name="count")
     values = {"words": np.array([b"a", b"b"], object)}
     for output in ("doubled", "count"):
-        write_library(tmp_path / f"{output}.so", open_source(model, [], [output]).module(), None, values, Pipeline())
+        write_library(
+            tmp_path / f"{output}.so", open_source(model, [], [output]).module(), None, values, Pipeline(), Cpu()
+        )
     assert load_library(tmp_path / "doubled.so")().tolist() == [b"a", b"b"] * 2
     body = 'tflower_tensor out; CHECK(count_run(count_create(1), NULL, &out) == 0); printf("%d", *(int *)out.data);'
     assert run_c(body, tmp_path / "count.so") == "4"
@@ -165,6 +173,6 @@ def test_a_feature_that_this_processor_lacks_is_reported(doubling, tmp_path):
     """No processor has both AMD's old XOP and AVX-512."""
     target = Target("x86_64-unknown-linux-gnu", "x86-64", "+xop,+avx,+avx512f")
     module = open_source(doubling.with_name("m.tfl")).module()
-    write_library(path := tmp_path / "net.so", module, None, {}, Pipeline(target=target))
+    write_library(path := tmp_path / "net.so", module, None, {}, Pipeline(), Cpu(target))
     with pytest.raises(errors.FailedPreconditionError, match=r"needs (xop|avx\w*), which this processor lacks"):
         load_library(path)

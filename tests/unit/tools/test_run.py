@@ -13,6 +13,7 @@ from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.rewriting import rewrite
 from tflower.driver import pipeline
+from tflower.driver.backends import Cpu
 from tflower.tools.commands import checking
 
 Y = [[15, 18, 21, 24, 27, 18]]
@@ -130,8 +131,8 @@ def test_check_passes(tflower):
 
 def test_check_names_the_node_that_native_code_gets_wrong(tflower, monkeypatch):
     Path("loop.tfl").write_text(LOOP)
-    to_llvm = pipeline.Pipeline.to_llvm
-    monkeypatch.setattr(pipeline.Pipeline, "to_llvm", lambda s, m, **k: break_cosine(m) or to_llvm(s, m, **k))
+    emit = Cpu.emit
+    monkeypatch.setattr(Cpu, "emit", lambda s, m, **k: break_cosine(m) or emit(s, m, **k))
     assert "The first to differ is node 'second' (cos)" in tflower(CHECK, status=1).err
 
 

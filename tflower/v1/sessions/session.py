@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self
@@ -39,7 +40,7 @@ class Session:
                 config.graph_options.optimizer_options.SerializeToString()
             )
         self._timeout = getattr(config, "operation_timeout_in_ms", 0)
-        self._state = State(py_funcs)
+        self._state = State(py_funcs, precision=os.environ.get("TFLOWER_PRECISION") or "exact")
         self._steps: dict[Any, Step] = {}  # By the caller's own spelling of the fetches and feeds.
         self._executables: dict[Signature, Executable] = {}
         self._edits = self.graph.edits

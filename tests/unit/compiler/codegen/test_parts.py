@@ -6,6 +6,7 @@ from programs import PY_FUNCS, random_program
 from tflower.compiler.codegen.program import parts
 from tflower.compiler.ir.nodes import KERNEL
 from tflower.compiler.ir.parser import parse_module
+from tflower.driver.backends import Cpu
 from tflower.driver.pipeline import Pipeline
 from tflower.runtime.errors import OpError
 
@@ -47,5 +48,5 @@ def test_many_branches_into_one_sum_do_not_all_stay_alive(monkeypatch):
     branches += [f"%p{n} = power %s0, %b{n}" for n in range(600)]
     sums = (f"%s{n + 1} = add %s{n}, %p{n}" for n in range(600))
     module = parse_module("\n".join(["func @main(%s0: f32[4]) {", *branches, *sums, "return %s600", "}"]))
-    entry, *called = parts.in_parts(Pipeline().to_kernels(module))
+    entry, *called = parts.in_parts(Pipeline().to_backend(module, Cpu()))
     assert called and not any(op.kind is KERNEL for op in entry.body.ops)

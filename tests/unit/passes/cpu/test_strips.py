@@ -13,6 +13,8 @@ from tflower.compiler.frontend.translation.translate import to_module
 from tflower.compiler.ir.nodes import STRIPS
 from tflower.compiler.ir.parser import parse_module
 from tflower.compiler.ir.printer import print_module
+from tflower.driver import backends
+from tflower.driver.backends import Cpu
 from tflower.driver.pipeline import Pipeline
 from tflower.passes.cpu import strips
 from tflower.passes.stablehlo import prepare
@@ -55,16 +57,23 @@ def version(dropped):
 @pytest.fixture
 def small(monkeypatch):
     def set_strip_bytes(size):
-        settings = {"_STRIP_BYTES": size, "_LEAST_SAVED": 0, "_LEAST_GAIN": 0, "_FEWEST_ROWS": 1, "_MOST_WASTE": 16}
+        settings = {"_LEAST_SAVED": 0, "_LEAST_GAIN": 0, "_FEWEST_ROWS": 1, "_MOST_WASTE": 16}
         for name, value in settings.items():
             monkeypatch.setattr(strips, name, value)
+        monkeypatch.setattr(
+            backends, "cut_into_strips", lambda module, strip_bytes: strips.cut_into_strips(module, size)
+        )
 
     return set_strip_bytes
 
 
+def cut_into_strips(module):
+    backends.cut_into_strips(module, Cpu().target.working_set_bytes)
+
+
 def fused(module, arrays, dynamic):
     pipeline = Pipeline()
-    return pipeline.to_kernels(pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic)))
+    return pipeline.to_backend(pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic)), Cpu())
 
 
 def count_strips(module):
@@ -73,17 +82,17 @@ def count_strips(module):
 
 def test_a_strip_goes_through_both_kernels(small):
     small(128)
-    check_pass(strips.cut_into_strips, CHAIN, rtol=1e-6)
+    check_pass(cut_into_strips, CHAIN, rtol=1e-6)
 
 
 def test_a_chain_that_saves_little_stays_whole(small, monkeypatch):
     small(128)
     monkeypatch.setattr(strips, "_LEAST_GAIN", 3)
-    check_pass(strips.cut_into_strips, version("+"))
+    check_pass(cut_into_strips, version("+"))
 
 
 def test_what_fits_the_cache_stays_whole():
-    check_pass(strips.cut_into_strips, version("+"))
+    check_pass(cut_into_strips, version("+"))
 
 
 @pytest.mark.parametrize(
@@ -99,7 +108,7 @@ def test_what_fits_the_cache_stays_whole():
 def test_a_kernel_that_looks_beyond_its_strip_stays_whole(small, across):
     small(128)
     text = version("+").replace("%0 : f32[4] (", "%0 (")
-    check_pass(strips.cut_into_strips, text.replace('%6 = reduce %5 {axes = [1], combiner = "max"} : f32[4]', across))
+    check_pass(cut_into_strips, text.replace('%6 = reduce %5 {axes = [1], combiner = "max"} : f32[4]', across))
 
 
 @pytest.mark.parametrize(

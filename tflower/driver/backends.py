@@ -1,0 +1,99 @@
+"""The back ends: what becomes of a module once it is in the core dialect."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from tflower.compiler.backends.cpu.device import cpu_device
+from tflower.compiler.codegen.llvm import Unit
+from tflower.compiler.codegen.llvm.target import Target
+from tflower.compiler.codegen.program.modules import emit_program
+from tflower.compiler.core import primitives as p
+from tflower.compiler.ir.nodes import WHILE, Kind, Module
+from tflower.passes.core.hoist import hoist
+from tflower.passes.cpu.contract import contract
+from tflower.passes.cpu.merge_rows import merge_rows
+from tflower.passes.cpu.split import split_reductions
+from tflower.passes.cpu.split_depth import split_depths
+from tflower.passes.cpu.strips import cut_into_strips
+from tflower.passes.cpu.tile import tile_products
+from tflower.passes.cpu.winograd import winograd
+from tflower.passes.fusion.fuse import fuse
+from tflower.passes.fusion.fuse_rows import fuse_rows
+from tflower.passes.graph.cse import cse
+from tflower.passes.graph.prune import prune
+from tflower.runtime.dtypes import Array
+from tflower.runtime.errors import InvalidArgumentError
+from tflower.runtime.native.program import Description
+
+PRECISIONS = ("exact", "fast")
+"""Each allows the compiler all that those before it do."""
+
+
+class Pass(NamedTuple):
+    """A pass at its place in an order. With `on`, it is skipped unless the module has an op of one of those kinds."""
+
+    name: str
+    run: Callable[[Module], None]
+    reason: str
+    on: tuple[Kind, ...] = ()
+    is_enabled: bool = True
+
+
+class Backend(Protocol):
+    def passes(self, module: Module) -> list[Pass]:
+        """Those that take a module of the core dialect to what the back end emits, in order."""
+
+
+class Emitted(NamedTuple):
+    unit: Unit
+    description: Description
+    constants: Array
+
+
+@dataclass(frozen=True)
+class Cpu:
+    """Machine code for `target`, through LLVM."""
+
+    target: Target = field(default_factory=Target.host)
+    precision: str = "exact"
+
+    def __post_init__(self) -> None:
+        if self.precision not in PRECISIONS:
+            raise InvalidArgumentError(f"precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")
+
+    def allows(self, precision: str) -> bool:
+        return PRECISIONS.index(self.precision) >= PRECISIONS.index(precision)
+
+    def passes(self, module: Module) -> list[Pass]:
+        fusion = [
+            Pass("fuse", fuse, "Decides which values are stored, so it follows every change to the arithmetic."),
+            Pass("prune", prune, "Kernels hold copies of their ops, and the originals are dead."),
+        ]
+        if module.is_fused:
+            return fusion
+        is_fast, products = self.allows("fast"), (p.DOT,)
+        tile = partial(tile_products, target=self.target)
+        strips = partial(cut_into_strips, strip_bytes=self.target.working_set_bytes)
+        return [
+            Pass("winograd", winograd, "Needs convolutions whole, before they are cut or tiled.", products, is_fast),
+            Pass("split-depth", split_depths, "Makes sums of partial products, which `split` must see.", products),
+            Pass("split", split_reductions, "Gives long sums tasks for every thread.", (p.REDUCE,)),
+            Pass("tile", tile, "Products have their final shapes now.", products),
+            Pass("merge-rows", merge_rows, "Only a pad that a tiled product reads is sure to be stored.", (p.PAD,)),
+            Pass("cse", cse, "Products that share an operand share its packed form.", products),
+            Pass("prune", prune, "Weights that were packed are dead, and uses are about to be counted.", products),
+            Pass("hoist", hoist, "Takes the packing of operands out of loops, too.", (WHILE,)),
+            Pass("contract", contract, "Comes before fusion, so that repeated work rounds alike.", (), is_fast),
+            Pass("prune", prune, "A dead product would count as a second use of its operands.", (), is_fast),
+            *fusion,
+            Pass("fuse-rows", fuse_rows, "Joins kernels, so it needs them made."),
+            Pass("strips", strips, "Groups whole kernels, so it comes last."),
+        ]
+
+    def emit(self, module: Module, *, linkage: str = "", profile: bool = False) -> Emitted:
+        unit = Unit(self.target)
+        return Emitted(unit, *emit_program(module, unit, cpu_device(), linkage=linkage, profile=profile))
