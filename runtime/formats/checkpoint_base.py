@@ -2,15 +2,19 @@
 
 import difflib
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from tflower.runtime import protos
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import DataLossError, NotFoundError, ResourceExhaustedError
-from tflower.runtime.formats.slices import Piece, Shape, assemble, requested_region
+from tflower.runtime.formats.slices import Piece, Shape, SlicedTensor, assemble, requested_region
 from tflower.runtime.formats.tensors import decode_full_shape, decode_stored_dtype
+
+_OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 class MissingTensorError(NotFoundError, KeyError):
@@ -27,6 +31,10 @@ class Checkpoint(Mapping[str, Array]):
     def dtype(self, name: str) -> DType:
         return decode_stored_dtype(self._describe(name)[0])
 
+    def dtype_number(self, name: str) -> int:
+        """The DataType as it is stored, which may be one whose values cannot be read."""
+        return self._describe(name)[0]
+
     def shape(self, name: str) -> Shape:
         return decode_full_shape(self._describe(name)[1])
 
@@ -38,6 +46,24 @@ class Checkpoint(Mapping[str, Array]):
             return assemble(name, dtype, wanted, self._pieces(name, dtype, shape))
         except MemoryError:
             raise ResourceExhaustedError(f"No memory for '{name}', of shape {list(shape)}") from None
+
+    def sliced(self, name: str) -> SlicedTensor:
+        """A tensor as it is stored, with nothing read yet."""
+        dtype, shape = self.dtype(name), self.shape(name)
+        return SlicedTensor(dtype, shape, list(self._pieces(name, dtype, shape)))
+
+    def object_keys(self) -> dict[str, str]:
+        """For a checkpoint of objects, as tf.train.Checkpoint writes: the key of each variable whose name is unique."""
+        if _OBJECT_GRAPH_KEY not in self:
+            return {}
+        try:
+            objects = protos.TrackableObjectGraph.FromString(self[_OBJECT_GRAPH_KEY].item()).nodes
+        except (DecodeError, TypeError, ValueError):
+            raise self._damaged("its graph of objects cannot be parsed") from None
+        keys = defaultdict(list)
+        for attribute in (attribute for saved in objects for attribute in saved.attributes):
+            keys[attribute.full_name].append(attribute.checkpoint_key)
+        return {name: found[0] for name, found in keys.items() if len(found) == 1 and found[0] in self}
 
     @abstractmethod
     def _pieces(self, name: str, dtype: DType, shape: Shape) -> Iterable[Piece]:

@@ -8,24 +8,36 @@ import math
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
 from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import DataLossError, InvalidArgumentError, OpError, UnimplementedError
+from tflower.runtime.formats.attributes import encode_shape
 from tflower.runtime.formats.checkpoint_base import Checkpoint
 from tflower.runtime.formats.checkpoint_paths import checkpoint_files
 from tflower.runtime.formats.checksums import masked_crc32c
 from tflower.runtime.formats.foreign_files import reject_lfs_pointer
-from tflower.runtime.formats.slices import Piece, Shape, shape_of, slice_key, stored_region, whole
+from tflower.runtime.formats.slices import (
+    Piece,
+    Shape,
+    SlicedTensor,
+    encode_region,
+    shape_of,
+    slice_key,
+    stored_region,
+    whole,
+)
 from tflower.runtime.formats.sorted_table import SortedTable, encode_table
 from tflower.runtime.formats.tensors import as_bytes, storable, string_array
 from tflower.runtime.formats.text import HEAD_BYTES
-from tflower.runtime.os.files import FilePath, OpenFile, take_turns, translate_os_errors, write_atomically
+from tflower.runtime.os import folders
+from tflower.runtime.os.files import FilePath, OpenFile, located, open_file, take_turns, write_atomically
+from tflower.runtime.os.schemes import has_scheme
 from tflower.runtime.protos.wire import Cursor, encode_varint, from_raw_bytes
 
 _VERSION = 1
@@ -37,8 +49,8 @@ def _shard_path(prefix: str, shard: int, shard_count: int) -> str:
     return f"{prefix}.data-{shard:05}-of-{shard_count:05}"
 
 
-def _lengths_as_checksummed(lengths: list[int]) -> bytes:
-    return b"".join(length.to_bytes(4 if length < 1 << 32 else 8, "little") for length in lengths)
+def _lengths_as_checksummed(lengths: list[int], order: Literal["little", "big"] = "little") -> bytes:
+    return b"".join(length.to_bytes(4 if length < 1 << 32 else 8, order) for length in lengths)
 
 
 class CheckpointV2(Checkpoint):
@@ -85,7 +97,8 @@ class CheckpointV2(Checkpoint):
         if dtype is dtypes.string:
             cursor = Cursor(stored, f"The tensor '{name}' of the checkpoint '{self.prefix}'")
             lengths = [cursor.varint() for _ in range(count)]
-            checksum = masked_crc32c(_lengths_as_checksummed(lengths), stored[cursor.position :])
+            checksummed = _lengths_as_checksummed(lengths, "big" if self._is_big_endian else "little")
+            checksum = masked_crc32c(checksummed, stored[cursor.position :])
             cursor.take(4)
             values = string_array([cursor.take(length) for length in lengths])
         else:
@@ -111,11 +124,14 @@ class CheckpointV2(Checkpoint):
 
 
 def write_checkpoint(prefix: FilePath, tensors: Mapping[str, Any]) -> None:
-    """Writes a V2 checkpoint. Wherever this is interrupted, `prefix` holds the old checkpoint or the new one, whole."""
-    folder, name = os.path.split(prefix := os.fspath(prefix))
-    with translate_os_errors("write", prefix):
-        os.makedirs(folder or os.curdir, exist_ok=True)
-        with take_turns(os.path.join(folder, f".{name}.lock")):
+    """Writes a V2 checkpoint of arrays and SlicedTensors.
+
+    Wherever this is interrupted, `prefix` holds the old checkpoint or the new one, whole.
+    """
+    with located("write", prefix) as (system, prefix):
+        folder, name = os.path.split(prefix)
+        folders.make_folders(folder)
+        with nullcontext() if system else take_turns(os.path.join(folder, f".{name}.lock")):
             _replace_checkpoint(prefix, tensors)
 
 
@@ -129,14 +145,14 @@ def _replace_checkpoint(prefix: str, tensors: Mapping[str, Any]) -> None:
     usual_path = _shard_path(prefix, 0, 1)
     shard_count = 2 if _current_shard_count(prefix) == 1 else 1
     with write_atomically(path := _shard_path(prefix, 0, shard_count), durable=True) as file:
-        entries = {_key(name): _write_tensor(file, tensors[name]) for name in sorted(tensors)}
+        entries = dict(entry for name in sorted(tensors) for entry in _write_pieces(file, name, tensors[name]))
     _write_index(prefix, entries, shard_count)
     if path != usual_path:
         _duplicate(path, usual_path)
         _write_index(prefix, entries, 1)
     for stale in set(checkpoint_files(prefix)[1:]) - {usual_path}:
-        with suppress(OSError):
-            os.unlink(stale)
+        with suppress(OpError):
+            folders.remove(stale)
 
 
 def _current_shard_count(prefix: str) -> int | None:
@@ -150,6 +166,20 @@ def _key(name: str) -> bytes:
     if not name or name.startswith("\0"):
         raise InvalidArgumentError(f"{name!r} cannot name a tensor in a checkpoint")
     return as_bytes(name)
+
+
+def _write_pieces(file: BinaryIO, name: str, tensor: Any) -> Iterator[tuple[bytes, bytes]]:
+    """Gives the index's keys and entries: one for each slice of a partitioned tensor, and one that lists those."""
+    if not isinstance(tensor, SlicedTensor):
+        yield _key(name), _write_tensor(file, tensor)
+    elif [region for region, _ in tensor.pieces] == [whole(tensor.shape)]:
+        yield _key(name), _write_tensor(file, tensor.pieces[0][1]())
+    else:
+        listing = protos.BundleEntryProto(dtype=tensor.dtype.as_datatype_enum, shape=encode_shape(tensor.shape))
+        for region, read in tensor.pieces:
+            listing.slices.append(part := encode_region(region))
+            yield slice_key(name, part), _write_tensor(file, read())
+        yield _key(name), listing.SerializeToString()
 
 
 def _write_tensor(file: BinaryIO, value: Any) -> bytes:
@@ -167,7 +197,7 @@ def _write_tensor(file: BinaryIO, value: Any) -> bytes:
         content = array.tobytes()
         checksum = masked_crc32c(content)
         file.write(content)
-    shape = {"dim": [{"size": size} for size in array.shape]}
+    shape = encode_shape(array.shape)
     entry = protos.BundleEntryProto(
         dtype=dtype.as_datatype_enum, shape=shape, offset=offset, size=file.tell() - offset, crc32c=checksum
     )
@@ -181,9 +211,9 @@ def _write_index(prefix: str, entries: dict[bytes, bytes], shard_count: int) -> 
 
 
 def _duplicate(source: str, target: str) -> None:
-    try:
-        os.unlink(target)
-        os.link(source, target)
-    except OSError:  # Not every file system has hard links.
-        with write_atomically(target, durable=True) as copy, open(source, "rb") as original:
-            shutil.copyfileobj(original, copy)
+    if not has_scheme(target):
+        with suppress(OSError):  # Not every file system has hard links.
+            os.unlink(target)
+            return os.link(source, target)
+    with write_atomically(target, durable=True) as copy, open_file(source) as original:
+        shutil.copyfileobj(original, copy)

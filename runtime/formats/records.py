@@ -7,19 +7,21 @@ there is any, is of the whole file.
 import os
 import struct
 import zlib
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from typing import BinaryIO, Self
+from functools import partial
+from typing import Any, BinaryIO, Self
 
 from tflower.runtime.errors import DataLossError, FailedPreconditionError, InvalidArgumentError
 from tflower.runtime.formats.checksums import masked_crc32c
-from tflower.runtime.os.files import FilePath, translate_os_errors
+from tflower.runtime.os.files import FilePath, open_file, translate_os_errors
 
 _HEADER = struct.Struct("<8sI")
 FRAME_SIZE = _HEADER.size + 4
 WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}  # This is how zlib is told the framing.
 _LARGEST_READ = 1 << 26
 _COMPRESSED_READ = 1 << 14
+_PLAIN_READ = 1 << 16
 
 
 def _window_bits(compression: str | None) -> int | None:
@@ -32,44 +34,48 @@ class _Inflater:
     """Reads a compressed file. Unlike `gzip`, it hands over everything that precedes a fault before it fails."""
 
     def __init__(self, file: BinaryIO, window_bits: int) -> None:
-        self._chunks = self.inflate(file, window_bits)
+        self._chunks = inflate(file, window_bits)
         self._buffer = bytearray()
 
     def read(self, size: int) -> bytes:
-        while len(self._buffer) < size and (chunk := next(self._chunks, None)) is not None:
-            self._buffer += chunk
+        with suppress(EOFError):  # The file of a writer that has flushed and not closed has no end yet.
+            while len(self._buffer) < size and (chunk := next(self._chunks, None)) is not None:
+                self._buffer += chunk
         data = bytes(self._buffer[:size])
         del self._buffer[:size]
         return data
 
-    @staticmethod
-    def inflate(file: BinaryIO, window_bits: int) -> Generator[bytes, None, None]:
-        compressed = file.read(_COMPRESSED_READ)
-        while compressed:  # Compressed files may be joined end to end.
-            stream = zlib.decompressobj(window_bits)
-            while not stream.eof:
-                if not compressed:
-                    raise zlib.error("the stream is cut short")
-                before = stream.copy()
-                try:
-                    yield stream.decompress(compressed)
-                except zlib.error:
-                    with suppress(zlib.error):
-                        yield from (before.decompress(bytes([byte])) for byte in compressed)
-                    raise
-                compressed = stream.unused_data or file.read(_COMPRESSED_READ)
+
+def inflate(file: BinaryIO, window_bits: int) -> Generator[bytes, None, None]:
+    """The pieces of a compressed file. Damage is a `zlib.error`, and a missing end an EOFError."""
+    compressed = file.read(_COMPRESSED_READ)
+    while compressed:  # Compressed files may be joined end to end.
+        stream = zlib.decompressobj(window_bits)
+        while not stream.eof:
+            if not compressed:
+                raise EOFError("the stream is cut short")
+            before = stream.copy()
+            try:
+                yield stream.decompress(compressed)
+            except zlib.error:
+                with suppress(zlib.error):
+                    yield from (before.decompress(bytes([byte])) for byte in compressed)
+                raise
+            compressed = stream.unused_data or file.read(_COMPRESSED_READ)
 
 
-def read_records(path: FilePath, compression: str | None = None) -> Generator[bytes, None, None]:
-    """The records of a file. A damaged or cut one is a DataLossError, raised after the good ones before it."""
+def read_records(path: FilePath, compression: str | None = None, start: int = 0) -> Generator[bytes, None, None]:
+    """The records from the offset `start` on. A damaged or cut one is a DataLossError, raised after the good ones."""
     window_bits = _window_bits(compression)
-    offset = 0
+    offset = start if window_bits is None else 0
 
     def loss(fault: str) -> DataLossError:
         return DataLossError(f"The record at offset {offset} of '{os.fspath(path)}' is {fault}")
 
-    with translate_os_errors("read", path), open(path, "rb") as file:
+    with translate_os_errors("read", path), open_file(path) as file:
         read = file.read if window_bits is None else _Inflater(file, window_bits).read
+        if offset:
+            file.seek(offset)
         try:
             while header := read(_HEADER.size):
                 if len(header) < _HEADER.size:
@@ -84,21 +90,39 @@ def read_records(path: FilePath, compression: str | None = None) -> Generator[by
                     raise loss("cut short")
                 if masked_crc32c(data) != int.from_bytes(footer, "little"):
                     raise loss("damaged: its data fails the checksum")
-                yield data
+                if offset >= start:
+                    yield data
                 offset += FRAME_SIZE + length
         except zlib.error as error:
             raise loss(f"not valid {compression} data: {error}") from None
 
 
+class RecordFollower(Iterator[bytes]):
+    """The records of a file that may grow. After its end, or a record that is not whole yet, it can go on."""
+
+    def __init__(self, path: FilePath, compression: str | None = None) -> None:
+        open_file(path).close()  # A missing file is an error now.
+        self._open = partial(read_records, path, compression)
+        self._records: Iterator[bytes] | None = None
+        self._offset = 0
+
+    def __next__(self) -> bytes:
+        records, self._records = self._records or self._open(self._offset), None
+        record = next(records)
+        self._records, self._offset = records, self._offset + FRAME_SIZE + len(record)
+        return record
+
+
 def read_chunks(path: FilePath, compression: str | None = None) -> Generator[bytes, None, None]:
     """The bytes of any file, a piece at a time."""
     window_bits, offset = _window_bits(compression), 0
-    with translate_os_errors("read", path), open(path, "rb") as file:
+    with translate_os_errors("read", path), open_file(path) as file:
+        read = partial(getattr(file, "read1", file.read), _PLAIN_READ)  # A pipe gives what it has.
         try:
-            for chunk in iter(file.read1, b"") if window_bits is None else _Inflater.inflate(file, window_bits):
+            for chunk in iter(read, b"") if window_bits is None else inflate(file, window_bits):
                 offset += len(chunk)
                 yield chunk
-        except zlib.error as error:
+        except (zlib.error, EOFError) as error:
             raise DataLossError(f"'{os.fspath(path)}' is not valid {compression} at offset {offset}: {error}") from None
 
 
@@ -125,12 +149,12 @@ def _compression_hint(header: bytes, offset: int) -> str:
 class RecordWriter:
     """Writes records in place as they come, so that a reader such as TensorBoard can follow the file."""
 
-    def __init__(self, path: FilePath, compression: str | None = None) -> None:
+    def __init__(self, path: FilePath, compression: str | None = None, **tuning: Any) -> None:
+        """`tuning` has arguments for `zlib.compressobj`."""
         window_bits = _window_bits(compression)
         self.path = os.fspath(path)
-        self._compressor = None if window_bits is None else zlib.compressobj(wbits=window_bits)
-        with translate_os_errors("write", path):
-            self._file = open(path, "wb")  # noqa: SIM115 (it stays open until `close`)
+        self._compressor = None if window_bits is None else zlib.compressobj(wbits=window_bits, **tuning)
+        self._file = open_file(path, "wb")
 
     def write(self, record: bytes) -> None:
         framed = frame(record)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,31 @@ Piece: TypeAlias = tuple[Region, Callable[[], Array]]  # A stored region, and wh
 
 _WHOLE_AXIS = -1  # In place of a length.
 _SPECIFICATION = re.compile(r"((?:\d{1,18} )+)((?:(?:-|\d{1,18},\d{1,18})(?::(?!$)|$))+)")
+
+
+class SlicedTensor(NamedTuple):
+    """A tensor as the pieces in which a checkpoint holds it. Most have one piece."""
+
+    dtype: DType
+    shape: Shape
+    pieces: list[Piece]
+
+
+def join_slices(parts: Iterable[tuple[str, SlicedTensor]]) -> dict[str, SlicedTensor]:
+    """Gathers the pieces that have one name."""
+    tensors: dict[str, SlicedTensor] = {}
+    for name, (dtype, shape, pieces) in parts:
+        tensor = tensors.setdefault(name, SlicedTensor(dtype, shape, []))
+        if (tensor.dtype, tensor.shape) != (dtype, shape):
+            raise InvalidArgumentError(f"The slices of '{name}' disagree on its dtype or shape")
+        if any(all(_overlap(new, old)) for new, _ in pieces for old, _ in tensor.pieces):
+            raise InvalidArgumentError(f"'{name}', or a part of it, would be in the checkpoint twice")
+        tensor.pieces.extend(pieces)
+    return tensors
+
+
+def _overlap(first: Region, second: Region) -> Region:
+    return tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second))
 
 
 def whole(shape: Shape) -> Region:
@@ -49,15 +74,24 @@ def stored_region(name: str, proto: protos.TensorSliceProto, shape: Shape) -> Re
     return region
 
 
-def requested_region(name: str, specification: str, shape: Shape) -> Region:
-    """The region that a saver asks for: "10 4 5,5:-" is rows 5 to 9 of a 10 by 4 matrix, and "" is everything."""
-    if not specification:
-        return whole(shape)
-    region = None
-    if (match := _SPECIFICATION.fullmatch(specification)) and tuple(map(int, match[1].split())) == shape:
+def encode_region(region: Region) -> protos.TensorSliceProto:
+    return protos.TensorSliceProto(extent=[{"start": span.start, "length": len(span)} for span in region])
+
+
+def parse_slice(name: str, specification: str) -> tuple[Shape, Region]:
+    """A slice as a saver spells it: "10 4 5,5:-" is rows 5 to 9 of a 10 by 4 matrix."""
+    if match := _SPECIFICATION.fullmatch(specification):
+        shape = tuple(map(int, match[1].split()))
         pairs = [axis.split(",") if "," in axis else (0, _WHOLE_AXIS) for axis in match[2].split(":")]
-        region = _region([(int(start), int(length)) for start, length in pairs], shape)
-    if region is None:
+        if (region := _region([(int(start), int(length)) for start, length in pairs], shape)) is not None:
+            return shape, region
+    raise InvalidArgumentError(f"'{specification}' is not a slice of '{name}'")
+
+
+def requested_region(name: str, specification: str, shape: Shape) -> Region:
+    """The region of a stored tensor that a saver asks for; "" is everything."""
+    claimed, region = parse_slice(name, specification) if specification else (shape, whole(shape))
+    if claimed != shape:
         raise InvalidArgumentError(f"'{specification}' is not a slice of '{name}', whose stored shape is {list(shape)}")
     return region
 
@@ -68,8 +102,7 @@ def assemble(name: str, dtype: DType, wanted: Region, pieces: Iterable[Piece]) -
     for region, read in pieces:
         if region == wanted:
             return read()
-        common = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(region, wanted))
-        if all(common):
+        if all(common := _overlap(region, wanted)):
             parts.append((_index(common, wanted), read()[_index(common, region)]))
     # Counting first keeps a damaged shape from deciding how much is allocated.
     if sum(part.size for _, part in parts) >= math.prod(shape_of(wanted)):

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import Array, DType
-from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
+from tflower.runtime.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 from tflower.runtime.protos.wire import from_raw_bytes, split_strings
 
 MAX_CONSTANT_BYTES = 8 << 30
@@ -104,6 +105,14 @@ def decode_tensor(proto: protos.TensorProto) -> Array:
     return padded.reshape(shape)
 
 
+def parse_tensor(serialized: bytes) -> Array:
+    """The value of a serialized TensorProto, as an array of its own."""
+    try:
+        return np.array(decode_tensor(protos.TensorProto.FromString(serialized)))
+    except (DecodeError, DataLossError):
+        raise InvalidArgumentError(f"Could not parse a TensorProto from {serialized[:40]!r}") from None
+
+
 def listed_values(proto: protos.TensorProto, dtype: DType) -> Array:
     """The values in the typed list of a TensorProto, as a vector."""
     if dtype is dtypes.string:
@@ -149,15 +158,20 @@ def as_bytes(text: object) -> bytes:
     raise InvalidArgumentError(f"Expected bytes or str, but found {type(text).__name__}")
 
 
-def encode_tensor(value: Any) -> protos.TensorProto:
-    """The TensorProto of an array. A view that repeats one value is stored as that value alone."""
+def serialize_tensor(array: Array) -> bytes:
+    """The bytes that TensorFlow's ops make of a tensor: numbers always lie as they do in memory."""
+    return bytes(encode_tensor(array, is_compact=False).SerializeToString())
+
+
+def encode_tensor(value: Any, is_compact: bool = True) -> protos.TensorProto:
+    """The TensorProto of an array. A compact one stores a view that repeats one value as that value alone."""
     array, dtype = storable(value)
     proto = protos.TensorProto(dtype=dtype.as_datatype_enum, tensor_shape={"dim": [{"size": n} for n in array.shape]})
-    if all(stride == 0 or size == 1 for stride, size in zip(array.strides, array.shape)):
+    if is_compact and all(stride == 0 or size == 1 for stride, size in zip(array.strides, array.shape)):
         array = array.flat[:1]
     if dtype is dtypes.string:
         proto.string_val.extend(map(as_bytes, array.flat))
-    elif array.size == 1:
+    elif is_compact and array.size == 1:
         field, _, bits_type = _VALUE_LISTS[dtype]
         getattr(proto, field).extend(array.view(bits_type).tolist())
     else:

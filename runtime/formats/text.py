@@ -24,21 +24,11 @@ _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 def decode_text(data: bytes) -> str | None:
     """The text in a file, without its byte-order mark and with plain line ends; None if the file is binary."""
-    encoding = _encoding(data)
+    encoding = next((encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8")
     on_error = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     if _CONTROL_CHARACTER.search(data[:HEAD_BYTES].decode(encoding, on_error)):
         return None
     return data.decode(encoding, on_error).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows by the zero byte in each ASCII character.
-    if data[1:8:2] == bytes(4):
-        return "utf-16-le"
-    return "utf-16-be" if data[0:8:2] == bytes(4) else "utf-8"
 
 
 class _LenientPool:

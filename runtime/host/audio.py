@@ -15,8 +15,9 @@ _FULL_SCALE = 1 << 15
 @host_op("DecodeWav")
 def decode_wav(host: Host, contents: Array, *, channels: int, samples: int) -> tuple[Array, Array]:
     """A count of -1 takes the file's own. Further channels repeat the last, and further samples are silent."""
-    try:
-        with wave.open(io.BytesIO(contents.item())) as file:
+    data = contents.item()
+    try:  # A recorder that streams cannot know the size that the first header asks for.
+        with wave.open(io.BytesIO(data[:4] + b"\xff" * 4 + data[8:])) as file:
             header, data = file.getparams(), file.readframes(file.getnframes())
     except (wave.Error, EOFError, RuntimeError) as error:
         raise InvalidArgumentError(f"Not a WAV file that can be read: {str(error) or 'it is cut short'}") from None

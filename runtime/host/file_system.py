@@ -1,15 +1,11 @@
 """Ops that read, write and list whole files."""
 
-import glob
 import os
 
 from tflower.runtime.dtypes import Array
-from tflower.runtime.host.common.operands import (
-    as_text,
-    vector,
-)
+from tflower.runtime.host.common.operands import as_bytes, as_text, vector
 from tflower.runtime.host.common.table import Host, host_op
-from tflower.runtime.os import files
+from tflower.runtime.os import files, folders
 
 
 @host_op("ReadFile")
@@ -20,12 +16,11 @@ def read_file(host: Host, path: Array) -> bytes:
 @host_op("WriteFile")
 def write_file(host: Host, path: Array, contents: Array) -> None:
     name = as_text(path.item())
-    with files.translate_os_errors("write", name):
-        os.makedirs(os.path.dirname(name) or os.curdir, exist_ok=True)
+    folders.make_folders(os.path.dirname(name))
     with files.write_atomically(name) as file:
         file.write(contents.item())
 
 
 @host_op("MatchingFiles")
 def matching_files(host: Host, patterns: Array) -> Array:
-    return vector(sorted(path for pattern in patterns.flat for path in glob.glob(pattern, include_hidden=True)))
+    return vector(sorted(as_bytes(path) for pattern in patterns.flat for path in folders.matching(as_text(pattern))))

@@ -1,16 +1,16 @@
-"""Reading and writing files, with the operating system's failures as typed errors."""
+"""Reading and writing files on any file system, with the operating system's failures as typed errors."""
 
 import errno
-import fcntl
 import os
+import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, cast
 
 from tflower.runtime import errors
-
-FilePath: TypeAlias = str | os.PathLike[str]
+from tflower.runtime.os.schemes import FilePath as FilePath
+from tflower.runtime.os.schemes import locate
 
 _LONGEST_READ = 1 << 30  # Systems refuse 2 GiB at once.
 
@@ -28,33 +28,50 @@ _ERROR_OF_ERRNO: dict[int | None, type[errors.OpError]] = {
     errno.EFBIG: errors.ResourceExhaustedError,
     errno.EMFILE: errors.ResourceExhaustedError,
 }
+# fsspec raises these without a number.
+_ERRNO_OF_CLASS = {FileNotFoundError: errno.ENOENT, FileExistsError: errno.EEXIST, PermissionError: errno.EACCES}
 
 
 @contextmanager
 def translate_os_errors(action: str, path: FilePath) -> Iterator[None]:
     """Turns an OSError into the matching OpError, which says "Cannot `action` `path`" and why."""
-    if "\0" in os.fspath(path):
+    if "\0" in os.fsdecode(path):
         raise errors.InvalidArgumentError(f"Cannot {action} {os.fspath(path)!r}: a file name holds no zero byte")
     try:
         yield
     except OSError as error:
-        kind = _ERROR_OF_ERRNO.get(error.errno, errors.UnknownError)
+        kind = _ERROR_OF_ERRNO.get(error.errno or _ERRNO_OF_CLASS.get(type(error)), errors.UnknownError)
         raise kind(f"Cannot {action} '{os.fspath(path)}': {error.strerror or error}") from error
+
+
+@contextmanager
+def located(action: str, path: FilePath) -> Iterator[tuple[Any, str]]:
+    """What `locate` gives, for a block whose failures are translated."""
+    with translate_os_errors(action, path):
+        yield locate(path)
+
+
+def open_file(path: FilePath, mode: str = "rb") -> BinaryIO:
+    with located("read" if mode == "rb" else "write", path) as (system, name):
+        return cast(BinaryIO, (system.open if system else open)(name, mode))
 
 
 def read_bytes(path: FilePath, limit: int = -1) -> bytes:
     """The contents of a file, or their first `limit` bytes."""
-    with translate_os_errors("read", path), open(path, "rb") as file:
+    with translate_os_errors("read", path), open_file(path) as file:
         return file.read(limit)
 
 
 class OpenFile:
-    """A file to read from any thread. It stays the same file when another takes its name."""
+    """A file to read from any thread. A local one stays the same file when another takes its name."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        with translate_os_errors("read", path):
-            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # Opening a pipe must not wait.
+        with located("read", path) as (self._system, self._name):
+            if self._system:
+                self.size: int = self._system.size(path)
+                return
+            self._descriptor = os.open(self._name, os.O_RDONLY | os.O_NONBLOCK)  # Opening a pipe must not wait.
             weakref.finalize(self, os.close, self._descriptor)
             self.size = os.fstat(self._descriptor).st_size
 
@@ -62,39 +79,31 @@ class OpenFile:
         """Fewer than `count` bytes come back only at the end of the file."""
         pieces, end = [], min(offset + count, self.size)
         with translate_os_errors("read", self.path):
+            if self._system and offset < end:
+                return bytes(self._system.cat_file(self.path, offset, end))
             while offset < end and (piece := os.pread(self._descriptor, min(end - offset, _LONGEST_READ), offset)):
                 pieces.append(piece)
                 offset += len(piece)
         return b"".join(pieces)
 
     def has_lost_its_name(self) -> bool:
-        return not _is_named(self._descriptor, self.path)
-
-
-def _is_named(descriptor: int, path: str) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), os.stat(path))
-    except OSError:
-        return False
+        try:
+            return not self._system and not os.path.samestat(os.fstat(self._descriptor), os.stat(self._name))
+        except OSError:
+            return True
 
 
 @contextmanager
 def take_turns(lock_path: str) -> Iterator[None]:
-    """Lets one thread of one process at a time into the block. The file at `lock_path` exists only meanwhile."""
-    while True:
-        with open(lock_path, "ab") as lock:
-            with suppress(OSError):  # A file system without locks must still take writes.
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            if not _is_named(lock.fileno(), lock_path):
-                continue  # The last holder has removed this one.
-            try:
-                yield
-                return
-            finally:
-                with suppress(OSError):
-                    os.unlink(lock_path)
-                with suppress(OSError):  # Closing would not do, if a child has been forked with the descriptor.
-                    fcntl.flock(lock, fcntl.LOCK_UN)
+    """Lets one thread of one process at a time into the block. The local file at `lock_path` exists only meanwhile."""
+    from filelock import FileLock  # Slow to import.
+
+    with FileLock(lock_path):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                os.unlink(lock_path)  # Whoever then gets a lock on the nameless file tries again.
 
 
 @contextmanager
@@ -104,7 +113,13 @@ def write_atomically(path: FilePath, *, durable: bool = False, permissions: int 
     That holds if the process is killed. With `durable` it also holds if the machine stops, at the price of
     waiting for the disk. `permissions` are reduced by the umask.
     """
-    with translate_os_errors("write", path):
+    with located("write", path) as (system, path):
+        if system:  # An object appears when its upload ends, so only a whole file is uploaded.
+            with tempfile.TemporaryDirectory() as folder:
+                with open(copy := os.path.join(folder, "upload"), "wb") as file:
+                    yield file
+                system.put_file(copy, path)
+            return
         if os.path.exists(path) and not os.path.isfile(path):
             # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
             with open(path, "wb") as stream:

@@ -17,7 +17,6 @@ from tflower.driver.pipeline import Pipeline, Specialization
 from tflower.passes.core.lower import NeedsInputs
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
-from tflower.runtime.host import find_host_op
 from tflower.runtime.native.callbacks import HOST_PREFIX
 from tflower.runtime.native.program import Manifest
 from tflower.runtime.os.files import FilePath, write_atomically
@@ -81,7 +80,6 @@ def _to_core(module: Module, pipeline: Pipeline, frozen: Mapping[str, Array], gr
             remedy = f"Give a size for each N in --shape '{port.name}={sizes}'"
         raise InvalidArgumentError(f"{need.message}. {remedy}", node=need.node) from None
     _require_ranks(core, graph)
-    _require_runtime_only(core)
     return core
 
 
@@ -91,14 +89,6 @@ def _callbacks(module: Module) -> list[Op]:
 
 def _variables_of(module: Module) -> set[str]:
     return {op.attrs["name"] for op in module.walk() if op.kind is p.VARIABLE}
-
-
-def _require_runtime_only(module: Module) -> None:
-    """`load_library` has the runtime's host ops, but not those that the compiler defines."""
-    for op in _callbacks(module):
-        name = op.attrs["token"].removeprefix(HOST_PREFIX)
-        if name != op.attrs["token"] and not find_host_op(name).__module__.startswith("tflower.runtime."):
-            raise UnimplementedError(f"{name} needs the compiler while it runs, which a library lacks", node=op.node)
 
 
 def _require_ranks(module: Module, graph: Graph | None) -> None:

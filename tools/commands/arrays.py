@@ -15,7 +15,6 @@ from tflower.compiler.ir.printer import print_type
 from tflower.runtime.dtypes import Array, as_dtype
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
 from tflower.runtime.os.files import translate_os_errors, write_atomically
-from tflower.tools.views.terminal import say
 
 
 def type_of(array: Array) -> str:
@@ -77,5 +76,6 @@ def _storable(name: str, array: Array) -> Array:
     if not all(isinstance(item, bytes) for item in array.flat):
         raise UnimplementedError(f"'{name}' is a handle, which cannot be written to a file")
     if any(item.endswith(b"\0") for item in array.flat):
-        say(f"warning: A string in '{name}' ends in zero bytes, which NumPy drops. tflower.load gives it whole")
+        message = f"A string in '{name}' ends in zero bytes, which NumPy's files drop. tflower.load gives it whole"
+        raise UnimplementedError(message)
     return array.astype(bytes)

@@ -1,5 +1,6 @@
 """Lookup tables, which the host holds. A table is named by `shared_name`, or else by its node."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -23,12 +24,19 @@ def _table(
     value_dtype: DType,
     value_shape: ShapeAttr = _SCALAR,
     shared_name: str = "",
+    initial_num_buckets: int = 131072,
+    max_load_factor: float = 0.8,
 ) -> Value:
     """TensorFlow's dense tables reserve keys for empty and deleted slots. They also give the keys' shape."""
     key_shape = tuple(core.static_ints(core.vector(special_keys[0].shape), "The keys' shape")) if special_keys else ()
     core.require(value_shape.dims is not None and None not in value_shape.dims, "value_shape must be fully known")
     attrs: dict[str, Any] = {"name": shared_name or current().node, "is_shared": is_shared, "is_mutable": is_mutable}
     attrs |= {"key_dtype": key_dtype, "value_dtype": value_dtype, "key_shape": key_shape}
+    if special_keys:
+        is_power = initial_num_buckets >= 4 and initial_num_buckets.bit_count() == 1
+        core.require(is_power, "The number of buckets must be a power of 2 from 4 on, not {}", initial_num_buckets)
+        core.require(0 < max_load_factor < 1, "max_load_factor must be between 0 and 1")
+        attrs |= {"buckets": initial_num_buckets, "load_factor": max_load_factor}
     return host_object("Table", *special_keys, **attrs, value_shape=value_shape.dims)
 
 
@@ -95,5 +103,7 @@ def size(table: Value) -> Value:
 @versions("LookupTableExport", "table_handle: & -> keys: Tkeys, values: Tvalues", Trait.READS)
 def export(table: Value, *, Tkeys: DType, Tvalues: DType) -> list[Value]:
     entry = _entry_shapes(table)
-    shapes = [(None, *shape) for shape in entry] if entry else [None, None]
+    shapes: Sequence[PartialShape] = [(None, *shape) for shape in entry] if entry else [None, None]
+    if (opening := table.defined_by(p.CALLBACK)) and "buckets" in opening.attrs:
+        shapes = [(None, None)] * 2  # A row for each bucket.
     return core.host_call("TableExport", [table], list(map(Type, (Tkeys, Tvalues), shapes)), stateful=True)

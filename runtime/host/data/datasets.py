@@ -1,7 +1,6 @@
 """Datasets of tensors, and those that pick, join and reorder the elements of others."""
 
 import itertools
-import os
 import threading
 from collections.abc import Callable, Iterable
 
@@ -20,7 +19,7 @@ from tflower.runtime.host.data.packing import pack_element, unpack_element
 from tflower.runtime.host.data.prefetching import ahead, tuned
 from tflower.runtime.host.data.shuffling import random_words, shuffled
 from tflower.runtime.host.data.streams import Dataset, Element, Item, Stream, as_dataset, dataset_op
-from tflower.runtime.os import files
+from tflower.runtime.os import files, folders
 
 
 def listed(items: Callable[[], Iterable[Item]]) -> Dataset:
@@ -174,7 +173,7 @@ def cached(host: Host, source: Array, filename: Array) -> Dataset:
 
     def in_file() -> Stream:
         try:
-            if os.path.exists(path):
+            if folders.exists(path):
                 yield from map(unpack_element, read_records(path))
                 return
             with files.write_atomically(path) as file:

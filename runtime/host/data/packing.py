@@ -1,61 +1,39 @@
-"""Tensors as strings, for sparse tensors and for the files of cached datasets."""
-
-import math
+"""The elements in the file of a cached dataset. Each is a TensorProto, in which an array of arrays is a variant."""
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import Array
-from tflower.runtime.errors import DataLossError, InvalidArgumentError
-from tflower.runtime.protos.wire import from_raw_bytes, split_strings
+from tflower.runtime.errors import DataLossError, InvalidArgumentError, OpError
+from tflower.runtime.formats.attributes import encode_shape
+from tflower.runtime.formats.tensors import decode_full_shape, decode_tensor, encode_tensor
+
+_VARIANT = dtypes.variant.as_datatype_enum
 
 
-def _encode(array: Array) -> protos.TensorProto:
-    """An array of arrays, which is what a packed sparse tensor is, becomes a variant."""
-    proto = protos.TensorProto(tensor_shape={"dim": [{"size": size} for size in array.shape]})
-    dtype = dtypes.as_dtype(array.dtype)
-    if array.dtype != object:
-        proto.tensor_content = array.tobytes()
-    elif all(isinstance(item, bytes) for item in array.flat):
-        proto.string_val.extend(array.flat)
-    elif all(isinstance(item, np.ndarray) for item in array.flat):
-        proto.variant_val.add(tensors=map(_encode, array.flat))
-        dtype = dtypes.variant
-    else:
+def _nest(array: Array) -> protos.TensorProto:
+    if array.dtype != object or all(isinstance(item, bytes) for item in array.flat):
+        return encode_tensor(array)
+    if not all(isinstance(item, np.ndarray) for item in array.flat):
         raise InvalidArgumentError("A dataset or a resource cannot be serialized")
-    proto.dtype = dtype.as_datatype_enum
-    return proto
+    parts = {"tensors": list(map(_nest, array.flat))}
+    return protos.TensorProto(dtype=_VARIANT, tensor_shape=encode_shape(array.shape), variant_val=[parts])
 
 
-def _decode(proto: protos.TensorProto) -> Array:
-    dtype, shape = dtypes.as_dtype(proto.dtype), [dim.size for dim in proto.tensor_shape.dim]
-    if dtype.kind != "O":
-        return from_raw_bytes(proto.tensor_content, dtype).reshape(shape).copy()
-    if dtype is dtypes.string:
-        strings = split_strings(proto.tensor_content, math.prod(shape)) if proto.tensor_content else proto.string_val
-        return np.fromiter(strings, object).reshape(shape)
-    return np.fromiter(map(_decode, proto.variant_val[0].tensors), object).reshape(shape)
-
-
-def _parse(string: bytes, error: type[DataLossError | InvalidArgumentError]) -> Array:
-    try:
-        return _decode(protos.TensorProto.FromString(string))
-    except (DecodeError, TypeError, ValueError, IndexError, DataLossError):
-        raise error(f"Could not parse a serialized tensor from {string[:40]!r}") from None
-
-
-def pack_tensor(array: Array) -> bytes:
-    return bytes(_encode(array).SerializeToString())
-
-
-def unpack_tensor(string: bytes) -> Array:
-    return _parse(string, InvalidArgumentError)
+def _unnest(proto: protos.TensorProto) -> Array:
+    if proto.dtype != _VARIANT:
+        return np.array(decode_tensor(proto))
+    parts = np.fromiter(map(_unnest, proto.variant_val[0].tensors), object)
+    return parts.reshape(decode_full_shape(proto.tensor_shape))
 
 
 def pack_element(arrays: tuple[Array, ...]) -> bytes:
-    return pack_tensor(np.fromiter(arrays, object))
+    return bytes(_nest(np.fromiter(arrays, object)).SerializeToString())
 
 
-def unpack_element(string: bytes) -> tuple[Array, ...]:
-    return tuple(_parse(string, DataLossError).flat)
+def unpack_element(record: bytes) -> tuple[Array, ...]:
+    try:
+        return tuple(_unnest(protos.TensorProto.FromString(record)).flat)
+    except (DecodeError, ValueError, IndexError, OpError):
+        raise DataLossError(f"Could not parse a cached element from {record[:40]!r}") from None

@@ -27,10 +27,9 @@ Records = Iterator[tuple[int | None, bytes]]
 
 
 def _tf_records(path: str, compression: str, start: int = 0) -> Records:
-    offset = 0
-    for record in records.read_records(path, compression):
-        if offset >= start:
-            yield offset, record
+    offset = start
+    for record in records.read_records(path, compression, start):
+        yield offset, record
         offset += records.FRAME_SIZE + len(record)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError
+from tflower.runtime.formats.tensors import parse_tensor, serialize_tensor
 from tflower.runtime.host.common.table import Host, host_op
-from tflower.runtime.host.data.packing import pack_tensor, unpack_tensor
 
 Sparse = tuple[Array, Array, Array]
 
@@ -23,7 +23,7 @@ def _checked(indices: Array, values: Array, shape: Array) -> Sparse:
 @host_op("SerializeSparse")
 def serialize(host: Host, indices: Array, values: Array, shape: Array, *, as_strings: bool) -> Array:
     parts = _checked(indices, values, shape)
-    return np.fromiter(map(pack_tensor, parts) if as_strings else parts, object, 3)
+    return np.fromiter(map(serialize_tensor, parts) if as_strings else parts, object, 3)
 
 
 @host_op("SerializeManySparse")
@@ -46,7 +46,7 @@ def deserialize(host: Host, packed: Array, *, dtype: DType) -> Sparse:
     """The axes before the last become the first axes of the result, which is as large as the largest tensor."""
     if packed.shape[-1:] != (3,) or not packed.size:
         raise InvalidArgumentError(f"Expected at least one serialized sparse tensor, but the shape is {packed.shape}")
-    parts = [unpack_tensor(part) if isinstance(part, bytes) else part for part in packed.flat]
+    parts = [parse_tensor(part) if isinstance(part, bytes) else part for part in packed.flat]
     if not all(isinstance(part, np.ndarray) for part in parts):
         raise InvalidArgumentError("Expected serialized sparse tensors")
     indices, values, shapes = zip(*map(_checked, parts[::3], parts[1::3], parts[2::3]))

@@ -2,6 +2,8 @@
 
 import base64
 import binascii
+import codecs
+import io
 import re
 import zlib
 from collections.abc import Sequence
@@ -14,7 +16,7 @@ import numpy as np
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import DataLossError, InvalidArgumentError
-from tflower.runtime.formats.records import WINDOW_BITS
+from tflower.runtime.formats.records import WINDOW_BITS, inflate
 from tflower.runtime.host.common.operands import (
     as_bytes,
     as_text,
@@ -95,30 +97,41 @@ def decode_base64(host: Host, strings: Array) -> Array:
 
 @host_op("DecodeCompressed")
 def decompress(host: Host, strings: Array, *, compression: str) -> Array:
+    def inflated(string: bytes) -> bytes:
+        """Only gzip has members, which follow each other."""
+        if compression == "GZIP":
+            return b"".join(inflate(io.BytesIO(string), WINDOW_BITS[compression]))
+        return string and zlib.decompress(string)
+
     try:
-        return map_strings(lambda string: zlib.decompress(string, WINDOW_BITS[compression]), strings)
-    except zlib.error as error:
+        return map_strings(inflated, strings)
+    except (zlib.error, EOFError) as error:
         raise DataLossError(f"The data is not {compression}: {error}") from None
 
 
-def _csv_fields(record: bytes, delimiter: bytes, quotes: bool) -> list[bytes]:
-    if not quotes or b'"' not in record:
+def _csv_fields(record: bytes, delimiter: bytes, quotes: bool, last: int | None) -> list[bytes]:
+    """Line ends may come before a field, or inside its quotes. Nothing is read past the column `last`."""
+    if not (b"\r" in record or b"\n" in record or (quotes and b'"' in record)):
         return record.split(delimiter) if record else []
+    quoted, others = (rb'"((?:[^"]|"")*)"', b'"') if quotes else (b"(?!)()", b"")
     escaped, fields, position = re.escape(delimiter), [], 0
-    pattern = re.compile(rb'(?:"((?:[^"]|"")*)"|([^"\r\n%s]*))(%s|\Z)' % (escaped, escaped))
+    pattern = re.compile(rb"(?:[\r\n]++(?!\Z))?(?:%s|([^%s\r\n%s]*))(%s|\Z)" % (quoted, others, escaped, escaped))
     while match := pattern.match(record, position):
         fields.append(match[2] if match[1] is None else match[1].replace(b'""', b'"'))
-        if not match[3]:
+        if not match[3] or len(fields) - 1 == last:
             return fields
         position = match.end()
-    raise InvalidArgumentError(f"A quote must enclose a whole field, and be doubled inside one: {record!r}")
+    raise InvalidArgumentError(
+        f"A field with a quote or a line end must be quoted whole, with its own quotes doubled: {record!r}"
+    )
 
 
 @host_op("DecodeCSV")
 def decode_csv(
     host: Host, records: Array, *defaults: Array, delimiter: str, quotes: bool, missing: str, columns: Sequence[int]
 ) -> tuple[Array, ...]:
-    rows = [_csv_fields(record, as_bytes(delimiter), quotes) for record in records.ravel().tolist()]
+    last = max(columns, default=None)
+    rows = [_csv_fields(record, as_bytes(delimiter), quotes, last) for record in records.ravel().tolist()]
     rows = [[row[column] for column in columns if column < len(row)] for row in rows] if columns else rows
     for number, row in enumerate(rows):
         if len(row) != len(defaults):
@@ -140,21 +153,32 @@ def decode_csv(
     )
 
 
+def _byte_order(string: bytes, encoding: str) -> tuple[str, int]:
+    """The codec for a string, and the length of its byte-order mark. Without one, Unicode is big-endian."""
+    try:
+        name = codecs.lookup(encoding).name
+    except LookupError:
+        raise InvalidArgumentError(f"Unknown encoding '{encoding}'") from None
+    if name not in ("utf-16", "utf-32"):
+        return encoding, 0
+    marks = {codec: "\ufeff".encode(codec) for codec in (f"{name}-be", f"{name}-le")}
+    return next(((codec, len(mark)) for codec, mark in marks.items() if string.startswith(mark)), (f"{name}-be", 0))
+
+
 def _characters(string: bytes, encoding: str, errors: str, replacement: int, control: bool) -> list[tuple[int, int]]:
     """Each code point, with the offset of its first byte."""
     found: list[tuple[int, int | None]] = []
-    start = 0
+    encoding, start = _byte_order(string, encoding)
     while start < len(string):
         try:
             text, bad = string[start:].decode(encoding), range(len(string), len(string))
-        except LookupError:
-            raise InvalidArgumentError(f"Unknown encoding '{encoding}'") from None
         except UnicodeDecodeError as error:
             bad = range(start + error.start, start + error.end)
             text = string[start : bad.start].decode(encoding)
         offsets = accumulate((len(character.encode(encoding)) for character in text), initial=start)
         found += [*zip(offsets, map(ord, text)), *([(bad.start, None)] if bad else [])]
         start = bad.stop
+    found[:1] = [(0, point) for _, point in found[:1]]  # A mark belongs to the first character.
     if errors == "strict" and any(point is None for _, point in found):
         raise InvalidArgumentError("Invalid formatting on input string")
     kept = [(at, None if control and point is not None and point < _FIRST_PRINTABLE else point) for at, point in found]

@@ -2,22 +2,30 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, reduce
 
-import farmhash
 import numpy as np
-from siphash24 import siphash24
 
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.host.common.operands import map_strings, vector
 from tflower.runtime.host.common.table import Host, host_op
+from tflower.runtime.packages import import_package
 
 WORD_MASK = 2**64 - 1
 _MULTIPLIER = 0xC6A4A7935BD1E995
 _MURMUR_SEED = 0xDECAFCAFFE
-fingerprint: Callable[[bytes], int] = farmhash.fingerprint64
+
+
+@cache
+def _farmhash() -> Callable[[bytes], int]:
+    function: Callable[[bytes], int] = import_package("farmhash", "A fingerprint", "pyfarmhash").fingerprint64
+    return function
+
+
+def fingerprint(string: bytes) -> int:
+    return _farmhash()(string)
 
 
 def _times(x: int) -> int:
@@ -32,7 +40,7 @@ def _absorb(state: int, word: int) -> int:
     return _times(state ^ _times(_mix(_times(word))))
 
 
-def _murmur(string: bytes) -> int:
+def murmur(string: bytes) -> int:
     """MurmurHash64A."""
     whole = len(string) // 8
     state = reduce(_absorb, struct.unpack_from(f"<{whole}Q", string), _MURMUR_SEED ^ _times(len(string)))
@@ -42,6 +50,7 @@ def _murmur(string: bytes) -> int:
 
 
 def keyed_hash(key: Sequence[int]) -> Callable[[bytes], int]:
+    siphash24 = import_package("siphash24", "A keyed hash", "siphash24").siphash24
     packed = struct.pack("<2Q", *(int(part) & WORD_MASK for part in key))
     return lambda string: int.from_bytes(siphash24(string, key=packed).digest(), "little")
 
@@ -53,7 +62,7 @@ def combined(first: int, second: int) -> int:
 
 @host_op("HashBucket", elementwise=True)
 def hash_bucket(host: Host, strings: Array, *, method: str, buckets: int, key: Sequence[int] = ()) -> Array:
-    function = keyed_hash(key) if method == "keyed" else _murmur if method == "murmur" else fingerprint
+    function = keyed_hash(key) if method == "keyed" else murmur if method == "murmur" else _farmhash()
     hashes = map_strings(function, strings, dtype=dtypes.uint64)
     return np.remainder(hashes, buckets, out=hashes).view(np.int64)
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
-from tflower.runtime.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from tflower.runtime.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError, UnimplementedError
 from tflower.runtime.host.common.operands import (
     as_bytes,
     as_text,
     opened,
 )
 from tflower.runtime.host.common.table import Host, handle, host_op
+from tflower.runtime.host.text.buckets import place_keys
 from tflower.runtime.host.text.encodings import parse_number
 from tflower.runtime.os import files
 
@@ -34,6 +35,8 @@ class Table:
     value_shape: tuple[int, ...]
     is_mutable: bool
     reserved: Sequence[Any] = ()  # The keys that mark a dense table's empty and deleted slots.
+    buckets: int = 4  # That a dense table has at least.
+    load_factor: float = 0.8
     is_filled: bool = False
     entries: dict[Any, Any] = field(default_factory=dict)
 
@@ -149,7 +152,22 @@ def size(host: Host, reference: Array) -> Array:
 
 @host_op("TableExport")
 def export(host: Host, reference: Array) -> tuple[Array, Array]:
-    return entries_of(opened(reference, Table))
+    table = opened(reference, Table)
+    return _as_buckets(table) if table.reserved else entries_of(table)
+
+
+def _as_buckets(table: Table) -> tuple[Array, Array]:
+    """A row for each bucket, the empty ones included."""
+    entries, count = dict(table.entries), table.buckets
+    while len(entries) > count * table.load_factor:
+        count *= 2
+    keys = np.tile(np.array(table.reserved[0], table.key_dtype.numpy), (count, 1))
+    blank = b"" if table.value_dtype is dtypes.string else 0
+    values = np.full((count, math.prod(table.value_shape)), blank, table.value_dtype.numpy)
+    places = place_keys(entries, count)
+    for rows, items in ((keys, entries), (values, entries.values())):
+        rows[places] = np.array(list(items), rows.dtype).reshape(len(places), rows.shape[1])
+    return keys, values
 
 
 def entries_of(table: Table) -> tuple[Array, Array]:
@@ -165,8 +183,11 @@ def fill_from_file(
     table, name = opened(reference, Table), as_text(path.item())
     if table.is_filled:
         return
-    text = files.read_bytes(name).replace(b"\r", b"")
-    lines = text.removesuffix(b"\n").split(b"\n") if text else []
+    *ended, last = files.read_bytes(name).split(b"\n")
+    lines = [line.removesuffix(b"\r") for line in ended]
+    lines += filter(None, [last.removesuffix(b"\r")])
+    if not lines and count < 0:
+        raise OutOfRangeError(f"The vocabulary {name} is empty")
     if len(lines) < count:
         raise InvalidArgumentError(f"Invalid vocab_size in {name}: expected {count} but got {len(lines)}")
 
@@ -179,7 +200,7 @@ def fill_from_file(
         string = line if column == _WHOLE_LINE else fields[column]
         if (value := string if dtype is dtypes.string else parse_number(string, dtype)) is None:
             raise InvalidArgumentError(f"Field {string!r} in line {number} of {name} is not a valid {dtype.name}")
-        return value
+        return int(value) + offset if dtype is dtypes.int32 else value  # TensorFlow offsets no other column.
 
     key, value = columns
     numbered = enumerate(lines if count < 0 else lines[:count])

@@ -71,7 +71,7 @@ def fail_assertion(host: Host, *tensors: Array, limit: int) -> None:
 def _show(text: str, stream: str) -> None:
     if stream.startswith(_FILE):
         path = stream.removeprefix(_FILE)
-        with files.translate_os_errors("write", path), open(path, "ab") as file:
+        with files.translate_os_errors("write", path), files.open_file(path, "ab") as file:
             file.write(as_bytes(text))
     else:
         readable = as_bytes(text).decode("utf-8", "backslashreplace")

@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import re2
 
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
@@ -23,6 +22,7 @@ from tflower.runtime.host.common.operands import (
     vector,
 )
 from tflower.runtime.host.common.table import Host, host_op
+from tflower.runtime.packages import import_package
 
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)  # As lenient with bad UTF-8 as TensorFlow.
 
@@ -146,6 +146,7 @@ def ngrams(
 
 @lru_cache(256)
 def _expression(pattern: bytes) -> Any:
+    re2 = import_package("re2", "A regular expression", "google-re2")
     options = re2.Options()
     options.log_errors = False
     try:

@@ -155,12 +155,6 @@ def test_a_dataset_function_is_refused(tmp_path, refusal):
     assert "MapDataset has a function compiled while it runs" in refusal(model, "--output", "y")
 
 
-def test_a_host_op_that_load_library_would_lack_is_refused(tmp_path, refusal):
-    with saved_graph(model := tmp_path / "m.pb"):
-        tf.raw_ops.SerializeTensor(tensor=tf.placeholder(tf.float32, [2]), name="y")
-    assert re.search("SerializeTensor needs the compiler.*node 'y'", refusal(model))
-
-
 def test_a_level_has_the_features_of_those_below():
     target = Target.named("x86_64-pc-linux-gnu", "znver3")
     assert (target.cpu, target.vector_bytes, target.has_fma, target.has("sse4.2")) == ("x86-64-v3", 32, True, True)

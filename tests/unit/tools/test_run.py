@@ -43,9 +43,10 @@ def test_strings_and_awkward_names(tflower):
     assert np.load("out.npz")["file"].tolist() == [b"a", "é".encode()]
 
 
-def test_zero_bytes_that_numpy_would_drop_are_warned_of(tflower):
+def test_zero_bytes_that_numpy_would_drop_are_refused(tflower):
     Path("same.tfl").write_text('func @f(%s: string[]) -> ("t") {\n return %s\n}')
-    assert "'t' ends in zero bytes" in tflower("run same.tfl -o out.npy --input", r's="a\u0000"').err
+    assert "'t' ends in zero bytes" in tflower("run same.tfl -o out.npy --input", r's="a\u0000"', status=1).err
+    assert not Path("out.npy").exists()
     assert tflower("run same.tfl -o out.npy --input", r's="\u0000a"').err == ""
 
 

@@ -15,7 +15,7 @@ __all__ = ["convert_variables_to_constants", "extract_sub_graph", "import_graph_
 
 
 def extract_sub_graph(graph_def: protos.GraphDef, dest_nodes: Sequence[str]) -> protos.GraphDef:
-    """The nodes that `dest_nodes` depend on, in their old order."""
+    """The nodes that `dest_nodes` depend on or are colocated with, in their old order."""
     if isinstance(dest_nodes, str):
         raise TypeError("dest_nodes must be an iterable of strings.")
     nodes = {node.name: node for node in graph_def.node}
@@ -26,8 +26,13 @@ def extract_sub_graph(graph_def: protos.GraphDef, dest_nodes: Sequence[str]) -> 
         if name not in kept:
             kept.add(name)
             pending += map(node_name, nodes[name].input)
+            pending += (other for other in _colocated(nodes[name]) if other in nodes)
     chosen = [node for node in graph_def.node if node.name in kept]
     return protos.GraphDef(node=chosen, library=graph_def.library, versions=graph_def.versions)
+
+
+def _colocated(node: protos.NodeDef) -> list[str]:
+    return [place.decode().removeprefix("loc:@") for place in node.attr.get("_class", protos.AttrValue()).list.s]
 
 
 def convert_variables_to_constants(

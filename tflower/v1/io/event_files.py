@@ -14,15 +14,19 @@ from google.protobuf.message import DecodeError
 from tflower.compiler.frontend.graph import Graph, get_default_graph
 from tflower.runtime import protos
 from tflower.runtime.errors import DataLossError
-from tflower.runtime.formats.records import RecordWriter, read_records
-from tflower.runtime.os.files import FilePath, translate_os_errors
+from tflower.runtime.formats.records import RecordFollower, RecordWriter
+from tflower.runtime.os.files import FilePath
+from tflower.runtime.os.folders import make_folders
 from tflower.v1.framework.wrapping import either
 
 _file_numbers = itertools.count()
 
 
 class FileWriter:
-    """Writes events to a new file in `logdir`. Each is flushed at once, so `max_queue` and `flush_secs` have no use."""
+    """Writes events to a new file in `logdir`.
+
+    Each is flushed at once, so `max_queue` and `flush_secs` have no use, and no `session` is needed to write it.
+    """
 
     def __init__(
         self,
@@ -32,6 +36,7 @@ class FileWriter:
         flush_secs: float = 120,
         graph_def: Any = None,
         filename_suffix: str | None = None,
+        session: Any = None,
     ) -> None:
         self._logdir, self._suffix, self._lock = os.fspath(logdir), filename_suffix or "", threading.RLock()
         self._records: RecordWriter | None = None
@@ -46,8 +51,7 @@ class FileWriter:
         """After `close`, go on in a new file."""
         with self._lock:
             if self._records is None:
-                with translate_os_errors("create", self._logdir):
-                    os.makedirs(self._logdir, exist_ok=True)
+                make_folders(self._logdir)
                 origin = f"{int(time.time()):010}.{socket.gethostname()}.{os.getpid()}.{next(_file_numbers):04}"
                 self._records = RecordWriter(os.path.join(self._logdir, f"events.out.tfevents.{origin}{self._suffix}"))
                 self._add(None, file_version="brain.Event:2")
@@ -121,9 +125,12 @@ class FileWriterCache:
 
 
 def summary_iterator(path: FilePath) -> Iterator[Any]:
-    """The events of a file."""
-    for number, record in enumerate(read_records(path)):
+    """The events of a file. Once they have ended, the iterator gives those that have been written since."""
+
+    def parse(record: bytes) -> Any:
         try:
-            yield protos.Event.FromString(record)
+            return protos.Event.FromString(record)
         except DecodeError:
-            raise DataLossError(f"Record {number} of '{os.fspath(path)}' is not an event") from None
+            raise DataLossError(f"'{os.fspath(path)}' has a record that is not an event") from None
+
+    return map(parse, RecordFollower(path))

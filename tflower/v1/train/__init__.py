@@ -31,8 +31,7 @@ from tflower.v1.train.basic_hooks import (
     SummarySaverHook,
 )
 from tflower.v1.train.checkpoints import CheckpointReader as NewCheckpointReader
-from tflower.v1.train.checkpoints import CheckpointReader as load_checkpoint
-from tflower.v1.train.checkpoints import init_from_checkpoint, list_variables, load_variable
+from tflower.v1.train.checkpoints import init_from_checkpoint, list_variables, load_checkpoint, load_variable
 from tflower.v1.train.coordination import Coordinator, QueueRunner, add_queue_runner, start_queue_runners
 from tflower.v1.train.hooks import (
     SecondOrStepTimer,

@@ -7,6 +7,7 @@ from typing import Any
 from tflower.compiler.frontend.graph import name_scope, raw
 from tflower.runtime.dtypes import DType
 from tflower.runtime.formats.checkpoints import read_checkpoint
+from tflower.runtime.formats.tensors import decode_dtype
 from tflower.v1.state.variables import Variable, global_variables
 
 
@@ -24,7 +25,11 @@ class CheckpointReader:
         return {name: list(self._checkpoint.shape(name)) for name in self._checkpoint}
 
     def get_variable_to_dtype_map(self) -> dict[str, DType]:
-        return {name: self._checkpoint.dtype(name) for name in self._checkpoint}
+        return {name: decode_dtype(self._checkpoint.dtype_number(name)) for name in self._checkpoint}
+
+
+def load_checkpoint(ckpt_dir_or_file: Any) -> CheckpointReader:
+    return CheckpointReader(ckpt_dir_or_file)
 
 
 def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:

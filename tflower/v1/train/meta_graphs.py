@@ -10,7 +10,7 @@ from tflower.compiler.frontend.graph import Graph, Operation, Tensor, get_defaul
 from tflower.compiler.frontend.model_files.detection import parse_model_file
 from tflower.runtime import protos
 from tflower.runtime.formats.tensors import as_bytes
-from tflower.runtime.os import files
+from tflower.runtime.os import files, folders
 from tflower.v1.framework.graph_defs import import_graph_def
 from tflower.v1.framework.graphs import GraphKeys
 from tflower.v1.state.variables import Variable
@@ -29,8 +29,7 @@ _CONTEXT_KEYS = ("cond_context", "while_context")  # TensorFlow's notes on contr
 
 
 def _write(path: str, message: Any, as_text: bool) -> None:
-    with files.translate_os_errors("write", path):
-        os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
+    folders.make_folders(os.path.dirname(path))
     with files.write_atomically(path) as file:
         file.write(text_format.MessageToString(message).encode() if as_text else message.SerializeToString())
 

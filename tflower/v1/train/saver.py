@@ -8,7 +8,11 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Operation, Tensor, constant, get_default_graph, name_scope, raw
 from tflower.runtime import protos
+from tflower.runtime.errors import InvalidArgumentError, NotFoundError
 from tflower.runtime.formats import checkpoint_paths as paths
+from tflower.runtime.formats.checkpoints import read_checkpoint
+from tflower.runtime.os import folders
+from tflower.v1 import logging
 from tflower.v1.framework.graphs import GraphKeys, group
 from tflower.v1.framework.wrapping import apply
 from tflower.v1.state.lookup import MutableHashTable
@@ -73,18 +77,34 @@ class Saver:
         self._step_format = "{}-{:08d}" if pad_step_number else "{}-{}"
         self._recent: list[tuple[str, float]] = []  # Each checkpoint that may yet be deleted, and when it was made.
         self._last_kept = time.time()
+        self._items: dict[str, Any] = {}
+        self._unbuilt: tuple[Any, ...] | None = None  # What `build` needs, until it has run.
+        self._of_objects: Saver | None = None
         if saver_def is not None:
             self.saver_def = saver_def
             return
         self.saver_def = protos.SaverDef(
             max_to_keep=max_to_keep or 0, keep_checkpoint_every_n_hours=keep_checkpoint_every_n_hours, version="V2"
         )
+        self._unbuilt = (var_list, name, filename or "model", reshape, allow_empty)
+        if not defer_build:
+            self.build()
+        elif var_list:
+            raise ValueError("If `var_list` is provided then build cannot be deferred")
+
+    def build(self) -> None:
+        """Add the ops, once. Without a `var_list`, they cover the variables that exist now."""
+        if self._unbuilt is None:
+            return
+        var_list, name, filename, reshape, allow_empty = self._unbuilt
         everything = global_variables() + get_default_graph().get_collection(GraphKeys.SAVEABLE_OBJECTS)
-        if items := _named(everything if var_list is None else var_list):
-            with name_scope(name, "save", items.values()):
-                self._build(items, filename or "model", reshape)
+        self._items = _named(everything if var_list is None else var_list)
+        if self._items:
+            with name_scope(name, "save", self._items.values()):
+                self._build(self._items, filename, reshape)
         elif not allow_empty:
             raise ValueError("No variables to save")
+        self._unbuilt = None
 
     def _build(self, items: dict[str, Any], filename: str, reshape: bool) -> None:
         """The ops that TensorFlow's Saver has, so that either can use an exported graph of the other."""
@@ -103,7 +123,14 @@ class Saver:
     def as_saver_def(self) -> protos.SaverDef:
         return self.saver_def
 
-    to_proto = as_saver_def
+    def to_proto(self, export_scope: str | None = None) -> protos.SaverDef | None:
+        """With the names as they are inside `export_scope`; None if its ops lie outside."""
+        definition = protos.SaverDef.FromString(self.saver_def.SerializeToString())
+        for field in ("filename_tensor_name", "save_tensor_name", "restore_op_name") if export_scope else ():
+            if not getattr(definition, field).startswith(f"{export_scope}/"):
+                return None
+            setattr(definition, field, getattr(definition, field).removeprefix(f"{export_scope}/"))
+        return definition
 
     @property
     def last_checkpoints(self) -> list[str]:
@@ -112,7 +139,7 @@ class Saver:
 
     def recover_last_checkpoints(self, checkpoint_paths: Iterable[str]) -> None:
         found = ((prefix, paths.checkpoint_files(prefix)) for prefix in checkpoint_paths)
-        self._recent = [(prefix, os.path.getmtime(files[0])) for prefix, files in found if files]
+        self._recent = [(prefix, folders.status(files[0]).mtime_nsec / 1e9) for prefix, files in found if files]
 
     def save(
         self,
@@ -124,8 +151,11 @@ class Saver:
         write_meta_graph: bool = True,
         write_state: bool = True,
         strip_default_attrs: bool = False,
+        save_debug_info: bool = False,
     ) -> str | None:
         """Returns the checkpoint's prefix. The folder's list names it only once it is whole."""
+        if self._unbuilt:
+            raise RuntimeError("`build()` should be called before save if defer_build==True")
         prefix, listing = os.fsdecode(save_path), latest_filename or paths.STATE_FILE
         if global_step is not None:
             step = sess.run(global_step) if isinstance(global_step, Variable | Tensor | str) else global_step
@@ -161,8 +191,17 @@ class Saver:
             raise ValueError("Can't load save_path when it is None.")
         if not checkpoint_exists(save_path):
             raise ValueError(f"The passed save_path is not a valid checkpoint: {os.fsdecode(save_path)}")
-        if self.saver_def.restore_op_name:
+        if not self.saver_def.restore_op_name:
+            return
+        try:
             sess.run(self.saver_def.restore_op_name, {self.saver_def.filename_tensor_name: os.fsdecode(save_path)})
+        except NotFoundError:
+            keys = read_checkpoint(os.fsdecode(save_path)).object_keys()
+            if not keys or not self._items.keys() <= keys.keys():
+                raise
+            with sess.graph.as_default():  # A checkpoint of objects notes each variable's name beside its key.
+                self._of_objects = self._of_objects or Saver({keys[name]: item for name, item in self._items.items()})
+            self._of_objects.restore(sess, save_path)
 
     def export_meta_graph(self, filename: Any = None, collection_list: Any = None, **options: Any) -> Any:
         return meta_graphs.export_meta_graph(
@@ -191,12 +230,17 @@ def remove_checkpoint(
 ) -> None:
     prefix = os.fsdecode(checkpoint_prefix)
     for path in [*paths.checkpoint_files(prefix), f"{prefix}.{meta_graph_suffix}"]:
-        with suppress(FileNotFoundError):
-            os.unlink(path)
+        with suppress(NotFoundError):
+            folders.remove(path)
 
 
 def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> protos.CheckpointState | None:
-    return paths.read_checkpoint_state(checkpoint_dir, latest_filename or paths.STATE_FILE)
+    """A list that cannot be parsed, as when it is read while another program writes it, counts as none."""
+    try:
+        return paths.read_checkpoint_state(os.fsdecode(checkpoint_dir), latest_filename or paths.STATE_FILE)
+    except InvalidArgumentError as error:
+        logging.warning("%s; it is ignored", error.message)
+        return None
 
 
 def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:

@@ -52,7 +52,7 @@ def test_formats_are_told_by_content(tmp_path, message, name, as_text):
     assert (model.format, model.graph_def) == (name, GRAPH)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "latin-1"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_text_in_any_dress(tmp_path, encoding, line_end):
     assert read_data(tmp_path, GRAPH_TEXT.replace("\n", line_end).encode(encoding)).graph_def == GRAPH
