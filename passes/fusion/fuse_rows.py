@@ -1,7 +1,7 @@
 """Joins neighbouring kernels that work row by row, so that each row goes through all of them while it is in the cache.
 
 This is what makes softmax and normalisation read their input once. A result that only the joined kernel uses shrinks
-to one row on the stack.
+to one row on the stack, while there is room.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import cast
 
 from tflower.compiler.core import primitives as p
@@ -20,6 +21,8 @@ _SHORTEST_ROW, _LONGEST_ROW = 32, 1 << 14
 """Elements. Shorter rows would waste vectors, longer ones the cache."""
 _FEWEST_ROWS = 4
 _MOST_KERNELS = 12
+_STACK_BYTES = 32 << 10
+"""For the rows of one kernel, which must run on a thread with a stack of 128 KiB."""
 
 
 def fuse_rows(module: Module) -> None:
@@ -97,10 +100,17 @@ class _Group:
             copies.rename(part.params, [copies[operand] for operand in kernel.operands])
             region.ops += map(copies.copy_op, part.ops)
             copies.rename(kernel.results, [copies[part.results[0]]])
-        results = [result for result in self.results if uses[result] > inner_uses[result]]
+        on_stack = self._fitting([result for result in self.results if uses[result] == inner_uses[result]])
+        results = [result for result in self.results if result not in on_stack]
         region.results = [copies[result] for result in results]
         joined = Op(KERNEL, operands, (), {"rows": self.rows}, regions=[region], node=self.kernels[-1].node)
         return [joined.take_over(results)]
+
+    def _fitting(self, values: list[Value]) -> set[Value]:
+        """Those whose rows fit on the stack together, the shortest first."""
+        sizes = {value: _row_length(value, self.rows) * value.dtype.size for value in values}
+        values = sorted(values, key=sizes.__getitem__)
+        return {x for x, total in zip(values, accumulate(map(sizes.__getitem__, values))) if total <= _STACK_BYTES}
 
 
 def _is_loop_nest(op: Op) -> bool:

@@ -11,7 +11,7 @@ import enum
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tflower.compiler.codegen.program.arena import Arena
+from tflower.compiler.codegen.program.arena import Arena, in_whole_lines
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_alias
 from tflower.compiler.ir.nodes import CALL, CONSTANT, FUSED, IF, KERNEL, WHILE, Block, Op, Value
@@ -20,7 +20,8 @@ from tflower.runtime.os.guard_pages import guarded_side
 
 SMALL_BYTES = 256
 """Up to this size a tensor is copied rather than counted, which lets LLVM keep it in registers."""
-_MOST_ON_STACK = 256
+_STACK_BYTES = 16 << 10
+"""For the small tensors of one function, which must run on a thread with a stack of 128 KiB."""
 BUFFER_BYTES, _MOST_BUFFERS = 1024, 16
 """The small-buffer optimisation: a value of run-time size that turns out to fit takes room on the stack."""
 _LARGEST_IN_ARENA = 1 << 40
@@ -97,8 +98,8 @@ class MemoryPlan:
             home = None  # Only the heap has guard pages, so inputs and constants are copied there too.
         elif home is None and size is not None:
             if size <= SMALL_BYTES:
-                self._stacked += 1
-                home = Home.STACK if self._stacked <= _MOST_ON_STACK else Home.ARENA
+                self._stacked += in_whole_lines(size)
+                home = Home.STACK if self._stacked <= _STACK_BYTES else Home.ARENA
             elif is_computed and value not in self._escaping and size <= _LARGEST_IN_ARENA:
                 home = Home.ARENA
         self.homes[value] = home or Home.HEAP
