@@ -115,12 +115,15 @@ def load(
     py_funcs: PyFuncs | None = None,
     options: OptimizerOptions | None = None,
     *,
+    function: str | None = None,
     precision: str = "exact",
 ) -> Model:
     """Open a GraphDef, a MetaGraph, a SavedModel or IR text.
 
     `inputs` and `outputs` are tensor names (`x` means `x:0`) or the signature's keys. They default to the signature,
     or else to the placeholders and the tensors that nothing consumes. `py_funcs` binds the tokens of `PyFunc` nodes.
+    `function` is the path of a SavedModel's saved function, to call in place of a signature.
     A `precision` other than "exact" lets results differ from TensorFlow's, for speed.
     """
-    return Model(open_source(path, inputs, outputs, signature, checkpoint), py_funcs, options, precision)
+    source = open_source(path, inputs, outputs, signature, checkpoint, function=function)
+    return Model(source, py_funcs, options, precision)

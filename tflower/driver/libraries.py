@@ -14,6 +14,7 @@ from tflower.compiler.ir.nodes import Module, Op, Symbol, Value
 from tflower.compiler.ops import OpDef
 from tflower.driver.backends import Cpu
 from tflower.driver.pipeline import Pipeline, Specialization
+from tflower.driver.readiness import require_state
 from tflower.passes.core.lower import NeedsInputs
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
@@ -45,6 +46,7 @@ def write_library(
     shared = _variables_of(initializer) if initializer else set()
     frozen = {name: array for name, array in variables.items() if name not in shared}
     main = _to_core(module, pipeline, frozen, graph)
+    require_state([initializer, main], variables)
     if not shared & _variables_of(main) and all(op.attrs["token"] == OPTIONAL_TOKEN for op in _callbacks(main)):
         initializer = None  # It cannot matter, and its host ops would keep C from running the model.
     kernels = pipeline.to_backend(main, backend), initializer and pipeline.to_backend(initializer, backend)

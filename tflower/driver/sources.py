@@ -14,8 +14,12 @@ import numpy as np
 
 from tflower.compiler.frontend.graph import Graph, Operation, Tensor, build
 from tflower.compiler.frontend.graph_defs.importing import graph_from_def
+from tflower.compiler.frontend.graph_defs.reading import node_name
+from tflower.compiler.frontend.model_files.function_calls import default_function, with_function
 from tflower.compiler.frontend.model_files.opening import StoredModel, is_ir_text, read_model
-from tflower.compiler.frontend.model_files.restoration import table_contents, variable_values
+from tflower.compiler.frontend.model_files.restoration import has_tables, table_contents, variable_values
+from tflower.compiler.frontend.model_files.table_filling import table_initializers
+from tflower.compiler.frontend.model_files.thawing import thaw
 from tflower.compiler.frontend.translation.endpoints import default_inputs, default_outputs, find_operation, find_tensor
 from tflower.compiler.frontend.translation.translate import to_module
 from tflower.compiler.ir.nodes import CONSTANT, Module, Op, Type
@@ -75,25 +79,30 @@ class Source:
         restoring = [fill_table(find_tensor(graph, name), *entries) for name, entries in contents.items()]
         targets = [find_operation(graph, name) for name in self.stored.init_ops]
         module = _with_paths(to_module(graph, list(self.assets), [], targets), list(self.assets.values()))
-        module.entry.body.ops[:0] = to_module(graph, [], [], restoring).entry.body.ops
+        first = to_module(graph, [], [], restoring)
+        module.entry.body.ops[:0] = first.entry.body.ops
+        module.functions = first.functions | module.functions
         return module if any(op.kind.traits for op in module.walk()) else None
 
     def variables(self, modules: Modules) -> dict[str, Array]:
-        """The checkpoint's values for the variables of these modules, by the names that compiled code uses."""
-        if self.stored is None or self.stored.checkpoint is None:
+        """The first values of the variables of these modules, by the names that compiled code uses."""
+        if self.stored is None:
             return {}
+        thawed = {name: self.stored.initial[name] for name, _ in modules.variable_ops() if name in self.stored.initial}
+        if self.stored.checkpoint is None:
+            return thawed
         values = variable_values(self.stored)
         names = {name: op.node for name, op in modules.variable_ops() if op.node in values}
         with Shelf[str]() as shelf:
             for name, node in names.items():
                 shelf.put(name, values[node])
-            return shelf.arrays()
+            return thawed | shelf.arrays()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.stored is None:
             return _from_text, (print_module(self.module()), "a pickle", self.inputs, self.outputs)
         files = {path: read_bytes(path) for path in self.stored.assets.values()}
-        stored = replace(self.stored, meta_graph=None, checkpoint=None)
+        stored = replace(self.stored, meta_graph=None, checkpoint=None, initial={})
         return _unpack, (stored, files, self.inputs, self.outputs, [op.name for op in self.targets])
 
 
@@ -122,14 +131,34 @@ def open_source(
     signature: str | None = None,
     checkpoint: FilePath | None = None,
     targets: Sequence[str] = (),
+    function: str | None = None,
 ) -> Source:
     inputs, outputs = _names(inputs, "inputs"), _names(outputs, "outputs")
+    if signature is not None and function is not None:
+        raise InvalidArgumentError("Give a signature or a function, not both")
     if is_ir_text(path):
-        if signature or checkpoint or targets:
-            raise InvalidArgumentError("IR text has neither signatures nor checkpoints, nor ops to run by name")
+        if signature or checkpoint or targets or function:
+            raise InvalidArgumentError("IR text has no signatures, checkpoints, saved functions or named ops")
         return _from_text(decode_text(read_bytes(path)) or "", os.fspath(path), inputs, outputs)
     stored = read_model(path, signature=signature, checkpoint=checkpoint, split_constants=True)
-    return _from_stored(stored, inputs, outputs, targets)
+    names_nodes = outputs and not {node.name for node in stored.graph_def.node}.isdisjoint(map(node_name, outputs))
+    if function is None and not targets and not names_nodes:
+        function = default_function(stored)
+    if function is not None:
+        stored = with_function(stored, function)
+    return (_from_stored if stored.objects.nodes else _from_frozen)(stored, inputs, outputs, targets)
+
+
+def _from_frozen(stored: StoredModel, inputs: Names, outputs: Names, targets: Sequence[str]) -> Source:
+    """Any model without objects may have been frozen, which loses its variables and its list of initializers."""
+    constants = dict(stored.constants)
+    stored = replace(stored, initial=thaw(stored.graph_def, constants), constants=constants)
+    source = _from_stored(stored, inputs, outputs, targets)
+    if stored.init_ops or not has_tables(stored.graph_def) or table_contents(stored):
+        return source
+    assert source.graph
+    found = table_initializers(source.graph, source.feeds, source.fetches, source.targets, source.assets)
+    return replace(source, stored=replace(stored, init_ops=tuple(op.name for op in found)))
 
 
 def _unpack(
@@ -167,8 +196,8 @@ def _from_stored(stored: StoredModel, inputs: Names, outputs: Names, targets: Se
     assets = {find_tensor(graph, name): file for name, file in stored.assets.items()}
     effects = [find_operation(graph, name) for name in targets]
     if inputs is None and chosen and not effects and set(outputs) <= set(chosen.outputs):
-        first_keys = {name: key for key, name in sorted(chosen.inputs.items(), reverse=True)}  # Two may share a tensor.
-        inputs = tuple(sorted(first_keys.values()))
+        first_keys = {name: key for key, name in reversed([*chosen.inputs.items()])}  # Two may share a tensor.
+        inputs = tuple(key for key, name in chosen.inputs.items() if first_keys[name] == key)
     elif inputs is None:
         keys = {find_tensor(graph, name): key for key, name in chosen.inputs.items()} if chosen else {}
         needed = default_inputs(graph, fetches, effects)

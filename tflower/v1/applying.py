@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -94,13 +94,21 @@ class _Instance:
         """A mutable table starts with what the model's holds now."""
         copier, tables = _Copier(self, self._assets), tables_in(self.state.host)
         steps = [copier.operation(find_operation(self.template, name)) for name in self.stored.init_ops]
-        for op in self.template.nodes.values():
+        for op in self._openings():
             if "HashTable" in op.type and (table := tables.get(self._own_name(op))) and table.is_mutable:
                 handle = self.resource(op).outputs[0]
                 with self.graph.control_dependencies(steps):
                     steps = [fill_table(handle, *entries_of(table))]
         if steps:
             self.graph.add_to_collection(GraphKeys.TABLE_INITIALIZERS, group(steps, name="initialize"))
+
+    def _openings(self) -> Iterator[Operation]:
+        """The ops that may open a table. A model that was loaded and saved again calls a function to do so."""
+        ops = list(self.template.nodes.values())
+        for op in ops:
+            yield op
+            if not op.inputs and [t.known_dtype for t in op.outputs] == [dtypes.resource] and op.callee:
+                ops += [inner for inner in op.callee.nodes.values() if inner not in ops]
 
     def _own_name(self, op: Operation) -> str:
         """That under which the loaded model holds a resource."""

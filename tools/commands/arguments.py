@@ -27,6 +27,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--output", metavar="NAME", help="a tensor to compute", **repeated)
     group.add_argument("--shape", metavar="NAME=?,224,3", type=_shape, help="a tensor's shape; ? may vary", **repeated)
     group.add_argument("--signature", metavar="KEY", help="one of a SavedModel's signatures")
+    group.add_argument("--function", metavar="PATH", help="one of a SavedModel's saved functions, such as __call__")
     group.add_argument("--checkpoint", metavar="PREFIX", help="where the variables' values come from")
     group.add_argument(
         "--py-func", metavar="TOKEN=module:function", type=_binding, help="what a PyFunc node calls", **repeated

@@ -5,13 +5,14 @@ import json
 import math
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor
 from tflower.compiler.frontend.graph.signatures import find_op
 from tflower.compiler.frontend.model_files.opening import StoredModel, is_ir_text, read_model
 from tflower.compiler.frontend.model_files.restoration import VARIABLE_OPS
+from tflower.compiler.frontend.model_files.traces import CALL, Port, Trace, saved_functions
 from tflower.compiler.frontend.translation.translate import feed_shape
 from tflower.compiler.ir.literals import spell_shape
 from tflower.compiler.ir.nodes import CONSTANT, Value
@@ -25,6 +26,7 @@ from tflower.tools.views.terminal import printable, show_table, spell_bytes
 
 Facts = dict[str, Any]
 _FORMATS = {"graphdef": "GraphDef", "metagraph": "MetaGraph", "savedmodel": "SavedModel", "text": "tflower IR text"}
+_MOST_FUNCTIONS = 12
 _WEIGHT_DTYPES = {dtype.as_datatype_enum: dtype for dtype in dtypes.ALL if dtype.kind in "fc"}
 
 
@@ -34,11 +36,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    if not (arguments.signature or arguments.output or is_ir_text(arguments.model)):
+    if not (arguments.signature or arguments.function or arguments.output or is_ir_text(arguments.model)):
         stored = read_model(arguments.model)
+        if not stored.signatures:
+            functions = list(saved_functions(stored.objects))
+            arguments.function = CALL if CALL in functions else next(iter(functions), None)
         arguments.signature = None if stored.signature else next(iter(stored.signatures), None)
     job = Job(arguments)
-    facts = _of_text(job.modules) if job.source.stored is None else _of_graph(job, job.source.stored)
+    facts = (
+        _of_text(job.modules) if job.source.stored is None else _of_graph(job, job.source.stored, arguments.function)
+    )
     facts["next"] = None if facts["problem"] else _next_command(arguments, facts, job.modules.tokens())
     if arguments.json:
         print(json.dumps(facts, indent=2))
@@ -57,6 +64,8 @@ def _of_text(modules: Modules) -> Facts:
         "functions": len(module.functions) - 1,
         "signatures": {},
         "signature": None,
+        "saved_functions": {},
+        "function": None,
         "checkpoint": None,
         "inputs": ports(entry.inputs, entry.body.params),
         "outputs": ports(entry.outputs, entry.body.results),
@@ -68,10 +77,10 @@ def _of_text(modules: Modules) -> Facts:
     }
 
 
-def _of_graph(job: Job, stored: StoredModel) -> Facts:
+def _of_graph(job: Job, stored: StoredModel, function: str | None) -> Facts:
     source, functions = job.source, stored.graph_def.library.function
-    nodes = [*stored.graph_def.node, *(node for function in functions for node in function.node_def)]
-    callable_names = {function.signature.name for function in functions}
+    nodes = [*stored.graph_def.node, *(node for each in functions for node in each.node_def)]
+    callable_names = {each.signature.name for each in functions}
     constants = [node.attr["value"].tensor for node in nodes if node.op == "Const"]
     weights = [(tensor.dtype, decode_shape(tensor.tensor_shape).dims) for tensor in constants]
     variables = (node.attr for node in nodes if node.op in VARIABLE_OPS)
@@ -79,13 +88,18 @@ def _of_graph(job: Job, stored: StoredModel) -> Facts:
     shapes: list[Any] = [feed_shape(tensor) for tensor in source.feeds]
     try:
         shapes, problem = [param.type.shape for param in job.modules.main.entry.body.params], None
+        job.require_ready()
     except OpError as error:
         problem = str(error)
     return {
         "format": stored.format,
         "functions": len(functions),
-        "signatures": {key: {"inputs": s.inputs, "outputs": s.outputs} for key, s in stored.signatures.items()},
-        "signature": stored.signature_key,
+        "signatures": {
+            key: {"inputs": s.inputs, "outputs": s.outputs} for key, s in stored.signatures.items() if key != function
+        },
+        "signature": None if function else stored.signature_key,
+        "saved_functions": {path: _of_trace(trace) for path, trace in saved_functions(stored.objects).items()},
+        "function": function,
         "checkpoint": stored.checkpoint,
         "inputs": list(map(_port, source.inputs, source.feeds, shapes)),
         "outputs": [_port(name, tensor, tensor.static_shape) for name, tensor in zip(source.outputs, source.fetches)],
@@ -97,6 +111,14 @@ def _of_graph(job: Job, stored: StoredModel) -> Facts:
         },
         "problem": problem,
     }
+
+
+def _of_trace(trace: Trace) -> Facts:
+    def ports(side: Mapping[str, Port]) -> list[Facts]:
+        known = {dtype.as_datatype_enum: dtype.name for dtype in dtypes.ALL}
+        return [{"name": name, "dtype": known.get(port.dtype), "shape": port.shape} for name, port in side.items()]
+
+    return {"inputs": ports(trace.inputs), "outputs": ports(trace.outputs), "settings": trace.settings}
 
 
 def _port(name: str, tensor: Tensor, shape: Any) -> Facts:
@@ -116,7 +138,7 @@ def _next_command(arguments: argparse.Namespace, facts: Facts, tokens: Sequence[
     is_ready = all(port["shape"] is not None and None not in port["shape"][1:] for port in inputs)
     is_ready &= all(port["dtype"] != "string" for port in inputs)
     words = ["tflower", "bench" if is_ready else "run", arguments.model]
-    for flag in ("signature", "checkpoint"):
+    for flag in ("signature", "function", "checkpoint"):
         words += [f"--{flag}", value] if (value := getattr(arguments, flag)) else []
     for number, port in enumerate(inputs):
         if not is_ready:
@@ -146,6 +168,7 @@ def _show(facts: Facts) -> None:
         for key, ends in facts["signatures"].items()
     )
     show_table("Signatures", ("key", "inputs", "outputs"), signatures)
+    _show_functions(facts)
     for title in ("Inputs", "Outputs"):
         rows = (
             (name := port["name"], port["dtype"] or "?", spell_shape(port["shape"]), _alias(name, port.get("tensor")))
@@ -156,6 +179,25 @@ def _show(facts: Facts) -> None:
     title = "Unsupported ops" if facts["problem"] else "Unsupported ops, which these outputs do not need"
     show_table(title, ("op", "a node that uses it"), sorted(facts["unsupported"].items()))
     print(printable(f"It cannot run as it is: {facts['problem']}" if facts["problem"] else f"Try: {facts['next']}"))
+
+
+def _show_functions(facts: Facts) -> None:
+    """A Keras model has one for every layer, so only those nearest to the root are shown."""
+
+    def argument(port: Facts) -> str:
+        return f"{port['name']}: {port['dtype']}{spell_shape(port['shape'])}" if port["dtype"] else port["name"]
+
+    functions = list(facts["saved_functions"].items())
+    rows = [
+        (
+            path + " (shown below)" * (path == facts["function"]),
+            ", ".join([*map(argument, ends["inputs"]), *(f"{name}={x!r}" for name, x in ends["settings"].items())]),
+            ", ".join(port["name"] for port in ends["outputs"]),
+        )
+        for path, ends in functions[:_MOST_FUNCTIONS]
+    ]
+    rest = f", but for {len(functions) - len(rows)} that --json lists" * (len(functions) > len(rows))
+    show_table(f"Saved functions{rest}", ("path", "arguments", "outputs"), rows)
 
 
 def _alias(name: str, tensor: str | None) -> str:

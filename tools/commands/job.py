@@ -15,9 +15,11 @@ from tflower.compiler.ir.nodes import Module, Type
 from tflower.compiler.ir.printer import print_type
 from tflower.driver.executable import Executable, State
 from tflower.driver.modules import Modules
-from tflower.driver.pipeline import Observer, Specialization
+from tflower.driver.pipeline import Observer, Pipeline, Specialization
+from tflower.driver.readiness import require_files, require_state
 from tflower.driver.sources import open_source
 from tflower.passes.core.lower import NeedsInputs, lower
+from tflower.passes.graph.prune import prune
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
@@ -36,7 +38,9 @@ class Job:
         self.values = {name: value for name, value in named.items() if value is not None}
         self.options, self.precision = optimizer_options(arguments), arguments.precision
         inputs, outputs = list(named) or None, arguments.output or None
-        self.source = open_source(arguments.model, inputs, outputs, arguments.signature, arguments.checkpoint, targets)
+        self.source = open_source(
+            arguments.model, inputs, outputs, arguments.signature, arguments.checkpoint, targets, arguments.function
+        )
         self._bindings = dict(arguments.py_func)
         self._shapes: dict[int, StatedShape] = {}
         for name, shape in arguments.shape:
@@ -117,6 +121,18 @@ class Job:
                     raise
                 fixed |= {position: self.feeds()[position] for position in need.values}
         return Specialization(fixed=fixed, frozen=self.variables)
+
+    def require_ready(self) -> None:
+        """Raise what the first call is bound to, as far as that can be told without running the model."""
+        variables, cores = self.variables, []
+        for module in filter(None, (self.modules.initializer, self.module)):
+            try:
+                cores.append(lower(Pipeline(self.options).optimize(module)))
+            except NeedsInputs:
+                return
+            prune(cores[-1])
+            require_files(cores[-1])
+        require_state(cores, variables)
 
     def new_state(self, **more_py_funcs: Callable[..., Any]) -> State:
         """As it is when the model has just been loaded."""

@@ -28,7 +28,7 @@ _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer
 
 @dataclass(frozen=True)
 class Signature:
-    """The tensor name for each input and output key, sorted by key.
+    """The tensor name for each input and output key: sorted by key, or for a saved function in its own order.
 
     A sparse tensor under KEY has three entries: KEY/indices, KEY/values and KEY/dense_shape. Any other composite
     tensor has KEY/0, KEY/1 and so on.
@@ -52,6 +52,12 @@ class StoredModel:
     checkpoint: str | None = None
     trainable: frozenset[str] | None = None  # The nodes of the variables to train, if the model says.
     constants: Mapping[str, Array] = field(default_factory=dict, repr=False)  # See `read_model`.
+    initial: Mapping[str, Array] = field(default_factory=dict, repr=False)  # Of thawed variables, by shared name.
+
+    @property
+    def objects(self) -> protos.SavedObjectGraph:
+        """Those that TensorFlow 2 saves. Any other model has none."""
+        return protos.SavedObjectGraph() if self.meta_graph is None else self.meta_graph.object_graph_def
 
     @property
     def signature(self) -> Signature | None:
@@ -96,7 +102,7 @@ def read_model(
             prefix = own_prefix
 
     signatures = {
-        key: Signature(_tensor_names(definition.inputs), _tensor_names(definition.outputs))
+        key: Signature(dict(sorted(_tensor_names(definition.inputs).items())), _tensor_names(definition.outputs))
         for key, definition in sorted(meta_graph.signature_def.items())
         if key not in (_INIT_SIGNATURE, _TRAIN_SIGNATURE)
     }

@@ -2,10 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from tflower.compiler.frontend.model_files.objects import bound_tensors, children
 from tflower.compiler.frontend.model_files.opening import StoredModel
 from tflower.compiler.frontend.model_files.saver_tracing import Restores, Source, trace_restores
 from tflower.runtime import dtypes, protos
@@ -37,6 +39,13 @@ def variable_values(stored: StoredModel) -> Mapping[str, Array]:
             # Where savers disagree, as one that loads moving averages does, the variable's own name wins.
             by_identity[_identity(node)] = min(present, key=lambda source: source.key != name)
 
+    # Keras 3 gives each weight two nodes, and its saver restores the one that no function reads.
+    if stored.objects.nodes:
+        by_object = _variable_keys(stored.objects, checkpoint)
+        for name, number in bound_tensors(stored.meta_graph):
+            if name in nodes and number in by_object:
+                by_identity.setdefault(_identity(nodes[name]), Source(by_object[number]))
+
     unmatched = [node for node in nodes.values() if _identity(node) not in by_identity]
     # A TensorFlow 2 saver names all that is restored, and the names of its variables need not be unique.
     if unmatched and not any(source.key.endswith("/VARIABLE_VALUE") for source in by_identity.values()):
@@ -50,13 +59,28 @@ def variable_values(stored: StoredModel) -> Mapping[str, Array]:
 
 def table_contents(stored: StoredModel) -> dict[str, tuple[Array, Array]]:
     """The keys and values that the saver hands LookupTableImport for each mutable table, by the name of its node."""
-    if stored.checkpoint is None or not any("HashTable" in node.op for node in stored.graph_def.node):
+    if stored.checkpoint is None or not has_tables(stored.graph_def):
         return {}
     read = read_checkpoint(stored.checkpoint).read
     return {
         name: (read(keys.key, keys.shape_and_slice), read(values.key, values.shape_and_slice))
         for name, (keys, values) in _trace(stored).tables.items()
     }
+
+
+def has_tables(graph_def: protos.GraphDef) -> bool:
+    bodies = (graph_def.node, *(function.node_def for function in graph_def.library.function))
+    return any("HashTable" in node.op for body in bodies for node in body)
+
+
+def table_objects(stored: StoredModel) -> dict[int, str]:
+    """The node of each table that the saver restores, by the number of its object."""
+    if stored.checkpoint is None or not has_tables(stored.graph_def):
+        return {}
+    nodes = {keys.key.removesuffix("-keys"): name for name, (keys, _) in _trace(stored).tables.items()}
+    matched = _matched(stored.objects, read_checkpoint(stored.checkpoint))
+    keys = ((number, saved.checkpoint_key.removesuffix("-keys")) for number, saved in matched)
+    return {number: nodes[key] for number, key in keys if key in nodes}
 
 
 def _trace(stored: StoredModel) -> Restores:
@@ -73,16 +97,39 @@ def _identity(node: protos.NodeDef) -> tuple[str, str]:
     return container, shared_name or node.name
 
 
-def _object_keys(checkpoint: Checkpoint) -> dict[str, str]:
-    """For a checkpoint of objects, as tf.train.Checkpoint writes: the key of each variable whose name is unique."""
+def _checkpoint_objects(checkpoint: Checkpoint) -> Sequence[Any]:
+    """Those of a checkpoint such as tf.train.Checkpoint writes."""
     if _OBJECT_GRAPH_KEY not in checkpoint:
-        return {}
+        return []
     try:
-        objects = protos.TrackableObjectGraph.FromString(checkpoint[_OBJECT_GRAPH_KEY].item()).nodes
+        return list(protos.TrackableObjectGraph.FromString(checkpoint[_OBJECT_GRAPH_KEY].item()).nodes)
     except (DecodeError, TypeError, ValueError):
         raise DataLossError(f"The checkpoint '{checkpoint.prefix}' has a damaged graph of objects") from None
+
+
+def _matched(objects: protos.SavedObjectGraph, checkpoint: Checkpoint) -> Iterator[tuple[int, Any]]:
+    """The checkpoint's saved attributes, each with the model's object that the same path leads to."""
+    theirs = _checkpoint_objects(checkpoint)
+    pairs, seen = [(0, 0)] if theirs else [], {0}
+    for ours, number in pairs:
+        yield from ((ours, attribute) for attribute in theirs[number].attributes)
+        named = {child.local_name: child.node_id for child in theirs[number].children}
+        for name, child in children(objects, ours).items():
+            if child not in seen and 0 <= named.get(name, -1) < len(theirs):
+                seen.add(child)
+                pairs.append((child, named[name]))
+
+
+def _variable_keys(objects: protos.SavedObjectGraph, checkpoint: Checkpoint) -> dict[int, str]:
+    """The key of each variable, by the number of its object in the model."""
+    variables = ((number, saved) for number, saved in _matched(objects, checkpoint) if saved.name == "VARIABLE_VALUE")
+    return {number: saved.checkpoint_key for number, saved in variables if saved.checkpoint_key in checkpoint}
+
+
+def _object_keys(checkpoint: Checkpoint) -> dict[str, str]:
+    """The key of each variable whose name is unique."""
     keys = defaultdict(list)
-    for attribute in (attribute for saved in objects for attribute in saved.attributes):
+    for attribute in (attribute for saved in _checkpoint_objects(checkpoint) for attribute in saved.attributes):
         keys[attribute.full_name].append(attribute.checkpoint_key)
     return {name: found[0] for name, found in keys.items() if len(found) == 1 and found[0] in checkpoint}
 

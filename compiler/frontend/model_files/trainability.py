@@ -2,6 +2,7 @@
 
 from google.protobuf.message import DecodeError
 
+from tflower.compiler.frontend.model_files.objects import bound_tensors
 from tflower.runtime import protos
 from tflower.runtime.errors import DataLossError
 
@@ -9,7 +10,7 @@ from tflower.runtime.errors import DataLossError
 def trainable_nodes(meta_graph: protos.MetaGraphDef) -> frozenset[str] | None:
     """The names of their nodes. None if the model does not say."""
     if meta_graph.HasField("object_graph_def"):
-        return _by_objects(meta_graph.object_graph_def, meta_graph.graph_def)
+        return _by_objects(meta_graph)
     collections = meta_graph.collection_def
     if "trainable_variables" not in collections:
         return frozenset() if "variables" in collections else None
@@ -21,13 +22,6 @@ def trainable_nodes(meta_graph: protos.MetaGraphDef) -> frozenset[str] | None:
     return frozenset(name.partition(":")[0] for name in (*names, *listed.node_list.value))
 
 
-def _by_objects(objects: protos.SavedObjectGraph, graph_def: protos.GraphDef) -> frozenset[str]:
-    """The call of a signature ends with the nodes of the objects that its function has bound."""
-    trainable = {number for number, saved in enumerate(objects.nodes) if saved.variable.trainable}
-    found: set[str] = set()
-    for node in graph_def.node:
-        if "f" in node.attr and (callee := node.attr["f"].func.name) in objects.concrete_functions:
-            operands = [name for name in node.input if not name.startswith("^")]
-            pairs = zip(reversed(operands), reversed(objects.concrete_functions[callee].bound_inputs))
-            found.update(name.partition(":")[0] for name, number in pairs if number in trainable)
-    return frozenset(found)
+def _by_objects(meta_graph: protos.MetaGraphDef) -> frozenset[str]:
+    trainable = {number for number, saved in enumerate(meta_graph.object_graph_def.nodes) if saved.variable.trainable}
+    return frozenset(name for name, number in bound_tensors(meta_graph) if number in trainable)

@@ -41,9 +41,13 @@ def default_outputs(graph: Graph) -> list[Tensor]:
     """The tensors of the ops that nothing consumes, but for leftovers, and for what updates, saves or restores."""
     ops = graph.get_operations()
     consumed = {other for op in ops for other in op.predecessors()}
-    changing = (op for op in ops if changes_a_resource(op) or op.type.startswith(_SAVER_OPS))
-    updating = _with_followers(op for op in changing if not op.type.startswith(_INPUT_OPS))
-    ends = [op for op in ops if op not in consumed and op not in updating and not _is_leftover(op)]
+    saving = _with_followers(op for op in ops if op.type.startswith(_SAVER_OPS))
+    changing = {op for op in ops if changes_a_resource(op) and not op.type.startswith(_INPUT_OPS)}
+    unused = [op for op in ops if op not in consumed and op not in saving and not _is_leftover(op)]
+    updating = _with_followers(changing)
+    ends = [op for op in unused if op not in updating]
+    if not any(op.outputs or op.is_open for op in ends):  # A frozen model's result may wait for its updates.
+        ends = [op for op in unused if op not in changing]
     computed = [op for op in ends if op.inputs or has_own_effect(op)]
     tensors = [tensor for op in computed or ends for tensor in _results(op)]
     return [tensor for tensor in tensors if tensor.known_dtype not in (dtypes.resource, dtypes.variant)]

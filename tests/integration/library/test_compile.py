@@ -9,6 +9,7 @@ from libraries import compile_model, needs, saved_graph, succeed
 import tflower.v1 as tf
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.runtime import load_library
+from tflower.runtime.formats.checkpoint_v2 import write_checkpoint
 from tflower.runtime.native import container
 from tflower.tools.main import main
 
@@ -122,7 +123,8 @@ def resource_variable():
 def test_the_flag_that_an_error_suggests_mends_it(tmp_path, refusal, unranked):
     with saved_graph(model := tmp_path / "m.pb"):
         tf.add(tf.placeholder(tf.float32, None, "other"), unranked(), name="y")
-    flags = ["--output", "y", "--shape", "other=3"]
+    write_checkpoint(tmp_path / "values", dict.fromkeys(("VariableV2", "VarHandleOp"), np.ones((2, 3), np.float32)))
+    flags = ["--output", "y", "--shape", "other=3", "--checkpoint", str(tmp_path / "values")]
     suggested = re.search("--shape '(.*?)'", refusal(model, *flags))[1]
     compile_model(model, tmp_path / "net.o", *flags, "--shape", suggested)
 

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -44,6 +46,53 @@ class Module(tf.Module):
         return {"number": self.table.lookup(word), "joined": tf.concat([self.first, self.second], 0)}
 
 
+class Tower(tf.Module):
+    """No signature, and functions that capture an object of every kind."""
+
+    def __init__(self, vocabulary: str) -> None:
+        self.rows = tf.Variable([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
+        self.gain = tf.constant([1.0, 10.0])
+        self.calls = tf.Variable(0, trainable=False)
+        self.file = tf.saved_model.Asset(vocabulary)
+        self.ids = tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(self.file, tf.string, -2, tf.int64, -1), 2)
+        self.biases = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, -1.0)
+        self.biases.insert(tf.constant([1], tf.int64), [20.0])
+        self.tools = tf.Module()
+        self.tools.double = tf.function(lambda x: x * 2)
+        for spec in (tf.TensorSpec([2], tf.float32), tf.TensorSpec([None], tf.int32)):
+            self.tools.double.get_concrete_function(spec)
+        features = {"word": tf.TensorSpec([None], tf.string), "scale": tf.TensorSpec([], tf.float32)}
+        for training in (True, False):
+            self.__call__.get_concrete_function(features, training)
+
+    @tf.function
+    def __call__(self, features, training=False):
+        ids = self.ids.lookup(features["word"])
+        rows = tf.gather(self.rows, ids) * self.gain * features["scale"]
+        return {"rows": -rows if training else rows, "bias": self.biases.lookup(ids)}
+
+    @tf.function(input_signature=[tf.RaggedTensorSpec([None, None]), tf.TensorSpec([])])
+    def pool(self, rows, extra):
+        return tf.reduce_sum(rows, 1) + extra, tf.io.read_file(self.file), self.calls.assign_add(1)
+
+
+def write_tower(folder: str) -> None:
+    """It is loaded and saved again, as a reusable model often has been, which hides its tables in functions."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "words.txt").write_text("a\nb\n")
+        tf.saved_model.save(Tower(f"{scratch}/words.txt"), f"{scratch}/first", signatures={})
+        tf.saved_model.save(tf.saved_model.load(f"{scratch}/first"), folder, signatures={})
+    os.remove(f"{folder}/fingerprint.pb")
+
+
+def write_keras(folder: str) -> None:
+    model = tf.keras.Sequential([tf.keras.Input([2]), tf.keras.layers.Dense(1)])
+    model.set_weights([np.float32([[2], [3]]), np.float32([10])])
+    tf.saved_model.save(model, folder)
+    os.remove(f"{folder}/fingerprint.pb")
+    shutil.rmtree(f"{folder}/assets")
+
+
 if __name__ == "__main__":
     os.chdir(os.path.dirname(os.path.abspath(__file__)))
     write_saver("saver_v1", 1)
@@ -52,3 +101,5 @@ if __name__ == "__main__":
     tf.saved_model.save(module, "saved_model_2", signatures=module.serve)
     os.remove("saved_model_2/fingerprint.pb")
     shutil.rmtree("saved_model_2/assets")
+    write_tower("no_signature")
+    write_keras("keras_3")
