@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, cast
 from tflower.runtime import errors
 from tflower.runtime.os.schemes import FilePath as FilePath
 from tflower.runtime.os.schemes import locate
+from tflower.runtime.os.system import open_for_reading, read_at, replace
 
 _LONGEST_READ = 1 << 30  # Systems refuse 2 GiB at once.
 
@@ -71,7 +72,7 @@ class OpenFile:
             if self._system:
                 self.size: int = self._system.size(path)
                 return
-            self._descriptor = os.open(self._name, os.O_RDONLY | os.O_NONBLOCK)  # Opening a pipe must not wait.
+            self._descriptor = open_for_reading(self._name)
             weakref.finalize(self, os.close, self._descriptor)
             self.size = os.fstat(self._descriptor).st_size
 
@@ -81,7 +82,7 @@ class OpenFile:
         with translate_os_errors("read", self.path):
             if self._system and offset < end:
                 return bytes(self._system.cat_file(self.path, offset, end))
-            while offset < end and (piece := os.pread(self._descriptor, min(end - offset, _LONGEST_READ), offset)):
+            while offset < end and (piece := read_at(self._descriptor, min(end - offset, _LONGEST_READ), offset)):
                 pieces.append(piece)
                 offset += len(piece)
         return b"".join(pieces)
@@ -133,7 +134,7 @@ def write_atomically(path: FilePath, *, durable: bool = False, permissions: int 
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            os.replace(temporary, target)
+            replace(temporary, target)
         except BaseException:
             with suppress(OSError):
                 os.unlink(temporary)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tflower.runtime.errors import FailedPreconditionError, NotFoundError, PermissionDeniedError
 from tflower.runtime.os.files import located
 from tflower.runtime.os.schemes import FilePath, locate
+from tflower.runtime.os.system import replace
 
 _WILDCARD = re.compile(r"[*?[\\]" if os.sep == "/" else r"[*?[]")
 _SEPARATOR = re.compile("/" if os.sep == "/" else r"[/\\]")
@@ -96,7 +97,7 @@ def rename(source: FilePath, target: FilePath) -> None:
         if system:
             system.mv(name, new_name, recursive=True)
         else:
-            os.replace(name, new_name)
+            replace(name, new_name)
 
 
 def matching(pattern: str) -> list[str]:

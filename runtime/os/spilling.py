@@ -6,7 +6,6 @@ that copy, but whoever overwrote the file would change the weights, or end the p
 """
 
 import mmap
-import os
 import tempfile
 from contextlib import suppress
 from typing import IO, Any, Generic, NamedTuple, Self, TypeVar
@@ -15,6 +14,7 @@ import numpy as np
 
 from tflower.runtime.dtypes import Array
 from tflower.runtime.os.files import translate_os_errors
+from tflower.runtime.os.system import drop_pages
 
 RESIDENT_BYTES = 4 << 20
 """So much stays in memory, so a small model needs no file."""
@@ -56,7 +56,8 @@ class Shelf(Generic[_Key]):
             with suppress(OSError):
                 self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
                 offset = self._end + -self._end % mmap.PAGESIZE
-                if os.pwrite(self._file.fileno(), array.reshape(-1).view(np.uint8).data, offset) == array.nbytes:
+                self._file.seek(offset)
+                if self._file.write(array.reshape(-1).view(np.uint8).data) == array.nbytes:
                     self._items[name], self._end = _Place(array.shape, array.dtype, offset), offset + array.nbytes
 
     def arrays(self) -> dict[_Key, Array]:
@@ -77,4 +78,4 @@ def put_back(array: Array) -> None:
     while getattr(owner, "base", None) is not None:
         owner = owner.base
     if isinstance(owner, _Mapping):
-        owner.madvise(mmap.MADV_DONTNEED)
+        drop_pages(owner)

@@ -3,9 +3,7 @@
 import argparse
 import json
 import os
-import resource
 import statistics
-import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,6 +14,7 @@ from tflower.compiler.ir.printer import print_type
 from tflower.driver.executable import Executable
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
+from tflower.runtime.os.system import peak_memory
 from tflower.tools.commands.arguments import add_model_arguments, positive
 from tflower.tools.commands.arrays import type_of
 from tflower.tools.commands.job import Job
@@ -54,7 +53,7 @@ def execute(arguments: argparse.Namespace) -> None:
             "slowest_seconds": max(samples),
             "load_seconds": loading,
             "compile_seconds": max(first - median, 0),
-            "peak_memory_bytes": _peak_memory(),
+            "peak_memory_bytes": peak_memory(),
             "kernels": _kernels(job.executable(report, profile=True), feeds, arguments.seconds / 2),
         }
     if arguments.json:
@@ -91,10 +90,6 @@ def _sample(function: Callable[..., Any], feeds: Sequence[Array], seconds: float
     while not samples or time.perf_counter() < end:
         samples.append(_time(function, feeds, batch))
     return samples, 1 + batch * len(samples)
-
-
-def _peak_memory() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _kernels(profiled: Executable, feeds: Sequence[Array], seconds: float) -> list[dict[str, Any]]:
