@@ -120,11 +120,12 @@ def resource_variable():
 
 
 @pytest.mark.parametrize("unranked", [branches, reference_variable, resource_variable])
-def test_the_flag_that_an_error_suggests_mends_it(tmp_path, refusal, unranked):
+def test_the_flag_that_an_error_suggests_mends_it(tmp_path, tmp_path_factory, refusal, unranked):
     with saved_graph(model := tmp_path / "m.pb"):
         tf.add(tf.placeholder(tf.float32, None, "other"), unranked(), name="y")
-    write_checkpoint(tmp_path / "values", dict.fromkeys(("VariableV2", "VarHandleOp"), np.ones((2, 3), np.float32)))
-    flags = ["--output", "y", "--shape", "other=3", "--checkpoint", str(tmp_path / "values")]
+    values = tmp_path_factory.mktemp("checkpoint") / "values"
+    write_checkpoint(values, dict.fromkeys(("VariableV2", "VarHandleOp"), np.ones((2, 3), np.float32)))
+    flags = ["--output", "y", "--shape", "other=3", "--checkpoint", str(values)]
     suggested = re.search("--shape '(.*?)'", refusal(model, *flags))[1]
     compile_model(model, tmp_path / "net.o", *flags, "--shape", suggested)
 
