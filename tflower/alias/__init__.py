@@ -13,7 +13,7 @@ _FOLDER = str(Path(__file__).with_name("path"))
 def install_as_tensorflow() -> None:
     """From now on `import tensorflow` gives `tflower.v1`, here and in child processes. A second call does nothing."""
     loaded = sys.modules.get("tensorflow")
-    if loaded is not None and not type(loaded).__module__.startswith(f"{__name__}."):
+    if loaded is not None and not type(loaded).__module__.startswith("tflower."):
         raise FailedPreconditionError("TensorFlow is already imported: call install_as_tensorflow() before that")
     sys.path[:] = _in_front_of(sys.path)
     inherited = os.environ.get("PYTHONPATH")

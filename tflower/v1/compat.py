@@ -1,9 +1,14 @@
 """`tf.compat`: text and bytes. `tf.compat.v1` is `tf` itself."""
 
+import numbers
+import os
 import sys
 from typing import Any
 
-__all__ = ["as_bytes", "as_str", "as_str_any", "as_text", "v1"]
+__all__ = [
+    "as_bytes", "as_str", "as_str_any", "as_text", "bytes_or_text_types", "integral_types", "path_to_str", "real_types",
+    "v1",
+]  # fmt: skip
 
 
 def as_bytes(bytes_or_text: bytes | bytearray | str, encoding: str = "utf-8") -> bytes:
@@ -20,5 +25,6 @@ def as_str_any(value: Any) -> str:
     return as_text(value) if isinstance(value, bytes) else str(value)
 
 
-as_str = as_text
+as_str, path_to_str = as_text, os.fspath
+bytes_or_text_types, integral_types, real_types = (bytes, str), (numbers.Integral,), (numbers.Real,)
 v1 = sys.modules["tflower.v1"]

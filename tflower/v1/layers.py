@@ -9,10 +9,10 @@ from tflower.compiler.frontend.graph import Tensor, TensorLike
 from tflower.runtime import dtypes
 from tflower.v1.framework import nest
 from tflower.v1.framework.wrapping import apply, known_rank, normalize_axis, sizes_of
-from tflower.v1.nn import activations, normalization
+from tflower.v1.nn import activations, normalization, pooling
+from tflower.v1.nn.by_name import as_activation
 from tflower.v1.nn.convolutions import conv_transpose, convolution, separable
-from tflower.v1.nn.layer import Layer, known_size
-from tflower.v1.nn.pooling import pool
+from tflower.v1.nn.layer import InputSpec, Layer, known_size
 from tflower.v1.nn.windows import spatial_sizes
 from tflower.v1.ops.arrays import move_axis, reshape, shape, size
 from tflower.v1.ops.control_flow import cond
@@ -23,7 +23,7 @@ from tflower.v1.state.assignment import assign_sub
 
 __all__ = [
     "AveragePooling1D", "AveragePooling2D", "AveragePooling3D", "BatchNormalization", "Conv1D", "Conv2D",
-    "Conv2DTranspose", "Conv3D", "Conv3DTranspose", "Dense", "Dropout", "Flatten", "Layer", "MaxPooling1D",
+    "Conv2DTranspose", "Conv3D", "Conv3DTranspose", "Dense", "Dropout", "Flatten", "InputSpec", "Layer", "MaxPooling1D",
     "MaxPooling2D", "MaxPooling3D", "SeparableConv1D", "SeparableConv2D", "average_pooling1d", "average_pooling2d",
     "average_pooling3d", "batch_normalization", "conv1d", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose",
     "dense", "dropout", "flatten", "max_pooling1d", "max_pooling2d", "max_pooling3d", "separable_conv1d",
@@ -62,7 +62,7 @@ class _Affine(Layer):
 
     def _finish(self, x: Tensor, activation: Any, layout: str | None = None) -> Any:
         x = x if self.bias is None else activations.bias_add(x, self.bias, layout)
-        return activation(x) if activation else x
+        return as_activation(activation)(x) if activation else x
 
 
 @dataclass(eq=False)
@@ -72,6 +72,9 @@ class Dense(_Affine):
     use_bias: bool = True
     kernel_initializer: Any = None
     bias_initializer: Any = _ZEROS
+
+    def __post_init__(self) -> None:
+        self.units = int(self.units)
 
     def build(self, input_shape: Any) -> None:
         self.kernel = self._add_parameter("kernel", [known_size(input_shape.with_rank_at_least(2), -1), self.units])
@@ -92,6 +95,9 @@ class _Convolution(_Affine):
     strides: Any = 1
     padding: str = "valid"
     data_format: str = "channels_last"
+
+    def __post_init__(self) -> None:
+        self.filters = int(self.filters)
 
     def _channels(self, input_shape: Any) -> int:
         return known_size(input_shape.with_rank(self.rank + 2), 1 if _channels_first(self.data_format) else -1)
@@ -218,31 +224,32 @@ class _Pooling(Layer):
     def call(self, inputs: Any) -> Any:
         window, layout = spatial_sizes(self.pool_size, self.rank, "pool_size"), _layout(self.data_format, self.rank)
         strides = window if self.strides is None else self.strides
-        return pool(inputs, window, self.kind, self.padding.upper(), strides=strides, data_format=layout)
+        pool = getattr(pooling, f"{self.kind}_pool{self.rank}d")
+        return pool(inputs, window, spatial_sizes(strides, self.rank, "strides"), self.padding.upper(), layout)
 
 
 class MaxPooling1D(_Pooling):
-    kind, rank = "MAX", 1
+    kind, rank = "max", 1
 
 
 class MaxPooling2D(_Pooling):
-    kind, rank = "MAX", 2
+    kind, rank = "max", 2
 
 
 class MaxPooling3D(_Pooling):
-    kind, rank = "MAX", 3
+    kind, rank = "max", 3
 
 
 class AveragePooling1D(_Pooling):
-    kind, rank = "AVG", 1
+    kind, rank = "avg", 1
 
 
 class AveragePooling2D(_Pooling):
-    kind, rank = "AVG", 2
+    kind, rank = "avg", 2
 
 
 class AveragePooling3D(_Pooling):
-    kind, rank = "AVG", 3
+    kind, rank = "avg", 3
 
 
 @dataclass(eq=False)
@@ -288,6 +295,10 @@ class BatchNormalization(Layer):
     _: KW_ONLY
     fused: bool | None = None
     renorm: bool = False
+    renorm_clipping: Any = None
+    renorm_momentum: float = 0.99
+    virtual_batch_size: int | None = None
+    adjustment: Any = None
 
     def _axes(self, rank: int) -> list[int]:
         return sorted(normalize_axis(axis, rank) for axis in nest.flatten(self.axis))
@@ -297,8 +308,9 @@ class BatchNormalization(Layer):
         return [known_size(input_shape, axis) if axis in axes else 1 for axis in range(len(input_shape))]
 
     def build(self, input_shape: Any) -> None:
-        if self.renorm:
-            raise NotImplementedError("tflower has no batch renormalisation: leave out `renorm`")
+        for setting in ("renorm", "virtual_batch_size", "adjustment"):
+            if getattr(self, setting):
+                raise NotImplementedError(f"tflower has only plain batch normalisation: leave out `{setting}`")
         sizes, axes = self._broadcast_shape(input_shape), self._axes(len(input_shape))
         sizes = [sizes[axes[0]]] if len(axes) == 1 else sizes
         self.dtype = dtypes.float32 if dtypes.as_dtype(self.dtype).size == 2 else self.dtype

@@ -23,7 +23,10 @@ from tflower.runtime.errors import OpError
 from tflower.v1.framework import nest
 from tflower.v1.sessions.session import Session
 
-__all__ = ["TestCase", "get_temp_dir", "is_built_with_cuda", "is_gpu_available", "main", "mock"]
+__all__ = [
+    "TestCase", "get_temp_dir", "gpu_device_name", "is_built_with_cuda", "is_built_with_gpu_support",
+    "is_gpu_available", "main", "mock",
+]  # fmt: skip
 
 _SEED = 87654321
 
@@ -42,7 +45,11 @@ def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any =
     return False
 
 
-is_built_with_cuda = is_gpu_available
+is_built_with_cuda = is_built_with_gpu_support = is_gpu_available
+
+
+def gpu_device_name() -> str:
+    return ""
 
 
 class TestCase(unittest.TestCase):

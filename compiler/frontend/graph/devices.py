@@ -3,7 +3,7 @@
 _PARTS = ("job", "replica", "task")
 
 
-def _parse(name: str) -> dict[str, str]:
+def parse_device(name: str) -> dict[str, str]:
     fields = {}
     for part in filter(None, name.split("/")):
         words = part.split(":")
@@ -22,6 +22,6 @@ def _parse(name: str) -> dict[str, str]:
 
 def merge_devices(outer: str, inner: str) -> str:
     """The canonical name with the fields of `inner`, and those of `outer` that it leaves open."""
-    fields = _parse(outer) | _parse(inner)
+    fields = parse_device(outer) | parse_device(inner)
     name = "".join(f"/{part}:{fields[part]}" for part in _PARTS if part in fields)
     return f"{name}/device:{fields['type']}:{fields.get('index', '*')}" if "type" in fields else name

@@ -35,8 +35,7 @@ def on_first_use(namespace: str, homes: Mapping[str, str]) -> Callable[[str], An
             raise AttributeError(no_such_name(f"tf{namespace.removeprefix(_ROOT)}.{name}"))
         module, _, attribute = homes[name].partition(":")
         value = vars(sys.modules[namespace])[name] = pkgutil.resolve_name(f"{_ROOT}.{module}:{attribute}")
-        if _is_namespace(value):
-            list_only_public_names(value)
+        list_only_public_names(sys.modules[_ROOT])  # It may have imported others.
         return value
 
     return load

@@ -11,9 +11,10 @@ from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, get_defau
 from tflower.compiler.frontend.graph.conversion import dtype_within
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import GraphKeys
+from tflower.v1.nn.by_name import as_initializer, as_regularizer
 from tflower.v1.ops.arrays import shape as shape_of
 from tflower.v1.ops.elementwise import cast
-from tflower.v1.state.variable_scopes import get_variable, variable_scope
+from tflower.v1.state.variable_scopes import VariableScope, get_variable, variable_scope
 
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
@@ -23,6 +24,18 @@ class _Holdings:
     variables: list[Any] = field(default_factory=list)
     losses: list[Tensor] = field(default_factory=list)
     updates: list[Any] = field(default_factory=list)
+
+
+@dataclass
+class InputSpec:
+    """What a layer says that it takes. It is for the layer's own code to read."""
+
+    dtype: Any = None
+    shape: Any = None
+    ndim: int | None = None
+    max_ndim: int | None = None
+    min_ndim: int | None = None
+    axes: Mapping[int, int] | None = None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -50,10 +63,9 @@ class Layer:
         tensors, reuse = nest.flatten(inputs), self.reuse or self._reuse
         usual = self.name or _WORD_BOUNDARY.sub("_", type(self).__name__).lower()
         exact = self._scope or scope or (usual if reuse else None)
-        variables = variable_scope(
-            exact, usual, tensors, reuse=reuse or self.built, auxiliary_name_scope=not self.built
-        )
-        with variables as self._scope, name_scope(self._scope.original_name_scope) if self.built else nullcontext():
+        is_known = isinstance(exact, VariableScope)  # Then the ops go to the name scope that it was made with.
+        variables = variable_scope(exact, usual, tensors, reuse=reuse or self.built, auxiliary_name_scope=not is_known)
+        with variables as self._scope, name_scope(self._scope.original_name_scope) if is_known else nullcontext():
             if not self.built:
                 self.name = self.name or self._scope.name.rpartition("/")[2]
                 self.dtype = self.dtype or tensors[0].dtype.base_dtype
@@ -61,7 +73,7 @@ class Layer:
                 self.built = True
             outputs = self.call(inputs, *args, **keywords)
             for output in nest.flatten(outputs) if self.activity_regularizer else ():
-                penalty = self.activity_regularizer(output)
+                penalty = as_regularizer(self.activity_regularizer)(output)
                 self.add_loss(penalty / cast(shape_of(output)[0], penalty.dtype))
             return outputs
 
@@ -100,6 +112,7 @@ class Layer:
     ) -> Any:
         losses = get_default_graph().get_collection_ref(GraphKeys.REGULARIZATION_LOSSES)
         count, trainable = len(losses), self.trainable and trainable is not False
+        initializer, regularizer = as_initializer(initializer), as_regularizer(regularizer)
         variable = get_variable(
             name, shape, dtype or self.dtype, initializer, regularizer, trainable, constraint=constraint, **options
         )
@@ -126,6 +139,9 @@ class Layer:
         for update in nest.flatten(updates) if self.trainable else ():
             self._own.updates.append(update)
             update.graph.add_to_collection(GraphKeys.UPDATE_OPS, update)
+
+    def count_params(self) -> int:
+        return sum(variable.shape.num_elements() for variable in self.variables)
 
     # What it holds, with the layers among its attributes
 

@@ -48,6 +48,27 @@ def weighted_moments(
         return _finished([mean, variance], axes, either(keepdims=keepdims, keep_dims=keep_dims), x)
 
 
+def sufficient_statistics(
+    x: Any, axes: Any, shift: Any = None, keep_dims: Any = None, name: str | None = None, keepdims: Any = None
+) -> tuple[Tensor, Tensor, Tensor, Any]:
+    """The count, the sum and the sum of squares of `x - shift`, and `shift`."""
+    with name_scope(name, "sufficient_statistics", [x, shift]):
+        x, keep = convert_to_tensor(x, name="x"), bool(either(keepdims=keepdims, keep_dims=keep_dims))
+        shift = None if shift is None else convert_to_tensor(shift, x.dtype, "shift")
+        axes = sorted(set(known_ints(axes, "`axes`")))
+        count = cast(raw.Prod(apply("Pack", [raw.Shape(x)[axis] for axis in axes]), 0), x.dtype)
+        moved = x if shift is None else x - shift
+        return count, reduce_sum(moved, axes, keep), reduce_sum(moved * moved, axes, keep), shift
+
+
+def normalize_moments(
+    counts: Any, mean_ss: Any, variance_ss: Any, shift: Any, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    with name_scope(name, "normalize", [counts, mean_ss, variance_ss, shift]):
+        moved = convert_to_tensor(mean_ss) / counts
+        return moved if shift is None else moved + shift, convert_to_tensor(variance_ss) / counts - moved * moved
+
+
 def batch_normalization(
     x: Any, mean: Any, variance: Any, offset: Any, scale: Any, variance_epsilon: Any, name: str | None = None
 ) -> Tensor:

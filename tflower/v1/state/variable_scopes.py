@@ -8,9 +8,9 @@ import itertools
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from tflower.compiler.frontend.graph import TensorShape, get_default_graph, init_scope, name_scope
@@ -61,6 +61,12 @@ class VariableScope:
 
     def set_custom_getter(self, custom_getter: Callable[..., Any] | None) -> None:
         self.custom_getter = custom_getter
+
+    def set_partitioner(self, partitioner: Any) -> None:
+        _refuse_partitions(partitioner)
+
+    def set_caching_device(self, caching_device: Any) -> None:
+        """There is one device, so no variable has a copy on another."""
 
     def set_dtype(self, dtype: Any) -> None:
         self.dtype = dtype
@@ -126,7 +132,33 @@ def _unused_name(place: _Place, name: str) -> str:
     return next(candidate for candidate in names if not place.entries[place.scope.path(candidate)])
 
 
-@contextmanager
+class _Entrance:
+    """What `variable_scope` gives. Each `with` after the first enters the scope that the first one made."""
+
+    def __init__(self, first: AbstractContextManager[VariableScope]) -> None:
+        self._first = first
+        self._scope: VariableScope | None = None
+        self._open: list[ExitStack] = []
+
+    def __enter__(self) -> VariableScope:
+        with ExitStack() as stack:
+            if self._scope is None:
+                scope = self._scope = stack.enter_context(self._first)
+            else:
+                scope = stack.enter_context(variable_scope(self._scope, auxiliary_name_scope=False))
+                stack.enter_context(name_scope(scope.original_name_scope))
+            self._open.append(stack.pop_all())
+        return scope
+
+    def __exit__(self, *exception: Any) -> None:
+        self._open.pop().__exit__(*exception)
+
+
+def _reentrant(function: Callable[..., Iterator[VariableScope]]) -> Callable[..., _Entrance]:
+    return wraps(function)(lambda *args, **options: _Entrance(contextmanager(function)(*args, **options)))
+
+
+@_reentrant
 def variable_scope(
     name_or_scope: str | VariableScope | None,
     default_name: str | None = None,
@@ -198,7 +230,6 @@ def get_variable(
     aggregation: Any = None,
 ) -> Any:
     """The variable of this name in the current scope: an existing one if the scope reuses, else a new one."""
-    _refuse_partitions(partitioner)
     scope = get_variable_scope()
     options = {
         key: getattr(scope, key) for key in ("initializer", "regularizer", "use_resource", "constraint", "reuse")
@@ -209,7 +240,8 @@ def get_variable(
     if dtype is None and (options["initializer"] is None or callable(options["initializer"])):
         dtype = scope.dtype
     options |= {"shape": shape, "dtype": dtype, "trainable": trainable is None or trainable}
-    options |= {"collections": collections, "validate_shape": validate_shape}
+    options |= {"collections": collections, "validate_shape": validate_shape, "caching_device": caching_device}
+    options |= {"partitioner": partitioner, "synchronization": synchronization, "aggregation": aggregation}
     getter = custom_getter or scope.custom_getter
     return (partial(getter, _find_or_create) if getter else _find_or_create)(name=scope.path(name), **options)
 
@@ -226,9 +258,14 @@ def _find_or_create(
     initializer: Any = None,
     regularizer: Any = None,
     reuse: Any = None,
+    trainable: bool | None = None,
+    collections: Sequence[Any] | None = None,
+    caching_device: Any = None,
+    partitioner: Any = None,
     **options: Any,
 ) -> Variable:
-    variables, shape = _store().variables, TensorShape([shape] if isinstance(shape, int) else shape)
+    _refuse_partitions(partitioner)
+    variables, shape = _store().variables, TensorShape(shape)
     dtype = None if dtype is None else dtypes.as_dtype(dtype).base_dtype
     if (found := variables.get(name)) is not None:
         if not reuse:
@@ -244,7 +281,8 @@ def _find_or_create(
             "Did you mean to set reuse=tf.AUTO_REUSE?"
         )
     with init_scope(), get_default_graph().name_scope(None):
-        variables[name] = Variable(_first_value(name, shape, dtype, initializer), name=name, dtype=dtype, **options)
+        value = _first_value(name, shape, dtype, initializer)
+        variables[name] = Variable(value, trainable, collections, name=name, dtype=dtype, **options)
         if regularizer:
             with name_scope(f"{name.rstrip('/')}/Regularizer/"):
                 if (loss := regularizer(variables[name])) is not None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tflower.compiler.frontend.graph import (
     FunctionGraph,
@@ -31,11 +32,11 @@ from tflower.v1.framework.wrapping import apply
 from tflower.v1.state import assignment
 
 __all__ = [
-    "Variable", "all_variables", "assert_variables_initialized", "disable_resource_variables",
-    "enable_resource_variables", "global_variables", "global_variables_initializer", "initialize_all_variables",
-    "initialize_local_variables", "initialize_variables", "is_variable_initialized", "local_variables",
-    "local_variables_initializer", "model_variables", "moving_average_variables", "report_uninitialized_variables",
-    "resource_variables_enabled", "trainable_variables", "variables_initializer",
+    "Variable", "VariableAggregation", "VariableSynchronization", "all_variables", "assert_variables_initialized",
+    "disable_resource_variables", "enable_resource_variables", "global_variables", "global_variables_initializer",
+    "initialize_all_variables", "initialize_local_variables", "initialize_variables", "is_variable_initialized",
+    "local_variables", "local_variables_initializer", "model_variables", "moving_average_variables",
+    "report_uninitialized_variables", "resource_variables_enabled", "trainable_variables", "variables_initializer",
 ]  # fmt: skip
 
 _GUARDS = ("IsVariableInitialized", "VarIsInitializedOp", "If")
@@ -52,6 +53,25 @@ def disable_resource_variables() -> None:
 
 def resource_variables_enabled() -> bool:
     return _defaults["use_resource"]
+
+
+class VariableSynchronization(enum.Enum):
+    """How replicas share a variable. There is one replica, so neither this nor the aggregation changes anything."""
+
+    AUTO, NONE, ON_WRITE, ON_READ = range(4)
+
+
+class VariableAggregation(enum.Enum):
+    NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
+
+
+class _Reference(NamedTuple):
+    """A key for a dictionary, as programs for TensorFlow 2 make one."""
+
+    variable: Variable
+
+    def deref(self) -> Variable:
+        return self.variable
 
 
 class Variable(TensorLike):
@@ -212,6 +232,11 @@ class Variable(TensorLike):
         self, delta: Any, use_locking: bool = False, name: str | None = None, read_value: bool = True
     ) -> Any:
         return _result(assignment.assign_sub(self, delta, name=name), read_value)
+
+    def ref(self) -> _Reference:
+        return _Reference(self)
+
+    experimental_ref = ref
 
     def count_up_to(self, limit: int) -> Tensor:
         return assignment.count_up_to(self, limit)

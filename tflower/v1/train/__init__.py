@@ -15,6 +15,7 @@ from tflower.runtime.protos import (
     SaverDef,
     SequenceExample,
 )
+from tflower.v1.framework.devices import OfClusters, replica_device_setter
 from tflower.v1.io.event_files import FileWriter as SummaryWriter
 from tflower.v1.io.event_files import summary_iterator
 from tflower.v1.train.averages import ExponentialMovingAverage
@@ -51,6 +52,8 @@ from tflower.v1.train.optimizers import (
     FtrlOptimizer,
     GradientDescentOptimizer,
     MomentumOptimizer,
+    ProximalAdagradOptimizer,
+    ProximalGradientDescentOptimizer,
     RMSPropOptimizer,
 )
 from tflower.v1.train.saver import (
@@ -64,14 +67,22 @@ from tflower.v1.train.saver import (
 from tflower.v1.train.scaffolds import ChiefSessionCreator, Scaffold, SessionCreator
 from tflower.v1.train.schedules import (
     cosine_decay,
+    cosine_decay_restarts,
     exponential_decay,
     inverse_time_decay,
     natural_exp_decay,
     piecewise_constant,
     polynomial_decay,
 )
-from tflower.v1.train.steps import create_global_step, get_global_step, get_or_create_global_step, global_step
+from tflower.v1.train.steps import (
+    assert_global_step,
+    create_global_step,
+    get_global_step,
+    get_or_create_global_step,
+    global_step,
+)
 
+ClusterSpec = Server = SyncReplicasOptimizer = OfClusters
 piecewise_constant_decay = piecewise_constant
 queue_runner = SimpleNamespace(
     QueueRunner=QueueRunner, add_queue_runner=add_queue_runner, start_queue_runners=start_queue_runners
@@ -79,18 +90,20 @@ queue_runner = SimpleNamespace(
 
 __all__ = [
     "AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "BytesList", "CheckpointSaverHook",
-    "CheckpointSaverListener", "ChiefSessionCreator", "Coordinator", "Example", "ExponentialMovingAverage", "Feature",
-    "FeatureList", "FeatureLists", "Features", "FeedFnHook", "FinalOpsHook", "FloatList", "FtrlOptimizer",
-    "GradientDescentOptimizer", "Int64List", "LoggingTensorHook", "MomentumOptimizer", "MonitoredSession",
-    "MonitoredTrainingSession", "NanLossDuringTrainingError", "NanTensorHook", "NewCheckpointReader", "Optimizer",
-    "QueueRunner", "RMSPropOptimizer", "Saver", "SaverDef", "Scaffold", "SecondOrStepTimer", "SequenceExample",
+    "CheckpointSaverListener", "ChiefSessionCreator", "ClusterSpec", "Coordinator", "Example",
+    "ExponentialMovingAverage", "Feature", "FeatureList", "FeatureLists", "Features", "FeedFnHook", "FinalOpsHook",
+    "FloatList", "FtrlOptimizer", "GradientDescentOptimizer", "Int64List", "LoggingTensorHook", "MomentumOptimizer",
+    "MonitoredSession", "MonitoredTrainingSession", "NanLossDuringTrainingError", "NanTensorHook",
+    "NewCheckpointReader", "Optimizer", "ProximalAdagradOptimizer", "ProximalGradientDescentOptimizer", "QueueRunner",
+    "RMSPropOptimizer", "Saver", "SaverDef", "Scaffold", "SecondOrStepTimer", "SequenceExample", "Server",
     "SessionCreator", "SessionRunArgs", "SessionRunContext", "SessionRunHook", "SessionRunValues",
     "SingularMonitoredSession", "StepCounterHook", "StopAtStepHook", "SummarySaverHook", "SummaryWriter",
-    "add_queue_runner", "batch", "batch_join", "checkpoint_exists", "cosine_decay", "create_global_step",
-    "exponential_decay", "export_meta_graph", "get_checkpoint_state", "get_global_step", "get_or_create_global_step",
-    "global_step", "import_meta_graph", "init_from_checkpoint", "input_producer", "inverse_time_decay",
-    "latest_checkpoint", "limit_epochs", "list_variables", "load_checkpoint", "load_variable", "match_filenames_once",
-    "natural_exp_decay", "piecewise_constant", "piecewise_constant_decay", "polynomial_decay", "queue_runner",
-    "range_input_producer", "remove_checkpoint", "shuffle_batch", "shuffle_batch_join", "slice_input_producer",
+    "SyncReplicasOptimizer", "add_queue_runner", "assert_global_step", "batch", "batch_join", "checkpoint_exists",
+    "cosine_decay", "cosine_decay_restarts", "create_global_step", "exponential_decay", "export_meta_graph",
+    "get_checkpoint_state", "get_global_step", "get_or_create_global_step", "global_step", "import_meta_graph",
+    "init_from_checkpoint", "input_producer", "inverse_time_decay", "latest_checkpoint", "limit_epochs",
+    "list_variables", "load_checkpoint", "load_variable", "match_filenames_once", "natural_exp_decay",
+    "piecewise_constant", "piecewise_constant_decay", "polynomial_decay", "queue_runner", "range_input_producer",
+    "remove_checkpoint", "replica_device_setter", "shuffle_batch", "shuffle_batch_join", "slice_input_producer",
     "start_queue_runners", "string_input_producer", "summary_iterator", "write_graph",
 ]  # fmt: skip

@@ -13,16 +13,23 @@ from tflower.v1.state.variables import Variable
 from tflower.v1.train.optimizer import Optimizer, filled_like
 
 
+def _private(**values: Any) -> dict[str, tuple[str, Any]]:
+    return {key: (f"_{key}", value) for key, value in values.items()}
+
+
 class _Fused(Optimizer):
     """Updates with the op Apply`rule`, or with SparseApply`rule` the rows that a gradient has.
 
     `slots` gives the name and the first value of each of the op's further variables, in the order of creation that
-    decides their names in a checkpoint. `inputs` are its scalars and attributes, by their names.
+    decides their names in a checkpoint. `inputs` are its scalars and attributes, by their names; each is
+    a value, with the private attribute under which TensorFlow keeps it, since programs and subclasses use those.
     """
 
-    def __init__(self, name: str, rule: str, slots: Mapping[str, tuple[str, Any]], **inputs: Any) -> None:
+    def __init__(self, name: str, rule: str, slots: Mapping[str, tuple[str, Any]], **inputs: tuple[str, Any]) -> None:
         super().__init__(False, name)
-        self._rule, self._slot_inputs, self._inputs = rule, slots, inputs
+        self._rule, self._slot_inputs = rule, slots
+        self._inputs = {key: attribute for key, (attribute, _) in inputs.items()}
+        vars(self).update(inputs.values())
 
     def _create_slots(self, var_list: Sequence[Variable]) -> None:
         for variable in var_list:
@@ -30,7 +37,15 @@ class _Fused(Optimizer):
                 self._get_or_make_slot(variable, filled_like(variable, value), name, self._name)
 
     def _scalars(self) -> dict[str, Any]:
-        return {key: value() if callable(value) else value for key, value in self._inputs.items()}
+        values = {key: getattr(self, attribute) for key, attribute in self._inputs.items()}
+        return {key: value() if callable(value) else value for key, value in values.items()}
+
+    def _prepare(self) -> None:
+        """For subclasses, under both of the spellings that TensorFlow's optimizers have: `_lr_t`, `_decay_tensor`."""
+        for key, value in _Fused._scalars(self).items():
+            if not isinstance(value, bool):
+                tensor = convert_to_tensor(value, name=self._inputs[key].lstrip("_"))
+                vars(self).update({f"{self._inputs[key]}_{ending}": tensor for ending in ("t", "tensor")})
 
     def _apply_dense(self, grad: Tensor, var: Variable) -> Any:
         return self._build("Apply", var, {"delta" if "alpha" in self._inputs else "grad": grad})
@@ -52,8 +67,7 @@ class _Fused(Optimizer):
 
 class GradientDescentOptimizer(_Fused):
     def __init__(self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent") -> None:
-        super().__init__(name, "GradientDescent", {}, alpha=learning_rate)
-        self._learning_rate = learning_rate
+        super().__init__(name, "GradientDescent", {}, alpha=("_learning_rate", learning_rate))
 
     def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Any:
         rate = convert_to_tensor(self._scalars()["alpha"], preferred_dtype=var.dtype)
@@ -70,7 +84,8 @@ class MomentumOptimizer(_Fused):
         use_nesterov: bool = False,
     ) -> None:
         slots = {"accum": ("momentum", 0)}
-        super().__init__(name, "Momentum", slots, lr=learning_rate, momentum=momentum, use_nesterov=use_nesterov)
+        inputs = _private(momentum=momentum, use_nesterov=use_nesterov)
+        super().__init__(name, "Momentum", slots, lr=("_learning_rate", learning_rate), **inputs)
 
 
 class AdagradOptimizer(_Fused):
@@ -83,7 +98,8 @@ class AdagradOptimizer(_Fused):
     ) -> None:
         if initial_accumulator_value <= 0:
             raise ValueError(f"initial_accumulator_value must be positive: {initial_accumulator_value}")
-        super().__init__(name, "Adagrad", {"accum": ("accumulator", initial_accumulator_value)}, lr=learning_rate)
+        slots = {"accum": ("accumulator", initial_accumulator_value)}
+        super().__init__(name, "Adagrad", slots, lr=("_learning_rate", learning_rate))
 
 
 class AdadeltaOptimizer(_Fused):
@@ -96,7 +112,7 @@ class AdadeltaOptimizer(_Fused):
         name: str = "Adadelta",
     ) -> None:
         slots = {key: (key, 0) for key in ("accum", "accum_update")}
-        super().__init__(name, "Adadelta", slots, lr=learning_rate, rho=rho, epsilon=epsilon)
+        super().__init__(name, "Adadelta", slots, **_private(lr=learning_rate, rho=rho, epsilon=epsilon))
 
 
 class RMSPropOptimizer(_Fused):
@@ -112,7 +128,8 @@ class RMSPropOptimizer(_Fused):
     ) -> None:
         slots = {"ms": ("rms", 1), **({"mg": ("mg", 0)} if centered else {}), "mom": ("momentum", 0)}
         rule = "CenteredRMSProp" if centered else "RMSProp"
-        super().__init__(name, rule, slots, lr=learning_rate, rho=decay, momentum=momentum, epsilon=epsilon)
+        inputs = _private(momentum=momentum, epsilon=epsilon)
+        super().__init__(name, rule, slots, lr=("_learning_rate", learning_rate), rho=("_decay", decay), **inputs)
 
 
 class FtrlOptimizer(_Fused):
@@ -128,9 +145,54 @@ class FtrlOptimizer(_Fused):
         l2_shrinkage_regularization_strength: Any = 0.0,
     ) -> None:
         slots = {"accum": ("accum", initial_accumulator_value), "linear": ("linear", 0)}
-        inputs = {"l1": l1_regularization_strength, "l2": l2_regularization_strength, "lr_power": learning_rate_power}
         super().__init__(
-            name, "FtrlV2", slots, lr=learning_rate, l2_shrinkage=l2_shrinkage_regularization_strength, **inputs
+            name,
+            "FtrlV2",
+            slots,
+            lr=("_learning_rate", learning_rate),
+            lr_power=("_learning_rate_power", learning_rate_power),
+            l1=("_l1_regularization_strength", l1_regularization_strength),
+            l2=("_l2_regularization_strength", l2_regularization_strength),
+            l2_shrinkage=("_l2_shrinkage_regularization_strength", l2_shrinkage_regularization_strength),
+        )
+
+
+class ProximalGradientDescentOptimizer(_Fused):
+    def __init__(
+        self,
+        learning_rate: Any,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "ProximalGradientDescent",
+    ) -> None:
+        super().__init__(
+            name,
+            "ProximalGradientDescent",
+            {},
+            alpha=("_learning_rate", learning_rate),
+            l1=("_l1_regularization_strength", l1_regularization_strength),
+            l2=("_l2_regularization_strength", l2_regularization_strength),
+        )
+
+
+class ProximalAdagradOptimizer(_Fused):
+    def __init__(
+        self,
+        learning_rate: Any,
+        initial_accumulator_value: float = 0.1,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "ProximalAdagrad",
+    ) -> None:
+        super().__init__(
+            name,
+            "ProximalAdagrad",
+            {"accum": ("accumulator", initial_accumulator_value)},
+            lr=("_learning_rate", learning_rate),
+            l1=("_l1_regularization_strength", l1_regularization_strength),
+            l2=("_l2_regularization_strength", l2_regularization_strength),
         )
 
 
@@ -145,13 +207,12 @@ class AdamOptimizer(_Fused):
         name: str = "Adam",
     ) -> None:
         slots = {key: (key, 0) for key in "mv"}
-        super().__init__(name, "Adam", slots, lr=learning_rate, beta1=beta1, beta2=beta2, epsilon=epsilon)
-        self._lr = learning_rate
+        super().__init__(name, "Adam", slots, **_private(lr=learning_rate, beta1=beta1, beta2=beta2, epsilon=epsilon))
 
     def _get_beta_accumulators(self) -> list[Variable]:
-        return [self._get_non_slot_variable(f"beta{order}_power") for order in (1, 2)]
+        return [self._get_non_slot_variable(f"beta{order}_power") for order, _ in enumerate(self._betas(), 1)]
 
-    def _betas(self) -> list[Any]:
+    def _betas(self) -> Sequence[Any]:
         scalars = super()._scalars()
         return [scalars["beta1"], scalars["beta2"]]
 

@@ -70,6 +70,25 @@ def cosine_decay(
         return named(rate * ((1 - floor) * wave + floor))
 
 
+def cosine_decay_restarts(
+    learning_rate: Any,
+    global_step: Any,
+    first_decay_steps: Any,
+    t_mul: Any = 2.0,
+    m_mul: Any = 1.0,
+    alpha: Any = 0.0,
+    name: str | None = None,
+) -> Tensor:
+    """Each period is `t_mul` times as long as the last, and starts `m_mul` times as high."""
+    arguments = learning_rate, global_step, first_decay_steps, t_mul, m_mul, alpha
+    with _schedule(name or "SGDRDecay", *arguments) as (named, (rate, step, period, longer, higher, floor)):
+        done, is_even = step / period, raw.Equal(longer, 1)
+        restarts = raw.Floor(raw.Select(is_even, done, raw.Log(1 - done * (1 - longer)) / raw.Log(longer)))
+        before = raw.Select(is_even, restarts, (1 - longer**restarts) / (1 - longer))
+        wave = higher**restarts * (1 + raw.Cos(math.pi * (done - before) / longer**restarts)) / 2
+        return named(rate * ((1 - floor) * wave + floor))
+
+
 def piecewise_constant(x: Any, boundaries: Sequence[Any], values: Sequence[Any], name: str | None = None) -> Tensor:
     """`values[i]` for `boundaries[i - 1] < x <= boundaries[i]`."""
     if len(values) != len(boundaries) + 1:

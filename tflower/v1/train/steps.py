@@ -4,10 +4,15 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Graph, get_default_graph
 from tflower.runtime import dtypes
-from tflower.v1.framework.graphs import GraphKeys
+from tflower.v1.framework.graphs import GraphKeys, is_tensor
 from tflower.v1.state import initializers
 from tflower.v1.state.variable_scopes import get_variable
 from tflower.v1.state.variables import Variable
+
+
+def assert_global_step(global_step_tensor: Any) -> None:
+    if not is_tensor(global_step_tensor) or not global_step_tensor.dtype.is_integer or global_step_tensor.shape.rank:
+        raise TypeError(f"The global step must be an integer scalar, not {global_step_tensor!r}")
 
 
 def get_global_step(graph: Graph | None = None) -> Any:
@@ -16,8 +21,8 @@ def get_global_step(graph: Graph | None = None) -> Any:
     name = GraphKeys.GLOBAL_STEP
     variables = [variable for variable in graph.get_collection(GraphKeys.GLOBAL_VARIABLES) if variable.op.name == name]
     found = graph.get_collection(name) or variables or getattr(graph.nodes.get(name), "outputs", [])
-    if found and not found[0].dtype.is_integer:
-        raise TypeError(f"The global step must be an integer, not {found[0]!r}")
+    if found:
+        assert_global_step(found[0])
     return found[0] if found else None
 
 

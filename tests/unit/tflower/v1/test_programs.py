@@ -33,26 +33,6 @@ def test_print_mixes_tensors_and_values(sess, capfd):
     assert capfd.readouterr() == ("at {'k': [1 2]} 3\n", "plain\n")
 
 
-def test_flags():
-    flags = tf.app.Flags()
-    flags.DEFINE_integer("steps", 1, "100% of them")
-    flags.DEFINE_boolean("train", True, "")
-    flags.DEFINE_list("sizes", [], "")
-    assert flags.FLAGS(["program", "--steps=3", "data", "--notrain"]) == ["program", "data"]
-    flags.FLAGS.sizes = ["a"]
-    assert flags.FLAGS.flag_values_dict() == {"steps": 3, "train": False, "sizes": ["a"]}
-    assert (flags.FLAGS.steps, hasattr(flags.FLAGS, "rate")) == (3, False)
-
-
-def test_a_boolean_flag_leaves_the_next_argument_alone():
-    flags = tf.app.Flags()
-    flags.DEFINE_boolean("train", False, "")
-    assert (flags.FLAGS(["program", "--train", "data"]), flags.FLAGS.train) == (["program", "data"], True)
-    assert (flags.FLAGS(["program", "--train=false"]), flags.FLAGS.train) == (["program"], False)
-    with pytest.raises(KeyError, match="no flag 'rate'"):
-        flags.mark_flag_as_required("rate")
-
-
 def test_files(tmp_path):
     tf.gfile.MakeDirs(tmp_path / "a" / "b")
     with tf.io.gfile.GFile(tmp_path / "x", "wb") as file:

@@ -1,0 +1,78 @@
+"""Small functions that only TensorFlow's private modules have, and that programs and tf-slim call."""
+
+from collections.abc import Callable, Iterable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from tflower.compiler.frontend.graph import Graph, TensorLike, TensorShape, convert_to_tensor, raw
+from tflower.compiler.frontend.graph.graphs import graph_of
+from tflower.runtime import dtypes
+from tflower.v1.framework.graphs import get_static_value, group
+from tflower.v1.ops import arrays
+from tflower.v1.ops.control_flow import cond
+
+
+def never(*args: Any) -> bool:
+    """The answer to whether eager mode, XLA or TensorFlow 2's behaviour is on."""
+    return False
+
+
+def graph_from_inputs(op_input_list: Iterable[Any], graph: Graph | None = None) -> Graph:
+    inputs = list(op_input_list)
+    graph = graph or graph_of(inputs)
+    for item in inputs:
+        if isinstance(own := getattr(item, "graph", None), Graph) and own.outermost is not graph.outermost:
+            raise ValueError(f"{item!r} must be from the same graph as the other inputs")
+    return graph
+
+
+def smart_constant_value(pred: Any) -> Any:
+    if isinstance(pred, TensorLike):
+        return get_static_value(pred)
+    if pred not in (0, 1):
+        raise TypeError(f"`pred` must be a tensor, a bool, 0 or 1, not {pred!r}")
+    return bool(pred)
+
+
+def smart_cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None) -> Any:
+    """A `cond` that builds one branch alone if the predicate is known."""
+    known = smart_constant_value(pred)
+    return cond(pred, true_fn, false_fn, name=name) if known is None else true_fn() if known else false_fn()
+
+
+def shape_internal(input: Any, name: str | None = None, optimize: bool = True, out_type: Any = dtypes.int32) -> Any:
+    return arrays.shape(input, name=name, out_type=out_type)
+
+
+def bucketize(input: Any, boundaries: Sequence[float], name: str | None = None) -> Any:
+    return raw.Bucketize(input, boundaries=boundaries, name=name)
+
+
+def unknown_shape(rank: int | None = None, ndims: int | None = None) -> TensorShape:
+    rank = ndims if rank is None else rank
+    return TensorShape(None if rank is None else [None] * rank)
+
+
+def scalar() -> TensorShape:
+    return TensorShape([])
+
+
+def broadcast_weights(weights: Any, values: Any) -> Any:
+    values = convert_to_tensor(values)
+    weights = convert_to_tensor(weights, values.dtype.base_dtype)
+    if None not in (weights.shape.rank, values.shape.rank) and weights.shape.rank not in (0, values.shape.rank):
+        raise ValueError(f"weights can not be broadcast to values: their shapes are {weights.shape} and {values.shape}")
+    return arrays.broadcast_to(weights, arrays.shape(values))
+
+
+def list_local_devices(session_config: Any = None) -> list[SimpleNamespace]:
+    return [SimpleNamespace(name="/device:CPU:0", device_type="CPU", memory_limit=1 << 28, physical_device_desc="")]
+
+
+def shared_resources() -> list[Any]:
+    """Only the forests of `tf.contrib` register any, and tflower has none of those."""
+    return []
+
+
+def initialize_resources(resource_list: Iterable[Any], name: str = "init") -> Any:
+    return group([resource.create for resource in resource_list], name=name)

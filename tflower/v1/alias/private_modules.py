@@ -1,0 +1,150 @@
+"""TensorFlow's private modules that programs import, and where their names are in tflower.
+
+A public namespace, such as `tensorflow.contrib.rnn`, needs no row. A row is `"modules": "sources"` under its package;
+the module `""` is the package itself. The sources are tried in order, and each is one of:
+
+    tf.nn                       every name of a namespace of `tflower.v1`
+    tflower.v1.train.saver:     every name of any module
+    name=tf.nn.other            one name
+    name=tflower.v1.x:other     one name from any module
+    tf_slim.layers.utils:       every name of a module of tf-slim
+"""
+
+_PROTOS = "tflower.runtime.protos:"
+_NN = "tf.nn tf"
+_DECORATORS, _HELPERS = "tflower.v1.alias.decorators:", "tflower.v1.alias.helpers:"
+_GENERATED = "tflower.v1.alias.generated_ops:"
+
+
+def _unchanged(names: str) -> str:
+    return " ".join(f"{name}={_DECORATORS}unchanged" for name in names.split())
+
+
+PRIVATE_MODULES = {
+    "contrib.framework.python": {
+        "framework.checkpoint_utils framework.tensor_util ops ops.variables": "tf.contrib.framework",
+    },
+    "contrib.layers.python.layers": {
+        " layers initializers normalization optimizers regularizers summaries": "tf.contrib.layers",
+        "utils": "tf_slim.layers.utils:",
+    },
+    "contrib.learn.python.learn": {
+        "": "tf.contrib.learn",
+        "datasets": "tf.contrib.learn.datasets",
+        "preprocessing preprocessing.categorical_vocabulary preprocessing.text": "tf.contrib.learn.preprocessing",
+    },
+    "contrib.losses.python.losses": {" loss_ops": "tf.contrib.losses"},
+    "contrib.opt.python.training": {"lazy_adam_optimizer nadam_optimizer weight_decay_optimizers": "tf.contrib.opt"},
+    "contrib.slim.python.slim": {" data": "tf.contrib.slim"},
+    "contrib.training.python.training": {"evaluation hparam training": "tf.contrib.training"},
+    "core.example": {"example_pb2 feature_pb2": _PROTOS},
+    "core.framework": {
+        "attr_value_pb2 function_pb2 graph_pb2 node_def_pb2 op_def_pb2 summary_pb2 tensor_pb2": _PROTOS,
+        "step_stats_pb2 tensor_shape_pb2 variable_pb2 versions_pb2": _PROTOS,
+        "types_pb2": f"{_PROTOS}DataType DataType={_PROTOS}DataType",
+    },
+    "core.protobuf": {
+        "config_pb2 meta_graph_pb2 queue_runner_pb2 rewriter_config_pb2 saved_model_pb2 saver_pb2": _PROTOS,
+    },
+    "core.util": {"event_pb2": _PROTOS},
+    "examples.tutorials.mnist": {"input_data": "tf.contrib.learn.datasets.mnist"},
+    "python": {
+        "": "tf",
+        "keras.engine.input_spec": "InputSpec=tf.layers.InputSpec",
+        "tf2": f"enabled={_HELPERS}never",
+        "pywrap_tensorflow": "NewCheckpointReader=tf.train.NewCheckpointReader",
+    },
+    "python.client": {
+        "device_lib": f"list_local_devices={_HELPERS}list_local_devices",
+        "session": "tf",
+        "timeline": "",
+    },
+    "python.data": {
+        "": "tf.data",
+        "ops.dataset_ops ops.iterator_ops ops.readers": "tf.data",
+        "util.nest": "tf.nest",
+    },
+    "python.eager": {
+        "backprop context": f"in_eager_mode={_HELPERS}never tf",
+    },
+    "python.framework": {
+        "constant_op importer random_seed sparse_tensor tensor_spec": "tf",
+        "dtypes": "tf.dtypes tf",
+        "errors errors_impl": "tf.errors",
+        "function": "tf.function",
+        "graph_io": "write_graph=tf.train.write_graph",
+        "graph_util graph_util_impl": "tf.graph_util",
+        "device device_spec": "DeviceSpecV1=tf.DeviceSpec tf",
+        "indexed_slices": "tf",
+        "ops": f"_get_graph_from_inputs={_HELPERS}graph_from_inputs tf",
+        "smart_cond": _HELPERS,
+        "subscribe": "subscribe=tf.subscribe",
+        "tensor_shape": f"as_shape=tf.TensorShape tf {_HELPERS}",
+        "tensor_util": "constant_value=tf.get_static_value MakeNdarray=tf.make_ndarray tf",
+        "test_util": "TensorFlowTestCase=tf.test.TestCase",
+    },
+    "python.layers": {
+        "base core layers normalization pooling": "tf.layers",
+        "convolutional": "tf.layers SeparableConvolution2D=tf.layers.SeparableConv2D "
+        + " ".join(
+            f"Convolution{kind}=tf.layers.Conv{kind}" for kind in ("1D", "2D", "3D", "2DTranspose", "3DTranspose")
+        ),
+        "utils": f"constant_value={_HELPERS}smart_constant_value smart_cond={_HELPERS}smart_cond",
+    },
+    "python.lib.io": {
+        "file_io": "tflower.v1.alias.file_io:",
+        "python_io tf_record": "tf.python_io",
+    },
+    "python.ops": {
+        "array_ops": f"shape_internal={_HELPERS}shape_internal tf",
+        "confusion_matrix histogram_ops resource_variable_ops": "tf",
+        "control_flow_util": f"GraphOrParentsInXlaContext={_HELPERS}never",
+        "gen_array_ops gen_control_flow_ops gen_data_flow_ops gen_image_ops gen_io_ops gen_linalg_ops": _GENERATED,
+        "gen_logging_ops gen_math_ops gen_nn_ops gen_random_ops gen_sparse_ops gen_state_ops": _GENERATED,
+        "metrics metrics_impl": "tf.metrics",
+        "nccl_ops": "tf.contrib.nccl",
+        "resources weights_broadcast_ops": _HELPERS,
+        "check_ops clip_ops custom_gradient data_flow_ops functional_ops gradients gradients_impl": "tf",
+        "io_ops logging_ops map_fn parsing_ops partitioned_variables random_ops sparse_ops standard_ops": "tf",
+        "state_ops string_ops template tensor_array_ops": "tf",
+        "variable_scope": "variable=tf.Variable tf",
+        "control_flow_ops": "switch=tf.raw_ops.Switch merge=tf.raw_ops.Merge tf",
+        "candidate_sampling_ops ctc_ops embedding_ops nn nn_impl nn_ops rnn": _NN,
+        "image_ops image_ops_impl": "tf.image",
+        "init_ops": "tflower.v1.state.initializers: tf",
+        "linalg_ops math_ops special_math_ops": f"_bucketize={_HELPERS}bucketize tf tf.math tf.linalg",
+        "lookup_ops": "tf.lookup tf",
+        "losses losses.losses losses.losses_impl losses.util": "tf.losses",
+        "rnn_cell rnn_cell_impl": "tf.nn.rnn_cell",
+        "script_ops": "_py_funcs=tf.script_ops.py_funcs tf",
+        "variables": "VariableV1=tf.Variable RefVariable=tf.Variable tf",
+    },
+    "python.platform": {
+        "app": "tf.app",
+        "flags": "tf.flags",
+        "gfile": "tf.gfile",
+        "googletest test": "tf.test",
+        "tf_logging": "tf.logging",
+    },
+    "python.summary": {
+        "summary summary_iterator writer.writer": "tf.summary tf.train",
+    },
+    "python.training": {
+        "adadelta adagrad adam basic_session_run_hooks checkpoint_management checkpoint_utils coordinator": "tf.train",
+        "ftrl gradient_descent input learning_rate_decay momentum monitored_session optimizer queue_runner": "tf.train",
+        "evaluation": "tflower.v1.alias.evaluation:",
+        "moving_averages": "tflower.v1.train.averages:",
+        "training_ops": _GENERATED,
+        "device_setter sync_replicas_optimizer": "tf.train",
+        "rmsprop saver session_run_hook supervisor training training_util": "tf.train",
+    },
+    "python.util": {
+        "all_util function_utils tf_decorator": _DECORATORS,
+        "compat": "tf.compat",
+        "deprecation": f"{_DECORATORS} {_unchanged('deprecated deprecated_arg_values deprecated_args')}",
+        "tf_contextlib": "contextlib:",
+        "tf_export": _unchanged("tf_export keras_export"),
+        "tf_inspect": f"getargspec={_DECORATORS}getargspec inspect:",
+        "nest": "tf.nest",
+    },
+}

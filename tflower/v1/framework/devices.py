@@ -1,0 +1,52 @@
+"""Devices, whose names are only recorded, and the refusals of eager mode and clusters."""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+from tflower.compiler.frontend.graph.devices import parse_device
+from tflower.runtime.errors import UnimplementedError
+
+
+@dataclass
+class DeviceSpec:
+    job: str | None = None
+    replica: int | None = None
+    task: int | None = None
+    device_type: str | None = None
+    device_index: int | None = None
+
+    def to_string(self) -> str:
+        parts = {"job": self.job, "replica": self.replica, "task": self.task}
+        name = "".join(f"/{part}:{value}" for part, value in parts.items() if value is not None)
+        index = "*" if self.device_index is None else self.device_index
+        return f"{name}/device:{self.device_type.upper()}:{index}" if self.device_type else name
+
+    __str__ = to_string
+
+    @classmethod
+    def from_string(cls, spec: str) -> Self:
+        fields = parse_device(spec)
+        replica, task, index = (int(fields[key]) if key in fields else None for key in ("replica", "task", "index"))
+        return cls(fields.get("job"), replica, task, fields.get("type"), index)
+
+
+def replica_device_setter(
+    ps_tasks: int = 0, ps_device: str = "", worker_device: str = "", merge_devices: bool = True, **cluster: Any
+) -> None:
+    """With no parameter servers TensorFlow gives None too, which `tf.device` takes."""
+    if ps_tasks or cluster.get("cluster"):
+        _refuse_clusters()
+
+
+def _refuse_clusters(*args: Any, **keywords: Any) -> NoReturn:
+    raise UnimplementedError("tflower runs in one process: it has no clusters, servers or replicas")
+
+
+class OfClusters:
+    """Programs name these classes on paths that they do not take, and in `isinstance`."""
+
+    __init__ = _refuse_clusters
+
+
+def enable_eager_execution(*args: Any, **keywords: Any) -> NoReturn:
+    raise UnimplementedError("tflower has no eager mode: build a graph and run it in a Session, or use tflower.jit")
