@@ -1,5 +1,6 @@
 """What `tf.layers` and the recurrent cells have in common."""
 
+import copy
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
@@ -7,8 +8,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, get_default_graph, name_scope
+from tflower.compiler.frontend.graph import (
+    Graph,
+    Tensor,
+    TensorShape,
+    convert_to_tensor,
+    get_default_graph,
+    name_scope,
+    raw,
+)
 from tflower.compiler.frontend.graph.conversion import dtype_within
+from tflower.runtime import dtypes
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import GraphKeys
 from tflower.v1.nn.by_name import as_initializer, as_regularizer
@@ -85,6 +95,14 @@ class Layer:
 
     def call(self, *args: Any, **keywords: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define `call`")
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        """Found by calling a copy of the layer in a graph of its own."""
+        twin = copy.copy(self)
+        vars(twin).update(built=False, reuse=None, _reuse=None, _scope=None, _own=_Holdings())
+        with Graph().as_default():
+            x = raw.Placeholder(dtype=self.dtype or dtypes.float32, shape=TensorShape(input_shape))
+            return nest.map_structure(lambda output: output.shape, twin(x))
 
     @property
     def scope_name(self) -> str:

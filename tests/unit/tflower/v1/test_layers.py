@@ -188,7 +188,7 @@ def test_a_cell_may_ask_for_its_variables_at_every_step(sess):
     _, (total, _) = tf.nn.static_rnn(cell, tf.unstack(SEQUENCES, axis=1), dtype=tf.float32)
     sess.run(tf.global_variables_initializer())
     assert_allclose(sess.run(total), 2 * SEQUENCES.sum(1), atol=1e-5)
-    assert cell.trainable_variables == tf.trainable_variables()[1:]
+    assert cell.trainable_variables == tf.trainable_variables()
 
 
 def test_a_scalar_in_the_state_runs_on_past_each_length(sess):
