@@ -25,7 +25,7 @@ def _compile(target: Target, lanes: int) -> machine.LoadedObject:
                 total.set(llvm.multiply_add(total.get(), factor, factor))
         for place, total in zip(places, sums):
             place.store(total.get())
-    return machine.LoadedObject(machine.translate(str(unit), target), ["spin"], {})
+    return machine.LoadedObject([machine.translate(str(unit), target)], ["spin"], {})
 
 
 def peak_flops(cores: int) -> float:

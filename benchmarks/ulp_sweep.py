@@ -75,7 +75,7 @@ def sweep(name: str, target: Target, stride: int) -> tuple[float, np.float32]:
     unit = llvm.Unit(target)
     with unit.function("sweep", VOID, [PTR, PTR]) as function:
         emit_sweep(name, stride, *function.params)
-    code = machine.LoadedObject(machine.translate(str(unit), target), ["sweep"], {})
+    code = machine.LoadedObject([machine.translate(str(unit), target)], ["sweep"], {})
     errors, places = np.zeros(LANES), np.zeros(LANES, np.float32)
     ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(code.addresses["sweep"])(errors.ctypes, places.ctypes)
     return errors.max(), places[errors.argmax()]

@@ -44,8 +44,8 @@ def as_values(*operands: Operand) -> list[Value]:
 def broadcast_all(*values: Value) -> list[Value]:
     shape: Shape = ()
     for value in values:
-        shape = broadcast_shapes(shape, value.shape)
-    return [broadcast(value, shape) for value in values]
+        shape = shape if value.shape == shape else broadcast_shapes(shape, value.shape)
+    return [value if value.type.shape == shape else broadcast(value, shape) for value in values]
 
 
 def apply(primitive: Primitive, *operands: Operand) -> Value:

@@ -1,13 +1,13 @@
 """Adding a primitive at the builder's place, and working out small constant results on the way."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from tflower.compiler.core.primitives import Primitive, Site
 from tflower.compiler.ir.builder import current
-from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Type, Value
+from tflower.compiler.ir.nodes import CONSTANT, INDEX, Dim, Op, Type, Value
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import ResourceExhaustedError
@@ -19,11 +19,23 @@ TRACKED_SIZE = 1024
 
 def constant(value: Any, dtype: DType | None = None) -> Value:
     """A constant from an array or from Python numbers. Python's ints are i64, its floats f64."""
+    if type(value) is int:  # Lowerings ask for the same few numbers again and again.
+        builder, key = current(), (constant, value, dtype)
+        if (number := builder.recall(key)) is None:
+            builder.remember(key, number := _constant(value, dtype))
+        return cast(Value, number)
+    return _constant(value, dtype)
+
+
+def _constant(value: Any, dtype: DType | None) -> Value:
     if type(value) is int and dtype is not None and dtype.is_integer:
         value = value % 2**64  # Wraps as C does, so that a bit pattern can be written either way.
         value = np.array(value, np.uint64).astype(dtype.numpy)
-    with np.errstate(over="ignore"):
-        array = np.asarray(value, dtype.numpy if dtype else object if isinstance(value, bytes) else None)
+    if type(value) is np.ndarray and dtype is not None and value.dtype == dtype.numpy:
+        array = value
+    else:
+        with np.errstate(over="ignore"):
+            array = np.asarray(value, dtype.numpy if dtype else object if isinstance(value, bytes) else None)
     dtype = dtype or dtypes.as_dtype(array.dtype)
     builder, key = current(), (dtype, array.tobytes()) if array.ndim == 0 and dtype.kind != "O" else None
     result: Value | None = builder.recall(key) if key else None
@@ -37,7 +49,7 @@ def constant(value: Any, dtype: DType | None = None) -> Value:
 def as_dim(size: Dim) -> Dim:
     """A number if the size is known by now."""
     if isinstance(size, Value):
-        if size.type != (dtypes.int64, ()):
+        if size.type != INDEX:
             raise TypeError(f"a dimension is an i64[], not {size}")
         return size if size.known is None else int(size.known)
     return int(size)

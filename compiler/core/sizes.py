@@ -106,6 +106,8 @@ def _elements(x: Value, depth: int) -> Array:
     """An object array of Python numbers and scalar values: i64 for integers, whatever their width."""
     if x.known is not None:
         return x.known.astype(object)
+    if x.is_size:
+        return _array([x]).reshape(())
     found: Array | None = current().recall((_elements, x))
     if found is None:
         if depth and x.op and x.binder is None and all(map(_is_tracked, (x, *x.op.operands))):
@@ -114,6 +116,7 @@ def _elements(x: Value, depth: int) -> Array:
             found = _array([_extract(x, position) for position in range(x.static_size or 0)]).reshape(
                 cast(list[int], x.shape)
             )
+        x.is_size = not x.rank and found[()] is x
         current().remember((_elements, x), found)
     return found
 
@@ -138,6 +141,8 @@ def _derive(op: Op, depth: int) -> Array | None:
         return None
     assert isinstance(kind, p.Primitive) and kind.evaluate
     operands = [_elements(operand, depth) for operand in op.operands]
+    if _is_size_arithmetic(op, operands):
+        return _array(op.results).reshape(())
     site = p.Site.of(op)
     if kind is p.GATHER and any(isinstance(at, Value) for positions in operands[1:] for at in positions.flat):
         return None
@@ -149,6 +154,14 @@ def _derive(op: Op, depth: int) -> Array | None:
     else:
         results = [_compute(op, *elements) for elements in zip(*(operand.flat for operand in operands))]
     return _array(results).reshape(site.shape)
+
+
+def _is_size_arithmetic(op: Op, elements: Sequence[Array]) -> bool:
+    """Whether to derive the op would only make it again. A chain of such copies would double at each link."""
+    if op.result.rank or op.result.dtype is dtypes.int32 or op.kind not in (*_ARITHMETIC, *_LOGIC, p.SELECT):
+        return False
+    are_own = [found[()] is x for x, found in zip(op.operands, elements) if x.known is None]
+    return bool(are_own) and all(are_own) and not (op.kind in p.COMPARISONS and op.operands[0] is op.operands[1])
 
 
 def _compute(op: Op, *elements: Dim) -> Dim:

@@ -1,8 +1,9 @@
 """The effects of ops, with those of their regions and callees counted in."""
 
-from tflower.compiler.ir.nodes import Block, Module, Op, Trait, callees
+from tflower.compiler.ir.nodes import CALL, Block, Module, Op, Trait, callees
 
 EFFECTS = Trait.READS | Trait.WRITES | Trait.CHECKS | Trait.OPAQUE
+_NEEDED, _STATEFUL = Trait.WRITES | Trait.CHECKS, Trait.READS | Trait.WRITES
 
 
 class Effects:
@@ -11,14 +12,15 @@ class Effects:
     def __init__(self, module: Module) -> None:
         self._functions = dict.fromkeys(module.functions, Trait.NONE)
         self._ops: dict[Op, Trait] = {}
-        settled = len(module.functions) == 1 and not any(callees(op) for op in module.walk())
+        self._has_calls = len(module.functions) > 1 or any(op.kind is CALL for op in module.walk())
+        settled = not self._has_calls
         while not settled:
             self._ops.clear()
             found = {name: self._of_block(function.body) for name, function in module.functions.items()}
             settled, self._functions = found == self._functions, found
 
     def of(self, op: Op) -> Trait:
-        if not op.regions and not op.attrs:
+        if not op.regions and not (self._has_calls and op.attrs):
             return op.kind.traits & EFFECTS
         if op not in self._ops:
             effects = op.kind.traits & EFFECTS
@@ -37,8 +39,8 @@ class Effects:
 
     def is_needed(self, op: Op) -> bool:
         """Whether the op must run even if nothing uses its results."""
-        return bool(self.of(op) & (Trait.WRITES | Trait.CHECKS))
+        return self.of(op) & _NEEDED is not Trait.NONE
 
     def is_repeatable(self, op: Op) -> bool:
         """Whether a second run on the same operands would do nothing new."""
-        return not self.of(op) & (Trait.READS | Trait.WRITES)
+        return self.of(op) & _STATEFUL is Trait.NONE

@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, TypeAlias, cast
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
@@ -40,10 +40,16 @@ class Trait(enum.Flag):
     VIEW = enum.auto()
     """Each element of the result is an element of the first operand, at an index that is linear in its own."""
 
+    # Passes combine the traits of every op, and the inherited operators are slow.
+    __hash__ = object.__hash__
+
     @cache
     def __and__(self, other: Trait) -> Trait:
-        """Passes ask this of every op, and the inherited operator is slow."""
         return Trait(self.value & other.value)
+
+    @cache
+    def __or__(self, other: Trait) -> Trait:
+        return Trait(self.value | other.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,16 +83,21 @@ class UnknownRank(Exception):
     """The shape of a box was asked for."""
 
 
+_NUMBERS = frozenset({int})
+
+
 class Type(NamedTuple):
     dtype: DType
     shape: PartialShape
 
     @property
     def is_static(self) -> bool:
-        return self.shape is not None and all(isinstance(dim, int) for dim in self.shape)
+        return self.shape is not None and _NUMBERS.issuperset(map(type, self.shape))
 
     def erased(self) -> Type:
         """This type with its run-time dimensions unknown."""
+        if self.is_static:
+            return self
         return Type(self.dtype, self.shape and tuple(dim if isinstance(dim, int) else None for dim in self.shape))
 
 
@@ -106,7 +117,7 @@ class Value:
     equal exactly when they are known to be.
     """
 
-    __slots__ = ("binder", "contents", "known", "op", "type")
+    __slots__ = ("binder", "contents", "is_size", "known", "op", "type")
     __array_ufunc__ = None  # NumPy scalars defer to the reflected operators.
     operators: ClassVar[dict[str, Callable[..., Value]]] = {}
 
@@ -115,6 +126,7 @@ class Value:
         self.op = op
         self.binder = binder
         self.known: Array | None = None  # Its elements, where the builder could work them out.
+        self.is_size = False  # Whether it is a scalar that `core.dims` has followed as far as it can.
         self.contents: Any = None  # While lowering: what the list that it refers to holds.
 
     @property
@@ -127,9 +139,9 @@ class Value:
 
     @property
     def shape(self) -> Shape:
-        if self.type.shape is None:
+        if (shape := self.type.shape) is None:
             raise UnknownRank
-        return cast(Shape, self.type.shape)
+        return shape  # type: ignore[return-value]
 
     @property
     def rank(self) -> int:
@@ -138,7 +150,7 @@ class Value:
     @property
     def static_size(self) -> int | None:
         """The number of elements, if no dimension waits for run time."""
-        return math.prod(cast(tuple[int, ...], self.shape)) if self.type.is_static else None
+        return math.prod(self.type.shape) if self.type.is_static else None  # type: ignore[arg-type, type-var]
 
     def bind_unknown_dims(self) -> Value:
         """Give each unknown dimension a name of its own."""
@@ -149,11 +161,14 @@ class Value:
 
     def bound_dims(self) -> list[tuple[int, Value]]:
         """The axes whose sizes this value brings into scope, with the names it gives them."""
-        dims = enumerate(self.type.shape or ())
-        return [(axis, dim) for axis, dim in dims if isinstance(dim, Value) and dim.binder is self]
+        if not (shape := self.type.shape):
+            return []
+        return [(axis, dim) for axis, dim in enumerate(shape) if type(dim) is Value and dim.binder is self]
 
     def free_dims(self) -> list[Value]:
-        return [dim for dim in self.type.shape or () if isinstance(dim, Value) and dim.binder is not self]
+        if not (shape := self.type.shape):
+            return []
+        return [dim for dim in shape if type(dim) is Value and dim.binder is not self]
 
     def defined_by(self, kind: Kind) -> Op | None:
         return self.op if self.op is not None and self.op.kind is kind and self.binder is None else None
@@ -207,7 +222,7 @@ class Op:
         self.indices = tuple(indices)
         self.attrs = attrs or {}
         self.regions = tuple(regions)
-        self.results = tuple(Value(type, self) for type in types)
+        self.results = tuple([Value(type, self) for type in types])
         self.node = node
         if kind is CONSTANT:
             self.result.known = self.attrs["value"]
@@ -229,13 +244,17 @@ class Op:
 
     def uses(self) -> list[Value]:
         """The values that the op itself needs, leaving aside its regions."""
-        used = [*self.operands, *(index for index in self.indices if isinstance(index, Value))]
+        used = [*self.operands]
+        if self.indices:
+            used += [index for index in self.indices if type(index) is Value]
         for result in self.results:
             used += result.free_dims()
         return used
 
     def captures(self) -> list[Value]:
         """The values from outside that its regions use, each once."""
+        if not self.regions:
+            return []
         return list(dict.fromkeys(value for region in self.regions for value in region.captures()))
 
     def __repr__(self) -> str:

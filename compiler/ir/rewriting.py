@@ -20,45 +20,52 @@ class Substitution:
 
     def __init__(self) -> None:
         self._new: dict[Value, Value] = {}
-        self._operands: dict[Value, Value] = {}
+        self._dims: dict[Value, Value] = {}  # The part that types and indices can refer to.
 
     def __getitem__(self, value: Value) -> Value:
-        return self._operands.get(value, self._new.get(value, value))
+        return self._new.get(value, value)
 
     def rename(self, old: Iterable[Value], new: Iterable[Value]) -> None:
         """Map values pairwise where they are operands. Types and indices keep the old names."""
-        self._operands.update(zip(old, new, strict=True))
+        self._new.update(zip(old, new, strict=True))
 
     def replace(self, old: Iterable[Value], new: Iterable[Value]) -> None:
         """Map values pairwise, and the dimensions that the old ones bind to those of the new."""
         for before, after in zip(old, new, strict=True):
-            self._new[before] = after
+            self._map(before, after)
             for axis, dim in before.bound_dims():
                 size = after.shape[axis]
-                self._new[dim] = size if isinstance(size, Value) else _index_constant(size)
+                self._map(dim, size if isinstance(size, Value) else _index_constant(size))
+
+    def _map(self, old: Value, new: Value) -> None:
+        self._new[old] = new
+        if not old.type.shape:
+            self._dims[old] = new
 
     def dim(self, dim: Dim) -> Dim:
         if isinstance(dim, int):
             return dim
-        dim = self._new.get(dim, dim)
+        dim = self._dims.get(dim, dim)
         return dim if dim.known is None or dim.known < 0 else int(dim.known)
 
     def type(self, type: Type) -> Type:
-        if type.shape is None or type.is_static:
+        if not type.shape or type.is_static:
             return type
-        return Type(type.dtype, tuple(None if dim is None else self.dim(dim) for dim in type.shape))
+        return Type(type.dtype, tuple([None if dim is None else self.dim(dim) for dim in type.shape]))
 
     def apply(self, op: Op) -> None:
         """Update an op in place, leaving aside its regions."""
-        op.operands = tuple(self[operand] for operand in op.operands)
-        op.indices = tuple(self.dim(index) for index in op.indices)
+        op.operands = tuple(map(self._new.get, op.operands, op.operands))
+        if op.indices:
+            op.indices = tuple(map(self.dim, op.indices))
         for result in op.results:
-            result.type = self.type(result.type)
+            if result.type.shape:
+                result.type = self.type(result.type)
 
     def copy_op(self, op: Op) -> Op:
         regions = [self.copy_block(region) for region in op.regions]
-        operands, indices = [self[value] for value in op.operands], [self.dim(index) for index in op.indices]
-        copy = Op(op.kind, operands, (r.type for r in op.results), op.attrs, indices=indices, regions=regions)
+        operands, indices = map(self._new.get, op.operands, op.operands), map(self.dim, op.indices)
+        copy = Op(op.kind, operands, [r.type for r in op.results], op.attrs, indices=indices, regions=regions)
         copy.node = op.node
         self._adopt(op.results, copy.results)
         return copy
@@ -71,9 +78,9 @@ class Substitution:
 
     def _adopt(self, originals: Sequence[Value], copies: Sequence[Value]) -> None:
         for original, copy in zip(originals, copies):
-            self._new[original] = copy
+            self._map(original, copy)
             for _, dim in original.bound_dims():
-                self._new[dim] = Value(INDEX, copy.op, copy)
+                self._map(dim, Value(INDEX, copy.op, copy))
             copy.type = self.type(original.type)
 
 

@@ -24,13 +24,14 @@ def cse(module: Module) -> None:
     def merge(op: Op) -> Sequence[Value] | None:
         if op.regions or not effects.is_repeatable(op) or _starts_a_list(op):
             return None
-        types = (result.type.erased() if result.bound_dims() else result.type for result in op.results)
-        attrs = frozenset((name, _comparable(value)) for name, value in op.attrs.items())
-        scope = current() if op.kind in _FREE_ONLY_IF_FUSED else None
-        key = (op.kind, op.operands, op.indices, attrs, scope, *types)
-        earlier: Op | None = current().recall(key)
+        builder = current()
+        types = [result.type.erased() if result.bound_dims() else result.type for result in op.results]
+        attrs = op.attrs and frozenset(zip(op.attrs, map(_comparable, op.attrs.values())))
+        scope = builder if op.kind in _FREE_ONLY_IF_FUSED else None
+        key = (op.kind, op.operands, op.indices, attrs or None, scope, *types)
+        earlier: Op | None = builder.recall(key)
         if earlier is None:
-            current().remember(key, op)
+            builder.remember(key, op)
         return earlier.results if earlier else None
 
     if not module.is_fused:
@@ -40,9 +41,8 @@ def cse(module: Module) -> None:
 
 def _starts_a_list(op: Op) -> bool:
     """Lowering learns a list's element type from all its uses, so equal new lists must stay apart."""
-    return any(r.dtype is dtypes.variant for r in op.results) and all(
-        v.dtype is not dtypes.variant for v in op.operands
-    )
+    is_list = dtypes.variant in [result.type.dtype for result in op.results]
+    return is_list and all(operand.dtype is not dtypes.variant for operand in op.operands)
 
 
 def _comparable(attribute: Any) -> Hashable:

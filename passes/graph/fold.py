@@ -8,6 +8,7 @@ from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import evaluate
 from tflower.compiler.ir.builder import building
+from tflower.compiler.ir.effects import EFFECTS
 from tflower.compiler.ir.nodes import CONSTANT, Block, Module, Op, Trait, UnknownRank, Value
 from tflower.compiler.ir.rewriting import rewrite
 from tflower.compiler.ops import OpDef
@@ -37,7 +38,10 @@ class _Folder:
         return self._views.get(value) if value.known is None else value.known
 
     def replace(self, op: Op) -> Sequence[Value] | None:
-        if op.kind is CONSTANT or op.kind.traits & ~(Trait.ELEMENTWISE | Trait.VIEW):
+        for operand in op.operands:
+            if operand.known is None and operand not in self._views:
+                return None
+        if op.kind is CONSTANT or op.kind.traits & EFFECTS:
             return None
         if isinstance(op.kind, OpDef):
             arrays = self._of_node(op, op.kind)

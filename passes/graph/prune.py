@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from tflower.compiler.ir.calls import reachable
 from tflower.compiler.ir.effects import Effects
-from tflower.compiler.ir.nodes import IF, WHILE, Block, Module, Op, Value, owner
+from tflower.compiler.ir.nodes import IF, WHILE, Block, Module, Op, Value
 
 
 def prune(module: Module) -> None:
     effects = Effects(module)
     for function in module.functions.values():
         _sweep(function.body, _mark(function.body, effects))
-    module.functions = {name: module.functions[name] for name in reachable(module)}
+    if len(module.functions) > 1:
+        module.functions = {name: module.functions[name] for name in reachable(module)}
 
 
 def _mark(body: Block, effects: Effects) -> set[Op | Value]:
@@ -33,18 +34,26 @@ def _mark(body: Block, effects: Effects) -> set[Op | Value]:
             continue
         live.add(thing)
         if isinstance(thing, Value):
-            pending += [owner(thing), *thing.free_dims(), *tied.get(thing, ()), *([thing.op] if thing.op else [])]
+            if thing.op:
+                pending.append(thing.op)
+            if thing.binder is not None:
+                pending.append(thing.binder)
+            if thing in tied or thing.op is None:  # Any other op brings the sizes of its results with it.
+                pending += [*thing.free_dims(), *tied.get(thing, ())]
         elif thing.kind is WHILE:
             pending += thing.regions[0].results
+        elif thing.kind is IF:
+            pending += thing.operands
         else:
-            pending += thing.operands if thing.kind is IF else thing.uses()
-            pending += [] if thing.kind is IF else [result for region in thing.regions for result in region.results]
+            pending += thing.uses()
+            for region in thing.regions:
+                pending += region.results
     return live
 
 
 def _sweep(block: Block, live: set[Op | Value]) -> None:
     block.ops = [op for op in block.ops if op in live]
-    for op in block.ops:
+    for op in (op for op in block.ops if op.regions):
         kept = [position for position, result in enumerate(op.results) if result in live]
         if op.kind is IF:
             for region in op.regions:

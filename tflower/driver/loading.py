@@ -26,7 +26,7 @@ def _routines() -> tuple[LoadedObject, Support]:
         unit = Unit(Target.host())
         define_support(unit)
         cache.store(key, entry := cache.Entry(translate(str(unit), unit.target)))
-    loaded = LoadedObject(entry.code, list(ROUTINES), {})
+    loaded = LoadedObject([entry.code], list(ROUTINES), {})
     return loaded, Support(lambda name: loaded.addresses[f"tflower_{name}"])
 
 
@@ -36,6 +36,6 @@ def support() -> Support:
 
 
 def load_program(entry: cache.Entry, state: NativeState) -> Program:
-    loaded = LoadedObject(entry.code, [ENTRY_SYMBOL], _routines()[0].addresses)
+    loaded = LoadedObject([entry.code], [ENTRY_SYMBOL], _routines()[0].addresses)
     description = Description.from_json(entry.description)
     return Program(description, entry.constants, loaded.addresses[ENTRY_SYMBOL], loaded, state)

@@ -1,20 +1,39 @@
 """LLVM text to object code, and object code into this process."""
 
+import ctypes
 import threading
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as binding
+from llvmlite.binding import ffi
 
+from tflower.compiler.codegen.llvm.partitions import partitions
 from tflower.compiler.codegen.llvm.target import Target
+from tflower.compiler.codegen.llvm.units import Unit
 from tflower.runtime.errors import InternalError
 
 _LOCK = threading.RLock()
+_IDLE: dict[tuple[Target, bool], list[Any]] = defaultdict(list)
 
 
-@cache
-def _machine(target: Target) -> Any:
+@contextmanager
+def _machine(target: Target, is_cold: bool = False) -> Iterator[Any]:
+    """One of LLVM's target machines, which serves one thread at a time."""
+    with _LOCK:
+        idle = _IDLE[target, is_cold]
+        machine = idle.pop() if idle else _new_machine(target, 0 if is_cold else 2)
+    try:
+        yield machine
+    finally:
+        idle.append(machine)
+
+
+def _new_machine(target: Target, level: int) -> Any:
     if target.triple == binding.get_process_triple():
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
@@ -22,7 +41,7 @@ def _machine(target: Target) -> Any:
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
     llvm_target = binding.Target.from_triple(target.triple)
-    return llvm_target.create_target_machine(target.cpu, target.features, opt=2, reloc="pic", codemodel="small")
+    return llvm_target.create_target_machine(target.cpu, target.features, opt=level, reloc="pic", codemodel="small")
 
 
 @cache
@@ -37,10 +56,9 @@ def _passes() -> Any:
     return passes
 
 
-def translate(text: str, target: Target, stage: str = "object") -> Any:
+def translate(text: str, target: Target, stage: str = "object", is_cold: bool = False) -> Any:
     """The "object" code as bytes, or the "asm" as text."""
-    with _LOCK, binding.create_context() as context:
-        machine = _machine(target)
+    with _machine(target, is_cold) as machine, binding.create_context() as context:
         try:
             module = binding.parse_assembly(text, context)
             module.verify()
@@ -48,20 +66,47 @@ def translate(text: str, target: Target, stage: str = "object") -> Any:
             raise InternalError(f"LLVM rejects the generated code: {error}") from None
         with module:
             module.triple, module.data_layout = target.triple, str(machine.target_data)
-            _passes().run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2)))
-            return machine.emit_object(module) if stage == "object" else machine.emit_assembly(module)
+            with _LOCK:
+                _passes().run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2)))
+            return _emit_object(machine, module) if stage == "object" else machine.emit_assembly(module)
+
+
+def _emit_object(machine: Any, module: Any) -> bytes:
+    """`machine.emit_object`, outside the one lock that llvmlite holds around all calls.
+
+    LLVM lets threads compile at once if each has its own context and machine, and this is nine tenths of its time.
+    """
+    with ffi.OutputString() as complaint:
+        buffer = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, complaint)
+        if not buffer:
+            raise InternalError(f"LLVM cannot compile the generated code: {complaint}")
+    try:
+        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
+def object_files(unit: Unit, threads: int) -> list[bytes]:
+    """The unit as object code for the JIT, in as many files as it has partitions."""
+    parts = partitions(unit)
+    if threads == 1 or len(parts) == 1:
+        return [translate(text, unit.target, is_cold=is_cold) for text, is_cold in parts]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda part: translate(part.text, unit.target, is_cold=part.is_cold), parts))
 
 
 class LoadedObject:
     """Object code in this process, for as long as this lives. A shared JIT would keep a record of it for ever."""
 
-    def __init__(self, code: bytes, exports: Sequence[str], imports: Mapping[str, int]) -> None:
-        library = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    def __init__(self, files: Sequence[bytes], exports: Sequence[str], imports: Mapping[str, int]) -> None:
+        library = binding.JITLibraryBuilder().add_current_process()
+        for code in files:
+            library.add_object_img(code)
         for name in exports:
             library.export_symbol(name)
         for name, address in imports.items():
             library.import_symbol(name, address)
-        with _LOCK:
-            jit = binding.create_lljit_compiler(_machine(Target.host()), use_jit_link=True)
+        with _LOCK, _machine(Target.host()) as machine:
+            jit = binding.create_lljit_compiler(machine, use_jit_link=True)
             self._tracker = library.link(jit, "tflower")  # It shares the ownership of the JIT.
         self.addresses: dict[str, int] = {name: self._tracker[name] for name in exports}

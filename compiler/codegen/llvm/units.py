@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.llvm.types import PTR, VOID, Ty
@@ -17,46 +17,59 @@ from tflower.compiler.codegen.llvm.values import (
 )
 
 
+class Definition(NamedTuple):
+    """A function or a global, as `{start}{linkage} {rest}`. `declaration` stands for it in other modules."""
+
+    start: str
+    linkage: str
+    rest: str
+    declaration: str = ""  # Without one, each module that needs it gets a copy.
+    is_cold: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.start}{self.linkage} {self.rest}"
+
+
 class Unit:
     """An LLVM module in the making."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.declarations: dict[str, str] = {}
-        self._definitions: dict[str, str] = {}
+        self.definitions: dict[str, Definition] = {}
         self._shared: dict[Hashable, str] = {}
 
     def __str__(self) -> str:
-        declared = (text for name, text in self.declarations.items() if name not in self._definitions)
-        return "\n".join([*self._definitions.values(), *declared, ""])
+        declared = (text for name, text in self.declarations.items() if name not in self.definitions)
+        return "\n".join([*map(str, self.definitions.values()), *declared, ""])
 
-    def _share(self, stem: str, before: str, after: str) -> str:
-        if (before, after) not in self._shared:
-            name = self._shared[before, after] = f"{stem}.{len(self._shared)}"
-            self._definitions[name] = f"{before}@{name}{after}"
-        return self._shared[before, after]
+    def _shared_name(self, stem: str, contents: Hashable) -> str:
+        return self._shared.setdefault(contents, f"{stem}.{len(self._shared)}")
 
     def string(self, text: str | bytes) -> Reg:
         """The address of a constant that ends in a zero byte."""
         data = (text.encode(errors="replace") if isinstance(text, str) else text) + b"\0"
-        escaped = re.sub(rb"[^ !#-[\]-~]", lambda match: b"\\%02X" % match[0][0], data).decode()
-        return Reg(PTR, "@" + self._share("text", "", f' = private constant [{len(data)} x i8] c"{escaped}"'))
+        if (name := self._shared_name("text", data)) not in self.definitions:
+            escaped = re.sub(rb"[^ !#-[\]-~]", lambda match: b"\\%02X" % match[0][0], data).decode()
+            self.definitions[name] = Definition(f"@{name} = ", "private", f'constant [{len(data)} x i8] c"{escaped}"')
+        return Reg(PTR, f"@{name}")
 
     def zeroed(self, name: str, size: int) -> Reg:
         """The address of a global that starts as zeros."""
-        self._definitions[name] = f"@{name} = internal global [{size} x i8] zeroinitializer, align 64"
+        kind = f"global [{size} x i8]"
+        declaration = f"@{name} = external {kind}, align 64"
+        self.definitions[name] = Definition(f"@{name} = ", "internal", f"{kind} zeroinitializer, align 64", declaration)
         return Reg(PTR, f"@{name}")
 
     def reserved(self, name: str, size: int, section: str, linkage: str = "") -> Reg:
         """The address of a constant in a section of its own, whose bytes are filled in once it is object code."""
         room = f"[{size} x i8] zeroinitializer"  # Unless it is said to be set from outside, loads of it fold to zero.
-        self._definitions[name] = (
-            f'@{name} = {linkage} externally_initialized constant {room}, section "{section}", align 64'
-        )
+        rest = f'externally_initialized constant {room}, section "{section}", align 64'
+        self.definitions[name] = Definition(f"@{name} = ", linkage, rest)
         return Reg(PTR, f"@{name}")
 
     def has(self, name: str) -> bool:
-        return name in self._definitions
+        return name in self.definitions
 
     @contextmanager
     def function(
@@ -74,11 +87,13 @@ class Unit:
             CURRENT.reset(token)
         listed = ", ".join(f"ptr noalias {p.ref}" if shared and p.ty == PTR else str(p) for p in function.params)
         body = "\n  ".join(line for chunk in function.chunks for line in chunk)
-        before, after = f"define {linkage} {result} ", f"({listed}) nounwind {function.attributes} {{\n  {body}\n}}"
+        after = f"({listed}) nounwind {function.attributes} {{\n  {body}\n}}"
         if shared:
-            function.name = self._share(name, before, after)
-        else:
-            self._definitions[name] = f"{before}@{name}{after}"
+            name = function.name = self._shared_name(name, (result, after))
+        declaration = "" if "alwaysinline" in function.attributes else f"declare {result} @{name}({listed}) nounwind"
+        self.definitions[name] = Definition(
+            "define ", linkage, f"{result} @{name}{after}", declaration, function.is_cold
+        )
 
 
 @dataclass
@@ -94,6 +109,7 @@ class Function:
         self.unit = unit
         self.name = name
         self.attributes = ""
+        self.is_cold = False  # Whether its own instructions take too little of a run to be worth optimising.
         self.params = [Reg(ty, f"%p{position}") for position, ty in enumerate(params)]
         self.prologue: list[str] = []
         self.lines: list[str] = []
@@ -104,6 +120,11 @@ class Function:
         self.ranges: dict[str, range] = {}  # Of the registers that are known to stay within one.
         self.memo: dict[Hashable, Any] = {}  # What was computed on every path to here.
         self._count = 0
+
+    @property
+    def length(self) -> int:
+        """In lines, so far."""
+        return sum(map(len, self.chunks))
 
     @property
     def address(self) -> Reg:

@@ -25,6 +25,8 @@ from tflower.runtime import errors
 from tflower.runtime.native.abi import Slot
 
 _CALLBACK_CYCLES = 4000
+_LONGEST_OPTIMISED = 400
+"""Lines of LLVM, in a function that has no loop."""
 _LONGEST_BASIC_BLOCK = 256
 """Ops. Instruction selection takes more than linear time in a block's length."""
 
@@ -70,7 +72,7 @@ class _Carrier:
 class _Emitter:
     def __init__(self, linking: Linking, frame: Frame, is_callee: bool) -> None:
         self.linking, self.frame, self.plan, self.caller = linking, frame, frame.plan, frame.caller
-        self.is_in_loop, self.is_callee = False, is_callee
+        self.is_in_loop, self.has_loop, self.is_callee = False, False, is_callee
         self.bindings = frame.run.bindings
         self.constants = self.bindings.load(PTR)
 
@@ -232,7 +234,7 @@ class _Emitter:
             self._yield(step, carriers)
             self.frame.node = op.node
             self.poll(caller.cycles - before + 4 * len(step.ops) + 4)
-        self.is_in_loop, self.linking.is_brief = was_in_loop, False
+        self.is_in_loop, self.has_loop, self.linking.is_brief = was_in_loop, True, False
         for carrier, result in zip(carriers, op.results):
             carrier.define(result)
 
@@ -267,12 +269,12 @@ def _tensors_used(op: Op) -> list[Value]:
     return [*op.operands, *op.captures()]
 
 
-def emit_function(linking: Linking, function: Function) -> None:
+def emit_function(linking: Linking, function: Function, may_recurse: bool) -> None:
     """The entry borrows its inputs and opens the boxes among its results. Other functions own what they are given."""
     is_entry, body = function.name == ENTRY, function.body
     linkage = linking.entry_linkage if is_entry else "internal"
     with linking.unit.function(linking.symbol(function.name), I32, [PTR] * 3, linkage) as emitted:
-        frame = Frame(MemoryPlan(body, owns_params=not is_entry), linking.device.allocator, emitted.params[0])
+        frame = Frame(MemoryPlan(body, not is_entry, may_recurse), linking.device.allocator, emitted.params[0])
         inputs, outputs = (Record(Slot, address) for address in emitted.params[1:])
         emitter = _Emitter(linking, frame, is_callee=not is_entry)
         for position, param in enumerate(body.params):
@@ -288,4 +290,5 @@ def emit_function(linking: Linking, function: Function) -> None:
                     raise errors.UnimplementedError("A list or the handle of a variable cannot be fetched")
                 (stateful.fill_unboxed if is_entry else Frame.fill)(frame, outputs[position], result)
         frame.finish()
+        emitted.is_cold = not emitter.has_loop and emitted.length > _LONGEST_OPTIMISED
         linking.cycles += frame.caller.cycles

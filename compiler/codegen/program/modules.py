@@ -9,7 +9,7 @@ from tflower.compiler.codegen.program.functions import emit_function
 from tflower.compiler.codegen.program.linking import Linking
 from tflower.compiler.codegen.program.parts import in_parts
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.nodes import Module, Value
+from tflower.compiler.ir.nodes import ENTRY, Module, Value
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.runtime.native.program import Description, Port
@@ -24,7 +24,7 @@ def emit_program(
     """Add the module's functions to `unit`, the entry as `symbol`, and give the bytes of the constants."""
     linking = Linking(unit, device, symbol, linkage, profile)
     for function in in_parts(module):
-        emit_function(linking, function)
+        emit_function(linking, function, may_recurse=function.name != ENTRY and function.name in module.functions)
     entry = module.entry
     stored = {op.operands[1].dtype for op in module.walk() if op.kind is p.LIST_SET}
     description = Description(

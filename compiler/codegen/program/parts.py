@@ -1,4 +1,7 @@
-"""Cuts very long blocks into functions, since LLVM takes more than linear time in a function's length.
+"""Cuts a function into several, so that LLVM's time goes where the run's time does.
+
+LLVM takes more than linear time in a function's length, so a very long block is cut into parts. A long function that
+has no loop is not optimised at all, so its loops become parts too.
 
 A part shares its ops and values with the module, which stays as it was. So parts are for emitting, and are not IR.
 """
@@ -9,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tflower.compiler.codegen.program.storage import static_bytes
+from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import (
     CALL,
     CONSTANT,
@@ -27,6 +31,8 @@ from tflower.runtime.native.abi import MAX_RANK
 
 PART_OPS = 256
 LONGEST_WHOLE = 8 * PART_OPS
+LONGEST_WITH_LOOPS = 200
+"""Ops outside loops that are optimised for the sake of the loops among them."""
 _OPS_FOR_A_VALUE = 4
 """Passing a value takes about as much code as so many ops."""
 
@@ -36,19 +42,21 @@ def in_parts(module: Module) -> list[Function]:
     parts: list[Function] = []
     names = (name for number in itertools.count() if (name := f"part {number}") not in module.functions)
 
+    def outlined(stretch: Sequence[Op], body: Block) -> list[Op]:
+        parts.append(Function(next(names), body))
+        call = Op(CALL, body.params, (), {"callee": Symbol(parts[-1].name)}, node=stretch[0].node)
+        call.results = tuple(body.results)
+        return [*(op for op in stretch if op.kind is CONSTANT), call]
+
     def cut(block: Block) -> Block:
         if len(block.ops) <= LONGEST_WHOLE:
             return replace(block, ops=[cut_regions(op) for op in block.ops])
         ops: list[Op] = []
-        for stretch, part in _stretches(replace(block, ops=_postponed(block))):
-            if not _is_worth_a_call(part):
+        for stretch, part in _as_parts(block, _of_equal_length(_indivisible(_postponed(block)))):
+            if _is_worth_a_call(part):
+                ops += outlined(stretch, replace(part, ops=[cut_regions(op) for op in part.ops]))
+            else:
                 ops += map(cut_regions, stretch)
-                continue
-            body = replace(part, ops=[cut_regions(op) for op in part.ops])
-            parts.append(Function(next(names), body))
-            call = Op(CALL, part.params, (), {"callee": Symbol(parts[-1].name)}, node=stretch[0].node)
-            call.results = tuple(part.results)
-            ops += [*(op for op in stretch if op.kind is CONSTANT), call]
         return replace(block, ops=ops)
 
     def cut_regions(op: Op) -> Op:
@@ -57,7 +65,43 @@ def in_parts(module: Module) -> list[Function]:
             op.regions = tuple(map(cut, op.regions))
         return op
 
-    return [*(replace(function, body=cut(function.body)) for function in module.functions.values()), *parts]
+    def without_loops(function: Function) -> Function:
+        runs = _indivisible(function.body.ops)
+        if sum(len(run) for run in runs if not _has_loop(run)) <= LONGEST_WITH_LOOPS or not any(map(_has_loop, runs)):
+            return function
+        ops: list[Op] = []
+        for stretch, part in _as_parts(function.body, runs):
+            ops += outlined(stretch, part) if _has_loop(stretch) and _fits_slots(part) else stretch
+        return replace(function, body=replace(function.body, ops=ops))
+
+    functions = [*(replace(function, body=cut(function.body)) for function in module.functions.values()), *parts]
+    parts.clear()
+    return [*map(without_loops, functions), *parts]
+
+
+def _has_loop(ops: Sequence[Op]) -> bool:
+    return any(op.kind is WHILE or (op.kind is IF and any(_has_loop(r.ops) for r in op.regions)) for op in ops)
+
+
+def _indivisible(ops: Sequence[Op]) -> list[list[Op]]:
+    """Each op alone, except that an update of variables stays whole: only so can it change them in place."""
+    runs: list[list[Op]] = []
+    is_locked = False
+    for op in ops:
+        if not is_locked:
+            runs.append([])
+        runs[-1].append(op)
+        is_locked = op.kind is p.LIST_LOCK or (is_locked and op.kind is not p.LIST_UNLOCK)
+    return runs
+
+
+def _of_equal_length(runs: Sequence[Sequence[Op]]) -> list[list[Op]]:
+    stretches: list[list[Op]] = [[]]
+    for run in runs:
+        if len(stretches[-1]) >= PART_OPS:
+            stretches.append([])
+        stretches[-1] += run
+    return stretches
 
 
 def _postponed(block: Block) -> list[Op]:
@@ -90,9 +134,8 @@ def _frees_nothing(op: Op) -> bool:
     return None not in sizes and sum(filter(None, sizes[1:])) <= (sizes[0] or 0)
 
 
-def _stretches(block: Block) -> Iterator[tuple[Sequence[Op], Block]]:
-    """Each run of ops, with the body of a function that does the same. It makes its own constants."""
-    stretches = [block.ops[start : start + PART_OPS] for start in range(0, len(block.ops), PART_OPS)]
+def _as_parts(block: Block, stretches: Sequence[Sequence[Op]]) -> Iterator[tuple[Sequence[Op], Block]]:
+    """Each run of the block's ops, with the body of a function that does the same. It makes its own constants."""
     working = [[op for op in stretch if op.kind is not CONSTANT] for stretch in stretches]
     needs = [_with_dims(Block(ops=ops).captures()) for ops in working]
     shared = {*_with_dims(block.results), *itertools.chain.from_iterable(needs)}
@@ -111,7 +154,9 @@ def _with_dims(values: Sequence[Value]) -> list[Value]:
     return list(dict.fromkeys([*dims, *values]))
 
 
+def _fits_slots(part: Block) -> bool:
+    return all(len(value.type.shape or ()) <= MAX_RANK for value in (*part.params, *part.results))
+
+
 def _is_worth_a_call(part: Block) -> bool:
-    passed = [*part.params, *part.results]
-    fits = all(len(value.type.shape or ()) <= MAX_RANK for value in passed)
-    return fits and len(passed) * _OPS_FOR_A_VALUE < len(part.ops)
+    return _fits_slots(part) and (len(part.params) + len(part.results)) * _OPS_FOR_A_VALUE < len(part.ops)

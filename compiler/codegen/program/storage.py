@@ -58,7 +58,7 @@ def _handed_on(op: Op) -> Sequence[Value]:
 class MemoryPlan:
     """An alias lives in its `root`. `deaths` lists the heap roots to release after an op, or on entering a block."""
 
-    def __init__(self, body: Block, owns_params: bool) -> None:
+    def __init__(self, body: Block, owns_params: bool, may_recurse: bool) -> None:
         self.homes: dict[Value, Home] = {}
         self.arena = Arena()
         self.slots: dict[Value, int] = {}  # Where the frame notes the owner, so that a failure can release it.
@@ -69,7 +69,7 @@ class MemoryPlan:
         self._roots: dict[Value, Value] = {}
         self._free_slots: list[int] = []
         self._escaping: set[Value] = set()
-        self._buffer_count = 0 if owns_params or guarded_side() else _MOST_BUFFERS  # Callees may nest deeply.
+        self._buffer_count = 0 if may_recurse or guarded_side() else _MOST_BUFFERS
         self._find_aliases(body)
         for param in body.params:
             self._place(param, None if owns_params or is_scalar(param) else Home.BORROWED)

@@ -4,7 +4,7 @@ from engines import interpret, run_native
 from programs import PY_FUNCS, random_program
 
 from tflower.compiler.codegen.program import parts
-from tflower.compiler.ir.nodes import KERNEL
+from tflower.compiler.ir.nodes import KERNEL, WHILE
 from tflower.compiler.ir.parser import parse_module
 from tflower.driver.backends import Cpu
 from tflower.driver.pipeline import Pipeline
@@ -50,3 +50,14 @@ def test_many_branches_into_one_sum_do_not_all_stay_alive(monkeypatch):
     module = parse_module("\n".join(["func @main(%s0: f32[4]) {", *branches, *sums, "return %s600", "}"]))
     entry, *called = parts.in_parts(Pipeline().to_backend(module, Cpu()))
     assert called and not any(op.kind is KERNEL for op in entry.body.ops)
+
+
+def test_a_loop_is_parted_from_the_long_code_around_it():
+    lines = [f"%v{n + 1} = add %v{n}, %v0" for n in range(parts.LONGEST_WITH_LOOPS + 1)]
+    last = f"%v{len(lines)}"
+    test, step = f"%t = less %a, {last}\nyield %t", "%n = add %b, %b\nyield %n"
+    loop = f"%r = while %v0 (%a: i32[]) {{\n{test}\n}} do (%b: i32[]) {{\n{step}\n}}"
+    module = parse_module("\n".join(["func @main(%v0: i32[]) {", *lines, loop, "return %r", "}"]))
+    entry, part = parts.in_parts(module)
+    assert [op.kind for op in part.body.ops] == [WHILE] and all(op.kind is not WHILE for op in entry.body.ops)
+    assert run_native(module, np.int32(1), dynamic=None) == [256]

@@ -61,7 +61,7 @@ def mapping_text(name, arity, ty, target):
 
 @cache
 def loaded(name, arity, ty, target):
-    return machine.LoadedObject(machine.translate(mapping_text(name, arity, ty, target), target), ["map"], {})
+    return machine.LoadedObject([machine.translate(mapping_text(name, arity, ty, target), target)], ["map"], {})
 
 
 def compute(name, *operands, target=HOST, lanes=4):
