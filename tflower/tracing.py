@@ -4,26 +4,84 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tflower.compiler.frontend.graph import Graph, Operation, Tensor, TensorLike, convert_to_tensor
+from tflower.compiler.frontend.graph import Graph, Operation, Tensor, TensorLike, TensorShape, convert_to_tensor
 from tflower.compiler.frontend.graph.conversion import as_array
+from tflower.compiler.frontend.graph.functional import in_dependency_order
+from tflower.compiler.frontend.graph.liveness import Search, has_own_effect
+from tflower.compiler.frontend.graph.shapes import StaticShape
 from tflower.compiler.frontend.translation.translate import to_module
 from tflower.compiler.ir.nodes import Module
 from tflower.driver.executable import Executable, State
-from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import OpError
 from tflower.runtime.native.calling import Switched
 from tflower.runtime.os.forking import renewed_lock
 from tflower.v1.framework import nest
+from tflower.v1.framework.composites import Composite
 from tflower.v1.framework.graphs import GraphKeys, placeholder
 from tflower.v1.framework.script_ops import py_funcs
 from tflower.v1.sessions.steps import blame
 from tflower.v1.state.variable_scopes import AUTO_REUSE, get_variable_scope, variable_scope
+
+
+class _SizeNeeded(BaseException):
+    """Ends a trace in which Python looks at a size that was left unknown. `except Exception` must not catch it."""
+
+
+class _GuardedShape(TensorShape):
+    """A shape with unknown sizes, as the traced function sees it. Its rank and its known sizes are free to read."""
+
+    def __init__(self, known: TensorShape) -> None:
+        self._known = known
+
+    @property
+    def sizes(self) -> StaticShape:  # type: ignore[override]
+        raise _SizeNeeded
+
+    @property
+    def rank(self) -> int | None:
+        return self._known.rank
+
+    ndims = rank
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, key: Any) -> Any:
+        part = self._known[key]
+        if not (part.is_fully_defined() if isinstance(part, TensorShape) else part.value is not None):
+            raise _SizeNeeded
+        return part
+
+
+class _TracedTensor(Tensor):
+    def get_shape(self) -> TensorShape:
+        """tflower's own functions allow for unknown sizes. The user's code may compare one, and go the wrong way."""
+        shape, graph = TensorShape(self.static_shape), self.graph.outermost
+        is_open = isinstance(graph, _TracedGraph) and graph.hides_sizes and not shape.is_fully_defined()
+        if is_open and not sys._getframe(1).f_globals.get("__name__", "").startswith("tflower."):
+            if not shape:
+                raise _SizeNeeded
+            return _GuardedShape(shape)
+        return shape
+
+    shape = property(get_shape)
+
+
+class _TracedGraph(Graph):
+    keeps_effects = in_program_order = True
+    tensor_class = _TracedTensor
+    hides_sizes = False  # Whether the trace in progress leaves some size of an argument unknown.
 
 
 class _Trace(Executable):
@@ -52,53 +110,62 @@ class Jitted(Switched):
     def __init__(self, function: Callable[..., Any], options: Any = None, precision: str = "exact") -> None:
         functools.update_wrapper(self, function)
         self._function, self._options = function, options
-        self._graph, self._state = Graph(), State(py_funcs, precision=precision)
-        self._traces: dict[Hashable, _Trace | None] = {}  # None where the function needs to know the sizes.
+        self._graph, self._state = _TracedGraph(), State(py_funcs, precision=precision)
+        self._traces: dict[Hashable, _Trace | None] = {}  # None where the function needs to know more sizes.
         self._initialized: set[Operation] = set()
         self._lock = renewed_lock()
         self._switch_to(self._route)
 
     def _route(self, *values: Any) -> Any:
-        if any(isinstance(value, TensorLike) for value in values):
+        leaves = nest.flatten(values)
+        if any(isinstance(leaf, TensorLike | Composite) for leaf in leaves):
             return self._function(*values)
-        arrays = [x if type(x) is np.ndarray and x.dtype.kind not in "SU" else as_array(x) for x in values]
-        trace = self._trace_for(arrays)
+        given = filter(_is_array, leaves)
+        arrays = [x if type(x) is np.ndarray and x.dtype.kind not in "SU" else as_array(x) for x in given]
+        trace = self._trace_for(values, arrays)
         try:
             results = trace.run(arrays)
         except OpError as error:
             blame(error, self._graph)
             raise
-        self._switch_to(trace.__call__ if trace.is_direct else self._route)
+        self._switch_to(trace.__call__ if trace.is_direct and all(map(_is_array, values)) else self._route)
         return results
 
-    def _trace_for(self, arrays: Sequence[Array]) -> _Trace:
-        """One trace serves all sizes, unless the function cannot be traced without knowing them."""
-        ranked = tuple((x.dtype, (None,) * x.ndim) for x in arrays)
+    def _trace_for(self, values: Sequence[Any], arrays: Sequence[Array]) -> _Trace:
+        """The most general trace that the function allows: for all sizes, for all batch sizes, or for these shapes."""
+        exact, constants = tuple(x.shape for x in arrays), _key(values)
+        ranked = tuple((None,) * len(shape) for shape in exact)
+        batched = tuple((None, *shape[1:]) if shape else () for shape in exact)
         with self._lock:
-            if ranked not in self._traces:
-                try:
-                    self._traces[ranked] = self._trace(ranked)
-                except (TypeError, ValueError):
-                    if not any(x.ndim for x in arrays):
-                        raise
-                    self._traces[ranked] = None
-            sized = tuple((x.dtype, x.shape) for x in arrays)
-            trace = self._traces[ranked] or self._traces.get(sized)
-            if trace is None:
-                trace = self._traces[sized] = self._trace(sized)
+            for shapes in (shapes for shapes in (ranked, batched) if shapes != exact):
+                if (constants, shapes) not in self._traces:
+                    try:
+                        self._traces[constants, shapes] = self._trace(values, arrays, shapes)
+                    except (_SizeNeeded, TypeError, ValueError):
+                        self._traces[constants, shapes] = None
+                if (trace := self._traces[constants, shapes]) is not None:
+                    return trace
+            if (trace := self._traces.get((constants, exact))) is None:
+                trace = self._traces[constants, exact] = self._trace(values, arrays, exact)
             return trace
 
-    def _trace(self, types: Sequence[tuple[Any, Any]]) -> _Trace:
-        names = _parameter_names(self._function, len(types))
-        with self._graph.as_default():
-            feeds = [placeholder(dtypes.as_dtype(dtype), shape, name) for (dtype, shape), name in zip(types, names)]
+    def _trace(self, values: Sequence[Any], arrays: Sequence[Array], shapes: Sequence[tuple[Any, ...]]) -> _Trace:
+        graph, start = self._graph, self._graph.version
+        graph.hides_sizes = any(None in shape for shape in shapes)
+        with graph.as_default():
+            names = _array_names(self._function, values)
+            feeds = [placeholder(x.dtype, shape, name) for x, shape, name in zip(arrays, shapes, names)]
+            remaining = iter(feeds)
+            arguments = nest.map_structure(lambda leaf: next(remaining) if _is_array(leaf) else leaf, values)
             with variable_scope(get_variable_scope(), reuse=AUTO_REUSE):
-                structure = nest.map_structure(_as_result, self._function(*feeds))
+                structure = nest.map_structure(_as_result, self._function(*arguments))
         self._initialize()
-        leaves = nest.flatten(structure)
+        leaves, has_effect = nest.flatten(structure), Search(has_own_effect)
+        once = set(in_dependency_order(self._initialized))
+        effects = [op for op in graph.nodes.values() if op.id >= start and op not in once and has_effect(op)]
         fetches = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         targets = [leaf for leaf in leaves if isinstance(leaf, Operation)]
-        module = to_module(self._graph, feeds, fetches, targets)
+        module = to_module(graph, feeds, fetches, [*targets, *effects])
         return _Trace(module, self._state, self._options, structure, self._route)
 
     def _initialize(self) -> None:
@@ -111,9 +178,36 @@ class Jitted(Switched):
             self._initialized.update(ops)
 
 
-def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
-    bound = inspect.signature(function).bind(*range(count)).arguments
-    names = [name for name, value in bound.items() for _ in nest.flatten(value)]
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic)
+
+
+@dataclass(frozen=True)
+class _Identity:
+    """The key of an object that has no hash. It keeps the object alive, so that no other gets its address."""
+
+    address: int
+    value: Any = field(compare=False)
+
+
+def _key(value: Any) -> tuple[Any, ...]:
+    """All that a trace may depend on, but for the sizes of arrays. 1, 1.0 and True differ, and so do 0.0 and -0.0."""
+    if _is_array(value):
+        return np.ndarray, object if value.dtype.kind in "OSU" else value.dtype
+    if isinstance(value, Mapping):
+        return type(value), *((name, _key(item)) for name, item in value.items())
+    if nest.is_nested(value):
+        return type(value), *map(_key, value)
+    if isinstance(value, float | complex):
+        return type(value), repr(value)
+    if isinstance(value, set):
+        return set, frozenset(value)
+    return type(value), value if isinstance(value, Hashable) else _Identity(id(value), value)
+
+
+def _array_names(function: Callable[..., Any], values: Sequence[Any]) -> list[str]:
+    bound = inspect.signature(function).bind(*values).arguments
+    names = [name for name, value in bound.items() for leaf in nest.flatten(value) if _is_array(leaf)]
     return [name if name.isascii() and name[0].isalpha() else "argument" for name in names]
 
 
@@ -122,9 +216,10 @@ def _as_result(leaf: Any) -> Any:
 
 
 def jit(function: Callable[..., Any] | None = None, /, *, options: Any = None, precision: str = "exact") -> Any:
-    """Compile a function of `tflower.v1` ops. The result takes NumPy arrays or numbers, by position.
+    """Compile a function of `tflower.v1` ops. The result takes its arguments by position.
 
-    The function is traced once for each combination of dtypes and ranks. Called with tensors, it just builds its ops.
+    NumPy arrays and scalars become tensors. Other values stay as they are, and each gets a trace of its own, as under
+    `tf.function`. Called with tensors, it just builds its ops.
     """
     if function is None:
         return functools.partial(jit, options=options, precision=precision)

@@ -9,11 +9,13 @@ import numpy as np
 
 from tflower.runtime import errors
 from tflower.runtime.dtypes import Array, DType
+from tflower.runtime.host.boxes import abandon_update
 from tflower.runtime.native import abi, callbacks
 from tflower.runtime.native.objects import Objects, skipping_repeats
 from tflower.runtime.native.program import FIRST_BINDING, CallbackSite, Description, Port
 from tflower.runtime.native.state import NativeState
 from tflower.runtime.native.support import native_dtype
+from tflower.runtime.os.deadlines import check_deadline
 
 
 class _Holder(np.ndarray[Any, Any]):
@@ -119,6 +121,10 @@ def _fail(
     raised: BaseException | None,
     traceback: TracebackType | None,
 ) -> None:
+    """A status of OK is no failure yet: a long loop asks whether its time is up."""
+    if status == errors.OK:
+        return check_deadline()
+    abandon_update()
     name = node.decode(errors="replace") if node else None
     if raised is None:
         raise errors.error_class(status)((message or b"").decode(errors="replace"), node=name)

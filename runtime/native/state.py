@@ -56,3 +56,5 @@ class NativeState:
 
     def close(self) -> None:
         self.host.close()
+        with self._lock:
+            self._variables.clear()

@@ -46,6 +46,12 @@ class State(NativeState):
         super().__init__(loading.support(), py_funcs, initial)
         state = weakref.proxy(self)
         self.host.compiler = lambda text: Executable(_parse(text), state)
+        self.executables: weakref.WeakSet[Executable] = weakref.WeakSet()
+
+    def close(self) -> None:
+        super().close()
+        for executable in list(self.executables):
+            executable.unload()
 
 
 def _parse(text: str) -> Module:
@@ -66,6 +72,7 @@ class Executable(Switched):
         self.module, self.state, self.pipeline = module, state, Pipeline(OptimizerOptions.of(options))
         self.inputs = ports_of(module.entry.body.params, module.entry.inputs, "input")
         self.latest: Program | None = None
+        self.programs: weakref.WeakSet[Program] = weakref.WeakSet()  # Of all its versions.
         self.on_switch: Callable[[Callable[..., Any]], None] | None = None
         self._unwrap, self._profile = unwrap, profile
         self._versions: dict[Hashable, Callable[..., Any]] = {}  # By specialisation.
@@ -74,6 +81,12 @@ class Executable(Switched):
         self._fixed: frozenset[int] = frozenset()  # The inputs whose values decide the form of the code.
         self._sized: frozenset[int] = frozenset()  # And those whose sizes do.
         self._lock = renewed_lock()
+        self._switch_to(self._dispatch)
+        state.executables.add(self)
+
+    def unload(self) -> None:
+        """Let go of the compiled versions, and so of their variables, without waiting for the cycle collector."""
+        self._versions, self._choices, self.latest = {}, {}, None
         self._switch_to(self._dispatch)
 
     def _switch_to(self, function: Callable[..., Any]) -> None:
@@ -140,6 +153,7 @@ class Executable(Switched):
         except (MemoryError, RecursionError) as error:
             raise ResourceExhaustedError(f"The graph is too large or too deeply nested to compile: {error!r}") from None
         self.latest = program = loading.load_program(entry, self.state)
+        self.programs.add(program)
         if len(self.state.initial) < len(frozen):  # This version may change what earlier ones took for constants.
             self._versions.clear()
             self._choices.clear()

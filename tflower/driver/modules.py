@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tflower.compiler.frontend.model_files.restoration import VARIABLE_OPS
 from tflower.compiler.ir.nodes import Module, Op
+from tflower.compiler.ops.state.variables import ANONYMOUS
 from tflower.driver.executable import Executable, State
 from tflower.driver.options import OptimizerOptions
 from tflower.runtime.native.callbacks import HOST_PREFIX
@@ -28,7 +29,8 @@ class Modules(NamedTuple):
 
     def variable_ops(self) -> list[tuple[str, Op]]:
         """Those of the `tf` dialect, each with the name that compiled code uses. Several may share one."""
-        return [(op.attrs.get("shared_name") or op.node, op) for op in self.walk() if op.kind.name in _VARIABLE_KINDS]
+        named = ((op.attrs.get("shared_name") or op.node, op) for op in self.walk() if op.kind.name in _VARIABLE_KINDS)
+        return [(name, op) for name, op in named if name != ANONYMOUS]
 
     def initialize(self, state: State, options: OptimizerOptions | None = None) -> None:
         if self.initializer:

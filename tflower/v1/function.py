@@ -24,6 +24,7 @@ from tflower.compiler.frontend.graph.graphs import name_scope
 from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import DType
 from tflower.runtime.formats.attributes import FunctionRef
+from tflower.v1.framework.indexed_slices import with_slices
 
 __all__ = ["Declare", "Defun", "get_extra_args", "get_extra_inputs"]
 
@@ -156,7 +157,7 @@ class DefinedFunction:
         graph.output_names = list(settings.out_names or ())
         if settings.out_names is not None and len({*graph.output_names}) != len(graph.outputs):
             raise ValueError(f"out_names must give {len(graph.outputs)} different names, not {settings.out_names}")
-        graph.python_gradient = settings.python_grad_func
+        graph.python_gradient = settings.python_grad_func and with_slices(settings.python_grad_func)
         gradient = settings.grad_func
         if isinstance(gradient, OverloadedFunction):
             gradient = gradient.instantiate([tensor.dtype for tensor in graph.parameters + graph.outputs])

@@ -82,14 +82,20 @@ def _result_array(port_address: Reg, slot_address: Reg) -> Reg:
 
 
 @routine(I32, PTR)
-def _check_signals(address: Reg) -> Reg:
+def _check_interrupts(address: Reg) -> Reg:
+    """Python raises if a signal has come, or if the run's time is up."""
     mode = processor.float_mode()
     processor.set_float_mode(Record(Run, address).float_mode)
     state = _api("PyGILState_Ensure", I32)
-    status = _api("PyErr_CheckSignals", I32)
+    goes_on = Variable(_api("PyErr_CheckSignals", I32).eq(0))
+    with llvm.when(goes_on.get()):
+        fail = run.poll_argument(Record(Run, address)).load(PTR)
+        result = _call_fail(fail, const(errors.OK, I32), NULL, NULL, _python().none, _python().none)
+        goes_on.set(result.ne(NULL))
+        _api("Py_DecRef", VOID, result)
     _api("PyGILState_Release", VOID, state)
     processor.set_float_mode(mode)
-    return llvm.select(status.eq(0), const(errors.OK, I32), PYTHON_ERROR)
+    return llvm.select(goes_on.get(), const(errors.OK, I32), PYTHON_ERROR)
 
 
 @routine(PTR, PTR, PTR, I64)
@@ -101,7 +107,8 @@ def python_entry(self: Reg, arguments: Reg, count: Reg) -> Reg:
     with llvm.loop(0, count) as position:
         argument, port = arguments.at(position, PTR).load(PTR), Record(Port, entry.inputs)[position]
         _take_argument(argument, port, inputs[position], inputs.address, missed)
-    this_run, thread = run.new_run(entry.bindings, entry.pool, _check_signals.address), Variable(NULL)
+    this_run, thread = run.new_run(entry.bindings, entry.pool, _check_interrupts.address), Variable(NULL)
+    run.poll_argument(this_run).store(entry.fail)
     with llvm.when(entry.is_brief.eq(0)):
         thread.set(_api("PyEval_SaveThread", PTR))
     status = run.execute(this_run, entry.main, inputs, outputs)
@@ -146,6 +153,10 @@ def _return_results(entry: Record, outputs: Record) -> None:
     llvm.return_(results.get())
 
 
+def _call_fail(fail: Reg, *arguments: Reg) -> Reg:
+    return llvm.call(_python().PyObject_CallFunction, PTR, fail, llvm.text("iyyOO"), *arguments, fixed=2)
+
+
 def _raise(entry: Record, this_run: Record, status: Reg) -> Reg:
     """Call `fail(status, message, node, exception, traceback)`, which raises."""
     pending = [llvm.stack(8, 8) for _ in range(3)]
@@ -154,10 +165,7 @@ def _raise(entry: Record, this_run: Record, status: Reg) -> Reg:
     kind, *parts = (address.load(PTR) for address in pending)
     given = [llvm.select(part.eq(NULL), _python().none, part) for part in parts]
     message = llvm.select(status.eq(PYTHON_ERROR), NULL, this_run.message)
-    layout = llvm.text("iyyOO")
-    result = llvm.call(
-        _python().PyObject_CallFunction, PTR, entry.fail, layout, status, message, this_run.node, *given, fixed=2
-    )
+    result = _call_fail(entry.fail, status, message, this_run.node, *given)
     for thing in (kind, *parts, this_run.held):
         _api("Py_DecRef", VOID, thing)
     return result

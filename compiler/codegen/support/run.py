@@ -1,5 +1,7 @@
 """The start and end of a call: the floating-point mode, its lock, and the chance to interrupt a loop."""
 
+import ctypes
+
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, VOID, Reg, const
 from tflower.compiler.codegen.support import stack
@@ -17,10 +19,15 @@ _LOCKS = 509
 
 
 def new_run(bindings: Reg, pool: Reg, poll: Reg = NULL) -> Record:
-    run = Record.on_stack(Run)
+    run = Record(Run, llvm.stack(ctypes.sizeof(Run) + 8, 16))
     run.bindings, run.pool, run.poll, run.budget, run.last_poll = bindings, pool, poll, POLL_BUDGET, 0
     run.stack_floor, run.held, run.lock, run.node = run.address.at(-stack.ASSUMED_BYTES), NULL, NULL, NULL
     return run
+
+
+def poll_argument(run: Record) -> Reg:
+    """The address of a word after the record, which belongs to its `poll` function."""
+    return run[1].address
 
 
 def execute(run: Record, main: Reg, inputs: Record, outputs: Record) -> Reg:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tflower.compiler.frontend.gradients.common import Gradients, is_differentiable, ops, zeros_like
 from tflower.compiler.frontend.gradients.registry import CONTEXT, Rule, differentiating, find_rule
-from tflower.compiler.frontend.graph import Operation, Tensor, convert_to_tensor, get_default_graph
+from tflower.compiler.frontend.graph import FunctionGraph, Operation, Tensor, convert_to_tensor, get_default_graph
 from tflower.compiler.frontend.graph.shapes import are_compatible, merge_shapes
 from tflower.compiler.frontend.graph.signatures import PARAMETER
 from tflower.runtime import dtypes
@@ -64,6 +64,8 @@ def backpropagate(
         return terms[x][0] if terms[x] else None
 
     paths = Paths(list(terms), leaves_function, stops)
+    for x in xs:
+        _require_outside(x, paths)
     active = paths.dependents(xs)
     for op, inputs in reversed(paths.inputs.items()):
         wanted = tuple(x in active for x in inputs)
@@ -72,6 +74,15 @@ def backpropagate(
                 if grad is not None and x in active:
                     terms[x].append(_fitted(grad, x, op))
     return [total(x) for x in xs]
+
+
+def _require_outside(x: Tensor, paths: Paths) -> None:
+    graph = x.graph
+    while isinstance(graph, FunctionGraph) and graph.site:
+        if graph.site in paths.inputs:
+            where = f"it is inside the branch or loop '{graph.site.name}'. Make it outside, or differentiate inside"
+            raise ValueError(f"Cannot differentiate with respect to {x!r}: {where}")
+        graph = graph.site.graph
 
 
 def _through(op: Operation, inputs: Sequence[Tensor], grads: Gradients, wanted: tuple[bool, ...]) -> Sequence[Any]:

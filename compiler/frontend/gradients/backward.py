@@ -21,7 +21,6 @@ from tflower.runtime.errors import UnimplementedError
 
 _COSTLY = re.compile("MatMul|Einsum|Conv[23]D|LSTM|GRU|FFT|Matrix(Solve|Inverse)|Cholesky|Svd|Qr|Eig|CTC")
 _LIST_QUERIES = ("TensorListLength", "TensorListElementShape")
-_SHAPE_LISTS = ("output_shapes", "_output_shapes")
 _UNKNOWN_RANK = -1
 
 Gates = Sequence[tuple[Tensor, bool]]
@@ -50,16 +49,16 @@ def _is_variable(tensor: Tensor) -> bool:
 
 
 class Backward(FunctionGraph):
-    """Ops built here may use the tensors of `forward`, a function of the op `site`.
+    """Ops built here may use the tensors of `forward`, a function of `forward_op`.
 
-    `outside` maps those of its inputs that never change to what the site passes for them.
+    `outside` maps those of its inputs that never change to what that op passes for them.
     """
 
-    def __init__(self, site: Operation, forward: FunctionGraph, outside: Mapping[Tensor, Tensor]) -> None:
+    def __init__(self, forward_op: Operation, forward: FunctionGraph, outside: Mapping[Tensor, Tensor]) -> None:
         super().__init__(f"{forward.name}_gradient", get_default_graph(), is_branch=True)
-        self.site = site
+        self.forward_op = forward_op
         self.forward = forward
-        self._changes_variables = Search(changes_a_resource)(site)
+        self._changes_variables = Search(changes_a_resource)(forward_op)
         self._outside = outside
         self._recalled: dict[Tensor, Tensor] = {}
 
@@ -70,8 +69,15 @@ class Backward(FunctionGraph):
     def stands_for(self, graph: Graph) -> bool:
         return graph is self or self.forward.stands_for(graph)
 
+    def can_see(self, graph: Graph) -> bool:
+        """What only an earlier backward function stands for is out of reach, unless that one recalled it."""
+        is_forward = not isinstance(self.forward, Backward) and self.forward.stands_for(graph)
+        return is_forward or graph in (self, self.forward) or self.is_inside(graph)
+
     def capture(self, tensor: Tensor) -> Tensor:
         tensor = stand_in(self.forward, tensor)
+        if isinstance(self.forward, Backward):  # A second derivative may use what the first one did.
+            tensor = self.forward._recalled.get(tensor, tensor)
         if tensor.graph is not self.forward:
             return super().capture(tensor)
         pending = [tensor]
@@ -157,13 +163,3 @@ class Backward(FunctionGraph):
         for predicate, side in gates:
             token = raw.Switch(token, predicate)[side]
         return [ops.Identity(token).op]
-
-
-def add_result(op: Operation, like: Tensor) -> Tensor:
-    """Give an op that exists one more output, for a result that its functions have gained."""
-    op.add_outputs([like.dtype.base_dtype])
-    op.stated["T" if op.type in kinds.WHILES else "Tout"] = tuple(y.dtype.base_dtype for y in op.outputs)
-    op.stated = {name: value for name, value in op.stated.items() if name not in _SHAPE_LISTS}
-    op.encoded = {name: op.encoded[name] for name in op.encoded if name not in _SHAPE_LISTS}
-    op.graph.note_edit()
-    return op.outputs[-1]

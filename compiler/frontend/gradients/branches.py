@@ -3,18 +3,19 @@
 from collections.abc import Callable, Sequence
 
 from tflower.compiler.frontend.gradients.backpropagation import backpropagate
-from tflower.compiler.frontend.gradients.backward import Backward, add_result, empty_tape
+from tflower.compiler.frontend.gradients.backward import Backward, empty_tape
 from tflower.compiler.frontend.gradients.common import Gradients, ops, zeros_like
 from tflower.compiler.frontend.gradients.registry import gradient, wanted
 from tflower.compiler.frontend.gradients.replicas import own_function
+from tflower.compiler.frontend.gradients.rows import from_rows, is_sparse, joined, rows_of, value_shape, zero_rows
 from tflower.compiler.frontend.graph import FunctionGraph, Operation, Tensor, raw
 from tflower.compiler.frontend.graph import signatures as kinds
-from tflower.compiler.frontend.graph.functional import make_case, make_if
+from tflower.compiler.frontend.graph.functional import add_result, make_case, make_if
 from tflower.compiler.frontend.graph.liveness import region_functions
 
 
 class _BackwardBranch(Backward):
-    """A tape is one more result of the site. It stays empty in the other branches."""
+    """A tape is one more result of the forward op. It stays empty in the other branches."""
 
     siblings: Sequence[FunctionGraph]
 
@@ -24,7 +25,7 @@ class _BackwardBranch(Backward):
                 tape = empty_tape(tensor)
                 branch.outputs = [*branch.outputs, push(tape) if branch is self.forward else tape]
                 branch.output_names = []
-        pop(add_result(self.site, tape))
+        pop(add_result(self.forward_op, tape))
 
 
 def through_alternatives(
@@ -47,16 +48,35 @@ def through_alternatives(
             xs = [forward.inputs[position - first] for position in positions]
             found.append(backpropagate(forward.outputs[: len(grads)], grads, xs))
         backwards.append(backward)
-    reached: dict[int, int] = {}  # The place among the results of each input that has a gradient.
+    places: dict[int, slice] = {}  # Among the results: one for a dense gradient, and two for a sparse one.
     for position, alternatives in zip(positions, zip(*found)):
-        if (example := next((grad for grad in alternatives if grad is not None), None)) is not None:
-            reached[position] = len(reached)
-            for backward, grad in zip(backwards, alternatives):
+        if any(grad is not None for grad in alternatives):
+            start = len(backwards[0].outputs)
+            for own, backward in enumerate(backwards):
                 with backward.as_default():
-                    result = zeros_like(op.inputs[position], example.dtype) if grad is None else grad
-                    backward.outputs.append(backward.capture(result))
-    results = invoke(backwards) if reached else []
-    return [results[reached[position]] if position in reached else None for position in range(len(op.inputs))]
+                    backward.outputs += map(backward.capture, _branch_results(op.inputs[position], alternatives, own))
+            places[position] = slice(start, len(backwards[0].outputs))
+    results = invoke(backwards) if places else []
+    return [_assembled(x, results[places[i]]) if i in places else None for i, x in enumerate(op.inputs)]
+
+
+def _branch_results(x: Tensor, alternatives: Sequence[Tensor | None], own: int) -> Sequence[Tensor]:
+    """How the branch at position `own` returns the gradient of `x`, given that of each branch.
+
+    As in TensorFlow, a branch that gathers from `x` and is not taken adds zeros for all rows. Momentum sees those.
+    """
+    grad, given = alternatives[own], [grad for grad in alternatives if grad is not None]
+    if not all(is_sparse(other) and other.shape.rank for other in given):
+        return [zeros_like(x, given[0].dtype) if grad is None else grad]
+    parts = [] if grad is None else [rows_of(grad).with_wide_indices()]
+    if len(given) > len(parts):
+        shape = value_shape(x, given[0])
+        parts.append(zero_rows(shape[0], shape, given[0].dtype))
+    return joined(parts)
+
+
+def _assembled(x: Tensor, results: Sequence[Tensor]) -> Tensor:
+    return results[0] if len(results) == 1 else from_rows(results[0], results[1], value_shape(x)[0])
 
 
 @gradient("If StatelessIf Case StatelessCase", takes_none=True)

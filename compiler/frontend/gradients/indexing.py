@@ -1,27 +1,12 @@
 """Gradients of gathers, scatters, segment reductions and sorting."""
 
 from typing import Any
-from weakref import WeakSet
 
 from tflower.compiler.frontend.gradients.common import Gradients, cast, only_first, ops, scalar, shape_of
 from tflower.compiler.frontend.gradients.registry import gradient
+from tflower.compiler.frontend.gradients.rows import from_rows
 from tflower.compiler.frontend.graph import Operation, Tensor, build, constant_value
 from tflower.runtime import dtypes
-
-_GATHERED: WeakSet[Operation] = WeakSet()
-
-
-def gathered_terms(grad: Tensor) -> list[Operation]:
-    """If `grad` is the gradient of gathers of rows and of nothing else: the UnsortedSegmentSum of each gather."""
-    terms, pending = [], [grad.op]
-    while pending:
-        if (op := pending.pop()) in _GATHERED:
-            terms.append(op)
-        elif op.type in ("AddN", "Identity"):
-            pending += [x.op for x in reversed(op.inputs)]
-        else:
-            return []
-    return terms
 
 
 def _row_count(x: Tensor) -> Tensor:
@@ -36,9 +21,7 @@ def _product(sizes: Tensor) -> Tensor:
 def _gather(op: Operation, grad: Tensor) -> Gradients:
     x, indices, *axis = op.inputs
     if not axis or constant_value(axis[0]) == 0:
-        dense = ops.UnsortedSegmentSum(grad, indices, _row_count(x))
-        _GATHERED.add(dense.op)
-        return only_first(op, dense)
+        return only_first(op, from_rows(grad, indices, _row_count(x)))
     shape, along, batch = shape_of(x), cast(axis[0], dtypes.int32) % ops.Rank(x), op.attrs["batch_dims"]
     batch = batch + ops.Rank(indices) if batch < 0 else batch
     batches, outer, inner = map(_product, (shape[:batch], shape[batch:along], shape[along + 1 :]))
@@ -58,6 +41,8 @@ def _policy(op: Operation) -> dict[str, Any]:
 @gradient("GatherNd")
 def _gather_nd(op: Operation, grad: Tensor) -> Gradients:
     x, indices = op.inputs
+    if indices.shape.rank == 2 and indices.shape[1] == 1:
+        return [from_rows(grad, ops.Squeeze(indices, squeeze_dims=[1]), _row_count(x)), None]
     return [ops.ScatterNd(indices, grad, shape_of(x, indices.dtype), **_policy(op)), None]
 
 

@@ -1,34 +1,22 @@
 """The gradient of While: a loop that undoes as many iterations as the forward one counted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 
 from tflower.compiler.frontend.gradients.backpropagation import Paths, backpropagate
-from tflower.compiler.frontend.gradients.backward import Backward, add_result, empty_tape
+from tflower.compiler.frontend.gradients.backward import Backward, empty_tape
 from tflower.compiler.frontend.gradients.common import Gradients, ops, zeros_like
 from tflower.compiler.frontend.gradients.registry import gradient, wanted
 from tflower.compiler.frontend.gradients.replicas import own_function
-from tflower.compiler.frontend.graph import FunctionGraph, Operation, Tensor, constant, get_default_graph
+from tflower.compiler.frontend.gradients.rows import from_rows, is_sparse, rows_of, value_shape, zero_rows
+from tflower.compiler.frontend.graph import FunctionGraph, Operation, Tensor, constant, get_default_graph, raw
 from tflower.compiler.frontend.graph import signatures as kinds
-from tflower.compiler.frontend.graph.functional import make_while
+from tflower.compiler.frontend.graph.functional import add_state, make_while
 from tflower.compiler.frontend.graph.liveness import region_functions
 from tflower.compiler.frontend.graph.shapes import StaticShape
 from tflower.runtime import dtypes
 
 Step = Callable[[Tensor], Tensor]
-
-
-def _add_state(loop: Operation, start: Callable[[], Tensor], step: Step) -> Tensor:
-    """Give a loop that exists one more variable, and return its final value."""
-    condition, body = region_functions(loop)
-    with loop.graph.as_default(), loop.graph.control_dependencies(None):
-        first = start()
-    for function in (condition, body):
-        function.parameters, function.captures = function.inputs, {}
-        state = function.parameter(first.dtype, first.static_shape)
-    with body.as_default():
-        body.outputs, body.output_names = [*body.outputs, step(state)], []
-    loop.connect([*loop.inputs, first], loop.control_inputs)
-    return add_result(loop, first)
 
 
 class _BackwardBody(Backward):
@@ -43,12 +31,12 @@ class _BackwardBody(Backward):
         return self.parameter(start.dtype.base_dtype, shape)
 
     def record(self, tensor: Tensor, push: Step, pop: Step) -> None:
-        tape = self.carry(_add_state(self.site, lambda: empty_tape(tensor), push))
+        tape = self.carry(add_state(self.forward_op, lambda: empty_tape(tensor), push))
         self.next[tape] = pop(tape)
 
     def run(self) -> dict[Tensor, Tensor]:
         """Add the loop to the default graph, and give the final value of each variable."""
-        count = self.carry(_add_state(self.site, lambda: constant(0), lambda count: count + 1), ())
+        count = self.carry(add_state(self.forward_op, lambda: constant(0), lambda count: count + 1), ())
         with self.as_default():
             self.next[count] = count - 1
         self.outputs = [self.capture(self.next[state]) for state in self.parameters]
@@ -109,12 +97,51 @@ def _while(op: Operation, *grads: Tensor | None) -> Gradients:
         found = backpropagate([outputs[i] for i in moving], list(states.values()), [inputs[i] for i in moving + shared])
         for position, grad in zip(moving, found):
             backward.next[states[position]] = zeros_like(inputs[position]) if grad is None else grad
-    for position, grad in zip(shared, found[len(moving) :]):
-        if grad is not None:  # What every iteration reads gets the sum of their gradients.
-            first = zeros_like(op.inputs[position], grad.dtype) if (given := grads[position]) is None else given
-            states[position] = total = backward.carry(first, first.static_shape)
-            with backward.as_default():
-                backward.next[total] = ops.AddN([total, grad])
+    totals = {
+        position: _summed(backward, op.inputs[position], grad, grads[position])
+        for position, grad in zip(shared, found[len(moving) :])
+        if grad is not None
+    }
     results = backward.run()
-    unchanged = [grad if position in constants else None for position, grad in enumerate(grads)]
-    return [results[states[position]] if position in states else grad for position, grad in enumerate(unchanged)]
+    finished: dict[int, Tensor | None] = {position: grads[position] for position in constants if position < len(grads)}
+    finished |= {position: results[state] for position, state in states.items()}
+    finished |= {position: total(results) for position, total in totals.items()}
+    return [finished.get(position) for position in range(len(grads))]
+
+
+def _summed(
+    backward: _BackwardBody, x: Tensor, grad: Tensor, given: Tensor | None
+) -> Callable[[Mapping[Tensor, Tensor]], Tensor]:
+    """What every iteration reads gets the sum of their gradients. Returns how to get that from the loop's results."""
+    if given is None and grad.shape.rank and is_sparse(grad):
+        return _collected(backward, x, grad)
+    first = zeros_like(x, grad.dtype) if given is None else given
+    total = backward.carry(first, first.static_shape)
+    with backward.as_default():
+        backward.next[total] = ops.AddN([total, grad])
+    return itemgetter(total)
+
+
+def _collected(backward: _BackwardBody, x: Tensor, grad: Tensor) -> Callable[[Mapping[Tensor, Tensor]], Tensor]:
+    """The rows of a sparse gradient go onto two lists, so that an iteration costs only the rows that it gathered.
+
+    As in TensorFlow, the lists start with zeros for row 0, which Momentum therefore updates at every step.
+    """
+    shape = value_shape(x, grad)
+    first = zero_rows(ops.Minimum(shape[0], 1), shape, grad.dtype)
+    lists = [backward.carry(ops.TensorListPushBack(empty_tape(part), part)) for part in first]
+    with backward.as_default():
+        for state, part in zip(lists, rows_of(grad).with_wide_indices()):
+            backward.next[state] = ops.TensorListPushBack(state, part)
+
+    def total(results: Mapping[Tensor, Tensor]) -> Tensor:
+        def concatenated(state: Tensor, like: Tensor) -> Tensor:
+            sizes = [None, *like.shape[1:]]
+            whole: Tensor = raw.TensorListConcat(results[state], element_dtype=like.dtype, element_shape=sizes).tensor
+            whole.set_shape(sizes)
+            return whole
+
+        values, indices = map(concatenated, lists, first)
+        return from_rows(values, indices, shape[0])
+
+    return total

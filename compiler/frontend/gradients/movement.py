@@ -11,7 +11,8 @@ from tflower.compiler.frontend.gradients.common import (
     unbroadcast,
 )
 from tflower.compiler.frontend.gradients.registry import gradient, no_gradient
-from tflower.compiler.frontend.graph import Operation, Tensor, build, raw
+from tflower.compiler.frontend.gradients.rows import from_rows, is_sparse, rows_of
+from tflower.compiler.frontend.graph import Operation, Tensor, build, constant_value, raw
 from tflower.runtime import dtypes
 
 no_gradient("ZerosLike OnesLike Empty OneHot")
@@ -65,7 +66,20 @@ def _strided_slice_update(op: Operation, grad: Tensor) -> Gradients:
 def _split_like(grad: Tensor, parts: tuple[Tensor, ...], axis: Tensor) -> Gradients:
     axis = cast(axis, dtypes.int32)
     sizes = [shape_of(part)[axis] for part in parts]
-    return list(raw.SplitV(grad, sizes, axis, num_split=len(parts)))
+    known, rank = constant_value(axis), parts[0].shape.rank
+    if known is None or rank is None or not is_sparse(grad):
+        return list(raw.SplitV(grad, sizes, axis, num_split=len(parts)))
+    values, indices = rows_of(grad)
+    if known % rank:
+        pieces = raw.SplitV(values, sizes, axis, num_split=len(parts))
+        return [from_rows(piece, indices, shape_of(part)[0]) for piece, part in zip(pieces, parts)]
+    grads: Gradients = []
+    for size in sizes:  # Each part takes the rows that fall within it.
+        end = cast(size, indices.dtype)
+        places = ops.Squeeze(ops.Where((indices >= 0) & (indices < end)), squeeze_dims=[1])
+        grads.append(from_rows(ops.GatherV2(values, places, 0), ops.GatherV2(indices, places, 0), size))
+        indices = indices - end
+    return grads
 
 
 @gradient("ConcatV2")

@@ -1,6 +1,6 @@
 """TensorFlow's graphs: building them, inferring their shapes, and writing them as GraphDefs."""
 
-from tflower.compiler.frontend.graph import exporting, inference, operators
+from tflower.compiler.frontend.graph import escapes, exporting, inference, operators
 from tflower.compiler.frontend.graph.building import build, raw
 from tflower.compiler.frontend.graph.conversion import constant, convert_to_tensor
 from tflower.compiler.frontend.graph.graphs import (
@@ -39,3 +39,4 @@ __all__ = [
 METHODS.operators = operators.OPERATORS
 METHODS.check, METHODS.static_shape, METHODS.narrow = inference.check, inference.static_shape, inference.narrow
 METHODS.node_to_def, METHODS.graph_to_def = exporting.node_to_def, exporting.graph_to_def
+METHODS.escaped_tensor, METHODS.escaped_op = escapes.escaped_tensor, escapes.escaped_op

@@ -152,9 +152,17 @@ def _convert(value: Any, dtype: DType | None, name: str | None, as_ref: bool) ->
                 return tensor
     if inner := dtype_within(value):
         with name_scope(name, "packed", value) as scope:
-            parts = [convert_to_tensor(item, inner, str(position)) for position, item in enumerate(value)]
+            items = value if dtype is None else [_cast_item(item, dtype) for item in value]
+            parts = [convert_to_tensor(item, dtype or inner, str(position)) for position, item in enumerate(items)]
             return get_default_graph().create_op("Pack", parts, name=scope).outputs[0]
     return None
+
+
+def _cast_item(item: Any, dtype: DType) -> Any:
+    """A tensor in a list is cast to the dtype that is asked for, though a tensor by itself is not."""
+    if not isinstance(item, TensorLike) or dtype_within(item) is dtype:
+        return item
+    return get_default_graph().create_op("Cast", [item.as_tensor()], attrs={"DstT": dtype}).outputs[0]
 
 
 def _fits(value: Any, dtype: DType) -> bool:

@@ -1,11 +1,14 @@
 """Building the nodes that hold functions: calls, If, Case and While."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tflower.compiler.frontend.graph.graphs import FunctionGraph, Graph, Operation, Tensor, get_default_graph
-from tflower.compiler.frontend.graph.signatures import PARAMETER
+from tflower.compiler.frontend.graph.liveness import region_functions
+from tflower.compiler.frontend.graph.signatures import PARAMETER, WHILES
 from tflower.runtime.dtypes import DType
+
+_SHAPE_LISTS = ("output_shapes", "_output_shapes")
 
 
 def _dtypes(tensors: Iterable[Tensor]) -> tuple[DType, ...]:
@@ -35,9 +38,10 @@ def share_captures(functions: Sequence[FunctionGraph]) -> list[Tensor]:
 def _create(
     op_type: str, inputs: Sequence[Tensor], functions: Sequence[FunctionGraph], name: str | None, **attrs: Any
 ) -> list[Tensor]:
-    graph = get_default_graph()
-    with graph.control_dependencies([op for function in functions for op in function.control_captures]):
-        return graph.create_op(op_type, inputs, name=name, attrs=attrs).outputs
+    op = get_default_graph().create_op(op_type, inputs, name=name, attrs=attrs)
+    for function in functions:
+        function.site = op
+    return op.outputs
 
 
 def make_if(
@@ -61,6 +65,30 @@ def make_while(
     captured = share_captures([condition, body])
     body.outputs = [*body.outputs[: len(start)], *body.captures.values()]
     return _create("While", [*start, *captured], [condition, body], name, cond=condition, body=body)[: len(start)]
+
+
+def add_result(op: Operation, like: Tensor) -> Tensor:
+    """Give an op that exists one more output, for a result that its functions have gained."""
+    op.add_outputs([like.dtype.base_dtype])
+    op.stated["T" if op.type in WHILES else "Tout"] = tuple(y.dtype.base_dtype for y in op.outputs)
+    op.stated = {name: value for name, value in op.stated.items() if name not in _SHAPE_LISTS}
+    op.encoded = {name: op.encoded[name] for name in op.encoded if name not in _SHAPE_LISTS}
+    op.graph.note_edit()
+    return op.outputs[-1]
+
+
+def add_state(loop: Operation, start: Callable[[], Tensor], step: Callable[[Tensor], Tensor]) -> Tensor:
+    """Give a loop that exists one more variable, and return its final value."""
+    condition, body = region_functions(loop)
+    with loop.graph.as_default(), loop.graph.control_dependencies(None):
+        first = start()
+    for function in (condition, body):
+        function.parameters, function.captures = function.inputs, {}
+        state = function.parameter(first.dtype, first.static_shape)
+    with body.as_default():
+        body.outputs, body.output_names = [*body.outputs, step(state)], []
+    loop.connect([*loop.inputs, first], loop.control_inputs)
+    return add_result(loop, first)
 
 
 def copy_op(

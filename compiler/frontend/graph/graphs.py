@@ -13,13 +13,14 @@ import numpy as np
 
 from tflower.compiler.frontend.graph.defaults import Stack, run_in_session
 from tflower.compiler.frontend.graph.devices import merge_devices
+from tflower.compiler.frontend.graph.private_names import GraphNames, OperationNames, TensorNames
 from tflower.compiler.frontend.graph.scopes import ROOT_NAME, Namespace
 from tflower.compiler.frontend.graph.shapes import StaticShape, TensorShape, as_static_shape, merge_shapes
 from tflower.compiler.frontend.graph.signatures import CALLS, PARAMETER, find_op, signature_attributes, used_attributes
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops import OpDef
 from tflower.runtime import protos
-from tflower.runtime.dtypes import DType
+from tflower.runtime.dtypes import DType, bool_
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
 from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr, decode_attr, encode_attr
 from tflower.runtime.formats.tensors import as_bytes, encode_tensor
@@ -38,6 +39,8 @@ class Methods:
     check: Callable[[Operation], None]
     static_shape: Callable[[Tensor], StaticShape]
     narrow: Callable[[Tensor, StaticShape], None]
+    escaped_tensor: Callable[[Tensor, Graph], Tensor]
+    escaped_op: Callable[[Operation, Graph], Operation]
     node_to_def: Callable[[Operation], protos.NodeDef]
     graph_to_def: Callable[[Graph, int, bool], protos.GraphDef]
 
@@ -94,7 +97,7 @@ class TensorLike:
     __gt__, __ge__ = _binary("Greater"), _binary("GreaterEqual")
 
 
-class Tensor(TensorLike):
+class Tensor(TensorLike, TensorNames):
     """An output of an operation.
 
     `declared_shape` is what the graph states, and a run checks; `shape` adds what can be worked out.
@@ -171,7 +174,7 @@ class Tensor(TensorLike):
         return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={dtype}>"
 
 
-class Operation:
+class Operation(OperationNames):
     """A node. It may be of a type that tflower does not have, or faulty: that matters only once a run needs it."""
 
     def __init__(self, graph: Graph, type: str, name: str, attrs: dict[str, Any]) -> None:
@@ -255,7 +258,7 @@ class Operation:
 
     def add_outputs(self, dtypes: Sequence[DType | None]) -> None:
         first = len(self.outputs)
-        self.outputs += [Tensor(self, index, dtype) for index, dtype in enumerate(dtypes, first)]
+        self.outputs += [self.graph.tensor_class(self, index, dtype) for index, dtype in enumerate(dtypes, first)]
 
     def output(self, index: int) -> Tensor | None:
         if self.is_open and len(self.outputs) <= index < MOST_OUTPUTS:
@@ -282,17 +285,6 @@ class Operation:
     def run(self, feed_dict: Any = None, session: Any = None) -> None:
         run_in_session(self, feed_dict, session)
 
-    # TensorFlow's own spellings for editing a graph, which programs use although they are private.
-
-    def _update_input(self, index: int, tensor: Tensor) -> None:
-        inputs = [tensor if position == index else given for position, given in enumerate(self.inputs)]
-        self.connect(inputs, self.control_inputs)
-        self.graph.note_edit()
-
-    def _add_control_input(self, op: Operation) -> None:
-        self.connect(self.inputs, [*self.control_inputs, op])
-        self.graph.note_edit()
-
     def __repr__(self) -> str:
         return f"<tf.Operation '{self.name}' type={self.type}>"
 
@@ -318,12 +310,14 @@ def complete_attributes(op: Operation, input_dtypes: Sequence[DType]) -> Mapping
     return attrs
 
 
-class Graph(Namespace):
+class Graph(Namespace, GraphNames):
     """TensorFlow 1's Graph."""
 
     building_function = False
     prefix = ""  # What sets its nodes' names apart from those of other graphs in one program.
     keeps_effects = False  # Whether an op with effects runs even if no result depends on it.
+    in_program_order = False  # Whether effects take place in the order of creation, as in `tf.function`.
+    tensor_class = Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -335,7 +329,9 @@ class Graph(Namespace):
         self.edits = 0  # Counts the changes to existing operations, each of which outdates compiled code.
         self.kept: list[object] = []  # What must live as long as the graph does, such as its callbacks.
         self.loop_members: set[str] = set()  # The imported nodes that have moved into the body of a While.
+        self.escaped: dict[Tensor | Operation, Tensor] = {}  # What stands here for a tensor or an op of a branch.
         self._unfeedable: set[Tensor] = set()
+        self._unfetchable: set[Operation] = set()
 
     @property
     def outermost(self) -> Graph:
@@ -379,6 +375,8 @@ class Graph(Namespace):
         op.source = _user_line()
         if op_type in self.scopes.gradients:
             op.stated[GRADIENT_OVERRIDE] = self.scopes.gradients[op_type]
+        if self.scopes.container and op.definition and "shared_name" in op.definition.parameters:
+            op.stated.setdefault("container", self.scopes.container)
         if op_type == "Assign" and op.attribute("validate_shape") is False:
             self.note_edit()  # Code that is compiled already relies on the variable's shape.
         op.connect(inputs, self.scopes.controls)
@@ -408,10 +406,21 @@ class Graph(Namespace):
 
     def capture(self, tensor: Tensor) -> Tensor:
         """The tensor by which an op of this graph reads `tensor`."""
-        if tensor.graph is not self:
-            where = ": it belongs to a branch, a loop body or a function" if tensor.graph.building_function else ""
-            raise ValueError(f"{tensor!r} must be from the same graph as the op that uses it{where}.")
-        return tensor
+        if tensor.graph is self:
+            return tensor
+        if self._is_escaping(tensor.graph):
+            return METHODS.escaped_tensor(tensor, self)
+        where = ": it belongs to a branch, a loop body or a function" if tensor.graph.building_function else ""
+        raise ValueError(f"{tensor!r} must be from the same graph as the op that uses it{where}.")
+
+    def can_see(self, graph: Graph) -> bool:
+        """Whether the tensors of `graph` are in scope here."""
+        return graph is self
+
+    def _is_escaping(self, source: Graph) -> bool:
+        """Whether `source` is a finished branch or loop body of this program."""
+        is_finished = isinstance(source, FunctionGraph) and source.site is not None
+        return is_finished and source.outermost is self.outermost and not self.can_see(source)
 
     def get_operations(self) -> list[Operation]:
         return list(self.nodes.values())
@@ -444,7 +453,8 @@ class Graph(Namespace):
             )
             raise TypeError(f"Can not convert a {type(obj).__name__} into a {wanted}.")
         if element.graph is not self:
-            raise ValueError(f"{element!r} is not an element of this graph.")
+            hint = " It belongs to a branch, a loop body or a function." * element.graph.building_function
+            raise ValueError(f"{element!r} is not an element of this graph.{hint}")
         return element
 
     def _named(self, name: str) -> Tensor | Operation:
@@ -502,6 +512,17 @@ class Graph(Namespace):
     def is_feedable(self, tensor: Tensor) -> bool:
         return tensor not in self._unfeedable
 
+    def prevent_fetching(self, op: Operation) -> None:
+        self._unfetchable.add(op)
+
+    def is_fetchable(self, tensor_or_op: Tensor | Operation) -> bool:
+        op = tensor_or_op.op if isinstance(tensor_or_op, Tensor) else tensor_or_op
+        return op.graph is self and op not in self._unfetchable
+
+    @property
+    def graph_def_versions(self) -> protos.VersionDef:
+        return protos.VersionDef(producer=self.producer)
+
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> protos.GraphDef:
         return METHODS.graph_to_def(self, from_version or 0, add_shapes)
 
@@ -513,8 +534,17 @@ class Graph(Namespace):
         return self.scopes.changed("controls", (*self.scopes.controls, *ops))
 
     def _as_controls(self, item: Any) -> list[Operation]:
-        element = self.as_graph_element(getattr(item, "op", item))
+        op = getattr(item, "op", item)
+        if isinstance(op, Operation) and self._is_escaping(op.graph):
+            return [METHODS.escaped_op(op, self)]
+        element = self.as_graph_element(op)
         return [element.op if isinstance(element, Tensor) else element]
+
+    def control_token(self, ops: Iterable[Operation]) -> Tensor:
+        """A tensor that waits for `ops`, and so can carry a control edge into or out of a region."""
+        with self.scopes.changed("controls", tuple(ops)):
+            attrs = {"value": np.array(True), "dtype": bool_}
+            return self.create_op("Const", (), name="control_token", attrs=attrs).outputs[0]
 
 
 def _string(name: object) -> str:
@@ -549,7 +579,7 @@ class FunctionGraph(Graph):
         self.captures: dict[Tensor, Tensor] = {}
         self.outputs: list[Tensor] = []
         self.control_outputs: list[Operation] = []  # These run whichever results are wanted.
-        self.control_captures: list[Operation] = []  # The outer ops that some op of a branch waits for.
+        self.site: Operation | None = None  # The If, Case or While that a branch belongs to, once that is made.
         self.output_names: list[str] = []
         self.description = ""
         self.attrs: dict[str, Any] = {}
@@ -558,7 +588,7 @@ class FunctionGraph(Graph):
         self.keeps_effects = not is_branch or (outer is not None and outer.keeps_effects)
         if outer is not None:
             self.seed, self._collections = outer.seed, outer._collections
-            self.scopes.gradients = outer.scopes.gradients
+            self.scopes.gradients, self.tensor_class = outer.scopes.gradients, outer.tensor_class
         if outer is not None and is_branch:
             self.library, self.kept, self._names = outer.library, outer.kept, outer._names
             self.scopes.name, self.scopes.devices = outer.scopes.name, outer.scopes.devices
@@ -609,6 +639,9 @@ class FunctionGraph(Graph):
             outer = outer.outer
         return isinstance(outer, FunctionGraph) or outer is graph
 
+    def can_see(self, graph: Graph) -> bool:
+        return self.stands_for(graph) or self.is_inside(graph)
+
     def stands_for(self, graph: Graph) -> bool:
         """Whether `capture` has a way to the tensors of `graph` that does not lead outwards."""
         return graph is self
@@ -623,9 +656,10 @@ class FunctionGraph(Graph):
 
     def _as_controls(self, item: Any) -> list[Operation]:
         op = getattr(item, "op", item)
-        if self.outer and self.is_branch and isinstance(op, Operation) and op.graph is not self:
-            self.control_captures += self.outer._as_controls(op)
-            return []
+        is_outer = isinstance(op, Operation) and op.graph is not self and not self._is_escaping(op.graph)
+        if self.outer and self.is_branch and is_outer:
+            outer_ops = self.outer._as_controls(op)  # They run only if the op that waits for them is needed.
+            return [self.capture(self.outer.control_token(outer_ops)).op] if outer_ops else []
         return super()._as_controls(item)
 
     def __repr__(self) -> str:

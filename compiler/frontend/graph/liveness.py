@@ -78,7 +78,10 @@ class Scope:
 
 
 class Liveness:
-    def __init__(self) -> None:
+    """An op in `done` has run before, so a control edge from it does not make it needed."""
+
+    def __init__(self, done: Collection[Operation] = ()) -> None:
+        self._done = done
         self._has_effect = Search(has_own_effect)
         self._pending: list[tuple[Scope, Tensor | Operation]] = []
         self._region_count = 0
@@ -128,7 +131,7 @@ class Liveness:
             return
         has_regions = op.type in kinds.REGIONS and not op.is_open
         scope.ops[op] = [] if has_regions else list(op.inputs)
-        self._need(scope, [*scope.ops[op], *op.control_inputs])
+        self._need(scope, [*scope.ops[op], *(other for other in op.control_inputs if other not in self._done)])
         if has_regions:
             functions = region_functions(op)
             _check_counts(op, functions)

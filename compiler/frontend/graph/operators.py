@@ -24,7 +24,7 @@ def _cast(x: Tensor, dtype: DType) -> Tensor:
 def binary(default_name: str, function: Binary, x: Any, y: Any, name: str | None = None) -> Tensor:
     """Apply `function` to two values, of which one that is no tensor takes the dtype of the other."""
     with name_scope(name, default_name, [x, y]) as scope:
-        dtype = dtype_within([x, y])
+        dtype = dtype_within([y, x] if isinstance(y, TensorLike) else [x, y])
         x = convert_to_tensor(x, None if isinstance(x, TensorLike) else dtype, "x")
         y = convert_to_tensor(y, None if isinstance(y, TensorLike) else x.dtype, "y")
         return function(x, y, scope)
@@ -107,6 +107,7 @@ def slice_arguments(key: Any) -> tuple[list[Tensor], dict[str, int]]:
 def _getitem(x: TensorLike, key: Any) -> Tensor:
     with name_scope(None, "strided_slice", [x]) as scope:
         if isinstance(key, TensorLike | np.ndarray) and (mask := convert_to_tensor(key)).dtype.is_bool:
+            x = apply("Reshape", x, apply("Shape", x))  # So that the gradient is dense, as `boolean_mask`'s is.
             return apply("GatherNd", x, raw.Where(mask), name=scope)
         bounds, masks = slice_arguments(key)
         return apply("StridedSlice", x, *bounds, name=scope, **masks)

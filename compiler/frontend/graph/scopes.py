@@ -88,6 +88,10 @@ class Namespace:
     def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
         return self.scopes.changed("devices", () if op is None else (op.device,))
 
+    def container(self, container_name: str) -> AbstractContextManager[str]:
+        """Resources of one name are distinct if their containers are."""
+        return self.scopes.changed("container", container_name, container_name)
+
     def gradient_override_map(self, op_type_map: Mapping[str, str]) -> AbstractContextManager[None]:
         if not isinstance(op_type_map, dict) or not all(
             isinstance(x, str) for x in (*op_type_map, *op_type_map.values())

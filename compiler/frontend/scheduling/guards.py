@@ -59,12 +59,12 @@ class Step:
 @dataclass
 class Fork:
     predicate: Tensor | Choice
-    if_true: Plan
-    if_false: Plan
+    if_true: Schedule
+    if_false: Schedule
     merges: list[Step]
 
 
-Plan: TypeAlias = list[Step | Fork]
+Schedule: TypeAlias = list[Step | Fork]
 
 
 def _opposite(literal: Literal) -> Literal:
@@ -83,7 +83,7 @@ def _union(guards: Iterable[Guard | None]) -> Guard | None:
 
 
 class Guards:
-    """The guards of a scope's ops, and the plan that follows from them."""
+    """The guards of a scope's ops, and the schedule that follows from them."""
 
     def __init__(self, scope: Scope, order: Sequence[Operation]) -> None:
         self._scope = scope
@@ -91,9 +91,9 @@ class Guards:
         self._roots: dict[Tensor, Tensor] = {}
         self._is_plain = not any(op.type in kinds.SWITCHES or op.type in kinds.MERGES for op in order)
         if self._is_plain:
-            self.plan: Plan = [Step(op) for op in order]
+            self.schedule: Schedule = [Step(op) for op in order]
         else:
-            self.plan = _arrange([step for op in order for step in self._add(op)], 0)
+            self.schedule = _arrange([step for op in order for step in self._add(op)], 0)
 
     def of(self, tensor: Tensor) -> Guard | None:
         if self._is_plain or tensor in self._scope.given:
@@ -149,7 +149,7 @@ def _fork_of(step: Step, depth: int) -> Tensor | Choice | None:
     return step.choice.pivot if step.choice and not step.decides else None
 
 
-def _arrange(steps: Sequence[Step], depth: int) -> Plan:
+def _arrange(steps: Sequence[Step], depth: int) -> Schedule:
     """Gather steps whose guards agree up to `depth`, keeping their order as far as that allows.
 
     It works backwards from the results, since a branch's constants are ready long before it should start, while its
@@ -182,13 +182,13 @@ def _arrange(steps: Sequence[Step], depth: int) -> Plan:
 
     for position in (position for position, count in enumerate(followers.copy()) if not count):
         release(position)
-    plan: Plan = []
+    schedule: Schedule = []
     while ready:
         position = -heappop(ready)[1]
         if position in done:
             continue
         if (predicate := forks[position]) is None:
-            plan.append(steps[position])
+            schedule.append(steps[position])
             finish(position)
             continue
         members: list[int] = []
@@ -204,8 +204,8 @@ def _arrange(steps: Sequence[Step], depth: int) -> Plan:
             needed.update(sources[member])
             finish(member)
         ready_in[predicate] = later
-        plan.append(_fork(predicate, [steps[member] for member in sorted(members)], depth))
-    return plan[::-1]
+        schedule.append(_fork(predicate, [steps[member] for member in sorted(members)], depth))
+    return schedule[::-1]
 
 
 def _fork(predicate: Tensor | Choice, members: Sequence[Step], depth: int) -> Fork:

@@ -5,6 +5,7 @@ from heapq import heapify, heappop, heappush
 
 from tflower.compiler.frontend.graph.graphs import Operation
 from tflower.compiler.frontend.graph.liveness import Scope
+from tflower.compiler.frontend.scheduling.queues import add_release_edges
 from tflower.compiler.ir.nodes import Trait
 from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError
@@ -29,6 +30,9 @@ def effect_order(scope: Scope, writes: Callable[[Operation], bool]) -> list[Oper
     for op in scope.ops:
         for other in predecessors(scope, op):
             followers[other].append(op)
+    if scope.graph.outermost.in_program_order:
+        return _sorted(followers, {})
+    add_release_edges(scope, followers)
     order = _sorted(followers, {})
     writers = set(filter(writes, order))
     if not writers:

@@ -4,25 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tflower.compiler.frontend.graph import signatures as kinds
 from tflower.compiler.frontend.graph.graphs import FunctionGraph, Operation, Tensor
 from tflower.compiler.frontend.graph.liveness import Scope
-from tflower.compiler.frontend.scheduling.guards import Choice, Fork, Guard, Guards, Plan, Step
+from tflower.compiler.frontend.scheduling.guards import Choice, Fork, Guard, Guards, Schedule, Step
 from tflower.compiler.frontend.translation.emitting import Emitter, Region
 from tflower.compiler.frontend.translation.expansions import called_function
 from tflower.compiler.frontend.translation.variable_shapes import variable_shape
 from tflower.compiler.ir.nodes import CALL, WHILE, Symbol, Type, Value
 from tflower.compiler.ops import OpDef
+from tflower.compiler.ops.state.variables import ANONYMOUS
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError, OpError
 from tflower.runtime.formats.attributes import FunctionRef
 
-Symbols = Callable[[FunctionGraph], Symbol]
+_DEFAULT_CONTAINER = "localhost"
 
 
 def value_dtype(dtype: DType) -> DType:
@@ -36,12 +37,20 @@ def unfed_message(op: Operation) -> str:
     return f"You must feed a value for placeholder tensor '{op.name}' {described}"
 
 
+class Context(NamedTuple):
+    """What the scopes of one function share."""
+
+    guards: Mapping[Scope, Guards]
+    credits: Mapping[Operation, int]  # See `scheduling.queues`.
+    emitter: Emitter
+    symbol: Callable[[FunctionGraph], Symbol]
+
+
 class ScopeTranslation:
-    def __init__(self, scope: Scope, guards: Mapping[Scope, Guards], emitter: Emitter, symbol: Symbols) -> None:
+    def __init__(self, scope: Scope, context: Context) -> None:
         self.scope = scope
-        self.guards = guards
-        self.emitter = emitter
-        self.symbol = symbol
+        self.context = context
+        self.guards, self.emitter, self.symbol = context.guards, context.emitter, context.symbol
         self.values: dict[Tensor | Choice, Value] = {}
         self._flags: dict[Choice, list[Value]] = {}
         self._results: set[Tensor] = set()
@@ -50,11 +59,15 @@ class ScopeTranslation:
     def run(
         self, given: Mapping[Tensor, Value], results: Sequence[Tensor], handles: Sequence[bool] = ()
     ) -> list[Value]:
-        """`handles` marks the results that are wanted as references, and not read."""
+        """`handles` marks the results that are wanted as references, and not read.
+
+        A function reads a variable that it returns where that result is defined. A run reads one at its end.
+        """
         handles = handles or [False] * len(results)
         self.values.update(given.items())
-        self._results = {tensor for tensor, is_handle in zip(results, handles) if not is_handle}
-        self._follow(self.guards[self.scope].plan)
+        if self.scope.graph.building_function:
+            self._results = {tensor for tensor, is_handle in zip(results, handles) if not is_handle}
+        self._follow(self.guards[self.scope].schedule)
         return [self._result(tensor, is_handle) for tensor, is_handle in zip(results, handles)]
 
     def _result(self, tensor: Tensor, is_handle: bool) -> Value:
@@ -62,14 +75,23 @@ class ScopeTranslation:
             return self._snapshots[tensor]
         emitter, guard = self.emitter, self.guards[self.scope].of(tensor)
         emitter.node = tensor.op.qualified_name
+        source = tensor if self.scope.graph.building_function else self._fetched(tensor)
         if guard == ():
-            return self._operand(tensor, is_handle)
+            return self._operand(source, is_handle)
         dtype = dtypes.resource if is_handle else tensor.dtype.base_dtype
         message = f"The tensor '{tensor.name}' has no value: it is on the side of a Switch that was not taken"
         missing = partial(emitter.apply, "_Missing", (), dtype, dtype=dtype, message=message)
         if guard is None:
             return missing()
-        return emitter.branch(self._holds(guard), lambda: [self._operand(tensor, is_handle)], lambda: [missing()])[0]
+        return emitter.branch(self._holds(guard), lambda: [self._operand(source, is_handle)], lambda: [missing()])[0]
+
+    def _fetched(self, tensor: Tensor) -> Tensor:
+        """In TensorFlow an Identity of a reference variable shares its memory, so a fetch of it sees all updates."""
+        source = tensor
+        while source.op.type in kinds.IDENTITIES and source not in self.scope.given and source.op.inputs:
+            source = source.op.inputs[0]
+        is_variable = source.known_dtype is not None and source.known_dtype.is_ref and source in self.values
+        return source if is_variable else tensor
 
     def _operand(self, tensor: Tensor, is_handle: bool = False) -> Value:
         """A variable is read anew for each consumer, which so sees the writes that it depends on."""
@@ -96,8 +118,8 @@ class ScopeTranslation:
     def _identity(self, value: Value) -> Value:
         return self.emitter.apply("Identity", [value], value.dtype)
 
-    def _follow(self, plan: Plan) -> None:
-        for item in plan:
+    def _follow(self, schedule: Schedule) -> None:
+        for item in schedule:
             if isinstance(item, Fork):
                 self._fork(item)
                 continue
@@ -147,6 +169,10 @@ class ScopeTranslation:
             attrs = definition.complete(attrs, [t.known_dtype or self.values[t].dtype for t in op.inputs])
         if op.type in ("Variable", "VariableV2"):
             definition, attrs["shape"] = variable_shape(op)
+        if "shared_name" in definition.parameters and (container := op.attribute("container")):
+            attrs["shared_name"] = _name_in(container, attrs.get("shared_name") or op.qualified_name)
+        if credit := self.context.credits.get(op):
+            attrs["_credit"] = credit
         operands = []
         arguments = (argument for argument in definition.inputs for _ in range(argument.length(attrs)))
         for tensor, argument in zip(op.inputs, arguments):
@@ -187,7 +213,7 @@ class ScopeTranslation:
         ]
         _require_dtypes(function, "argument", [pair[0] for pair in by_value], [pair[1] for pair in by_value])
         handles = [inputs[position].dtype.is_ref for position in results] if is_state else ()
-        return ScopeTranslation(region, self.guards, self.emitter, self.symbol).run(bound, outputs, handles)
+        return ScopeTranslation(region, self.context).run(bound, outputs, handles)
 
     def _branches(self, op: Operation) -> dict[int, Value]:
         emitter, wanted, needed = self.emitter, sorted(self.scope.wanted[op]), set(self.scope.ops[op])
@@ -245,8 +271,8 @@ class ScopeTranslation:
         return emitter.branch(self._predicate(guard[0].predicate), *(sides if guard[0].holds else sides[::-1]))[0]
 
     def _fork(self, fork: Fork) -> None:
-        def side(plan: Plan, holds: bool) -> list[Value]:
-            self._follow(plan)
+        def side(schedule: Schedule, holds: bool) -> list[Value]:
+            self._follow(schedule)
             results: list[Value] = []
             for step in fork.merges:
                 assert step.choice
@@ -286,6 +312,10 @@ class ScopeTranslation:
         is_low = self._any(self._flags[choice][low:middle])
         halves = (partial(self._merge, op, choice, *bounds) for bounds in ((low, middle), (middle, high)))
         return self.emitter.branch(is_low, *halves)
+
+
+def _name_in(container: str, name: str) -> str:
+    return name if container == _DEFAULT_CONTAINER or name == ANONYMOUS else f"{container}:{name}"
 
 
 def _constant_array(op: Operation) -> Any:

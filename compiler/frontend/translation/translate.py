@@ -1,7 +1,7 @@
 """From a graph, its feeds and its fetches to a module of the `tf` dialect."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from tflower.compiler.frontend.graph import signatures as kinds
 from tflower.compiler.frontend.graph.graphs import FunctionGraph, Graph, Operation, Tensor
@@ -9,9 +9,10 @@ from tflower.compiler.frontend.graph.liveness import Liveness, Scope, Search
 from tflower.compiler.frontend.graph.shapes import StaticShape, merge_shapes
 from tflower.compiler.frontend.scheduling.guards import Guards
 from tflower.compiler.frontend.scheduling.ordering import changes_a_resource, effect_order
+from tflower.compiler.frontend.scheduling.queues import enqueue_credits
 from tflower.compiler.frontend.translation.emitting import Emitter
 from tflower.compiler.frontend.translation.expansions import called_function
-from tflower.compiler.frontend.translation.regions import ScopeTranslation, unfed_message, value_dtype
+from tflower.compiler.frontend.translation.regions import Context, ScopeTranslation, unfed_message, value_dtype
 from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, Symbol, Type, Value
 from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError, OpError, UnimplementedError
@@ -24,16 +25,17 @@ def to_module(
     fetches: Sequence[Tensor],
     targets: Iterable[Operation] = (),
     feed_dtypes: Sequence[DType | None] | None = None,
+    done: Collection[Operation] = (),
 ) -> Module:
     """The entry takes the feeds, runs what the fetches and targets need, and returns the fetches.
 
-    `feed_dtypes` serve for the feeds whose dtypes the graph does not tell.
+    `feed_dtypes` serve for the feeds whose dtypes the graph does not tell. Control edges from ops in `done` are met.
     """
     for tensor, count in Counter(feeds).items():
         if count > 1:
             raise InvalidArgumentError(f"The tensor '{tensor.name}' is fed twice")
     with graph.as_default():
-        translation = _Translation()
+        translation = _Translation(done)
         root = translation.analyse(graph, feeds, fetches, targets)
         given = zip(feeds, feed_dtypes or [None] * len(feeds), strict=True)
         types = [Type((t.known_dtype or dtype or t.dtype).base_dtype, feed_shape(t)) for t, dtype in given]
@@ -49,10 +51,11 @@ def feed_shape(tensor: Tensor) -> StaticShape:
 
 
 class _Translation:
-    def __init__(self) -> None:
-        self._liveness = Liveness()
+    def __init__(self, done: Collection[Operation]) -> None:
+        self._liveness = Liveness(done)
         self._writes = Search(changes_a_resource)
         self._guards: dict[Scope, Guards] = {}
+        self._credits: dict[Operation, int] = {}
         self._scopes: dict[FunctionGraph, Scope] = {}
         self._symbols: dict[FunctionGraph, Symbol] = {}
         self._names = {ENTRY}
@@ -91,22 +94,25 @@ class _Translation:
 
     def _require_feeds(self, root: Scope) -> None:
         """A placeholder behind a Switch is missed only if its branch runs."""
-        self._plan(root)
+        self._schedule(root)
         placeholders = sorted((op for op in root.ops if op.type in kinds.PLACEHOLDERS), key=lambda op: op.id)
         if unfed := [op for op in placeholders if self._guards[root].of(op.outputs[0]) == ()]:
             raise InvalidArgumentError("; ".join(map(unfed_message, unfed)), node=unfed[0].name)
 
-    def _plan(self, root: Scope) -> None:
+    def _schedule(self, root: Scope) -> None:
         pending = [] if root in self._guards else [root]
         for scope in pending:
-            self._guards[scope] = Guards(scope, effect_order(scope, self._writes))
+            order = effect_order(scope, self._writes)
+            self._guards[scope] = Guards(scope, order)
+            for op, credit in enqueue_credits(scope, order).items():
+                self._credits[op] = self._credits.get(op, 0) + credit
             pending += [region for regions in scope.regions.values() for region in regions]
 
     def body(self, scope: Scope, types: Sequence[Type], results: Sequence[Tensor]) -> Block:
-        self._plan(scope)
+        self._schedule(scope)
         block = Block([Value(type) for type in types])
         emitter = Emitter(block)
-        translation = ScopeTranslation(scope, self._guards, emitter, self._symbols.__getitem__)
+        translation = ScopeTranslation(scope, Context(self._guards, self._credits, emitter, self._symbols.__getitem__))
         block.results = [emitter.reach(v) for v in translation.run(dict(zip(scope.given, block.params)), results)]
         return block
 

@@ -49,8 +49,10 @@ def random_shuffle_queue(
     return _queue(component_types, shapes, shared_name, **kind)
 
 
-def _enqueue(is_batch: bool, queue: Value, components: list[Value]) -> None:
-    core.host_call("QueueEnqueue", [queue, *components], [], stateful=True, is_batch=is_batch)
+def _enqueue(is_batch: bool, queue: Value, components: list[Value], *, _credit: int = 0) -> None:
+    """`_credit` is the number of elements that later ops of the same run take from the queue."""
+    attrs = {"credit": _credit} if _credit else {}
+    core.host_call("QueueEnqueue", [queue, *components], [], stateful=True, is_batch=is_batch, **attrs)
 
 
 versions("QueueEnqueue", "handle: &, components: *Tcomponents ->", Trait.WRITES)(partial(_enqueue, False))

@@ -17,6 +17,8 @@ from tflower.runtime.errors import FailedPreconditionError, OutOfRangeError
 from tflower.runtime.formats.attributes import ShapeAttr
 
 _Result = TypeVar("_Result")
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+"""TensorFlow's shared name for a variable that is new each time that its op runs."""
 
 # A handle counts as fresh state, or two variables that differ only in their nodes' names would be merged.
 
@@ -24,6 +26,8 @@ _Result = TypeVar("_Result")
 @op("VariableV2", "-> ref: ref dtype", traits=Trait.READS)
 @op("VarHandleOp", "-> resource: resource", traits=Trait.READS)
 def variable(*, dtype: DType, shape: ShapeAttr = UNKNOWN_SHAPE, shared_name: str = "") -> Value:
+    if shared_name == ANONYMOUS:
+        return core.list_new(1, core.Contents(dtype.base_dtype, shape.dims, True, notes={"name": current().node}))
     name, dtype = shared_name or current().node, dtype.base_dtype
     key = (variable, name)
     held = current().recall(key) or core.Contents(dtype, shape.dims, True, notes={"name": name})
@@ -118,14 +122,20 @@ def assign_variable(handle: Value, value: Value, *, validate_shape: bool = False
 
 
 def atomic(update: Callable[..., _Result]) -> Callable[..., _Result]:
-    """An update that reads its first variable and writes it again. Threads take turns, so that none of them is lost."""
+    """An update that reads its first variable and writes it again. It holds a lock, so that no thread's is lost."""
 
     @wraps(update)
-    def in_turn(handle: Value, *operands: Any, **attrs: Any) -> _Result:
+    def locked(handle: Value, *operands: Any, **attrs: Any) -> _Result:
+        calls_host = core.element_shape(handle) is None
+        if calls_host:
+            core.host_call("BeginUpdate", [], [], stateful=True)
         with core.updating(handle):
-            return update(handle, *operands, **attrs)
+            result = update(handle, *operands, **attrs)
+        if calls_host:
+            core.host_call("EndUpdate", [], [], stateful=True)
+        return result
 
-    return in_turn
+    return locked
 
 
 def returning_handle(lower: Callable[..., None]) -> Callable[..., Value]:

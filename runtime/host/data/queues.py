@@ -4,7 +4,6 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,7 @@ from tflower.runtime.host.common.table import Host, closed_error, handle, host_o
 from tflower.runtime.host.data.batching import stack, stack_padded, unstack
 from tflower.runtime.host.data.shuffling import random_words
 from tflower.runtime.host.data.streams import Element
-
-TIMEOUT: ContextVar[float | None] = ContextVar("timeout", default=None)
-"""The seconds that this thread's run may wait for a queue that does not move."""
+from tflower.runtime.os.deadlines import seconds_left
 
 
 class Queue:
@@ -61,15 +58,16 @@ class Queue:
                     f"Shape mismatch in tuple component {position}. Expected {list(shape)}, got {list(sizes)}"
                 )
 
-    def put(self, elements: Iterable[Element]) -> None:
+    def put(self, elements: Iterable[Element], credit: int = 0) -> None:
+        """The queue may hold `credit` elements too many, since the caller is about to take as many."""
         with self._changed:
             if self.is_closed:
                 raise CancelledError(f"The queue '{self.name}' is closed.")
             self._producers += 1
         try:
-            with self._turn(self._putting), self._changed:
+            with self._holding(self._putting), self._changed:
                 for element in elements:
-                    while len(self.elements) >= self._capacity and not self._drops_waiting:
+                    while len(self.elements) >= self._capacity + credit and not self._drops_waiting:
                         self._wait()
                     if self._drops_waiting:
                         raise CancelledError("Enqueue operation was cancelled")
@@ -82,7 +80,7 @@ class Queue:
     def take(self, count: int, allows_fewer: bool = False) -> list[Element]:
         """Elements are taken as they come, so `count` may exceed the capacity. A failure puts them back."""
         taken: list[Element] = []
-        with self._turn(self._taking), self._changed:
+        with self._holding(self._taking), self._changed:
             try:
                 while len(taken) < count and self._await_element():
                     taken.append(self._pop())
@@ -106,11 +104,12 @@ class Queue:
     def _wait(self) -> None:
         """The other side hears of what has been done so far only now, so it is not woken for each element."""
         self._changed.notify_all()
-        self._in_time(self._changed.wait(TIMEOUT.get()))
+        self._in_time(self._changed.wait(seconds_left()))
 
     @contextmanager
-    def _turn(self, lock: threading.Lock) -> Iterator[None]:
-        self._in_time(lock.acquire(timeout=TIMEOUT.get() or -1))
+    def _holding(self, lock: threading.Lock) -> Iterator[None]:
+        seconds = seconds_left()
+        self._in_time(lock.acquire(timeout=-1 if seconds is None else seconds))
         try:
             yield
         finally:
@@ -148,10 +147,10 @@ def open_queue(host: Host, *, name: str, holds: Sequence[DType], **kind: Any) ->
 
 
 @host_op("QueueEnqueue")
-def enqueue(host: Host, reference: Array, *components: Array, is_batch: bool) -> None:
+def enqueue(host: Host, reference: Array, *components: Array, is_batch: bool, credit: int = 0) -> None:
     queue = opened(reference, Queue)
     queue.check(components, is_batch)
-    queue.put(unstack(components) if is_batch else [components])
+    queue.put(unstack(components) if is_batch else [components], credit)
 
 
 @host_op("QueueDequeue")

@@ -18,7 +18,7 @@ def test_a_function_is_traced_once_for_each_dtype_and_rank():
         got = affine(x, np.array(2.0))
         assert (got.dtype, got.tolist()) == (x.dtype, (x * 2 + 1).tolist())
     assert traces == [(tf.float32, 1), (tf.int64, 1)]
-    assert (affine([[1]], 3).tolist(), affine.__doc__) == ([[4]], "Twice as much.")
+    assert (affine(np.array([[1]]), 3).tolist(), affine.__doc__) == ([[4]], "Twice as much.")
 
 
 def test_a_function_that_needs_sizes_is_traced_for_each_shape():
@@ -36,11 +36,52 @@ def test_results_keep_their_structure_and_functions_compose():
 
 def test_variables_keep_their_values_between_calls():
     add = tflower.jit(lambda x: tf.assign_add(tf.Variable(10), x))
-    assert [add(step) for step in (1, 2)] == [11, 13]
+    assert [add(step) for step in np.int32([1, 2])] == [11, 13]
 
 
 def test_mistakes():
     with pytest.raises(TypeError, match="missing a required argument"):
         tflower.jit(lambda x, y: x)(np.zeros(2))
     with pytest.raises(tflower.errors.InvalidArgumentError, match=r"test_tracing\.py"):
-        tflower.jit(lambda x: 1 // x)(0)
+        tflower.jit(lambda x: 1 // x)(np.int32(0))
+
+
+def test_python_values_select_the_trace():
+    @tflower.jit
+    def scaled(x, mode, flag=False):
+        return x * (2 if mode == "double" else 1) * (-1 if flag is True else 1)
+
+    calls = [("double", True), ("double", 1), ("plain", True), ("double",), (None,)]
+    assert [scaled(np.array(3), *rest) for rest in calls * 2] == [-6, 6, -3, 6, 3] * 2
+    total = tflower.jit(lambda parts, axes: tf.reduce_sum(parts["a"] + parts["b"], axes))
+    assert total({"a": np.ones((1, 2)), "b": 1.0}, [1]).tolist() == [4]
+
+
+def test_a_size_that_python_looks_at_is_known():
+    traced = []
+
+    @tflower.jit
+    def gray(image):
+        result = tf.reduce_sum(image, -1) if image.shape[-1] == 3 else image[:, 0]
+        traced.append(image.static_shape)
+        return result
+
+    assert [gray(np.ones(shape)).tolist() for shape in [(1, 3), (2, 3), (1, 2)]] == [[3], [3, 3], [1]]
+    assert traced == [(None, 3), (None, 2)]
+    is_single = tflower.jit(lambda x: tf.constant(x.get_shape().as_list() == [1]))
+    assert [is_single(np.ones(size)) for size in (1, 2)] == [True, False]
+
+
+def test_all_effects_take_place_in_the_order_of_the_program():
+    @tflower.jit
+    def count(x):
+        total = tf.get_variable("total", initializer=tf.random_uniform([], 1, 2, tf.int32))
+        tf.assert_positive(x)
+        before = total + 0
+        total.assign_add(x)
+        tf.cond(x > 5, lambda: (total.assign(0), 1)[1], lambda: 1)
+        return before, total
+
+    assert [count(x) for x in np.int32([1, 2, 6])] == [(1, 2), (2, 4), (4, 0)]
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        count(np.int32(-1))

@@ -25,10 +25,10 @@ from tflower.v1.framework import nest
 from tflower.v1.framework.sparse_tensor import SparseTensor
 
 __all__ = [
-    "Assert", "GraphKeys", "Print", "add_to_collection", "add_to_collections", "colocate_with", "control_dependencies",
-    "device", "dimension_value", "disable_eager_execution", "disable_v2_behavior", "executing_eagerly",
-    "get_collection", "get_collection_ref", "get_default_session", "get_static_value", "group", "is_tensor", "no_op",
-    "op_scope", "placeholder", "placeholder_with_default", "with_dependencies",
+    "Assert", "GraphKeys", "Print", "add_to_collection", "add_to_collections", "colocate_with", "container",
+    "control_dependencies", "device", "dimension_value", "disable_eager_execution", "disable_v2_behavior",
+    "executing_eagerly", "get_collection", "get_collection_ref", "get_default_session", "get_static_value", "group",
+    "is_tensor", "no_op", "op_scope", "placeholder", "placeholder_with_default", "with_dependencies",
 ]  # fmt: skip
 
 _MARK = "<tensor to print>"
@@ -90,6 +90,10 @@ def device(device_name_or_function: Any) -> AbstractContextManager[None]:
 
 def colocate_with(op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
     return get_default_graph().colocate_with(op, ignore_existing)
+
+
+def container(container_name: str) -> AbstractContextManager[str]:
+    return get_default_graph().container(container_name)
 
 
 def op_scope(values: Iterable[Any], name: str | None, default_name: str | None = None) -> AbstractContextManager[str]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tflower.compiler.frontend.gradients.indexing import gathered_terms
-from tflower.compiler.frontend.graph import Tensor, TensorLike, TensorShape, convert_to_tensor, raw
+from tflower.compiler.frontend.gradients.rows import from_rows, is_sparse, row_count_of, rows_of, value_shape
+from tflower.compiler.frontend.graph import Operation, Tensor, TensorLike, TensorShape, convert_to_tensor, raw
 from tflower.compiler.frontend.graph.inference import partial_value
 from tflower.v1.framework.composites import Composite
-from tflower.v1.framework.wrapping import apply
+from tflower.v1.framework.wrapping import apply, as_list
 
 
 class IndexedSlicesValue(NamedTuple):
@@ -68,16 +69,27 @@ def deduplicated(slices: IndexedSlices) -> IndexedSlices:
     return IndexedSlices(raw.UnsortedSegmentSum(slices.values, places, raw.Size(indices)), indices, slices.dense_shape)
 
 
-def as_slices(grad: Tensor) -> Tensor | IndexedSlices:
+def as_slices(grad: Any) -> Any:
     """A gradient as slices, if all of it comes from gathering rows. Its dense ops are then left unused."""
-    terms = gathered_terms(grad)
-    if not terms:
+    if not isinstance(grad, Tensor) or not is_sparse(grad):
         return grad
-    values, indices, row_count = terms[0].inputs
-    row_shape = raw.Shape(values)[raw.Rank(indices) :]
-    flat = [raw.Reshape(term.inputs[1], [-1]) for term in terms]
-    rows = [raw.Reshape(t.inputs[0], raw.ConcatV2([raw.Shape(i), row_shape], 0)) for t, i in zip(terms, flat)]
-    if len(terms) > 1:
-        widest = max((i.dtype for i in flat), key=lambda dtype: dtype.size)
-        rows, flat = [raw.ConcatV2(rows, 0)], [raw.ConcatV2([raw.Cast(i, DstT=widest) for i in flat], 0)]
-    return IndexedSlices(rows[0], flat[0], raw.ConcatV2([[row_count], row_shape], 0))
+    values, indices = rows_of(grad)
+    return IndexedSlices(values, indices, raw.ConcatV2([[row_count_of(grad)], raw.Shape(values)[1:]], 0))
+
+
+def with_slices(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adapt a user's gradient function, which takes and gives sparse gradients as IndexedSlices."""
+
+    @functools.wraps(function)
+    def adapted(op: Operation, *grads: Tensor | None) -> list[Any]:
+        results = as_list(function(op, *map(as_slices, grads)))
+        return [*map(from_slices, results, op.inputs), *results[len(op.inputs) :]]
+
+    return adapted
+
+
+def from_slices(grad: Any, x: Tensor) -> Any:
+    """The gradient of `x` as differentiation wants it. The inverse of `as_slices`."""
+    if not isinstance(grad, IndexedSlices):
+        return grad
+    return from_rows(grad.values, grad.indices, (value_shape(x) if grad.dense_shape is None else grad.dense_shape)[0])

@@ -1,9 +1,12 @@
 """Cross-entropies and other losses on logits."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph.conversion import as_array, dtype_within
 from tflower.runtime import dtypes
 from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.framework.wrapping import apply, either, wrap
@@ -18,6 +21,24 @@ def _labels_and_logits(labels: Any, logits: Any) -> tuple[Tensor, Tensor]:
         raise ValueError("Both `labels` and `logits` must be provided")
     logits = convert_to_tensor(logits, name="logits")
     return convert_to_tensor(labels, name="labels", preferred_dtype=logits.dtype), logits
+
+
+def _roles_checked(loss: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """By position, TensorFlow 0.x takes the logits first, 2.x the labels, and 1.x refuses. The dtypes may tell."""
+
+    @functools.wraps(loss)
+    def checked(*args: Any, **keywords: Any) -> Tensor:
+        if len(args) == 1:
+            return loss(**{"labels" if "logits" in keywords else "logits": args[0]}, **keywords)
+        if not args:
+            return loss(**keywords)
+        first, second = ((dtype_within(x) or dtypes.as_dtype(as_array(x).dtype)).is_integer for x in args[:2])
+        if first == second:
+            reason = "TensorFlow's versions disagree on their order"
+            raise ValueError(f"Only call `{loss.__name__}` with named arguments (labels=..., logits=...): {reason}")
+        return loss(*(args[:2] if first else args[1::-1]), *args[2:], **keywords)
+
+    return checked
 
 
 def _as_rows(x: Tensor) -> Tensor:
@@ -39,16 +60,18 @@ def softmax_cross_entropy_with_logits_v2(
         return _per_row(losses, logits, scope)
 
 
+@_roles_checked
 def softmax_cross_entropy_with_logits(
-    logits: Any = None, labels: Any = None, dim: Any = None, name: str | None = None, axis: Any = None
+    labels: Any = None, logits: Any = None, dim: Any = None, name: str | None = None, axis: Any = None
 ) -> Tensor:
-    """No gradient flows into the labels. By position the logits come first, as they did while that was allowed."""
+    """No gradient flows into the labels."""
     with name_scope(name, "softmax_cross_entropy_with_logits_sg", [logits, labels]) as scope:
         labels, logits = _labels_and_logits(labels, logits)
         return softmax_cross_entropy_with_logits_v2(stop_gradient(labels), logits, axis, scope, dim)
 
 
-def sparse_softmax_cross_entropy_with_logits(logits: Any = None, labels: Any = None, name: str | None = None) -> Tensor:
+@_roles_checked
+def sparse_softmax_cross_entropy_with_logits(labels: Any = None, logits: Any = None, name: str | None = None) -> Tensor:
     if labels is None or logits is None:
         raise ValueError("Both `labels` and `logits` must be provided")
     with name_scope(name, "SparseSoftmaxCrossEntropyWithLogits", [logits, labels]) as scope:
@@ -77,8 +100,9 @@ def _logistic_loss(labels: Any, logits: Any, weight: Any, name: str) -> Tensor:
     return apply("AddV2", (1 - labels) * apply("Softplus", logits), positive * apply("Softplus", -logits), name=name)
 
 
+@_roles_checked
 def sigmoid_cross_entropy_with_logits(
-    logits: Any = None, labels: Any = None, name: str | None = None, targets: Any = None
+    labels: Any = None, logits: Any = None, name: str | None = None, targets: Any = None
 ) -> Tensor:
     with name_scope(name, "logistic_loss", [logits, labels, targets]) as scope:
         return _logistic_loss(either(labels=labels, targets=targets), logits, None, scope)

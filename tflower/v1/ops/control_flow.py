@@ -20,6 +20,7 @@ from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import Assert, with_dependencies
+from tflower.v1.framework.indexed_slices import IndexedSlices
 from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.ops.tensor_array import TensorArray
 
@@ -32,7 +33,7 @@ def _tensors(item: Any, hint: DType | None = None) -> list[Tensor]:
     """The tensors that carry a value into or out of a function."""
     if isinstance(item, TensorArray):
         return [item.flow]
-    if isinstance(item, SparseTensor):
+    if isinstance(item, SparseTensor | IndexedSlices):
         return list(item.parts)
     if isinstance(item, Operation):
         return [with_dependencies([item], constant(True))]
@@ -44,7 +45,33 @@ def _rebuilt(item: Any, tensors: Iterator[Tensor]) -> Any:
         return item.with_flow(next(tensors))
     if isinstance(item, SparseTensor):
         return SparseTensor(next(tensors), next(tensors), next(tensors))
+    if isinstance(item, IndexedSlices):
+        return IndexedSlices(*(next(tensors) for _ in item.parts))
     return None if item is None else next(tensors)
+
+
+def _matched(item: Any, alternatives: Sequence[Any]) -> Any:
+    """Where one branch gives IndexedSlices, all do, with one dtype of indices. A dense tensor has all its rows."""
+    slices = [other for other in alternatives if isinstance(other, IndexedSlices)]
+    if not slices:
+        return item
+    if not isinstance(item, IndexedSlices):
+        shape = raw.Shape(item)
+        item = IndexedSlices(item, raw.Range(0, shape[0], 1), shape)
+
+    def widened(name: str) -> Any:
+        tensors = [getattr(other, name) for other in (item, *slices)]
+        if any(tensor is None for tensor in tensors):
+            return None
+        widest = max((tensor.dtype for tensor in tensors), key=lambda dtype: dtype.size)
+        return tensors[0] if tensors[0].dtype is widest else raw.Cast(tensors[0], DstT=widest)
+
+    return IndexedSlices(item.values, widened("indices"), widened("dense_shape"))
+
+
+def _carried(item: Any) -> Any:
+    """A plain result as a tensor. It is converted with the rest of its branch, so that nodes are numbered in order."""
+    return item if item is None or isinstance(item, TensorArray | SparseTensor | IndexedSlices) else _tensors(item)[0]
 
 
 def _region(name: str) -> FunctionGraph:
@@ -68,24 +95,27 @@ def _choose(functions: Sequence[Branch], make: Callable[[list[FunctionGraph]], l
             result = function()
             if result is None:
                 raise ValueError("Each branch must have a return value.")
-            returned.append(result if strict else _unwrapped(result))
-            graph.outputs = [graph.capture(t) for item in nest.flatten(returned[-1]) for t in _tensors(item)]
-    for graph, result in zip(graphs[1:], returned[1:]):
+            returned.append(nest.map_structure(_carried, result if strict else _unwrapped(result)))
+    for result in returned[1:]:
         try:
             nest.assert_same_structure(returned[0], result, check_types=strict)
         except (TypeError, ValueError) as error:
             raise type(error)(f"Incompatible return values of the branches: {error}") from None
+    columns = list(zip(*map(nest.flatten, returned)))
+    for position, graph in enumerate(graphs):
+        with graph.as_default():
+            leaves = [_matched(column[position], column) for column in columns]
+            graph.outputs = [graph.capture(tensor) for leaf in leaves for tensor in _tensors(leaf)]
         first, other = ([tensor.dtype.base_dtype.name for tensor in g.outputs] for g in (graphs[0], graph))
         if first != other:
             raise ValueError(f"Outputs of the branches must have the same types: {first} and {other}")
     # Where the branches give different TensorArrays, the handle is a result too.
-    columns = list(zip(*map(nest.flatten, returned)))
     handles = [isinstance(a, TensorArray) and any(b.handle is not a.handle for b in rest) for a, *rest in columns]
     for position, graph in enumerate(graphs):
         graph.outputs += [graph.capture(items[position].handle) for items, own in zip(columns, handles) if own]
     # An Identity lets a control dependency or a target name one result, and not all of them.
     results = iter([raw.Identity(tensor, name="Merge") for tensor in make(graphs)])
-    items = [_rebuilt(column[0], results) for column in columns]
+    items = [_rebuilt(c[0] if isinstance(leaf, TensorArray) else leaf, results) for leaf, c in zip(leaves, columns)]
     items = [item.with_flow(item.flow, next(results)) if own else item for item, own in zip(items, handles)]
     return nest.pack_sequence_as(returned[0], items)
 
@@ -219,6 +249,9 @@ def _invariants(loop_vars: Any, groups: Sequence[Sequence[Tensor]], stated: Any)
     for item, group, invariant in zip(nest.flatten(loop_vars), groups, invariants):
         if isinstance(item, SparseTensor):
             shapes += [(None, group[0].shape[1].value), (None,), group[2].static_shape]
+        elif isinstance(item, IndexedSlices):
+            values = item.values.static_shape if stated is None else as_static_shape(invariant)
+            shapes += [values, (values[0] if values else None,), *(tensor.static_shape for tensor in group[2:])]
         elif stated is None or isinstance(item, TensorArray) or not group:
             shapes += [tensor.static_shape for tensor in group]
         else:

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tflower.compiler.frontend.gradients import NoGradient, RegisterGradient, backpropagate, get_gradient_function
+from tflower.compiler.frontend.gradients import NoGradient, backpropagate, registry
 from tflower.compiler.frontend.gradients.backpropagation import Paths
 from tflower.compiler.frontend.gradients.common import ops, value_dtype, zeros_like
 from tflower.compiler.frontend.gradients.registry import CUSTOM_PREFIX, RULES, differentiating
@@ -28,7 +28,7 @@ from tflower.compiler.frontend.graph.graphs import graph_of
 from tflower.runtime import dtypes
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import GraphKeys
-from tflower.v1.framework.indexed_slices import as_slices
+from tflower.v1.framework.indexed_slices import as_slices, from_slices, with_slices
 from tflower.v1.framework.wrapping import as_list
 
 __all__ = [
@@ -37,6 +37,20 @@ __all__ = [
 ]  # fmt: skip
 
 NotDifferentiable = no_gradient = NoGradient
+
+
+class RegisterGradient(registry.RegisterGradient):
+    """A decorator that registers the gradient function of an op type, or a name for `gradient_override_map`."""
+
+    def __call__(self, f: Any) -> Any:
+        super().__call__(with_slices(f))
+        return f
+
+
+def get_gradient_function(op: Operation) -> Any:
+    """The function that differentiates `op`, or None if no gradient flows through it."""
+    function = registry.get_gradient_function(op)
+    return getattr(function, "__wrapped__", function)
 
 
 class UnconnectedGradients(enum.Enum):
@@ -57,7 +71,7 @@ def _initial(y: Tensor, given: Any) -> Tensor:
         if y.dtype.is_complex:
             raise TypeError(f"Gradients of complex tensors ({y!r}) must set grad_ys")
         return ops.OnesLike(y)
-    grad = convert_to_tensor(given, preferred_dtype=y.dtype, name="grad_y")
+    grad = convert_to_tensor(from_slices(given, y), preferred_dtype=y.dtype, name="grad_y")
     if y.dtype.kind != "O" and grad.dtype.base_dtype is not y.dtype.base_dtype:
         raise TypeError(f"Gradient type {grad.dtype.name} given for the tensor {y!r} must be {y.dtype.base_dtype.name}")
     return ops.Identity(grad)
@@ -90,7 +104,7 @@ def gradients(
         }
         found = backpropagate(ys, list(map(_initial, ys, given)), xs, stops, leaves_function=True)
         found = [zeros_like(x, value_dtype(x)) if grad is None and fills else grad for x, grad in zip(xs, found)]
-        return [None if grad is None else as_slices(grad) for grad in found]
+        return list(map(as_slices, found))
 
 
 def _jacobian(y: Tensor, x: Tensor) -> Tensor:
@@ -161,15 +175,15 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
             return [*[None] * len(ys), *at_inputs, *at_variables]
 
         graph = graph_of(ys)
-        with graph.as_default(), graph.gradient_override_map({"IdentityN": _register_for(graph, through_identity)}):
+        with graph.as_default(), graph.gradient_override_map({"IdentityN": register_for(graph, through_identity)}):
             return nest.pack_sequence_as(result, raw.IdentityN([*ys, *xs, *variables])[: len(ys)])
 
     return decorated
 
 
-def _register_for(graph: Graph, function: Callable[..., Any]) -> str:
+def register_for(graph: Graph, function: Callable[..., Any]) -> str:
     """Register a gradient function under a new name, for as long as the graph lives."""
     name = CUSTOM_PREFIX + uuid.uuid4().hex  # No graph that is imported may have the same.
-    graph.kept.append(function)
-    RegisterGradient(name)(weakref.proxy(function, lambda _: RULES.pop(name)))
+    graph.kept.append(adapted := with_slices(function))
+    registry.RegisterGradient(name)(weakref.proxy(adapted, lambda _: RULES.pop(name)))
     return name

@@ -88,10 +88,11 @@ def boolean_mask(tensor: Any, mask: Any, name: str | None = "boolean_mask", axis
         if tensor.shape.rank is not None:
             start = normalize_axis(start, tensor.shape.rank)
             tensor.shape[start : start + count].assert_is_compatible_with(mask.shape)
+        sizes = shape(tensor)  # Reshaping even for one axis makes the gradient dense, as it is in TensorFlow.
         if count > 1:
-            sizes = shape(tensor)
             merged = apply("Prod", sizes[start : start + count], 0, keep_dims=True)
-            tensor = reshape(tensor, concat([sizes[:start], merged, sizes[start + count :]], 0))
+            sizes = concat([sizes[:start], merged, sizes[start + count :]], 0)
+        tensor = reshape(tensor, sizes)
         return gather(tensor, where(reshape(mask, [-1]))[:, 0], axis=start)
 
 

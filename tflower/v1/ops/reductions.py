@@ -142,7 +142,9 @@ def trace(x: Any, name: str | None = None) -> Tensor:
 
 def _vector_norm(x: Tensor, ord: Any, axes: Any, keep: bool) -> Tensor:
     if ord in ("euclidean", "fro", 2):
-        return apply("Sqrt", reduce_sum(x * conj(x), axes, keep))
+        squares = reduce_sum(x * conj(x), axes, keep)
+        is_zero = apply("Equal", squares, 0)  # There the root's slope is infinite, and the gradient is to be zero.
+        return apply("SelectV2", is_zero, 0, apply("Sqrt", apply("SelectV2", is_zero, 1, squares)))
     if ord == np.inf:
         return reduce_max(abs_(x), axes, keep)
     return reduce_sum(abs_(x), axes, keep) if ord == 1 else reduce_sum(abs_(x) ** ord, axes, keep) ** (1.0 / ord)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, TensorShape, build, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph.inference import partial_value
 from tflower.runtime import dtypes
 from tflower.v1.framework.sparse_tensor import SparseTensor, SparseTensorValue, convert_to_tensor_or_sparse_tensor
 from tflower.v1.framework.wrapping import apply, either
@@ -24,13 +25,13 @@ _sparse = SparseTensor.from_value
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> SparseTensor:
     """A shape that is fully known need not be fed."""
-    known = TensorShape(shape)
+    known = TensorShape(partial_value(shape) if isinstance(shape, Tensor) else shape)
 
     def part(role: str, dtype: Any, shape: Any) -> Tensor:
         return apply("Placeholder", dtype=dtype, shape=shape, name=name and f"{name}/{role}")
 
-    if known.is_fully_defined():
-        sizes = convert_to_tensor(known.as_list(), dtypes.int64)
+    if known.is_fully_defined() or isinstance(shape, Tensor):
+        sizes = convert_to_tensor(known.as_list(), dtypes.int64) if known.is_fully_defined() else shape
         dense_shape = apply("PlaceholderWithDefault", sizes, shape=[known.rank], name=name and f"{name}/shape")
     else:
         dense_shape = part("shape", dtypes.int64, [known.rank])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from tflower.compiler.frontend.graph import Graph, get_default_graph
 from tflower.compiler.frontend.graph.defaults import SESSIONS
@@ -13,13 +13,22 @@ from tflower.compiler.frontend.graph.graphs import GRAPHS
 from tflower.driver.executable import Executable, State
 from tflower.runtime import protos
 from tflower.runtime.errors import UnimplementedError
+from tflower.runtime.os.deadlines import time_limit
 from tflower.runtime.os.forking import renewed_lock
 from tflower.v1.framework import nest
 from tflower.v1.framework.script_ops import py_funcs
+from tflower.v1.sessions.partial_runs import PartialRun
 from tflower.v1.sessions.steps import Signature, Step
+from tflower.v1.sessions.timeline import DEVICE, record_kernels
 
 _NO_FEEDS: Mapping[Any, Any] = {}
 _TIMED = object()  # The options of a run whose timeout is in force already.
+
+
+class DeviceAttributes(NamedTuple):
+    name: str
+    device_type: str
+    memory_limit_bytes: int = 0  # There is no limit.
 
 
 class Session:
@@ -27,7 +36,7 @@ class Session:
 
     def __init__(self, target: str = "", graph: Graph | None = None, config: protos.ConfigProto | None = None) -> None:
         if target:
-            raise UnimplementedError(f"A session runs in this process, and cannot connect to {target!r}")
+            raise UnimplementedError(f"Cannot connect to {target!r}: a session runs in this process, on no cluster")
         if graph is not None and not isinstance(graph, Graph):
             raise TypeError(f"Argument `graph` must be a tf.Graph, but got {type(graph).__name__}")
         if config is not None and not hasattr(config, "graph_options"):
@@ -56,6 +65,9 @@ class Session:
     def is_closed(self) -> bool:
         return self._closed or self._state.host.is_closed  # The host closes by itself when Python exits.
 
+    def list_devices(self) -> list[DeviceAttributes]:
+        return [DeviceAttributes(DEVICE, "CPU")]
+
     def as_default(self) -> AbstractContextManager[Session]:
         return SESSIONS.pushed(self)
 
@@ -71,6 +83,7 @@ class Session:
         self.close()
 
     def close(self) -> None:
+        """Free the variables and other resources. A run in another thread keeps those it uses until it ends."""
         with self._lock:
             was_closed, self._closed = self._closed, True
             self._steps, self._executables = {}, {}
@@ -82,7 +95,7 @@ class Session:
     ) -> Any:
         """The values of `fetches`, in the same structure. An operation gives None."""
         if (options is not None or self._timeout) and options is not _TIMED:
-            return self._run_timed(fetches, feed_dict, getattr(options, "timeout_in_ms", 0) or self._timeout)
+            return self._run_with(fetches, feed_dict, options or protos.RunOptions(), run_metadata)
         feeds = feed_dict or _NO_FEEDS
         is_list = type(fetches) is list
         try:
@@ -94,14 +107,33 @@ class Session:
         results = step.run(feeds.values())
         return results if is_list else results[0]
 
-    def _run_timed(self, fetches: Any, feed_dict: Mapping[Any, Any] | None, milliseconds: int) -> Any:
-        from tflower.runtime.host.data.queues import TIMEOUT  # Most programs need no host ops.
+    def _run_with(self, fetches: Any, feed_dict: Mapping[Any, Any] | None, options: Any, metadata: Any) -> Any:
+        milliseconds = options.timeout_in_ms or self._timeout
+        with time_limit(milliseconds / 1000 if milliseconds > 0 else None):
+            if metadata is None or not (options.trace_level or options.output_partition_graphs):
+                return self.run(fetches, feed_dict, _TIMED)
+            metadata.Clear()
+            if options.output_partition_graphs:
+                metadata.partition_graphs.add().CopyFrom(self.graph_def)
+            if not options.trace_level:
+                return self.run(fetches, feed_dict, _TIMED)
+            return self._run_traced(fetches, feed_dict or _NO_FEEDS, metadata.step_stats)
 
-        token = TIMEOUT.set(milliseconds / 1000 if milliseconds > 0 else None)
-        try:
-            return self.run(fetches, feed_dict, _TIMED)
-        finally:
-            TIMEOUT.reset(token)
+    def _run_traced(self, fetches: Any, feeds: Mapping[Any, Any], stats: protos.StepStats) -> Any:
+        """A second version of the code reads the clock around each kernel."""
+        self._require_open()
+        used: list[Executable] = []
+
+        def compile(signature: Signature) -> Executable:
+            used.append(self._executable(signature._replace(is_traced=True)))
+            return used[0]
+
+        step = Step(self.graph, nest.flatten(fetches), list(feeds), compile)
+        results = step.run(feeds.values())
+        for program in list(used[0].programs):  # Of its versions, only the one that ran has counts.
+            if program.timers.any():
+                record_kernels(program, self.graph, stats)
+        return nest.refill(fetches, iter(results))
 
     def make_callable(
         self, fetches: Any, feed_list: Sequence[Any] | None = None, accept_options: bool = False
@@ -115,16 +147,30 @@ class Session:
         def call(*values: Any, options: Any = None, run_metadata: Any = None) -> Any:
             if len(values) != len(keys):
                 raise TypeError(f"Expected {len(keys)} values to feed, but got {len(values)}")
-            return self.run(fetches, dict(zip(keys, values)), options)
+            return self.run(fetches, dict(zip(keys, values)), options, run_metadata)
 
         return call
 
-    def _step(self, fetches: Sequence[Any], feeds: Sequence[Any]) -> Step:
+    def partial_run_setup(self, fetches: Any, feeds: Any = None) -> PartialRun:
+        """A handle with which `partial_run` can feed and fetch these, each once, in several stages."""
+        self._require_open()
+        return PartialRun(self.graph, nest.flatten(fetches), [] if feeds is None else [feeds], self._executable)
+
+    def partial_run(self, handle: PartialRun, fetches: Any, feed_dict: Mapping[Any, Any] | None = None) -> Any:
+        self._require_open()
+        if not isinstance(handle, PartialRun):
+            raise TypeError(f"Argument `handle` must come from partial_run_setup, but is {handle!r}")
+        with time_limit(self._timeout / 1000 if self._timeout > 0 else None):
+            return handle.run(fetches, feed_dict or _NO_FEEDS)
+
+    def _require_open(self) -> None:
         if self._closed:
             raise RuntimeError("Attempted to use a closed Session.")
+
+    def _step(self, fetches: Sequence[Any], feeds: Sequence[Any]) -> Step:
+        self._require_open()
         with self._lock:
-            if self._edits != self.graph.edits:
-                self._edits, self._steps, self._executables = self.graph.edits, {}, {}
+            self._drop_outdated()
             key = (tuple(fetches), *feeds)
             try:
                 return self._steps[key]
@@ -134,10 +180,16 @@ class Session:
             step = self._steps[key] = Step(self.graph, fetches, feeds, self._executable)
             return step
 
+    def _drop_outdated(self) -> None:
+        if self._edits != self.graph.edits:
+            self._edits, self._steps, self._executables = self.graph.edits, {}, {}
+
     def _executable(self, signature: Signature) -> Executable:
         with self._lock:
+            self._drop_outdated()
             if signature not in self._executables:
-                self._executables[signature] = Executable(signature.module(self.graph), self._state, self._options)
+                module, profile = signature.module(self.graph), signature.is_traced
+                self._executables[signature] = Executable(module, self._state, self._options, profile=profile)
             return self._executables[signature]
 
 

@@ -28,9 +28,11 @@ class Signature(NamedTuple):
     fetches: tuple[Tensor, ...]
     targets: tuple[Operation, ...]
     feed_dtypes: tuple[DType, ...]
+    done: frozenset[Operation] = frozenset()  # The ops that earlier stages of a partial run have run.
+    is_traced: bool = False
 
     def module(self, graph: Graph) -> Module:
-        return to_module(graph, self.feeds, self.fetches, self.targets, self.feed_dtypes)
+        return to_module(graph, self.feeds, self.fetches, self.targets, self.feed_dtypes, self.done)
 
 
 def _parts(item: Any) -> list[Any]:
@@ -59,7 +61,7 @@ class _Feed:
         if tensor.known_dtype and tensor.dtype.kind == "O":
             array = np.asarray(value, object)
             array = as_strings(array) if tensor.dtype.base_dtype is dtypes.string else array
-        elif value is None:
+        elif value is None and (self.dtype is None or self.dtype.kind in "iu"):  # NumPy makes it NaN or False.
             raise TypeError(f"None cannot be fed to '{tensor.name}'")
         else:
             try:
@@ -93,6 +95,14 @@ class Step:
         self._places = None if is_direct else [[positions.get(element) for element in group] for group in groups]
         self._executable: Executable | None = None
 
+    @property
+    def fed(self) -> tuple[Tensor, ...]:
+        return tuple(feed.tensor for feed in self._feeds)
+
+    @property
+    def fetched(self) -> tuple[Tensor | Operation, ...]:
+        return *self._tensors, *self._targets
+
     def _fetched(self, fetch: Any) -> Any:
         if fetch is None:
             raise TypeError('Argument `fetch` = None has invalid type "NoneType". Cannot be None')
@@ -104,20 +114,30 @@ class Step:
             raise ValueError(
                 f"Argument `fetch` = {fetch!r} cannot be interpreted as a Tensor. ({error.args[0]})"
             ) from None
+        if not self._graph.is_fetchable(element):
+            raise ValueError(f"Operation '{element.name}' has been marked as not fetchable.")
         return element
 
-    def run(self, values: Iterable[Any]) -> list[Any]:
-        arrays = [
+    def accept(self, values: Iterable[Any]) -> list[Array]:
+        """An array for each tensor that is fed."""
+        return [
             x if type(x) is np.ndarray and x.dtype is feed.dtype and x.shape == feed.last_shape else feed.accept(x)
             for feed, x in zip(self._feeds, values if self._is_flat else self._spread(values))
         ]
+
+    def run(self, values: Iterable[Any]) -> list[Any]:
+        arrays = self.accept(values)
         try:
             results = [x if x.ndim else x[()] for x in (self._executable or self._prepare(arrays))(*arrays)]
         except OpError as error:
             blame(error, self._graph)
             raise
+        return results if self._places is None else self.assemble(results)
+
+    def assemble(self, results: Sequence[Any]) -> list[Any]:
+        """From the values of the tensors that are fetched to those of the caller's fetches."""
         if self._places is None:
-            return results
+            return list(results)
         return [_assembled(fetch, results, places) for fetch, places in zip(self._fetches, self._places)]
 
     def _spread(self, values: Iterable[Any]) -> Iterator[Any]:
@@ -129,7 +149,7 @@ class Step:
                 yield from given
 
     def _prepare(self, arrays: Sequence[Array]) -> Executable:
-        feeds = tuple(feed.tensor for feed in self._feeds)
+        feeds = self.fed
         types = tuple(tensor.known_dtype or dtypes.as_dtype(array.dtype) for tensor, array in zip(feeds, arrays))
         executable = self._compile(Signature(feeds, self._tensors, self._targets, types))
         if all(tensor.has_dtype for tensor in feeds):

@@ -52,7 +52,8 @@ def disable_resource_variables() -> None:
 
 
 def resource_variables_enabled() -> bool:
-    return _defaults["use_resource"]
+    """They always are under `tflower.jit`, where a variable is read at each place that mentions it."""
+    return _defaults["use_resource"] or get_default_graph().outermost.in_program_order
 
 
 class VariableSynchronization(enum.Enum):

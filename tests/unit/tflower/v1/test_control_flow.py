@@ -25,7 +25,7 @@ def test_a_branch_runs_only_what_the_wanted_results_need(sess):
     assert log[-1] == "second" and "first" not in log
 
 
-def test_a_tensor_of_a_branch_stays_in_it_but_a_placeholder_can_be_fed(sess):
+def test_a_tensor_of_a_branch_cannot_be_fetched_but_a_placeholder_can_be_fed(sess):
     made = []
 
     def branch():
@@ -34,7 +34,7 @@ def test_a_tensor_of_a_branch_stays_in_it_but_a_placeholder_can_be_fed(sess):
 
     assert sess.run(tf.cond(tf.constant(True), branch, lambda: 0), {made[0]: 4}) == 8
     with pytest.raises(ValueError, match="belongs to a branch"):
-        made[1] + 1
+        sess.run(made[1])
 
 
 def test_case_and_switch_case(sess):
@@ -93,3 +93,58 @@ def test_the_gradient_of_a_loop_in_a_branch_keeps_its_tapes_apart(sess):
     x, flag = tf.placeholder(tf.float64, [None]), tf.placeholder(tf.bool, [])
     (slope,) = tf.gradients(tf.cond(flag, lambda: tf.map_fn(lambda e: e * e, x), lambda: x), x)
     assert [sess.run(slope, {x: [1, 2], flag: value}).tolist() for value in (True, False)] == [[2, 4], [1, 1]]
+
+
+def test_what_a_branch_made_is_dead_outside_unless_the_branch_ran(sess):
+    count, steps, outer, inner = tf.Variable(0), tf.Variable(0), tf.placeholder(tf.bool), tf.placeholder(tf.int32, [])
+
+    def updating():
+        tf.add_to_collection("updates", tf.assign_add(count, 1))
+        tf.summary.scalar("seven", 7.0)
+        return 1
+
+    tf.cond(outer, lambda: tf.switch_case(inner, [lambda: 0, updating]), lambda: 2)
+    with tf.control_dependencies(tf.get_collection("updates")):
+        train = tf.assign_add(steps, 1).op
+    sess.run(tf.global_variables_initializer())
+    for feeds in [(True, 1), (True, 0), (False, 1), (True, 9)]:
+        sess.run(train, {(outer, inner): feeds})
+    assert sess.run([count, steps]) == [2, 2]
+    summary = tf.summary.merge_all()
+    assert tf.Summary.FromString(sess.run(summary, {outer: True, inner: 1})).value[0].simple_value == 7
+    with pytest.raises(tf.errors.InvalidArgumentError, match="has no value"):
+        sess.run(summary, {outer: False, inner: 1})
+
+
+def test_a_branch_may_use_a_tensor_of_an_earlier_one(sess):
+    x, flag, made = tf.constant(3.0), tf.placeholder(tf.bool, []), []
+    tf.cond(flag, lambda: (made.append(x * x), x)[1], lambda: x)
+    y = tf.cond(flag, lambda: made[0] * 2, lambda: -x)
+    assert [sess.run([y, *tf.gradients(y, x)], {flag: side}) for side in (True, False)] == [[18, 12], [-3, -1]]
+    with pytest.raises(ValueError, match="inside the branch or loop"):
+        tf.gradients(y, made[0])
+
+
+def test_an_op_of_a_loop_can_be_waited_for_but_its_value_stays_inside(sess):
+    count, made = tf.Variable(0), []
+    tf.while_loop(lambda i: i < 3, lambda i: (made.append(tf.assign_add(count, 1)), i + 1)[1], [0])
+    sess.run(count.initializer)
+    assert sess.run([tf.group(made), count]) == [None, 3]
+    with pytest.raises(ValueError, match="belongs to a loop body"):
+        made[0] + 1
+
+
+def test_an_outer_op_runs_only_if_the_op_of_the_branch_that_waits_for_it_is_needed(sess):
+    count = tf.Variable(0)
+    bump = tf.assign_add(count, 1)
+    used, unused = tf.cond(tf.constant(True), lambda: (tf.with_dependencies([bump], 1), 2), lambda: (3, 4))
+    sess.run(count.initializer)
+    assert [sess.run([y, count]) for y in (unused, used)] == [[2, 0], [1, 1]]
+
+
+def test_indexed_slices_pass_through_branches_and_loops(sess):
+    flag, rows = tf.placeholder(tf.bool, []), tf.IndexedSlices([[1.0]], tf.constant([2], tf.int64), [3, 1])
+    chosen = tf.cond(flag, lambda: rows, lambda: tf.ones([3, 1]))
+    _, doubled = tf.while_loop(lambda i, x: i < 2, lambda i, x: (i + 1, x.with_values(x.values * 2)), [0, chosen])
+    found = [sess.run(doubled, {flag: side}) for side in (True, False)]
+    assert [(x.values.ravel().tolist(), x.indices.tolist()) for x in found] == [([4], [2]), ([4, 4, 4], [0, 1, 2])]

@@ -25,7 +25,7 @@ def test_feeds_are_converted_and_checked_on_every_run(sess):
     assert sess.run([s, y], {(s, x): (["é"], [[0, 0]])})[0].tolist() == ["é".encode()]
     with pytest.raises(ValueError, match=r"Cannot feed value of shape \(1, 3\)"):
         sess.run(y, {x: np.zeros((1, 3), np.float32)})
-    for feeds in ({x: y}, {"nowhere:0": 1}, {x: None}):
+    for feeds in ({x: y}, {"nowhere:0": 1}, {tf.placeholder(tf.int32): None}):
         with pytest.raises(TypeError):
             sess.run(y, feeds)
 

@@ -18,9 +18,9 @@ def run_with(nodes, fetches, targets=(), **start):
     return results, {name: slots[0].tolist() for name, slots in variables.items()}
 
 
-def test_reads_that_no_edge_orders_come_before_writes():
+def test_ops_that_no_edge_orders_read_before_writes_and_fetches_after():
     nodes = [*variable("a"), node("bump", "AssignAdd", "a", "ten"), node("late", "Neg", "a/read")]
-    assert run_with(nodes, ["late", "a"], ["bump"], a=1) == ([-1, 1], {"a": 11})
+    assert run_with(nodes, ["late", "a", "a/read"], ["bump"], a=1) == ([-1, 11, 11], {"a": 11})
 
 
 def test_a_write_that_a_read_waits_for_goes_before_other_writes():

@@ -1,0 +1,80 @@
+"""TensorFlow's private attributes of tensors, ops and graphs. Programs use them, so these base classes have them."""
+
+from operator import attrgetter
+from typing import Any
+
+from tflower.runtime import protos
+from tflower.runtime.formats.attributes import decode_attr
+
+
+def _alias(name: str) -> Any:
+    return property(attrgetter(name))
+
+
+class TensorNames:
+    __slots__ = ()
+    _op, _value_index, _dtype, _shape = map(_alias, ("op", "value_index", "dtype", "shape"))
+
+    def _shape_tuple(self: Any) -> tuple[int | None, ...] | None:
+        return tuple(self.shape.as_list()) if self.shape else None
+
+    def _shape_as_list(self: Any) -> list[int | None] | None:
+        return self.shape.as_list() if self.shape else None
+
+    def _rank(self: Any) -> Any:
+        return self.shape.rank
+
+
+class OperationNames:
+    _id, _graph, _inputs, _outputs = map(_alias, ("id", "graph", "inputs", "outputs"))
+    _control_inputs = _alias("control_inputs")
+    _control_flow_context = None  # Branches and loop bodies are functions here.
+
+    def _get_control_flow_context(self) -> None:
+        return None
+
+    def _update_input(self: Any, index: int, tensor: Any) -> None:
+        inputs = [tensor if position == index else given for position, given in enumerate(self.inputs)]
+        self.connect(inputs, self.control_inputs)
+        self.graph.note_edit()
+
+    def _add_control_inputs(self: Any, ops: Any) -> None:
+        self.connect(self.inputs, [*self.control_inputs, *ops])
+        self.graph.note_edit()
+
+    def _add_control_input(self, op: Any) -> None:
+        self._add_control_inputs([op])
+
+    def _remove_all_control_inputs(self: Any) -> None:
+        self.connect(self.inputs)
+        self.graph.note_edit()
+
+    def _set_attr(self: Any, attr_name: str, attr_value: protos.AttrValue) -> None:
+        self.stated[attr_name] = decode_attr(attr_value)
+        self.graph.note_edit()
+
+    def _set_device(self: Any, device: Any) -> None:
+        self.device = str(device or "")
+
+
+class GraphNames:
+    _nodes_by_name, _version, _last_id = map(_alias, ("nodes", "version", "version"))
+    _building_function, _name_stack, _seed = map(_alias, ("building_function", "scopes.name", "seed"))
+
+    @property
+    def _graph_key(self: Any) -> str:
+        return f"graph-key-{id(self.outermost)}/"
+
+    @property
+    def _finalized(self: Any) -> Any:
+        return self.finalized
+
+    @_finalized.setter
+    def _finalized(self: Any, value: bool) -> None:
+        self.finalized = value
+
+    def _unsafe_unfinalize(self) -> None:
+        self._finalized = False
+
+    def _get_control_flow_context(self) -> None:
+        return None
