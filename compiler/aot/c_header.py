@@ -11,7 +11,7 @@ from tflower.runtime.dtypes import DType
 from tflower.runtime.native.program import Manifest, Port
 
 _HEADER = Template("""\
-/* A model compiled by tflower. Link with -lm -pthread.
+/* A model compiled by tflower.$advice
  *
 $summary
  */
@@ -81,6 +81,7 @@ def header_text(stem: str, manifest: Manifest, target: Target) -> str:
     description, numeric = manifest.main.description, (dtype for dtype in dtypes.ALL if dtype.kind != "O")
     return _HEADER.substitute(
         stem=stem,
+        advice=" Link with -lm -pthread." if target.system in ("linux", "musl") else "",
         summary="\n".join(f" * {line}".rstrip() for line in _summary(manifest, target)),
         dtypes=",\n".join(f"    TFLOWER_{dtype.name.upper()} = {dtype.as_datatype_enum}" for dtype in numeric),
         input_count=len(description.inputs),
@@ -96,7 +97,7 @@ def _quoted(name: str) -> str:
 
 def _summary(manifest: Manifest, target: Target) -> Iterator[str]:
     description = manifest.main.description
-    yield f"Target: {target.triple}, {target.cpu}. A size of ? is known only at run time."
+    yield f"Target: {target.name}, {target.cpu}. A size of ? is known only at run time."
     yield from _ports("inputs", description.inputs)
     yield from _ports("outputs", description.outputs)
     if string_ports(description):

@@ -1,11 +1,13 @@
-"""Fused modules as one object file that stands alone: programs, support routines, weights, and two ways in."""
+"""Fused modules as one object file that stands alone: programs, support routines, weights and interfaces."""
 
+import hashlib
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from tflower.compiler.aot import c_interface, processor
+from tflower.compiler.aot import c_interface, javascript, processor
 from tflower.compiler.backends.cpu.device import cpu_device
 from tflower.compiler.codegen.llvm import PTR, VOID, Reg, Unit
 from tflower.compiler.codegen.llvm.machine import translate
@@ -49,6 +51,12 @@ class _Weights:
             np.ndarray(array.shape, array.dtype, room, offset)[...] = array
 
 
+class ObjectFile(NamedTuple):
+    code: bytearray
+    manifest: Manifest
+    exports: list[str]
+
+
 def stem_of(name: str) -> str:
     """A file's stem as the start of a C identifier."""
     stem = re.sub(r"\W", "_", name, flags=re.ASCII)
@@ -57,8 +65,8 @@ def stem_of(name: str) -> str:
 
 def emit_library(
     stem: str, main: Module, initializer: Module | None, first_values: Mapping[str, Array], target: Target
-) -> tuple[bytearray, Manifest]:
-    """The object code. It exports only names that start with `stem`."""
+) -> ObjectFile:
+    """The object code defines only names that start with `stem`."""
     unit, device, weights = Unit(target), cpu_device(), _Weights()
     define_support(unit, "internal")
     if taken := [name for name in (f"{stem}_{verb}" for verb in c_interface.FUNCTIONS) if name in unit.declarations]:
@@ -80,23 +88,43 @@ def emit_library(
         main=parts[0],
         initializer=parts[1] if initializer else None,
         variables={name: array if array.dtype == object else variables[name] for name, array in values.items()},
-        door=f"{stem}_python",
+        exporter=f"{stem}_python",
         exports=(container.COMPLAINT, *(p.symbol for p in parts), *(f"tflower_{name}" for name in support.ROUTINES)),
     )
-    address = unit.reserved("tflower.weights", max(weights.size, 1), container.WEIGHTS, "internal")
+    weights_marker, manifest_marker = _markers(unit)
+    section = container.section_name(container.WEIGHTS, target.system)
+    address = unit.reserved("tflower.weights", weights_marker, weights.size, section, "internal")
     c_interface.Interface(unit, stem, manifest, address, variables, strings).define()
-    _define_door(unit, manifest)
-    packed = container.manifest_bytes(manifest)
-    unit.reserved(f"{stem}_manifest", len(packed), container.MANIFEST)
+    exports, packed = [f"{stem}_{verb}" for verb in c_interface.FUNCTIONS], container.manifest_bytes(manifest)
+    if target.system == "web":
+        exports += javascript.define_exports(unit, stem, manifest)
+    else:
+        _define_exporter(unit, manifest)
+        section = container.section_name(container.MANIFEST, target.system)
+        unit.reserved(f"{stem}_manifest", manifest_marker, len(packed), section)
+        exports += [manifest.exporter, f"{stem}_manifest"]
 
     code = bytearray(translate(str(unit), target))
-    file = container.Container(code, stem)
-    file.data[file.sections[container.MANIFEST]] = packed
-    weights.fill(file.data[file.sections[container.WEIGHTS]])
-    return code, manifest
+    if target.system != "web":
+        _room(code, manifest_marker, len(packed))[:] = packed
+    weights.fill(_room(code, weights_marker, weights.size))
+    return ObjectFile(code, manifest, exports)
 
 
-def _define_door(unit: Unit, manifest: Manifest) -> None:
-    with unit.function(manifest.door, VOID, [PTR], "", processor.baseline(unit.target)) as door:
+def _markers(unit: Unit) -> tuple[bytes, bytes]:
+    """Two texts that nothing from the model can hold, since they are a digest of it."""
+    digest = hashlib.sha512(str(unit).encode()).hexdigest().encode()
+    return digest[:32], digest[32:64]
+
+
+def _room(code: bytearray, marker: bytes, size: int) -> memoryview:
+    """The zeros of a `Unit.reserved` constant. Finding them by the marker works in every format of object file."""
+    start = code.index(marker)
+    code[start : start + len(marker)] = bytes(len(marker))
+    return memoryview(code)[start : start + size]
+
+
+def _define_exporter(unit: Unit, manifest: Manifest) -> None:
+    with unit.function(manifest.exporter, VOID, [PTR], "", processor.baseline(unit.target)) as function:
         for position, name in enumerate(manifest.exports):
-            door.params[0].at(position, PTR).store(Reg(PTR, f"@{name}"))
+            function.params[0].at(position, PTR).store(Reg(PTR, f"@{name}"))

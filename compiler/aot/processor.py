@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.llvm import I32, NULL, PTR, U32, VOID, Reg, Unit, const
+from tflower.compiler.codegen.llvm import NULL, PTR, U32, VOID, Reg, Unit, const
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.support.routine import return_if
 from tflower.compiler.codegen.support.system import system
@@ -28,12 +28,14 @@ _SAVED_REGISTERS = {"avx": 0x06, "avx512f": 0xE6}
 _HWCAP_ATOMICS = 8
 
 # LLVM has no intrinsic for cpuid, and llvmlite can parse assembly only for the machine that it runs on.
+# `tflower_cpuid` takes the address of its four registers as both its first and its fourth argument: rcx holds the first
+# on Windows, and the fourth elsewhere.
 _MACHINE_CODE = {
     "tflower_cpuid": (
         "53",  # push rbx
-        "49 89 d0",  # mov r8, rdx
-        "89 f8",  # mov eax, edi
-        "89 f1",  # mov ecx, esi
+        "49 89 c8",  # mov r8, rcx
+        "41 8b 00",  # mov eax, [r8]
+        "41 8b 48 08",  # mov ecx, [r8 + 8]
         "0f a2",  # cpuid
         "41 89 00",  # mov [r8], eax
         "41 89 58 04",  # mov [r8 + 4], ebx
@@ -47,13 +49,13 @@ _MACHINE_CODE = {
 
 def baseline(target: Target) -> str:
     """The attributes of a function that runs on every processor of the target's architecture."""
-    oldest = Target.named(target.architecture)
+    oldest = Target.named(target.name)
     return f'"target-cpu"="{oldest.cpu}" "target-features"="{oldest.features}"'
 
 
 def define_complaint(unit: Unit) -> None:
     if unit.target.is_x86:
-        _define_machine_code(unit, "tflower_cpuid", VOID, [I32, I32, PTR])
+        _define_machine_code(unit, "tflower_cpuid", VOID, [PTR] * 4)
         _define_machine_code(unit, "tflower_xgetbv", U32, [])
     with unit.function(COMPLAINT, PTR, [], "internal", baseline(unit.target)):
         for feature, is_present in (_x86_features if unit.target.is_x86 else _arm_features)(unit.target):
@@ -75,10 +77,14 @@ def _bit(word: Reg, position: int) -> Reg:
 def _cpuid(leaf: int, subleaf: int, register: int) -> Reg:
     """Zero for a leaf that the processor does not have, where the instruction would answer for another."""
     registers = llvm.stack(16, 4)
-    llvm.call("tflower_cpuid", VOID, const(leaf & _EXTENDED, I32), const(0, I32), registers)
-    highest = registers.load(U32)
-    llvm.call("tflower_cpuid", VOID, const(leaf, I32), const(subleaf, I32), registers)
-    return llvm.select(highest >= leaf, registers.at(register, U32).load(U32), 0)
+
+    def ask(leaf: int, register: int) -> Reg:
+        registers.at(_EAX, U32).store(const(leaf, U32))
+        registers.at(_ECX, U32).store(const(subleaf, U32))
+        llvm.call("tflower_cpuid", VOID, *[registers] * 4)
+        return registers.at(register, U32).load(U32)
+
+    return llvm.select(ask(leaf & _EXTENDED, _EAX) >= leaf, ask(leaf, register), 0)
 
 
 def _x86_features(target: Target) -> Iterator[tuple[str, Reg]]:

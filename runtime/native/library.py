@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 import os
-import platform
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from tflower.runtime.native.feeds import as_feeds
 from tflower.runtime.native.program import Manifest, Part, Placed, aligned_bytes
 from tflower.runtime.native.state import NativeState
 from tflower.runtime.native.support import Support
+from tflower.runtime.os import system
 from tflower.runtime.os.files import FilePath, read_bytes, translate_os_errors
 from tflower.runtime.os.forking import awaited_lock
 
@@ -57,7 +57,7 @@ def _never(*values: Any) -> None:
 def load_library(
     path: FilePath, py_funcs: Mapping[str, Callable[..., Any]] | None = None, *, threads: int | None = None
 ) -> Library:
-    """Open a .so that `tflower compile` wrote. `py_funcs` binds the tokens of `PyFunc` nodes.
+    """Open a shared library that `tflower compile` wrote. `py_funcs` binds the tokens of `PyFunc` nodes.
 
     A call uses at most `threads` threads. A library is native code: load only those that you trust.
     """
@@ -88,30 +88,24 @@ def load_library(
 def _load_code(file: Container, manifest: Manifest) -> _Code:
     """The system's loader gets a private copy: it would take a rewritten file for the one that it has open.
 
-    The copy has a hole for the weights, which Python keeps as the JIT does, and frees with the model.
+    The copy's weights go unused. Python keeps its own, as the JIT does, and frees them with the model.
     """
-    if file.kind != container.SHARED_OBJECT:
-        raise InvalidArgumentError(f"'{file.name}' is an object file. Python loads a .so")
-    if (machine := container.MACHINES.get(file.machine, "another machine")) != platform.machine():
-        raise FailedPreconditionError(f"'{file.name}' is compiled for {machine}, and this is {platform.machine()}")
+    if not file.is_shared:
+        raise InvalidArgumentError(f"'{file.name}' is an object file. Python loads a shared library")
+    for needed, here in ((file.system, system.NAME), (file.architecture or "another machine", system.architecture())):
+        if needed != here:
+            raise FailedPreconditionError(f"'{file.name}' is compiled for {needed}, and this is {here}")
     hole = file.sections[container.WEIGHTS]
-    before, after = file.data[: hole.start], file.data[hole.stop :]
-    key = hashlib.sha256(bytes(before) + after).digest()
+    key = hashlib.sha256(bytes(file.data[: hole.start]) + file.data[hole.stop :]).digest()
     with _LOCK, translate_os_errors("load", file.name):
         if key not in _LOADED:
-            # It stays open, since the loader also takes a path that it has seen for the same library.
-            with open(os.memfd_create("tflower"), "wb", closefd=False) as copy:
-                copy.write(before)
-                copy.seek(hole.stop)
-                copy.write(after)
-                path = f"/proc/self/fd/{copy.fileno()}"
-            _LOADED[key] = _connect(ctypes.CDLL(path), manifest)
+            _LOADED[key] = _connect(system.load_copy(file.data, unused=hole), manifest)
         return _LOADED[key]
 
 
 def _connect(loaded: ctypes.CDLL, manifest: Manifest) -> _Code:
     table = (ctypes.c_void_p * len(manifest.exports))()
-    loaded[manifest.door](table)
+    loaded[manifest.exporter](table)
     addresses = dict(zip(manifest.exports, table))
     if complaint := ctypes.CFUNCTYPE(ctypes.c_char_p)(addresses[container.COMPLAINT])():
         raise FailedPreconditionError(complaint.decode())

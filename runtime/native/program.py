@@ -90,12 +90,12 @@ class Part:
 
 @dataclass(frozen=True)
 class Manifest(_Document):
-    """What a library holds. Its function `door` fills an array with the addresses of the `exports`."""
+    """What a library holds. The function that `exporter` names fills an array with the addresses of the `exports`."""
 
     main: Part
     initializer: Part | None
     variables: Mapping[str, Placed | Array]  # Their first values. Strings are not among the weights.
-    door: str
+    exporter: str
     exports: tuple[str, ...]
 
     @property

@@ -23,19 +23,19 @@ def architecture() -> str:
 
 def require_executable_memory() -> None:
     """LLVM aborts the process if it is refused, so ask first."""
-    with mmap.mmap(-1, mmap.PAGESIZE, access=mmap.ACCESS_COPY) as page:
-        if not _make_executable(ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))):
-            raise PermissionDeniedError(
-                "This process may not make memory executable, which the JIT needs. Lift the ban (such as systemd's "
-                "MemoryDenyWriteExecute, or SELinux's execmem), or use tflower compile and tflower.runtime.load_library"
-            )
+    if not _allows_executable_memory():
+        raise PermissionDeniedError(
+            "This process may not make memory executable, which the JIT needs. Lift the ban (such as systemd's "
+            "MemoryDenyWriteExecute, or SELinux's execmem), or use tflower compile and tflower.runtime.load_library"
+        )
 
 
 if sys.platform == "win32":
     import _winapi
     import msvcrt
 
-    _SHARED_FOR_ALL_USES, _PAGE_EXECUTE_READ = 7, 0x20
+    _SHARED_FOR_ALL_USES, _PAGE_EXECUTE_READ, _MEM_COMMIT = 7, 0x20, 0x1000
+    _MEM_RELEASE = 0x8000
     _STALE_SECONDS = 60
     _SEEKING = threading.Lock()
 
@@ -74,9 +74,11 @@ if sys.platform == "win32":
         ctypes.windll.kernel32.K32GetProcessMemoryInfo(process, counters, ctypes.sizeof(counters))
         return int(counters[1])
 
-    def _make_executable(page: ctypes.c_void_p) -> bool:
-        before = ctypes.byref(ctypes.c_uint32())
-        return bool(ctypes.windll.kernel32.VirtualProtect(page, ctypes.c_size_t(1), _PAGE_EXECUTE_READ, before))
+    def _allows_executable_memory() -> bool:
+        kernel = ctypes.WinDLL("kernel32")
+        kernel.VirtualAlloc.restype = ctypes.c_void_p
+        page = kernel.VirtualAlloc(None, ctypes.c_size_t(1), _MEM_COMMIT, _PAGE_EXECUTE_READ)
+        return bool(page and kernel.VirtualFree(ctypes.c_void_p(page), ctypes.c_size_t(0), _MEM_RELEASE))
 
     def load_copy(library: memoryview, unused: slice) -> ctypes.CDLL:
         """A loaded file cannot be deleted, so each process removes the copies that ended processes have left."""
@@ -106,8 +108,10 @@ else:
         """The most bytes that this process has had in memory."""
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if NAME == "macos" else 1024)
 
-    def _make_executable(page: ctypes.c_void_p) -> bool:
-        return not ctypes.CDLL(None).mprotect(page, ctypes.c_size_t(mmap.PAGESIZE), mmap.PROT_READ | mmap.PROT_EXEC)
+    def _allows_executable_memory() -> bool:
+        with mmap.mmap(-1, mmap.PAGESIZE, access=mmap.ACCESS_COPY) as page:
+            start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+            return not ctypes.CDLL(None).mprotect(start, ctypes.c_size_t(len(page)), mmap.PROT_READ | mmap.PROT_EXEC)
 
     def load_copy(library: memoryview, unused: slice) -> ctypes.CDLL:
         """Load a shared library from a private file. Nothing will read its `unused` bytes."""

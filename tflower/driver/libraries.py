@@ -1,10 +1,12 @@
 """A model compiled ahead of time: the files that `tflower compile` writes. Internal."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from tflower.compiler.aot.c_header import header_text
 from tflower.compiler.aot.c_surface import OPTIONAL_TOKEN, host_ops, string_ports
+from tflower.compiler.aot.javascript import module_text
 from tflower.compiler.aot.library import emit_library, stem_of
 from tflower.compiler.aot.toolchain import Packager
 from tflower.compiler.codegen.program.modules import ports_of
@@ -35,13 +37,13 @@ def write_library(
     backend: Cpu,
     graph: Graph | None = None,
 ) -> list[str]:
-    """Write a .so, .a or .o, and a .h beside it, and give the warnings.
+    """Write a library with its header, or a .wasm file with its JavaScript module, and give the warnings.
 
     `variables` has the checkpoint's values, and `initializer` runs once before `module` does. Errors name
     the tensors of `graph`, which the modules came from.
     """
     path = Path(path)
-    stem, packager = stem_of(path.stem), Packager(path.suffix, backend.target)
+    stem, packager = stem_of(path.stem), Packager(path.name, backend.target)
     initializer = initializer and _to_core(initializer, pipeline, {}, graph)
     shared = _variables_of(initializer) if initializer else set()
     frozen = {name: array for name, array in variables.items() if name not in shared}
@@ -50,14 +52,16 @@ def write_library(
     if not shared & _variables_of(main) and all(op.attrs["token"] == OPTIONAL_TOKEN for op in _callbacks(main)):
         initializer = None  # It cannot matter, and its host ops would keep C from running the model.
     kernels = pipeline.to_backend(main, backend), initializer and pipeline.to_backend(initializer, backend)
-    code, manifest = emit_library(stem, *kernels, variables, backend.target)
-    packaged = packager.package(stem, code)
-    with (
-        write_atomically(path, permissions=0o777 if path.suffix == ".so" else 0o666) as library,
-        write_atomically(path.with_suffix(".h")) as header,
-    ):
-        library.write(packaged)
-        header.write(header_text(stem, manifest, backend.target).encode())
+    code, manifest, exports = emit_library(stem, *kernels, variables, backend.target)
+    files = packager.package(stem, code, exports)
+    if backend.target.system == "web":
+        files[f"{path.stem}.mjs"] = module_text(stem, path.name, manifest).encode()
+    else:
+        files[f"{path.stem}.h"] = header_text(stem, manifest, backend.target).encode()
+    with ExitStack() as writing:
+        for name, content in files.items():
+            permissions = 0o777 if name.endswith((".so", ".dylib", ".dll")) else 0o666
+            writing.enter_context(write_atomically(path.with_name(name), permissions=permissions)).write(content)
     return _warnings(manifest)
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from tflower.compiler.codegen.llvm.target import TARGETS
 from tflower.driver.backends import PRECISIONS
 from tflower.driver.options import OptimizerOptions
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
@@ -43,7 +44,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the machine to compile for (by default, this one)")
-    group.add_argument("--target", metavar="TRIPLE", help="x86_64-linux-gnu or aarch64-linux-gnu")
+    group.add_argument("--target", metavar="TRIPLE", help=", ".join(TARGETS))
     group.add_argument(
         "--cpu",
         metavar="NAME",

@@ -1,7 +1,9 @@
 """`tflower compile`."""
 
 import argparse
+from pathlib import Path
 
+from tflower.compiler.aot.toolchain import implied_target
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.driver.backends import Cpu
 from tflower.driver.libraries import write_library
@@ -13,7 +15,11 @@ from tflower.tools.views.terminal import progress, say
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", dest="file", metavar="FILE", required=True, help="a .so, .a or .o; a .h of the same name goes beside it"
+        "-o",
+        dest="file",
+        metavar="FILE",
+        required=True,
+        help="a .so, .dylib, .dll, .a, .lib, .o or .obj, with a .h beside it; or a .wasm, with a .mjs",
     )
     parser.add_argument(
         "--run", metavar="OP", action="append", default=[], help="an op to run for its effects, such as a training step"
@@ -23,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    backend = Cpu(Target.named(arguments.target, arguments.cpu), arguments.precision)
+    target = arguments.target or implied_target(Path(arguments.file).suffix)
+    backend = Cpu(Target.named(target, arguments.cpu), arguments.precision)
     with progress("Compiling") as report:
         job = Job(arguments, arguments.run)
         pipeline = Pipeline(job.options, report)

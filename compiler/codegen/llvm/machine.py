@@ -16,6 +16,7 @@ from tflower.compiler.codegen.llvm.partitions import partitions
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.llvm.units import Unit
 from tflower.runtime.errors import InternalError
+from tflower.runtime.os.system import require_executable_memory
 
 _LOCK = threading.RLock()
 _IDLE: dict[tuple[Target, bool], list[Any]] = defaultdict(list)
@@ -34,14 +35,24 @@ def _machine(target: Target, is_cold: bool = False) -> Iterator[Any]:
 
 
 def _new_machine(target: Target, level: int) -> Any:
-    if target.triple == binding.get_process_triple():
+    if target.architecture == Target.host().architecture:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
     else:
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
     llvm_target = binding.Target.from_triple(target.triple)
-    return llvm_target.create_target_machine(target.cpu, target.features, opt=level, reloc="pic", codemodel="small")
+    is_absolute = _lacks_jit_link(target)
+    relocations, model = (
+        "static" if is_absolute or target.system == "web" else "pic",
+        "large" if is_absolute else "small",
+    )
+    return llvm_target.create_target_machine(target.cpu, target.features, level, relocations, model)
+
+
+def _lacks_jit_link(target: Target) -> bool:
+    """On Windows llvmlite has only LLVM's older JIT linker, which may put an object's sections any distance apart."""
+    return target.system == "windows" and target == Target.host()
 
 
 @cache
@@ -99,6 +110,7 @@ class LoadedObject:
     """Object code in this process, for as long as this lives. A shared JIT would keep a record of it for ever."""
 
     def __init__(self, files: Sequence[bytes], exports: Sequence[str], imports: Mapping[str, int]) -> None:
+        require_executable_memory()
         library = binding.JITLibraryBuilder().add_current_process()
         for code in files:
             library.add_object_img(code)
@@ -107,6 +119,6 @@ class LoadedObject:
         for name, address in imports.items():
             library.import_symbol(name, address)
         with _LOCK, _machine(Target.host()) as machine:
-            jit = binding.create_lljit_compiler(machine, use_jit_link=True)
+            jit = binding.create_lljit_compiler(machine, use_jit_link=not _lacks_jit_link(Target.host()))
             self._tracker = library.link(jit, "tflower")  # It shares the ownership of the JIT.
         self.addresses: dict[str, int] = {name: self._tracker[name] for name in exports}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import llvmlite.binding as binding
@@ -18,6 +18,7 @@ _LEVELS = {
         "x86-64-v4": "avx512f avx512bw avx512cd avx512dq avx512vl",
     },
     "aarch64": {"armv8-a": "neon", "armv8.1-a": "lse"},
+    "wasm32": {"simd128": "simd128 bulk-memory bulk-memory-opt mutable-globals nontrapping-fptoint sign-ext"},
 }
 """With the features that each adds to the one before."""
 _MODELS = {
@@ -26,12 +27,41 @@ _MODELS = {
     "x86-64-v3": "haswell broadwell skylake alderlake raptorlake meteorlake znver1 znver2 znver3",
     "x86-64-v4": "skylake-avx512 cascadelake icelake-client icelake-server tigerlake sapphirerapids znver4 znver5",
     "armv8-a": "generic cortex-a53 cortex-a57 cortex-a72",
-    "armv8.1-a": "armv8.2-a armv9-a cortex-a55 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2",
+    "armv8.1-a": "armv8.2-a armv9-a cortex-a55 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 "
+    "apple-m1 apple-m2 apple-m3 apple-m4",
+    "simd128": "generic",
 }
 """A processor's name stands for the highest level that it has."""
 _SYSTEMS = {"musl": "musl", "apple": "macos", "windows": "windows", "wasm": "web"}
 """By a word in the triple."""
-_TRIPLE = re.compile(r"(?:(?P<x86_64>x86[_-]64|amd64)|(?P<aarch64>aarch64|arm64))(?:(?:-\w+)?-linux(?:-gnu|-musl)?)?")
+_TRIPLES = {
+    "x86_64-linux-gnu": "x86_64-unknown-linux-gnu",
+    "x86_64-linux-musl": "x86_64-unknown-linux-musl",
+    "aarch64-linux-gnu": "aarch64-unknown-linux-gnu",
+    "aarch64-linux-musl": "aarch64-unknown-linux-musl",
+    "x86_64-windows": "x86_64-pc-windows-msvc",
+    "aarch64-macos": "aarch64-apple-macosx11.0.0",
+    "x86_64-macos": "x86_64-apple-macosx11.0.0",
+    "wasm32": "wasm32-unknown-wasi",
+}
+"""LLVM's triple for each target's name."""
+TARGETS = tuple(_TRIPLES)
+_SPELLINGS = {
+    r"^(x86-64|amd64)": "x86_64",
+    r"^arm64": "aarch64",
+    r"^(x86_64|aarch64)((-\w+)?-linux(-gnu)?)?$": r"\1-linux-gnu",
+    r"(-\w+)?-linux-musl$": "-linux-musl",
+    r"(-\w+)?-(windows(-msvc|-gnu)?(-elf)?|mingw32)$": "-windows",
+    r"(-apple)?-(darwin|macosx?)[\d.]*$": "-macos",
+    r"^wasm(32(-unknown)?(-unknown|-wasi)?)?$": "wasm32",
+}
+"""Applied in order, these turn the usual triples into names."""
+
+
+def _name_of(triple: str) -> str:
+    for pattern, replacement in _SPELLINGS.items():
+        triple = re.sub(pattern, replacement, triple)
+    return triple
 
 
 @dataclass(frozen=True)
@@ -45,33 +75,39 @@ class Target:
     @staticmethod
     @cache
     def host() -> Target:
-        features = binding.get_host_cpu_features().flatten()
-        return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+        """What the JIT compiles for. On Windows too it loads ELF objects, the format that LLVM links best in memory."""
+        name = _name_of(triple := binding.get_process_triple())
+        if name == "aarch64-macos":  # LLVM cannot list the features there.
+            return Target(_TRIPLES[name], "apple-m1", "+neon,+lse")
+        triple = f"{_TRIPLES[name]}-elf" if name == "x86_64-windows" else triple
+        return Target(triple, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
 
     @staticmethod
     def named(triple: str | None = None, cpu: str | None = None) -> Target:
-        """With neither, this machine. A triple alone means every processor of its architecture."""
+        """A library's target. With neither, this machine. A triple alone means every processor of its architecture."""
         host, cpu = Target.host(), cpu or ("generic" if triple else "native")
-        match = _TRIPLE.fullmatch(triple or host.triple)
-        if match is None:
-            raise InvalidArgumentError(
-                f"Cannot compile for '{triple or host.triple}': the targets are x86_64-linux-gnu and aarch64-linux-gnu"
-            )
-        architecture = str(match.lastgroup)
+        if (name := _name_of(triple or host.triple)) not in _TRIPLES:
+            raise InvalidArgumentError(f"Cannot compile for '{triple or name}': the targets are {', '.join(TARGETS)}")
+        triple, architecture, features = _TRIPLES[name], name.partition("-")[0], []
         if cpu == "native":
             if architecture != host.architecture:
                 raise InvalidArgumentError(f"The native processor is {host.architecture}, not {architecture}")
             if host.is_x86:
-                return host
+                return replace(host, triple=triple)
             cpu = "armv8.1-a" if host.has("lse") else "armv8-a"
-        triple, features = f"{architecture}-unknown-linux-{'musl' if match[0].endswith('musl') else 'gnu'}", []
         for level, added in _LEVELS[architecture].items():
             features += [f"+{feature}" for feature in added.split()]
             if cpu in (level, *_MODELS[level].split()):
-                return Target(triple, level if architecture == "x86_64" else "generic", ",".join(features))
+                llvm_cpu = {"x86_64": level, "aarch64": "generic", "wasm32": "mvp"}[architecture]
+                return Target(triple, llvm_cpu, ",".join(features))
         raise InvalidArgumentError(
             f"There is no {architecture} processor '{cpu}'. Choose native, or one of {', '.join(_LEVELS[architecture])}"
         )
+
+    @property
+    def name(self) -> str:
+        """As `--target` spells it."""
+        return _name_of(self.triple)
 
     @property
     def architecture(self) -> str:
@@ -95,6 +131,10 @@ class Target:
 
     @property
     def vector_registers(self) -> int:
+        if (
+            self.architecture == "wasm32"
+        ):  # An engine on x86-64 keeps one of 16, and a product needs one before its sum.
+            return 14
         return 32 if self.vector_bytes == 64 or not self.is_x86 else 16
 
     @property
@@ -114,7 +154,7 @@ class Target:
 
     @property
     def has_fma(self) -> bool:
-        return self.has("fma") or not self.is_x86
+        return self.has("fma") or self.architecture == "aarch64"
 
     @property
     def has_mask_registers(self) -> bool:

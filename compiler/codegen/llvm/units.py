@@ -61,9 +61,13 @@ class Unit:
         self.definitions[name] = Definition(f"@{name} = ", "internal", f"{kind} zeroinitializer, align 64", declaration)
         return Reg(PTR, f"@{name}")
 
-    def reserved(self, name: str, size: int, section: str, linkage: str = "") -> Reg:
-        """The address of a constant in a section of its own, whose bytes are filled in once it is object code."""
-        room = f"[{size} x i8] zeroinitializer"  # Unless it is said to be set from outside, loads of it fold to zero.
+    def reserved(self, name: str, marker: bytes, size: int, section: str, linkage: str = "") -> Reg:
+        """The address of a constant in a section of its own, whose bytes are filled in once it is object code.
+
+        Until then it starts with `marker`, by which it is found. Without `externally_initialized`, loads would fold.
+        """
+        head, tail = f"[{len(marker)} x i8]", f"[{max(size - len(marker), 0)} x i8]"
+        room = f'<{{{head}, {tail}}}> <{{{head} c"{marker.decode()}", {tail} zeroinitializer}}>'
         rest = f'externally_initialized constant {room}, section "{section}", align 64'
         self.definitions[name] = Definition(f"@{name} = ", linkage, rest)
         return Reg(PTR, f"@{name}")

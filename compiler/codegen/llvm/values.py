@@ -115,8 +115,11 @@ class Reg:
         return pure(f"shufflevector {self}, {second}, {vector(lanes, I32)}", self.ty.times(len(lanes)))
 
     def at(self, index: Number, ty: Ty = I8) -> Reg:
-        """The address `index` elements after this one; a vector of addresses if `index` is a vector."""
-        index = as_reg(index)
+        """The address `index` elements after this one; a vector of addresses if `index` is a vector.
+
+        A pointer is given 8 bytes of memory on every target, so records have one layout.
+        """
+        index, ty = as_reg(index), I64 if ty == PTR else ty
         if index.number == 0 and index.ty.lanes == 1:
             return self
         return pure(f"getelementptr {ty.times(1)}, {self}, {index}", PTR.times(index.ty.lanes))

@@ -1,6 +1,7 @@
 """The files that `tflower compile` writes, and what it refuses."""
 
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -62,9 +63,11 @@ def test_a_library_needs_only_the_c_library_and_exports_only_its_stem(model, tmp
 
 def test_without_tools_only_an_object_file_can_be_made(model, tmp_path, refusal, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     for variable in ("CC", "AR"):
         monkeypatch.delenv(variable, raising=False)
     assert re.search(r"Found no linker: looked for cc.*write a \.o file", refusal(model, name="net.so"))
+    assert re.search("no linker for wasm32.*link extra", refusal(model, name="net.wasm"))
     assert "Found no archiver" in refusal(model, name="net.a")
     assert compile_model(model, tmp_path / "net.o", "--shape", "x=1,64").read_bytes().startswith(b"\x7fELF")
 
@@ -79,9 +82,10 @@ def test_a_failing_linker_is_reported(model, refusal, monkeypatch):
     [
         ("", "net.o", "The rank of 'x:0' is not known.*--shape 'x:0="),
         ("--target riscv64-linux-gnu", "net.o", "Cannot compile for 'riscv64-linux-gnu'"),
-        ("--target arm64-apple-darwin", "net.o", "Cannot compile for"),
+        ("--target aarch64-windows", "net.obj", "Cannot compile for"),
+        ("--target wasm32", "net.o", r"for wasm32 must end in \.wasm,"),
         ("--target aarch64 --cpu haswell", "net.o", "no aarch64 processor 'haswell'.*armv8-a"),
-        ("", "net.dll", r"must end in \.so, \.a or \.o"),
+        ("", "net.exe", r"must end in \.so or \.a or \.o"),
         ("--shape x=1,64", "missing/net.o", "Cannot write"),
         ("--shape x=1,64", "pthread.o", "pthread_create"),
         ("--run absent", "net.o", "absent"),
