@@ -13,7 +13,7 @@ from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.host.audio import wav
 from tflower.runtime.host.common.table import Host, host_op
-from tflower.runtime.host.images import png
+from tflower.runtime.host.images import as_png
 
 
 def _summary(values: Iterable[Any]) -> Array:
@@ -96,7 +96,7 @@ def image_summary(host: Host, tag: Array, images: Array, bad_color: Array, *, mo
         raise InvalidArgumentError(f"{message} {list(images.shape)}")
     facts = {"height": height, "width": width, "colorspace": depth}
     return _summary(
-        {"tag": name, "image": {**facts, "encoded_image_string": png(_as_uint8(image, bad_color))}}
+        {"tag": name, "image": {**facts, "encoded_image_string": as_png(_as_uint8(image, bad_color))}}
         for name, image in _numbered(tag, "image", images, most)
     )
 

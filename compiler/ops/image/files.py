@@ -37,9 +37,21 @@ def decode_image(contents: Value, *, channels: int = 0, dtype: DType = uint8, ex
 
 @op("DecodeJpeg", "contents: string -> image: uint8", ranks=(0,))
 @op("DecodeAndCropJpeg", "contents: string, crop_window: int32 -> image: uint8", ranks=(0, 1))
-def decode_jpeg(contents: Value, window: Value | None = None, *, channels: int = 0, ratio: int = 1) -> Value:
+def decode_jpeg(
+    contents: Value,
+    window: Value | None = None,
+    *,
+    channels: int = 0,
+    ratio: int = 1,
+    fancy_upscaling: bool = True,
+    try_recover_truncated: bool = False,
+    dct_method: str = "",
+) -> Value:
+    """A cut file is an error unless it is to be recovered, whatever `acceptable_fraction` says."""
     core.require(ratio in (1, 2, 4, 8), "ratio must be 1, 2, 4 or 8, but is {}", ratio)
-    image = _decoded(contents, 3, channels, uint8, ratio=ratio)
+    core.require(dct_method in ("", "INTEGER_FAST", "INTEGER_ACCURATE"), "There is no dct_method '{}'", dct_method)
+    options = {"fast": dct_method != "INTEGER_ACCURATE", "fancy": fancy_upscaling, "recover": try_recover_truncated}
+    image = _decoded(contents, 3, channels, uint8, ratio=ratio, **options)
     if window is None:
         return image
     crop = core.dims(core.conform(window, [4], "crop_window has the shape {}, but must be {}"))

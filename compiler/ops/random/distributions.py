@@ -41,7 +41,7 @@ def _draw(stream: Stream, shape: Shape, dtype: DType, convert: Callable[[list[Va
     return _first(core.stack(convert(stream.blocks(_block_count(shape, _per_block(dtype)))), 1), shape)
 
 
-def _fractions(words: list[Value], dtype: DType) -> list[Value]:
+def fractions(words: list[Value], dtype: DType) -> list[Value]:
     """Values in [0, 1): random bits as the mantissa of a number in [1, 2)."""
     core.require(dtype.is_floating, "This distribution gives floating-point values, not {}", dtype.name)
     integer, bits = _MANTISSAS[dtype]
@@ -53,14 +53,14 @@ def _fractions(words: list[Value], dtype: DType) -> list[Value]:
 
 def fraction(*words: Value) -> Value:
     """A float32 in [0, 1) from one word, or a float64 from two."""
-    return _fractions([*words, *words], dtypes.float32 if len(words) == 1 else dtypes.float64)[0]
+    return fractions([*words, *words], dtypes.float32 if len(words) == 1 else dtypes.float64)[0]
 
 
-def _normals(words: list[Value], dtype: DType) -> list[Value]:
+def normals(words: list[Value], dtype: DType) -> list[Value]:
     """The Box-Muller transform, in at least 32 bits."""
-    fractions = _fractions(words, dtypes.float32 if dtype.is_floating and dtype.size == 2 else dtype)
+    uniforms = fractions(words, dtypes.float32 if dtype.is_floating and dtype.size == 2 else dtype)
     values = []
-    for size, turn in zip(fractions[::2], fractions[1::2]):
+    for size, turn in zip(uniforms[::2], uniforms[1::2]):
         radius = core.sqrt(-2 * core.log(core.maximum(size, 1e-7)))
         angle = core.convert(core.convert(turn, dtypes.float64) * (2 * math.pi), turn.dtype)
         values += [core.sin(angle) * radius, core.cos(angle) * radius]
@@ -68,11 +68,11 @@ def _normals(words: list[Value], dtype: DType) -> list[Value]:
 
 
 def uniform(stream: Stream, shape: Shape, dtype: DType) -> Value:
-    return _draw(stream, shape, dtype, partial(_fractions, dtype=dtype))
+    return _draw(stream, shape, dtype, partial(fractions, dtype=dtype))
 
 
 def normal(stream: Stream, shape: Shape, dtype: DType) -> Value:
-    return core.convert(_draw(stream, shape, dtype, partial(_normals, dtype=dtype)), dtype)
+    return core.convert(_draw(stream, shape, dtype, partial(normals, dtype=dtype)), dtype)
 
 
 def truncated_normal(stream: Stream, shape: Shape, dtype: DType) -> Value:
@@ -80,8 +80,8 @@ def truncated_normal(stream: Stream, shape: Shape, dtype: DType) -> Value:
     size = _per_block(dtype)
     groups = _block_count(shape, size)
     group, block = (core.iota([_CANDIDATES // size, groups], axis, dtypes.uint64) for axis in (1, 0))
-    normals = core.stack(_normals(stream.words(group * (size * RESERVED // WORDS) + block), dtype), 1)
-    candidates = core.reshape(normals, [_CANDIDATES, groups])
+    drawn = core.stack(normals(stream.words(group * (size * RESERVED // WORDS) + block), dtype), 1)
+    candidates = core.reshape(drawn, [_CANDIDATES, groups])
     accepted = core.abs_(candidates) < 2
     places = core.select(accepted, core.scan(core.convert(accepted, dtypes.int8), "sum"), 0)
     chosen = [core.reduce(core.select(core.equal(places, i + 1), candidates, 0), "sum", [0]) for i in range(size)]

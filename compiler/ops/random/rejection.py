@@ -1,8 +1,12 @@
-"""Gamma, Poisson, binomial and bounded normal values, by rejection: TensorFlow's distributions, not its numbers."""
+"""Gamma, Poisson and binomial values, by rejection, with TensorFlow's numbers.
+
+Each value has a stretch of the stream to itself, so all are drawn side by side, in rounds, until the last is accepted.
+The parameters and values of a sampler are float64 matrices: a row for each sample, a column for each distribution.
+"""
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Shape, Trait, Value
@@ -10,138 +14,159 @@ from tflower.compiler.ops.common import extents
 from tflower.compiler.ops.common.rounding import double
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.random import distributions as random
-from tflower.compiler.ops.random.philox import Stream
+from tflower.compiler.ops.random.philox import Stream, unsigned
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
 Sampler: TypeAlias = Callable[..., Value]
-"""From a stream and float64 parameters of one shape to values of that shape."""
+"""From a stream, the number of each value's stretch, and parameters, to values."""
 
-_ROUNDS = random.RESERVED  # At most. A round takes a block for each value, and accepts at least about half of them.
-_LARGE_RATE = 10
-
-
-def _until_accepted(stream: Stream, like: Value, attempt: Callable[[Stream], tuple[Value, Value]]) -> Value:
-    """Each element's first accepted value. From a round's stream, `attempt` makes values and says which to accept."""
-
-    def step(round: Value, values: Value, done: Value) -> list[Value]:
-        value, accepted = attempt(stream.advanced(round * core.product(like.shape)))
-        return [round + 1, core.select(done, values, value), done | accepted]
-
-    start = [core.constant(0), like, core.zeros(like.shape, dtypes.bool_)]
-    return core.while_loop(lambda round, _, done: (round < _ROUNDS) & ~core.reduce(done, "min"), step, start)[1]
+_ROUNDS = random.RESERVED  # At most. Each accepts a good share of what is left.
+_LARGE_MEAN = 10  # From here on, Hörmann's transformed rejection is quicker than counting.
+_COUNTING_STRETCH = 42  # The blocks that TensorFlow allows a small binomial value.
 
 
-def _uniforms(stream: Stream, shape: Shape) -> list[Value]:
-    """Four values in (0, 1) for each element, from one block."""
-    words = stream.blocks(core.product(shape))
-    return [core.reshape((core.convert(word, dtypes.float64) + 0.5) / 2**32, shape) for word in words]
+def _in_rounds(is_done: Value, start: list[Value], step: Callable[..., list[Value]]) -> list[Value]:
+    """Each element's state from the round in which it was done. `step(round, *state)` gives that flag and a state."""
+
+    def body(round: Value, is_done: Value, *state: Value) -> list[Value]:
+        ends, *new = step(unsigned(round), *state)
+        return [round + 1, is_done | ends, *(core.select(is_done, *pair) for pair in zip(state, new))]
+
+    def goes_on(round: Value, is_done: Value, *state: Value) -> Value:
+        return (round < _ROUNDS) & ~core.reduce(is_done, "min")
+
+    return list(core.while_loop(goes_on, body, [core.constant(0), is_done, *start])[2:])
 
 
-def _box_muller(size: Value, turn: Value) -> Value:
-    return core.sqrt(-2 * core.log(size)) * core.cos(2 * math.pi * turn)
+def _uniforms(stream: Stream, blocks: Value) -> list[Value]:
+    """A block's two values, in the order in which TensorFlow uses them."""
+    return random.fractions(stream.words(blocks), dtypes.float64)[::-1]
 
 
-def _gamma(stream: Stream, alpha: Value) -> Value:
-    """Marsaglia and Tsang's method. Below 1, a value for `alpha + 1` is scaled down."""
-    is_valid = (alpha > 0) & (alpha < math.inf)
-    d = core.select(alpha < 1, alpha + 1, alpha) - 1 / 3
+class _Supply(NamedTuple):
+    """Where each value stands in its stretch: the next block, and the uniform value left from the last, or else -1."""
 
-    def attempt(round: Stream) -> tuple[Value, Value]:
-        size, turn, level, scale = _uniforms(round, alpha.shape)
-        x = _box_muller(size, turn)
-        root = 1 + x / core.sqrt(9 * d)
-        v = root * root * root
-        value = d * v * core.select(alpha < 1, core.power(scale, 1 / alpha), 1)
-        return value, ~is_valid | ((root > 0) & (core.log(level) < x * x / 2 + d * (1 - v + core.log(v))))
+    block: Value
+    spare: Value
 
-    return core.select(is_valid, _until_accepted(stream, alpha, attempt), core.select(alpha >= 0, alpha, math.nan))
+    def take(self, stream: Stream, is_wanted: Value) -> tuple[Value, "_Supply"]:
+        first, second = _uniforms(stream, self.block)
+        is_empty = self.spare < 0
+        spare = core.select(is_wanted, core.select(is_empty, second, -1), self.spare)
+        return core.select(is_empty, first, self.spare), _Supply(self.block + unsigned(is_wanted & is_empty), spare)
 
 
-def _inverted(first: Value, ratio: Callable[[Value], Value], level: Value) -> Value:
-    """How many terms of a distribution fit below `level`. `ratio(k)` leads from term `k` to the next."""
+def _gamma(stream: Stream, stretch: Value, alpha: Value) -> Value:
+    """Marsaglia and Tsang's method. Below 1, a value for `alpha + 1` is scaled down; 1 itself is exponential."""
+    alpha, first = double(alpha), stretch * random.RESERVED
+    d = alpha + core.select(alpha < 1, core.constant(2 / 3, alpha.dtype), -1 / 3)
 
-    def step(k: Value, term: Value, rest: Value, count: Value) -> list[Value]:
-        rest -= term
-        return [k + 1, term * ratio(k), rest, count + core.convert(rest > 0, count.dtype)]
+    def step(_: Value, value: Value, block: Value, spare: Value) -> list[Value]:
+        supply, is_done = _Supply(block + 1, spare), core.zeros(alpha.shape, dtypes.bool_)
+        for x in random.normals(stream.words(block), dtypes.float64)[::-1]:
+            root = 1 + 1 / 3 / core.sqrt(d) * x
+            is_tried, v = ~is_done & ~(root <= 0), root * root * root
+            u, supply = supply.take(stream, is_tried)
+            fits = (u < 1 - 0.0331 * (x * x) * (x * x)) | (core.log(u) < 0.5 * x * x + d * (1 - v + core.log(v)))
+            value, is_done = core.select(is_done, value, d * v), is_done | (is_tried & fits)
+        return [is_done, value, *supply]
 
-    start = [core.constant(0.0), first, level, core.zeros(first.shape, first.dtype)]
-    return core.while_loop(lambda k, _, rest, __: (k < _ROUNDS) & core.reduce(rest > 0, "max"), step, start)[3]
-
-
-def _poisson(stream: Stream, rate: Value) -> Value:
-    """Hörmann's transformed rejection for large rates, and inversion for the others."""
-    is_large = (rate >= _LARGE_RATE) & (rate < math.inf)
-    b = 0.931 + 2.53 * core.sqrt(rate)
-    a, inverse_alpha = 0.02483 * b - 0.059, 1.1239 + 1.1328 / (b - 3.4)
-
-    def attempt(round: Stream) -> tuple[Value, Value]:
-        u, v, *_ = _uniforms(round, rate.shape)
-        margin = 0.5 - core.abs_(u - 0.5)
-        k = core.floor((2 * a / margin + b) * (u - 0.5) + rate + 0.43)
-        log_weight = k * core.log(rate) - rate - core.lgamma(k + 1)
-        fits = core.log(v * inverse_alpha / (a / (margin * margin) + b)) <= log_weight
-        return k, ~is_large | ((k >= 0) & fits)
-
-    low = core.select((rate > 0) & (rate < _LARGE_RATE), rate, 0)
-    small = _inverted(core.exp(-low), lambda k: low / (k + 1), _uniforms(stream, rate.shape)[2])
-    return core.select(is_large, _until_accepted(stream, rate, attempt), core.select(rate < _LARGE_RATE, small, rate))
+    is_exponential = core.equal(alpha, 1)
+    value, *supply = _in_rounds(is_exponential, [alpha, first, core.zeros(alpha.shape, alpha.dtype) - 1], step)
+    u, _ = _Supply(*supply).take(stream, is_exponential)
+    return core.select(is_exponential, -core.log1p(-u), core.select(alpha < 1, value * core.power(u, 1 / alpha), value))
 
 
-def _binomial(stream: Stream, count: Value, chance: Value) -> Value:
-    """As for Poisson values, by Hörmann's method or by inversion. The rarer outcome is the one that is counted."""
-    p = core.clamp(core.minimum(chance, 1 - chance), 0, 0.5)
-    is_large, deviation, odds = count * p >= _LARGE_RATE, core.sqrt(count * p * (1 - p)), p / (1 - p)
-    b, mode = 1.15 + 2.53 * deviation, core.floor((count + 1) * p)
-    a, alpha = 0.0248 * b + 0.01 * p - 0.0873, (2.83 + 5.1 / b) * deviation
+def _counted(
+    stream: Stream, first: Value, is_skipped: Value, start: Value, add: Callable[[Value, Value], tuple[Value, Value]]
+) -> Value:
+    """How many uniform values go into a total before the one that ends it. `add` gives the total and that flag."""
+
+    def step(round: Value, count: Value, total: Value) -> list[Value]:
+        is_over = core.zeros(first.shape, dtypes.bool_)
+        for u in _uniforms(stream, first + round):
+            total, ends = add(total, u)
+            is_over |= ends
+            count += double(~is_over)
+        return [is_over, count, total]
+
+    return _in_rounds(is_skipped, [core.zeros(first.shape, dtypes.float64), start], step)[0]
+
+
+class _Hat(NamedTuple):
+    """The curve that Hörmann's method lays over a distribution, with the names of his papers."""
+
+    a: Value
+    b: Value
+    c: Value
+    scale: Value
+    sure: Value  # Near the middle, a point below this height needs no test.
+
+    def draw(self, stream: Stream, first: Value, is_skipped: Value, log_weight: Callable[[Value], Value]) -> Value:
+        def step(round: Value, _: Value) -> list[Value]:
+            u, v = _uniforms(stream, first + round)
+            margin = 0.5 - core.abs_(u - 0.5)
+            k = core.floor((2 * self.a / margin + self.b) * (u - 0.5) + self.c)
+            fits = core.log(v * self.scale / (self.a / (margin * margin) + self.b)) <= log_weight(k)
+            return [((margin >= 0.07) & (v <= self.sure)) | ((k >= 0) & fits), k]
+
+        return _in_rounds(is_skipped, [self.c], step)[0]
+
+
+def _poisson(stream: Stream, stretch: Value, rate: Value) -> Value:
+    """For a small rate, Knuth's product of uniform values."""
+    rate, first = double(rate), stretch * random.RESERVED
+    is_small, limit, b = rate < _LARGE_MEAN, core.exp(-rate), 0.931 + 2.53 * core.sqrt(rate)
+    ones = core.zeros(rate.shape, rate.dtype) + 1
+    small = _counted(stream, first, ~is_small, ones, lambda product, u: (product * u, product * u <= limit))
+    hat = _Hat(0.02483 * b - 0.059, b, rate + 0.43, 1.1239 + 1.1328 / (b - 3.4), 0.9277 - 3.6224 / (b - 2))
+    is_skipped = is_small | ~(rate < math.inf)
+    large = hat.draw(stream, first, is_skipped, lambda k: k * core.log(rate) - rate - core.lgamma(k + 1))
+    return core.select(is_small, small, large)
+
+
+def _binomial(stream: Stream, stretch: Value, count: Value, chance: Value) -> Value:
+    """The rarer outcome is the one that is counted. Where it is rare indeed, the waits between two are added up."""
+    is_common = chance > 0.5
+    p = core.select(is_common, 1 - chance, chance)
+    is_small = count * p < _LARGE_MEAN  # In the parameters' own precision.
+    count, p = double(count), double(p)
+    is_random = (count > 0) & (p > 0)
+
+    def wait(total: Value, u: Value) -> tuple[Value, Value]:
+        total += core.ceil(core.log(u) / core.log1p(-p))
+        return total, total > count
 
     def log_weight(k: Value) -> Value:
-        return k * core.log(odds) - core.lgamma(k + 1) - core.lgamma(count - k + 1)
+        weight = k * core.log(p / (1 - p)) - core.lgamma(k + 1) - core.lgamma(count - k + 1)
+        return core.select(k <= count, weight, -math.inf)
 
-    peak = log_weight(mode)
-
-    def attempt(round: Stream) -> tuple[Value, Value]:
-        u, v, *_ = _uniforms(round, p.shape)
-        margin = 0.5 - core.abs_(u - 0.5)
-        k = core.floor((2 * a / margin + b) * (u - 0.5) + count * p + 0.5)
-        fits = core.log(v * alpha / (a / (margin * margin) + b)) <= log_weight(k) - peak
-        return k, ~is_large | ((k >= 0) & (k <= count) & fits)
-
-    first = core.select(is_large | (count <= 0), 1, core.exp(count * core.log1p(-p)))
-    small = _inverted(first, lambda k: (count - k) * odds / (k + 1), _uniforms(stream, p.shape)[2])
-    rare = core.select(is_large, _until_accepted(stream, p, attempt), small)
-    found = core.select(chance > 0.5, core.maximum(count, 0) - rare, rare)
-    return core.select(core.is_nan(chance + count), math.nan, found)
-
-
-def _between(stream: Stream, low: Value, high: Value) -> Value:
-    """Standard normal values within bounds. Robert's method proposes normal, uniform or exponential ones."""
-    is_mirrored = high < 0
-    low, high = core.select(is_mirrored, -high, low), core.select(is_mirrored, -low, high)
-    nearest = core.maximum(low, 0)
-    rate = (nearest + core.sqrt(nearest * nearest + 4)) / 2
-    is_narrow = (high - low) * rate < 2
-
-    def attempt(round: Stream) -> tuple[Value, Value]:
-        u, turn, level, _ = _uniforms(round, low.shape)
-        normal = _box_muller(u, turn)
-        x = core.select(is_narrow, low + u * (high - low), core.select(low < 0, normal, low - core.log(u) / rate))
-        loss = core.select(is_narrow, x * x - nearest * nearest, core.select(low < 0, 0, (x - rate) * (x - rate)))
-        return x, (x >= low) & (x <= high) & (-2 * core.log(level) >= loss)
-
-    found = _until_accepted(stream, low, attempt)
-    return core.select(is_mirrored, -found, found)
-
-
-def _bounded_normal(stream: Stream, mean: Value, deviation: Value, low: Value, high: Value) -> Value:
-    start, end = (low - mean) / deviation, (high - mean) / deviation
-    is_valid = (deviation > 0) & (start < end) & ((start > -math.inf) | (end < math.inf))
-    core.require(core.reduce(is_valid, "min"), "Invalid parameters: stddev must be positive, and minval below maxval")
-    return core.clamp(mean + deviation * _between(stream, start, end), low, high)
+    small = _counted(stream, stretch * _COUNTING_STRETCH, ~(is_random & is_small), core.zeros(p.shape, p.dtype), wait)
+    deviation, peak = core.sqrt(count * p * (1 - p)), log_weight(core.floor((count + 1) * p))
+    b = 1.15 + 2.53 * deviation
+    hat = _Hat(0.0248 * b + 0.01 * p - 0.0873, b, count * p + 0.5, (2.83 + 5.1 / b) * deviation, 0.92 - 4.2 / b)
+    large = hat.draw(stream, stretch * random.RESERVED, ~is_random | is_small, lambda k: log_weight(k) - peak)
+    rare = core.select(is_random & ~is_small, large, small)
+    found = core.select(is_common, count - rare, rare)
+    return core.select(count <= 0, 0, core.select(core.is_nan(p + count), math.nan, found))
 
 
 def _sample(sampler: Sampler, stream: Stream, shape: Shape, dtype: DType, *parameters: Value) -> Value:
-    return core.convert(sampler(stream, *(core.broadcast_to(double(x), shape) for x in parameters)), dtype)
+    """`shape` ends with that of the parameters. One distribution's samples have adjacent stretches."""
+    own, (samples, columns) = _layout(shape, *parameters)
+    spread = (core.broadcast_to(core.flatten(core.broadcast_to(x, own)), (samples, columns)) for x in parameters)
+    sample, column = (core.iota([samples, columns], axis, dtypes.uint64) for axis in (0, 1))
+    return core.reshape(core.convert(sampler(stream, column * unsigned(samples) + sample, *spread), dtype), shape)
+
+
+def _layout(shape: Shape, *parameters: Value) -> tuple[Shape, Shape]:
+    """The shape to which the parameters broadcast, and the counts of samples and of distributions."""
+    own = (parameters[0] + parameters[-1]).shape
+    message = "The shape {} must end with that of the parameters, {}"
+    core.require(len(own) <= len(shape), message, shape, own)
+    outer = len(shape) - len(own)
+    return core.agree(shape[outer:], own, message), (core.product(shape[:outer]), core.product(own))
 
 
 def _stateful(sampler: Sampler, shape: Value, parameter: Value, dtype: DType, seed: int, seed2: int) -> Value:
@@ -195,27 +220,6 @@ def binomial_from_generator(
     handle: Value, algorithm: Value, shape: Value, *parameters: Value, dtype: DType = dtypes.int64
 ) -> Value:
     sizes = extents.sizes(shape)
-    return _sample(
-        _binomial, random.generator_stream(handle, algorithm, core.product(sizes)), sizes, dtype, *parameters
-    )
-
-
-_BOUNDS = "minvals: dtype, maxvals: dtype -> output: dtype"
-
-
-@op("ParameterizedTruncatedNormal", f"shape: T, means: dtype, stdevs: dtype, {_BOUNDS}", ranks=(1,), traits=Trait.READS)
-def bounded_normal(shape: Value, *parameters: Value, seed: int = 0, seed2: int = 0) -> Value:
-    """A parameter is one number, or has one for each position of the first axis."""
-    sizes = extents.sizes(shape)
-    core.require(bool(sizes) and all(x.rank <= 1 for x in parameters), "The parameters must be scalars or vectors")
-    columns = (core.reshape(x, [core.product(x.shape), *[1] * (len(sizes) - 1)]) for x in parameters)
-    return _sample(_bounded_normal, random.node_stream(sizes, seed, seed2), sizes, parameters[0].dtype, *columns)
-
-
-@op(
-    "StatelessParameterizedTruncatedNormal",
-    f"shape: S, seed: Tseed, means: dtype, stddevs: dtype, {_BOUNDS}",
-    ranks=(1, 1),
-)
-def bounded_normal_from_seed(shape: Value, seed: Value, *parameters: Value) -> Value:
-    return _sample(_bounded_normal, Stream.from_seed(seed), extents.sizes(shape), parameters[0].dtype, *parameters)
+    _, (samples, columns) = _layout(sizes, *parameters)
+    stream = random.generator_stream(handle, algorithm, columns * (samples + 3) * 50)  # As TensorFlow reserves.
+    return _sample(_binomial, stream, sizes, dtype, *parameters)

@@ -1,6 +1,8 @@
 """Audio, image files and summaries."""
 
 import io
+import struct
+import zlib
 
 import numpy as np
 from notation import array, case, f32, f64, fails, grid, i32, i64, op, u8, u16, values
@@ -45,7 +47,6 @@ def lossless_images():
         for channels in (0, 3, 4):
             yield op("DecodePng", _file(rgba, "PNG", mode), channels=channels)
     yield op("DecodePng", _file(rgba, "PNG", "1"))
-    yield case(op("DecodePng", _file(rgba, "PNG"), channels=1), atol=1)
     for dtype in (u8, u16):
         yield op("DecodePng", _file(values((3, 4), u16, 0, 65536), "PNG"), dtype=dtype)
         yield op("DecodePng", _file(rgba, "PNG"), dtype=dtype)
@@ -62,19 +63,73 @@ def lossless_images():
         yield case(op("EncodePng", rgba[:, :, :channels]), view=_pixels)
 
 
+def _png(depth, colour_type, count, **chunks):
+    """Of 16 by 6 random pixels."""
+    rows = values((6, 2 * depth * count + 1), u8, 0, 256)
+    rows[:, 0] = 0, 1, 2, 3, 4, 0  # Each row's filter.
+    rows[0, 1:7] = 0  # A pixel for the transparent colour to match.
+    header = struct.pack(">IIBBBBB", 16, 6, depth, colour_type, 0, 0, 0)
+    chunks = {"IHDR": header, **chunks, "IDAT": zlib.compress(rows.tobytes()), "IEND": b""}
+    named = [kind.encode() + data for kind, data in chunks.items()]
+    return array(
+        b"\x89PNG\r\n\x1a\n" + b"".join((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in named)
+    )
+
+
+def _every_way(contents):
+    return case(*(op("DecodePng", contents, **attrs) for attrs in grid(channels=(0, 1, 3, 4), dtype=(u8, u16))))
+
+
+def png_conversions():
+    for depth in (1, 2, 4, 8, 16):
+        for key in ({}, {"tRNS": bytes(2)}):
+            yield _every_way(_png(depth, 0, 1, **key))
+        for key in ({}, {"tRNS": b"\7"}, {"sRGB": b"\0"}) if depth < 16 else ():
+            palette = {"PLTE": values(3 << depth, u8, 0, 256).tobytes()}
+            yield _every_way(_png(depth, 3, 1, **(palette | key if "tRNS" in key else key | palette)))
+    for depth in (8, 16):
+        for chunks in ({}, {"tRNS": bytes(6)}, {"sRGB": b"\0"}, {"gAMA": (70000).to_bytes(4)}):
+            yield _every_way(_png(depth, 2, 3, **chunks))
+        yield _every_way(_png(depth, 4, 2))
+        yield _every_way(_png(depth, 6, 4))
+    for channels in (1, 2, 3, 4):
+        yield op("DecodePng", op("EncodePng", values((3, 4, channels), u16, 0, 65536)), dtype=u16)
+
+
+def other_formats():
+    rgba = values((5, 7, 4), u8, 0, 256)
+    for mode in ("L", "P", "RGB", "RGBA"):
+        contents = _file(rgba, "BMP", mode)
+        yield case(*(op("DecodeImage", contents, **attrs) for attrs in grid(channels=(0, 3, 4), dtype=(u8, u16, f32))))
+    frames = [Image.fromarray(np.where(np.eye(19, 26, shift)[..., None], 0, SMOOTH)) for shift in (3, 9)]
+    for options in ({}, {"disposal": 2, "transparency": 5}, {"interlace": False, "optimize": False, "transparency": 9}):
+        yield op("DecodeGif", _file(SMOOTH, "GIF", save_all=True, append_images=frames, **options))
+    for contents in (_file(SMOOTH, "WEBP"), _file(rgba, "WEBP", lossless=True)):
+        yield case(op("DecodeImage", contents), op("DecodeImage", contents, expand_animations=False))
+    yield op("DecodeImage", _file(SMOOTH, "WEBP", save_all=True, append_images=frames))
+
+
 def jpeg_images():
-    """Pillow has only libjpeg's accurate transform, which is not TensorFlow's default."""
-    accurate = {"dct_method": "INTEGER_ACCURATE"}
-    for mode in ("RGB", "L"):
-        contents = _file(SMOOTH, "JPEG", mode)
-        for attrs in grid(channels=(0, 1, 3), ratio=(1, 2, 8)):
-            yield op("DecodeJpeg", contents, **attrs, **accurate)
-        yield op("ExtractJpegShape", contents, output_type=i64)
-    yield op("DecodeAndCropJpeg", contents, [2, 3, 10, 12], **accurate)
-    yield fails(op("DecodeAndCropJpeg", contents, [12, 3, 10, 12]))
+    noisy = SMOOTH + values(SMOOTH.shape, u8, 0, 60)
+    for mode, options in (("RGB", {"subsampling": 1}), ("RGB", {"progressive": True}), ("L", {}), ("CMYK", {})):
+        contents = _file(noisy, "JPEG", mode, **options)
+        channels = (0, 3) if mode == "CMYK" else (0, 1, 3)
+        for attrs in grid(dct_method=("", "INTEGER_ACCURATE"), fancy_upscaling=(True, False)):
+            sizes = grid(channels=channels, ratio=(1, 2, 8))
+            yield case(*(op("DecodeJpeg", contents, **attrs, **size) for size in sizes))
+        yield case(op("ExtractJpegShape", contents, output_type=i64), op("DecodeImage", contents, dtype=u16))
+    contents = _file(np.tile(noisy, (3, 3, 1)), "JPEG")
+    for window in ([2, 3, 10, 12], [17, 33, 40, 45]):
+        yield op("DecodeAndCropJpeg", contents, window)
+    yield fails(op("DecodeAndCropJpeg", contents, [50, 3, 10, 12]))
+    whole = contents.item()
+    yield op("DecodeJpeg", whole[:-2], try_recover_truncated=True)
+    yield fails(op("DecodeJpeg", whole[:-600]))
+    yield op("DecodeJpeg", whole[:-2] + b"stray bytes" * 3 + whole[-2:])
+    yield fails(op("DecodeJpeg", contents, channels=4))
     for attrs in ({}, {"quality": 100, "chroma_downsampling": False, "progressive": True}):
-        yield case(op("EncodeJpeg", SMOOTH, **attrs), view=_pixels, atol=4)
-    yield case(op("EncodeJpegVariableQuality", SMOOTH[:, :, :1], 90), view=_pixels, atol=4)
+        yield case(op("EncodeJpeg", noisy, **attrs), view=_pixels)
+    yield case(op("EncodeJpegVariableQuality", noisy[:, :, :1], 90), view=_pixels)
     yield fails(op("EncodeJpeg", SMOOTH[:, :, :2]))
 
 

@@ -1,4 +1,4 @@
-"""Seeded and stateless ops give TensorFlow's very numbers, but for those that sample by rejection."""
+"""Seeded and stateless ops give TensorFlow's very numbers, but for bounded normal values, where those vary."""
 
 from pathlib import Path
 
@@ -76,36 +76,31 @@ def multinomials():
 
 
 def by_rejection():
-    """Two samples of 20,000 have distribution functions within 0.025 of each other all but once in 100,000 times."""
-    count, parameters = 20_000, array([0.3, 1, 4, 12, 200])
-    marks = parameters + np.sqrt(parameters) * np.linspace(-1.5, 1.5, 13)[:, None, None]
-    for node in (
-        op("RandomGamma", [count], parameters, **SEEDS),
-        op("RandomPoisson", [count], parameters, **SEEDS),
-        op("RandomPoissonV2", [count], parameters, **SEEDS),
-        op("StatelessRandomGammaV2", [count, 5], [1, 2], parameters),
-        op("StatelessRandomGammaV3", [count, 5], *KEYED, parameters),
-        op("StatelessRandomPoisson", [count, 5], [1, 2], parameters, dtype=i32),
-    ):
-        yield case(node, view=lambda x: (x <= marks).mean(1), rtol=0, atol=0.025)
-    yield op("RandomPoissonV2", [3], [0.0])
+    parameters = array([0.01, 0.3, 1, 1.1, 4, 9.9, 10, 12, 200, 1e6])
+    for given in (parameters, array(parameters, f64).reshape(2, 5), parameters[1]):
+        sizes = [300, *given.shape]
+        yield op("RandomGamma", [100, 3], given, **SEEDS)
+        yield op("RandomPoisson", [300], given, **SEEDS)
+        yield op("StatelessRandomGammaV2", sizes, [1, 2], given)
+        yield op("StatelessRandomGammaV3", sizes, *KEYED, given)
+        yield op("StatelessRandomPoisson", sizes, [1, 2], given, dtype=i32)
+    yield op("RandomPoissonV2", [3], [0, 5, 50], **SEEDS)
     yield op("RandomGamma", [0], [1.0])
+    yield fails(op("StatelessRandomGammaV2", [4, 3], [1, 2], [1.0, 2.0]))
 
 
 def _distribution(node, marks):
+    """Two samples of 20,000 have distribution functions within 0.025 of each other all but once in 100,000 times."""
     return case(node[0], view=lambda x: (x <= marks).mean(1), rtol=0, atol=0.025)
 
 
 def binomials():
-    def marks(counts, chances):
-        spread = np.sqrt(counts * chances * (1 - chances)) + 0.1
-        return counts * chances + spread * np.linspace(-2, 2, 17)[:, None, None]
-
-    rejected = array([[40, 1000], [0.7, 0.02]], f64)
-    yield _distribution(op("StatelessRandomBinomial", [20_000, 2], [1, 2], *rejected), marks(*rejected))
-    inverted = array([[5, 30, 7, 7, 0], [0.3, 0.9, 0, 1, 0.5]], f64)
-    drawn = _from_generator("StatefulRandomBinomial", [20_000, 5], *inverted, dtype=f32)
-    yield case(*drawn.steps[:2], view=lambda x: (x <= marks(*inverted)).mean(1), rtol=0, atol=0.025)
+    counts, chances = [[0], [5], [30], [100], [1e5]], [0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 1]
+    for dtype in (f32, f64):
+        yield op("StatelessRandomBinomial", [200, 5, 8], [1, 2], array(counts, dtype), array(chances, dtype))
+    yield op("StatelessRandomBinomial", [6], [1, 2], 20.0, 0.5, dtype=i32)
+    drawn = _from_generator("StatefulRandomBinomial", [7, 5, 8], array(counts, f64), array(chances, f64), dtype=f32)
+    yield case(*drawn.steps[:2])  # TensorFlow loses the new state if the old one came from a constant.
 
 
 def bounded_normals():

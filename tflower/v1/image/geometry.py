@@ -85,7 +85,8 @@ def _sometimes(flip: Callable[[Any], Tensor], image: Any, seed: int | None) -> T
     with name_scope(f"random_{flip.__name__}", values=[image]) as scope:
         image = as_image(image)
         draws = random_uniform([*sizes_of(image)[:-3], 1, 1, 1], seed=seed)
-        return apply("SelectV2", draws < 0.5, flip(image), image, name=scope)
+        is_flipped = draws < 0.5 if image.shape.rank == 3 else draws > 0.5  # TensorFlow's two rules.
+        return apply("SelectV2", is_flipped, flip(image), image, name=scope)
 
 
 def random_flip_up_down(image: Any, seed: int | None = None) -> Tensor:
