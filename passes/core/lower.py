@@ -28,6 +28,7 @@ from tflower.compiler.ir.rewriting import Substitution, copy_module
 from tflower.compiler.ops import OpDef
 from tflower.compiler.ops.common.lowering import lower_op
 from tflower.compiler.ops.state.basic import identity
+from tflower.compiler.ops.xla.computations import Computation, is_computation
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, OpError, ResourceExhaustedError, UnimplementedError
 
@@ -123,7 +124,7 @@ class _Lowering:
         return current().append(values.copy_op(op)).results
 
     def _expand(self, op: Op, definition: OpDef, operands: list[Value]) -> Sequence[Value]:
-        attrs = {name: self._as_text(value) for name, value in op.attrs.items()}
+        attrs = {name: self._attribute(definition, name, value) for name, value in op.attrs.items()}
         try:
             return lower_op(definition, operands, definition.complete(attrs, [value.dtype for value in op.operands]))
         except core.NeedsConstant as need:
@@ -134,11 +135,16 @@ class _Lowering:
             reason = "The rank of an operand is only known at run time"
         if any(value.contents for value in operands):
             raise UnimplementedError(f"{reason}, and {definition.type} needs it sooner. Give it with set_shape")
-        return _defer(op, operands)
+        return _defer(op, operands, self.module)
 
-    def _as_text(self, attribute: Any) -> Any:
-        """A host op gets a function as IR text, and has it compiled when it sees the arguments."""
-        return print_module(copy_module(self.module, attribute.name)) if isinstance(attribute, Symbol) else attribute
+    def _attribute(self, definition: OpDef, name: str, value: Any) -> Any:
+        """An op expands a function in place. A host op gets it as IR text, to compile when it sees the arguments."""
+        if not isinstance(value, Symbol):
+            return value
+        if not is_computation(definition, name):
+            return print_module(copy_module(self.module, value.name))
+        body = self.module.functions[value.name].body
+        return Computation([param.dtype for param in body.params], lambda args: self.block(body, args, Substitution()))
 
     def _from_inputs(self, need: core.NeedsConstant) -> NeedsInputs | None:
         """What to ask of the caller, if the value is a function of small inputs and of the inputs' sizes."""
@@ -272,7 +278,7 @@ def _reapply(op: Op, operands: list[Value]) -> Value:
     return current().create(op.kind, operands, [Type(op.result.dtype, operands[0].shape)]).result
 
 
-def _defer(op: Op, operands: list[Value]) -> list[Value]:
+def _defer(op: Op, operands: list[Value], module: Module) -> list[Value]:
     """Outline the op into a function that is compiled when its operands arrive."""
     body, passed = Block(), []
     with building(body) as builder:
@@ -287,7 +293,7 @@ def _defer(op: Op, operands: list[Value]) -> list[Value]:
                 inner.append(body.params[-1])
         types = [Type(result.dtype, None) for result in op.results]
         body.results = list(builder.create(op.kind, inner, types, op.attrs).results)
-    text = print_module(Module({ENTRY: Function(ENTRY, body)}))
+    text = print_module(copy_module(Module({**module.functions, ENTRY: Function(ENTRY, body)})))
     stateful = bool(op.kind.traits & (Trait.READS | Trait.WRITES | Trait.CHECKS))
     return core.host_call("Deferred", passed, types, stateful, function=text)
 

@@ -19,8 +19,9 @@ def _define(names: str, signature: str, **defaults: Any) -> frozenset[str]:
 
 
 IFS = _define("If StatelessIf", "cond: Tcond, input: *Tin -> output: *Tout")
+IFS |= _define("XlaIf", "cond: Tcond, inputs: *Tin -> output: *Tout")
 CASES = _define("Case StatelessCase", "branch_index: int32, input: *Tin -> output: *Tout")
-WHILES = _define("While StatelessWhile", "input: *T -> output: *T")
+WHILES = _define("While StatelessWhile XlaWhile", "input: *T -> output: *T")
 CALLS = _define("PartitionedCall StatefulPartitionedCall", "args: *Tin -> output: *Tout")
 CALLS |= _define("BatchFunction", "in_tensors: *Tin, captured_tensors: *Tcaptured -> out_tensors: *Tout")
 SWITCHES = _define("Switch RefSwitch", "data: &T, pred: bool -> output_false: &T, output_true: &T")

@@ -19,7 +19,8 @@ from tflower.compiler.ops.nn.windows import Transposed, Windows
 from tflower.runtime import dtypes
 
 
-def _dense(x: Value, filter: Value, windows: Windows) -> Value:
+def convolve(x: Value, filter: Value, windows: Windows) -> Value:
+    """A filter with fewer input channels than `x` is applied to groups of them."""
     groups = group_count(x.shape[-1], filter.shape)
     if groups == 1 and windows.is_pointwise:
         steps = [1, *(axis.stride for axis in windows.axes), 1]
@@ -85,7 +86,7 @@ class _Kind(NamedTuple):
     filter_gradient: Callable[[Value, Shape, Value, Windows], Value]
 
 
-_DENSE = _Kind(_dense, transposed_convolution, _dense_filter_gradient)
+_DENSE = _Kind(convolve, transposed_convolution, _dense_filter_gradient)
 _DEPTHWISE = _Kind(_depthwise, _depthwise_input_gradient, _depthwise_filter_gradient)
 
 

@@ -1,0 +1,1 @@
+"""XLA's operations. Each is lowered once, for TensorFlow's `Xla*` ops and for StableHLO."""
