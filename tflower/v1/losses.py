@@ -60,7 +60,9 @@ def compute_weighted_loss(
         losses, weights = convert_to_tensor(losses), cast(weights, dtypes.float32)
         if weights.shape.rank and losses.shape.rank not in (None, weights.shape.rank):
             raise ValueError(f"Weights of shape {weights.shape} cannot be broadcast to losses of shape {losses.shape}")
-        weighted = cast(losses, dtypes.float32) * weights
+        # The weights may be stretched, but may not stretch the losses.
+        spread = weights if weights.shape.rank == 0 else apply("BroadcastTo", weights, apply("Shape", losses))
+        weighted = cast(losses, dtypes.float32) * spread
         loss: Tensor = cast(_reduced(weighted, weights, reduction), losses.dtype)
     add_loss(loss, loss_collection)
     return loss

@@ -8,7 +8,7 @@ from tflower.compiler.frontend.gradients.common import Gradients, is_differentia
 from tflower.compiler.frontend.gradients.registry import CONTEXT, Rule, differentiating, find_rule
 from tflower.compiler.frontend.graph import FunctionGraph, Operation, Tensor, convert_to_tensor, get_default_graph
 from tflower.compiler.frontend.graph.shapes import are_compatible, merge_shapes
-from tflower.compiler.frontend.graph.signatures import PARAMETER
+from tflower.compiler.frontend.graph.signatures import PARAMETER, WHILES
 from tflower.runtime import dtypes
 
 _PASS_ON = Rule(lambda op, grad: grad)
@@ -70,6 +70,9 @@ def backpropagate(
     for op, inputs in reversed(paths.inputs.items()):
         wanted = tuple(x in active for x in inputs)
         if any(wanted) and any(terms[y] for y in op.outputs):
+            if op.type in WHILES:  # As in TensorFlow, a result whose gradient was stopped has zeros instead of none.
+                stopped = [y for y in op.outputs if y in paths.tensors and not terms[y] and y.dtype.is_floating]
+                terms.update((y, [zeros_like(y)]) for y in stopped)
             for x, grad in zip(inputs, _through(op, inputs, [total(y) for y in op.outputs], wanted)):
                 if grad is not None and x in active:
                     terms[x].append(_fitted(grad, x, op))

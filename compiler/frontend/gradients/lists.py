@@ -59,7 +59,9 @@ def _concat_array(op: Operation, grad: Tensor, _: Tensor) -> Gradients:
 @gradient("TensorArraySplitV3")
 def _split_array(op: Operation, flow: Tensor) -> Gradients:
     handle, _ = _gradient_array(op, op.outputs[0])
-    return [None, raw.TensorArrayConcatV3(handle, flow, dtype=op.inputs[1].dtype).value, None, flow]
+    x = op.inputs[1]
+    rows = raw.TensorArrayConcatV3(handle, flow, dtype=x.dtype).value  # The array may have grown since the split.
+    return [None, rows[: shape_of(x)[0]], None, flow]
 
 
 def _shape_for(element: Tensor) -> Tensor | int:

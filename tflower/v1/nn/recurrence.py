@@ -18,12 +18,13 @@ from tflower.v1.ops.arrays import (
     shape,
     stack,
     unstack,
+    zeros,
     zeros_like,
 )
 from tflower.v1.ops.control_flow import while_loop
-from tflower.v1.ops.elementwise import cast
+from tflower.v1.ops.elementwise import cast, maximum, minimum
 from tflower.v1.ops.indexing import where
-from tflower.v1.ops.reductions import reduce_all
+from tflower.v1.ops.reductions import reduce_all, reduce_max
 from tflower.v1.ops.tensor_array import TensorArray
 from tflower.v1.state.variable_scopes import variable_scope
 
@@ -86,7 +87,10 @@ def dynamic_rnn(
         times, batch = sizes_of(nest.flatten(inputs)[0])[:2]
         state = _first_state(cell, initial_state, batch, dtype)
         dtype = dtype or nest.flatten(state)[0].dtype
-        logs = [TensorArray(dtype, times) for _ in nest.flatten(cell.output_size)]
+        count = times  # The loop ends with the longest sequence, and the outputs after that are zeros.
+        if sequence_length is not None:
+            count = minimum(times, maximum(reduce_max(cast(sequence_length, dtypes.int32)), 1))
+        logs = [TensorArray(dtype, count) for _ in nest.flatten(cell.output_size)]
         steps = nest.map_structure(lambda x: TensorArray(x.dtype, times).unstack(x), inputs)
 
         def body(time: Tensor, state: Any, logs: list[TensorArray]) -> tuple[Tensor, Any, list[TensorArray]]:
@@ -95,8 +99,10 @@ def dynamic_rnn(
             logs = [log.write(time, x) for log, x in zip(logs, nest.flatten(output))]
             return time + 1, nest.pack_sequence_as(state, nest.flatten(following)), logs
 
-        _, last, logs = while_loop(lambda time, *_: time < times, body, [0, state, logs])
+        _, last, logs = while_loop(lambda time, *_: time < count, body, [0, state, logs])
         outputs = [log.stack() for log in logs]
+        if sequence_length is not None:
+            outputs = [concat([x, zeros(concat([[times - count], shape(x)[1:]], 0), x.dtype)], 0) for x in outputs]
         for x in outputs:
             x.set_shape(nest.flatten(inputs)[0].shape[:2] + x.shape[2:])
         return nest.pack_sequence_as(cell.output_size, [*map(swapped, outputs)]), last

@@ -148,3 +148,27 @@ def test_indexed_slices_pass_through_branches_and_loops(sess):
     _, doubled = tf.while_loop(lambda i, x: i < 2, lambda i, x: (i + 1, x.with_values(x.values * 2)), [0, chosen])
     found = [sess.run(doubled, {flag: side}) for side in (True, False)]
     assert [(x.values.ravel().tolist(), x.indices.tolist()) for x in found] == [([4], [2]), ([4, 4, 4], [0, 1, 2])]
+
+
+def test_a_stopped_result_of_a_loop_has_a_zero_gradient(sess):
+    a, b = tf.constant(1.0), tf.constant(2.0)
+    used, stopped = tf.scan(lambda state, _: (a, b), tf.zeros([5]), (0.0, 0.0))
+    assert sess.run(tf.gradients(used + tf.stop_gradient(stopped), [a, b])) == [5, 0]
+
+
+def test_the_gradient_of_an_array_that_grew_after_a_split(sess):
+    x = tf.constant([1.0, 2.0])
+    joined = tf.TensorArray(tf.float32, 2, dynamic_size=True).split(x, [1, 1]).write(2, [3.0]).concat()
+    assert sess.run(tf.gradients(joined * joined, x))[0].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("is_used_first", [True, False])
+def test_the_gradient_of_a_custom_gradient_in_a_branch_may_use_its_forward_values(sess, is_used_first):
+    @tf.custom_gradient
+    def square(x):
+        y = x * x
+        return y, tf.custom_gradient(lambda dy: (dy * (y if is_used_first else 9.0), lambda ddx: ddx * y))
+
+    x = tf.constant(3.0)
+    y = tf.cond(tf.placeholder_with_default(True, []), lambda: square(x), lambda: x)
+    assert sess.run(tf.gradients(tf.gradients(y * y, x), x)) == [162]

@@ -49,3 +49,11 @@ def test_private_attributes(sess):
     graph._unsafe_unfinalize()
     y.op._set_attr("alpha", tf.AttrValue(f=0.5))
     assert sess.run(y + 0) == -0.5
+
+
+def test_loss_weights_may_not_enlarge_the_losses(sess):
+    losses = tf.placeholder(tf.float32, [None, None])
+    loss = tf.losses.compute_weighted_loss(losses, tf.ones([1, 3]))
+    assert sess.run(loss, {losses: np.ones((2, 3))}) == 1
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        sess.run(loss, {losses: np.ones((3, 1))})

@@ -191,11 +191,11 @@ def test_a_cell_may_ask_for_its_variables_at_every_step(sess):
     assert cell.trainable_variables == tf.trainable_variables()
 
 
-def test_a_scalar_in_the_state_runs_on_past_each_length(sess):
+def test_a_scalar_in_the_state_runs_on_until_the_longest_length(sess):
     class Counting(cells.RNNCell):
         output_size = 3
 
         def call(self, inputs, state):
             return inputs, state + 1
 
-    assert sess.run(tf.nn.dynamic_rnn(Counting(), SEQUENCES, [1, 2], 0.0)[1]) == 4
+    assert sess.run(tf.nn.dynamic_rnn(Counting(), SEQUENCES, [1, 2], 0.0)[1]) == 2

@@ -110,3 +110,20 @@ def test_a_traced_run_gives_a_timeline(sess):
     events = json.loads(Timeline(metadata.step_stats).generate_chrome_trace_format())["traceEvents"]
     assert {(event["name"], event["args"]["name"]) for event in events if event["ph"] == "X"} == {("MatMul", "product")}
     assert len(metadata.step_stats.dev_stats) == 1
+
+
+def test_dynamic_rnn_stops_at_the_longest_sequence(sess):
+    cell, x = tf.nn.rnn_cell.BasicRNNCell(2), np.float32([[[1], [2], [np.nan]], [[3], [4], [np.nan]]])
+    outputs, last = tf.nn.dynamic_rnn(cell, tf.constant(x), tf.placeholder_with_default([2, 1], [2]), dtype=tf.float32)
+    sess.run(tf.global_variables_initializer())
+    found, grads = sess.run([outputs, tf.gradients([outputs, last], tf.trainable_variables())])
+    assert outputs.shape == (2, 3, 2) and found.any(2).tolist() == [[True, True, False], [True, False, False]]
+    assert all(np.isfinite(grad).all() for grad in grads)
+
+
+def test_each_subscribed_output_of_an_op_is_reported_to_what_waits_for_the_op(sess):
+    outputs, seen = tf.unstack(tf.constant([1, 2])), []
+    later = tf.with_dependencies(outputs, 0)
+    tf.subscribe(outputs, lambda x: tf.py_func(lambda v: seen.append(v) or v, [x], [x.dtype]))
+    sess.run(later)
+    assert sorted(seen) == [1, 2]
