@@ -52,16 +52,19 @@ class Checkpoint(Mapping[str, Array]):
         dtype, shape = self.dtype(name), self.shape(name)
         return SlicedTensor(dtype, shape, list(self._pieces(name, dtype, shape)))
 
-    def object_keys(self) -> dict[str, str]:
-        """For a checkpoint of objects, as tf.train.Checkpoint writes: the key of each variable whose name is unique."""
+    def objects(self) -> list[Any]:
+        """The TrackableObjects of a checkpoint such as tf.train.Checkpoint writes; none for a Saver's."""
         if _OBJECT_GRAPH_KEY not in self:
-            return {}
+            return []
         try:
-            objects = protos.TrackableObjectGraph.FromString(self[_OBJECT_GRAPH_KEY].item()).nodes
+            return list(protos.TrackableObjectGraph.FromString(self[_OBJECT_GRAPH_KEY].item()).nodes)
         except (DecodeError, TypeError, ValueError):
-            raise self._damaged("its graph of objects cannot be parsed") from None
+            raise DataLossError(f"The checkpoint '{self.prefix}' has a damaged graph of objects") from None
+
+    def object_keys(self) -> dict[str, str]:
+        """Among its objects, the key of each variable whose name is unique."""
         keys = defaultdict(list)
-        for attribute in (attribute for saved in objects for attribute in saved.attributes):
+        for attribute in (attribute for saved in self.objects() for attribute in saved.attributes):
             keys[attribute.full_name].append(attribute.checkpoint_key)
         return {name: found[0] for name, found in keys.items() if len(found) == 1 and found[0] in self}
 

@@ -51,6 +51,12 @@ def decode_dtype(number: int) -> DType:
         raise UnimplementedError(f"tflower does not have the dtype {name}") from None
 
 
+def names_quantized_dtype(attribute: protos.AttrValue) -> bool:
+    """Whether decoding the attribute loses something, since it holds a quantised dtype or a tensor of one."""
+    numbers = (attribute.type, attribute.tensor.dtype, *attribute.list.type)
+    return any(number % dtypes.REF_OFFSET in _QUANTIZED for number in numbers)
+
+
 def decode_stored_dtype(number: int) -> DType:
     """As `decode_dtype`, for values held in a file: handles mean nothing outside the process that made them."""
     dtype = decode_dtype(number).base_dtype

@@ -14,6 +14,7 @@ from tflower.compiler.frontend.graph.liveness import Search
 from tflower.compiler.ir.nodes import Trait
 from tflower.runtime import dtypes, protos
 from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr, encode_attr
+from tflower.runtime.formats.tensors import names_quantized_dtype
 
 _COLOCATION = "_class"  # It names nodes, which importing may have renamed or moved, and means nothing on one device.
 
@@ -80,8 +81,9 @@ class _Writer:
         if shapes or any(tensor.declared_shape is not None for tensor in op.outputs):
             attrs["_output_shapes"] = tuple(map(_recorded_shape, op.outputs))
         for name in op.encoded:
-            if name not in attrs:
+            if name not in attrs or names_quantized_dtype(op.encoded[name]):
                 node.attr[name].CopyFrom(op.encoded[name])
+                attrs.pop(name, None)
         known = attribute_kinds(op.definition) if op.definition and not op.encoded else {}
         for name, value in attrs.items():
             kind = known.get(name) if known.get(name) in ("float", "list(float)") else None  # 1 may stand for 1.0.

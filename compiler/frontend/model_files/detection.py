@@ -1,6 +1,5 @@
 """Tells what a file holds by its contents, since the names of model files mean little."""
 
-import os
 import re
 from typing import Any
 
@@ -14,6 +13,7 @@ from tflower.runtime.formats.foreign_files import GIVE_GRAPH, reject_foreign_fil
 from tflower.runtime.formats.sorted_table import TABLE_MAGIC
 from tflower.runtime.formats.text import decode_text, parse_text_proto
 from tflower.runtime.os.files import FilePath, read_bytes
+from tflower.runtime.os.folders import is_file
 from tflower.runtime.protos.wire import Cursor
 
 _EXPECTED = "a GraphDef, a MetaGraph or a SavedModel"
@@ -31,7 +31,7 @@ _IR_HEAD_BYTES = 1 << 16
 
 def is_ir_text(path: FilePath) -> bool:
     """Whether `path` is a file in tflower's textual IR."""
-    return os.path.isfile(path) and bool(_IR_START.match(decode_text(read_bytes(path, _IR_HEAD_BYTES)) or ""))
+    return is_file(path) and bool(_IR_START.match(decode_text(read_bytes(path, _IR_HEAD_BYTES)) or ""))
 
 
 def parse_model_file(path: str) -> Any:

@@ -3,8 +3,7 @@
 Parsed whole, they would be there three times: in the file's bytes, in the message and in the arrays.
 """
 
-import io
-import os
+from typing import BinaryIO
 
 from google.protobuf.message import DecodeError
 
@@ -12,7 +11,8 @@ from tflower.runtime import protos
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import DataLossError, OpError
 from tflower.runtime.formats.tensors import decode_tensor
-from tflower.runtime.os.files import translate_os_errors
+from tflower.runtime.os.files import open_file, translate_os_errors
+from tflower.runtime.os.folders import status
 from tflower.runtime.os.spilling import Shelf
 from tflower.runtime.protos.wire import Cursor, encode_varint
 
@@ -24,15 +24,15 @@ _LONGEST_HEAD = 11  # A tag and a length.
 def split_constants(path: str) -> tuple[bytes, dict[str, Array]]:
     """A file's bytes less the values of its large Const nodes, and those values by the names of the nodes."""
     kept = bytearray()
-    with translate_os_errors("read", path), open(path, "rb") as file, Shelf[str]() as constants:
-        size = os.fstat(file.fileno()).st_size
+    with translate_os_errors("read", path), open_file(path) as file, Shelf[str]() as constants:
+        size = status(path).length
         while size > LARGE_BYTES and (length := _enter_node(file, size)) is not None:
             content = file.read(length) if length < LARGE_BYTES else _without_value(file, length, constants)
             kept += _NODE_TAG + encode_varint(len(content)) + content
         return bytes(kept) + file.read(), constants.arrays()
 
 
-def _enter_node(file: io.BufferedReader, size: int) -> int | None:
+def _enter_node(file: BinaryIO, size: int) -> int | None:
     """Step over the head of a node and give its length. If no whole node comes next, stay."""
     start = file.tell()
     head = Cursor(file.read(_LONGEST_HEAD), "A node")
@@ -45,7 +45,7 @@ def _enter_node(file: io.BufferedReader, size: int) -> int | None:
     return length if is_whole else None
 
 
-def _without_value(file: io.BufferedReader, length: int, constants: Shelf[str]) -> bytes:
+def _without_value(file: BinaryIO, length: int, constants: Shelf[str]) -> bytes:
     """Whatever is faulty stays as it is, to be reported if a run needs it."""
     start = file.tell()
     try:

@@ -12,7 +12,8 @@ from tflower.runtime import protos
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import DataLossError, InvalidArgumentError, NotFoundError
 from tflower.runtime.formats.checkpoint_paths import checkpoint_files, confine, find_checkpoint
-from tflower.runtime.os.files import FilePath, translate_os_errors
+from tflower.runtime.os import folders
+from tflower.runtime.os.files import FilePath
 
 __all__ = ["Signature", "StoredModel", "is_ir_text", "read_model"]
 
@@ -79,9 +80,9 @@ def read_model(
     large Const nodes may have their values in `constants`, and not in `graph_def`.
     """
     path = os.fspath(path)
-    if os.path.isdir(path):
+    if folders.is_folder(path):
         path = _model_file_in(path)
-    elif not os.path.exists(path) and os.path.isfile(f"{path}.meta"):
+    elif not folders.exists(path) and folders.is_file(f"{path}.meta"):
         path += ".meta"  # A saver's prefix is how TensorFlow 1 programs name a model.
     message, constants = parse_model_file_sparingly(path) if split_constants else (parse_model_file(path), {})
     prefix = None if checkpoint is None else find_checkpoint(checkpoint)
@@ -120,8 +121,7 @@ def read_model(
 
 
 def _model_file_in(folder: str) -> str:
-    with translate_os_errors("list", folder):
-        names = sorted(os.listdir(folder))
+    names = folders.list_folder(folder)
     for name in _MODEL_FILES:
         if name in names:
             confine(path := os.path.join(folder, name), folder)
@@ -130,7 +130,7 @@ def _model_file_in(folder: str) -> str:
         f"'{os.path.join(folder, name)}'"
         for name in names
         if name.endswith((".pb", ".pbtxt", ".meta"))
-        or any(os.path.isfile(os.path.join(folder, name, inner)) for inner in _MODEL_FILES)
+        or any(folders.is_file(os.path.join(folder, name, inner)) for inner in _MODEL_FILES)
     ]
     hint = f"; did you mean {' or '.join(nearby[:5])}?" if nearby else ""
     raise NotFoundError(f"The folder '{folder}' is not a SavedModel: it has no saved_model.pb{hint}")

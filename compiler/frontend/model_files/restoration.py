@@ -1,25 +1,20 @@
 """The values that a model's variables and lookup tables take from its checkpoint."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
-
-from google.protobuf.message import DecodeError
 
 from tflower.compiler.frontend.model_files.objects import bound_tensors, children
 from tflower.compiler.frontend.model_files.opening import StoredModel
 from tflower.compiler.frontend.model_files.saver_tracing import Restores, Source, trace_restores
 from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import Array
-from tflower.runtime.errors import DataLossError, InvalidArgumentError, OpError
+from tflower.runtime.errors import InvalidArgumentError, OpError
 from tflower.runtime.formats.attributes import decode_shape
 from tflower.runtime.formats.checkpoints import Checkpoint, read_checkpoint
 from tflower.runtime.formats.tensors import decode_dtype
 
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
-
-_OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 def variable_values(stored: StoredModel) -> Mapping[str, Array]:
@@ -49,7 +44,7 @@ def variable_values(stored: StoredModel) -> Mapping[str, Array]:
     unmatched = [node for node in nodes.values() if _identity(node) not in by_identity]
     # A TensorFlow 2 saver names all that is restored, and the names of its variables need not be unique.
     if unmatched and not any(source.key.endswith("/VARIABLE_VALUE") for source in by_identity.values()):
-        keys = _object_keys(checkpoint) | {key: key for key in checkpoint}
+        keys = checkpoint.object_keys() | {key: key for key in checkpoint}
         for node in unmatched:
             if key := keys.get(node.name) or keys.get(_identity(node)[1]):
                 by_identity[_identity(node)] = Source(key)
@@ -97,19 +92,9 @@ def _identity(node: protos.NodeDef) -> tuple[str, str]:
     return container, shared_name or node.name
 
 
-def _checkpoint_objects(checkpoint: Checkpoint) -> Sequence[Any]:
-    """Those of a checkpoint such as tf.train.Checkpoint writes."""
-    if _OBJECT_GRAPH_KEY not in checkpoint:
-        return []
-    try:
-        return list(protos.TrackableObjectGraph.FromString(checkpoint[_OBJECT_GRAPH_KEY].item()).nodes)
-    except (DecodeError, TypeError, ValueError):
-        raise DataLossError(f"The checkpoint '{checkpoint.prefix}' has a damaged graph of objects") from None
-
-
 def _matched(objects: protos.SavedObjectGraph, checkpoint: Checkpoint) -> Iterator[tuple[int, Any]]:
     """The checkpoint's saved attributes, each with the model's object that the same path leads to."""
-    theirs = _checkpoint_objects(checkpoint)
+    theirs = checkpoint.objects()
     pairs, seen = [(0, 0)] if theirs else [], {0}
     for ours, number in pairs:
         yield from ((ours, attribute) for attribute in theirs[number].attributes)
@@ -124,14 +109,6 @@ def _variable_keys(objects: protos.SavedObjectGraph, checkpoint: Checkpoint) -> 
     """The key of each variable, by the number of its object in the model."""
     variables = ((number, saved) for number, saved in _matched(objects, checkpoint) if saved.name == "VARIABLE_VALUE")
     return {number: saved.checkpoint_key for number, saved in variables if saved.checkpoint_key in checkpoint}
-
-
-def _object_keys(checkpoint: Checkpoint) -> dict[str, str]:
-    """The key of each variable whose name is unique."""
-    keys = defaultdict(list)
-    for attribute in (attribute for saved in _checkpoint_objects(checkpoint) for attribute in saved.attributes):
-        keys[attribute.full_name].append(attribute.checkpoint_key)
-    return {name: found[0] for name, found in keys.items() if len(found) == 1 and found[0] in checkpoint}
 
 
 class _VariableValues(Mapping[str, Array]):
