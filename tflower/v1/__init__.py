@@ -46,6 +46,7 @@ from tflower.v1.io.readers import *
 from tflower.v1.ops.reductions import *
 from tflower.v1.framework.sparse_packing import *
 from tflower.v1.framework.sparse_tensor import *
+from tflower.v1.state.partitioning import *
 from tflower.v1.state.variable_scopes import *
 from tflower.v1.state.variables import *
 from tflower.v1.logging import get_logger
@@ -123,23 +124,24 @@ __all__ = [
     "enable_resource_variables", "encode_base64", "ensure_shape", "equal", "erf", "erfc", "errors", "executing_eagerly",
     "exp", "expand_dims", "expm1", "extract_image_patches", "eye", "fake_quant_with_min_max_args",
     "fake_quant_with_min_max_vars", "fake_quant_with_min_max_vars_per_channel", "fft", "fft2d", "fft3d", "fill",
-    "float16", "float32", "float32_ref", "float64", "float64_ref", "floor", "floor_div", "floordiv", "floormod",
-    "foldl", "foldr", "function", "gather", "gather_nd", "get_collection", "get_collection_ref", "get_default_graph",
-    "get_default_session", "get_gradient_function", "get_local_variable", "get_logger", "get_seed", "get_static_value",
-    "get_variable", "get_variable_scope", "gfile", "global_norm", "global_variables", "global_variables_initializer",
-    "glorot_normal_initializer", "glorot_uniform_initializer", "gradients", "graph_util", "greater", "greater_equal",
-    "group", "guarantee_const", "half", "hessians", "histogram_fixed_width", "histogram_fixed_width_bins",
-    "histogram_summary", "identity", "identity_n", "ifft", "ifft2d", "ifft3d", "igamma", "igammac", "imag", "image",
-    "image_summary", "import_graph_def", "init_scope", "initialize_all_tables", "initialize_all_variables",
-    "initialize_local_variables", "initialize_variables", "initializers", "int8", "int16", "int32", "int32_ref",
-    "int64", "int64_ref", "inv", "invert_permutation", "io", "is_finite", "is_inf", "is_nan", "is_non_decreasing",
-    "is_numeric_tensor", "is_strictly_increasing", "is_tensor", "is_variable_initialized", "layers", "lbeta", "less",
-    "less_equal", "lgamma", "lin_space", "linalg", "linspace", "list_diff", "listdiff", "local_variables",
-    "local_variables_initializer", "log", "log1p", "log_sigmoid", "logging", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "lookup", "losses", "make_ndarray", "make_template", "make_tensor_proto", "manip", "map_fn",
-    "matching_files", "math", "matmul", "matrix_band_part", "matrix_determinant", "matrix_diag", "matrix_diag_part",
-    "matrix_inverse", "matrix_set_diag", "matrix_solve", "matrix_solve_ls", "matrix_square_root", "matrix_transpose",
-    "matrix_triangular_solve", "maximum", "merge_all_summaries", "merge_summary", "meshgrid", "minimum", "mod",
+    "fixed_size_partitioner", "float16", "float32", "float32_ref", "float64", "float64_ref", "floor", "floor_div",
+    "floordiv", "floormod", "foldl", "foldr", "function", "gather", "gather_nd", "get_collection", "get_collection_ref",
+    "get_default_graph", "get_default_session", "get_gradient_function", "get_local_variable", "get_logger", "get_seed",
+    "get_static_value", "get_variable", "get_variable_scope", "gfile", "global_norm", "global_variables",
+    "global_variables_initializer", "glorot_normal_initializer", "glorot_uniform_initializer", "gradients",
+    "graph_util", "greater", "greater_equal", "group", "guarantee_const", "half", "hessians", "histogram_fixed_width",
+    "histogram_fixed_width_bins", "histogram_summary", "identity", "identity_n", "ifft", "ifft2d", "ifft3d", "igamma",
+    "igammac", "imag", "image", "image_summary", "import_graph_def", "init_scope", "initialize_all_tables",
+    "initialize_all_variables", "initialize_local_variables", "initialize_variables", "initializers", "int8", "int16",
+    "int32", "int32_ref", "int64", "int64_ref", "inv", "invert_permutation", "io", "is_finite", "is_inf", "is_nan",
+    "is_non_decreasing", "is_numeric_tensor", "is_strictly_increasing", "is_tensor", "is_variable_initialized",
+    "layers", "lbeta", "less", "less_equal", "lgamma", "lin_space", "linalg", "linspace", "list_diff", "listdiff",
+    "local_variables", "local_variables_initializer", "log", "log1p", "log_sigmoid", "logging", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "lookup", "losses", "make_ndarray", "make_template",
+    "make_tensor_proto", "manip", "map_fn", "matching_files", "math", "matmul", "matrix_band_part",
+    "matrix_determinant", "matrix_diag", "matrix_diag_part", "matrix_inverse", "matrix_set_diag", "matrix_solve",
+    "matrix_solve_ls", "matrix_square_root", "matrix_transpose", "matrix_triangular_solve", "maximum",
+    "merge_all_summaries", "merge_summary", "meshgrid", "min_max_variable_partitioner", "minimum", "mod",
     "model_variables", "moving_average_variables", "mul", "multinomial", "multiply", "name_scope", "neg", "negative",
     "nest", "newaxis", "nn", "no_gradient", "no_op", "no_regularizer", "norm", "not_equal", "numpy_function", "one_hot",
     "ones", "ones_initializer", "ones_like", "op_scope", "orthogonal_initializer", "pack", "pad", "parallel_stack",
@@ -174,12 +176,15 @@ __all__ = [
     "truncatemod", "tuple", "uint8", "uint16", "uint32", "uint64", "uniform_unit_scaling_initializer", "unique",
     "unique_with_counts", "unpack", "unravel_index", "unsorted_segment_max", "unsorted_segment_mean",
     "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sqrt_n", "unsorted_segment_sum", "unstack",
-    "variable_op_scope", "variable_scope", "variables_initializer", "variance_scaling_initializer", "variant",
-    "verify_tensor_all_finite", "version", "where", "where_v2", "while_loop", "with_dependencies", "write_file",
-    "zeros", "zeros_initializer", "zeros_like", "zeta",
+    "variable_axis_size_partitioner", "variable_op_scope", "variable_scope", "variables_initializer",
+    "variance_scaling_initializer", "variant", "verify_tensor_all_finite", "version", "where", "where_v2", "while_loop",
+    "with_dependencies", "write_file", "zeros", "zeros_initializer", "zeros_like", "zeta",
 ]
 
 _ON_FIRST_USE = {
+    "estimator": "estimator",
+    "feature_column": "feature_column",
+    "metrics": "metrics",
     "app": "app",
     "contrib": "contrib",
     "flags": "flags",

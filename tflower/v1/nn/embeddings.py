@@ -6,10 +6,12 @@ from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scop
 from tflower.runtime import dtypes
 from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.framework.wrapping import apply, as_list, known_rank
+from tflower.v1.ops import sparse
 from tflower.v1.ops.arrays import concat, ones_like, reshape, shape, size
 from tflower.v1.ops.elementwise import add_n, cast, range_
 from tflower.v1.ops.indexing import dynamic_partition, dynamic_stitch, gather
-from tflower.v1.ops.reductions import clip_by_norm
+from tflower.v1.ops.reductions import clip_by_norm, reduce_prod
+from tflower.v1.state.partitioning import parts_of
 
 
 def _places(ids: Tensor, shards: list[Any], strategy: str) -> tuple[Tensor, Tensor]:
@@ -39,7 +41,7 @@ def embedding_lookup(
     validate_indices: bool = True,
     max_norm: Any = None,
 ) -> Tensor:
-    shards = as_list(params)
+    shards = [part for table in as_list(params) for part in parts_of(table)]
     if params is None or not shards:
         raise ValueError("embedding_lookup needs at least one table")
     if partition_strategy not in ("mod", "div"):
@@ -78,3 +80,33 @@ def embedding_lookup_sparse(
         else:
             divisor = raw.SegmentSum(weights, segments)
         return apply("DivNoNan", raw.SegmentSum(rows * weights, segments), divisor, name=scope)
+
+
+def safe_embedding_lookup_sparse(
+    embedding_weights: Any,
+    sparse_ids: Any,
+    sparse_weights: SparseTensor | None = None,
+    combiner: str = "mean",
+    default_id: int | None = None,
+    name: str | None = None,
+    partition_strategy: str = "div",
+    max_norm: Any = None,
+) -> Tensor:
+    """Combines along the last axis, without negative ids. A row with no id gives zeros, or the row `default_id`."""
+    with name_scope(name, "embedding_lookup", [sparse_ids.values]):
+        outer, kept = sparse_ids.dense_shape[:-1], sparse_ids.values >= 0
+        if sparse_weights is not None and combiner != "sum":
+            kept &= sparse_weights.values > 0
+
+        def prepared(x: SparseTensor, filler: Any) -> tuple[SparseTensor, Tensor]:
+            matrix = sparse.reshape(x, [reduce_prod(outer), x.dense_shape[-1]])
+            return sparse.fill_empty_rows(sparse.retain(matrix, kept), filler)
+
+        ids, is_empty = prepared(sparse_ids, default_id or 0)
+        weights = None if sparse_weights is None else prepared(sparse_weights, 1)[0]
+        rows = embedding_lookup_sparse(embedding_weights, ids, weights, partition_strategy, None, combiner, max_norm)
+        if default_id is None:
+            rows = apply("Select", is_empty, raw.ZerosLike(rows), rows)
+        result = apply("Reshape", rows, concat([outer, shape(rows, out_type=dtypes.int64)[1:]], 0))
+        result.set_shape(sparse_ids.shape[:-1].concatenate(rows.shape[1:]))
+        return result

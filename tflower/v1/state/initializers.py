@@ -119,9 +119,10 @@ class VarianceScaling(Initializer):
         if self.distribution not in ("uniform", "normal", "truncated_normal", "untruncated_normal"):
             raise ValueError(f"Invalid distribution '{self.distribution}'")
 
-    def _make(self, shape: Any, dtype: DType) -> Tensor:
-        sizes = list(map(int, shape))
-        *window, inputs, outputs = sizes if len(sizes) > 1 else 2 * (sizes or [1])
+    def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
+        sizes, dtype = list(map(int, shape)), dtypes.as_dtype(dtype or self.dtype).base_dtype
+        whole = partition_info.full_shape if partition_info else sizes
+        *window, inputs, outputs = whole if len(whole) > 1 else 2 * (whole or [1])
         fan = {"fan_in": inputs, "fan_out": outputs, "fan_avg": (inputs + outputs) / 2}[self.mode] * math.prod(window)
         variance = self.scale / max(1, fan)
         if self.distribution == "uniform":

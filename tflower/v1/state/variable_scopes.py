@@ -13,12 +13,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from typing import Any
 
-from tflower.compiler.frontend.graph import TensorShape, get_default_graph, init_scope, name_scope
+from tflower.compiler.frontend.graph import TensorShape, convert_to_tensor, get_default_graph, init_scope, name_scope
 from tflower.compiler.frontend.graph.graphs import graph_of
 from tflower.runtime import dtypes
 from tflower.v1.framework.graphs import GraphKeys
+from tflower.v1.ops.arrays import slice_
 from tflower.v1.state import initializers
-from tflower.v1.state.variables import Variable
+from tflower.v1.state.partitioning import PartitionedVariable, plan_parts
+from tflower.v1.state.variables import SaveSliceInfo, Variable
 
 __all__ = [
     "AUTO_REUSE", "VariableScope", "get_local_variable", "get_variable", "get_variable_scope", "make_template",
@@ -49,6 +51,7 @@ class VariableScope:
     dtype: Any = dtypes.float32
     use_resource: bool | None = None
     constraint: Any = None
+    partitioner: Any = None
 
     def reuse_variables(self) -> None:
         self.reuse = True
@@ -63,7 +66,7 @@ class VariableScope:
         self.custom_getter = custom_getter
 
     def set_partitioner(self, partitioner: Any) -> None:
-        _refuse_partitions(partitioner)
+        self.partitioner = partitioner
 
     def set_caching_device(self, caching_device: Any) -> None:
         """There is one device, so no variable has a copy on another."""
@@ -98,7 +101,7 @@ class _Place(threading.local):
 
 @dataclass
 class _Store:
-    variables: dict[str, Variable] = field(default_factory=dict)
+    variables: dict[str, Variable | PartitionedVariable] = field(default_factory=dict)
     place: _Place = field(default_factory=_Place)
 
 
@@ -115,11 +118,6 @@ def get_variable_scope() -> VariableScope:
 
 def _given(**settings: Any) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value is not None}
-
-
-def _refuse_partitions(partitioner: Any) -> None:
-    if partitioner is not None:
-        raise NotImplementedError("tflower keeps each variable whole: leave out the partitioner")
 
 
 def _chained(inner: Callable[..., Any], outer: Callable[..., Any] | None) -> Callable[..., Any]:
@@ -175,7 +173,6 @@ def variable_scope(
     auxiliary_name_scope: bool = True,
 ) -> Iterator[VariableScope]:
     """A name goes below the current scope, and a scope object replaces it. `default_name` is made unique."""
-    _refuse_partitions(partitioner)
     if not isinstance(default_name if name_or_scope is None else name_or_scope, str | VariableScope):
         raise TypeError("variable_scope needs a name, a VariableScope or a default_name")
     if name_or_scope is None and reuse:
@@ -194,7 +191,7 @@ def variable_scope(
         if not isinstance(name_or_scope, VariableScope):
             scope.original_name_scope = graph.get_name_scope() and f"{graph.get_name_scope()}/"
         settings = _given(initializer=initializer, regularizer=regularizer, dtype=dtype, constraint=constraint)
-        settings |= _given(use_resource=use_resource, reuse=reuse or None)
+        settings |= _given(use_resource=use_resource, reuse=reuse or None, partitioner=partitioner)
         settings |= _given(custom_getter=custom_getter and _chained(custom_getter, scope.custom_getter))
         place.scope = replace(scope, **settings)
         place.entries[scope.name] += 1
@@ -241,7 +238,8 @@ def get_variable(
         dtype = scope.dtype
     options |= {"shape": shape, "dtype": dtype, "trainable": trainable is None or trainable}
     options |= {"collections": collections, "validate_shape": validate_shape, "caching_device": caching_device}
-    options |= {"partitioner": partitioner, "synchronization": synchronization, "aggregation": aggregation}
+    options |= {"partitioner": partitioner or scope.partitioner}
+    options |= {"synchronization": synchronization, "aggregation": aggregation}
     getter = custom_getter or scope.custom_getter
     return (partial(getter, _find_or_create) if getter else _find_or_create)(name=scope.path(name), **options)
 
@@ -263,8 +261,7 @@ def _find_or_create(
     caching_device: Any = None,
     partitioner: Any = None,
     **options: Any,
-) -> Variable:
-    _refuse_partitions(partitioner)
+) -> Variable | PartitionedVariable:
     variables, shape = _store().variables, TensorShape(shape)
     dtype = None if dtype is None else dtypes.as_dtype(dtype).base_dtype
     if (found := variables.get(name)) is not None:
@@ -280,17 +277,34 @@ def _find_or_create(
             f"Variable {name} does not exist, or was not created with tf.get_variable(). "
             "Did you mean to set reuse=tf.AUTO_REUSE?"
         )
-    with init_scope(), get_default_graph().name_scope(None):
-        value = _first_value(name, shape, dtype, initializer)
-        variables[name] = Variable(value, trainable, collections, name=name, dtype=dtype, **options)
+
+    def create(name: str, value: Any) -> Variable:
+        variables[name] = variable = Variable(value, trainable, collections, name=name, dtype=dtype, **options)
         if regularizer:
             with name_scope(f"{name.rstrip('/')}/Regularizer/"):
-                if (loss := regularizer(variables[name])) is not None:
+                if (loss := regularizer(variable)) is not None:
                     get_default_graph().add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
+        return variable
+
+    with init_scope(), get_default_graph().name_scope(None):
+        is_given = initializer is not None and not callable(initializer)
+        whole = convert_to_tensor(initializer, dtype) if is_given and partitioner else None
+        sizes = shape if whole is None else whole.shape
+        if partitioner is None or not sizes.rank:
+            return create(name, _first_value(name, shape, dtype, initializer))
+        parts, counts = [], partitioner(shape=sizes, dtype=dtype if whole is None else whole.dtype)
+        for number, place in enumerate(plan_parts(name, sizes.as_list(), counts)):
+            if whole is None:
+                value = _first_value(name, TensorShape(place.var_shape), dtype, initializer, place)
+            else:
+                value = slice_(whole, place.var_offset, place.var_shape)
+            parts.append(create(f"{name}/part_{number}", value))
+            parts[-1]._save_slice_info = place
+    variables[name] = PartitionedVariable(name, sizes, parts)
     return variables[name]
 
 
-def _first_value(name: str, shape: TensorShape, dtype: Any, initializer: Any) -> Any:
+def _first_value(name: str, shape: TensorShape, dtype: Any, initializer: Any, part: SaveSliceInfo | None = None) -> Any:
     if initializer is None:
         initializer = initializers.glorot_uniform() if dtype is None or dtype.is_floating else initializers.zeros()
     if not callable(initializer):
@@ -300,8 +314,8 @@ def _first_value(name: str, shape: TensorShape, dtype: Any, initializer: Any) ->
     initializer = initializer() if isinstance(initializer, type | partial) and _is_maker(initializer) else initializer
     parameters = inspect.signature(initializer).parameters
     if shape.is_fully_defined():
-        unpartitioned = {"partition_info": None} if "partition_info" in parameters else {}
-        return partial(initializer, shape.as_list(), dtype=dtype, **unpartitioned)
+        place = {"partition_info": part} if "partition_info" in parameters else {}
+        return partial(initializer, shape.as_list(), dtype=dtype, **place)
     if any(parameter.default is parameter.empty for parameter in parameters.values()):
         raise ValueError(f"Shape of a new variable ({name}) must be fully defined, but instead was {shape}.")
     return initializer

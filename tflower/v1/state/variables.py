@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -75,11 +76,28 @@ class _Reference(NamedTuple):
         return self.variable
 
 
+@dataclass
+class SaveSliceInfo:
+    """Where a part of a partitioned variable lies in the whole."""
+
+    full_name: str
+    full_shape: list[int]
+    var_offset: list[int]
+    var_shape: list[int]
+
+    @property
+    def spec(self) -> str:
+        extents = ":".join(f"{start},{size}" for start, size in zip(self.var_offset, self.var_shape))
+        return " ".join([*map(str, self.full_shape), extents])
+
+
 class Variable(TensorLike):
     """A tensor that keeps its value from one run of a session to the next.
 
     A reference variable is read by each op that uses it. A resource variable is read where it is mentioned.
     """
+
+    _save_slice_info: SaveSliceInfo | None = None
 
     def __init__(
         self,
@@ -136,6 +154,9 @@ class Variable(TensorLike):
         initializer, self.trainable = find(definition.initializer_name), definition.trainable
         self.initializer = getattr(initializer, "op", initializer)
         self._initial_value = find(definition.initial_value_name) if definition.initial_value_name else None
+        if (place := definition.save_slice_info_def).full_name:
+            extents = map(list, (place.full_shape, place.var_offset, place.var_shape))
+            self._save_slice_info = SaveSliceInfo(prefix + place.full_name, *extents)
 
     @staticmethod
     def from_proto(variable_def: protos.VariableDef, import_scope: str | None = None) -> Variable:
@@ -148,6 +169,7 @@ class Variable(TensorLike):
             snapshot_name=self._snapshot.name,
             initial_value_name="" if self._initial_value is None else self._initial_value.name,
             is_resource=self.is_resource,
+            save_slice_info_def=self._save_slice_info and asdict(self._save_slice_info),
             trainable=self.trainable,
         )
 

@@ -24,6 +24,7 @@ from tflower.v1.train.basic_hooks import (
     CheckpointSaverListener,
     FeedFnHook,
     FinalOpsHook,
+    GlobalStepWaiterHook,
     LoggingTensorHook,
     NanLossDuringTrainingError,
     NanTensorHook,
@@ -44,6 +45,7 @@ from tflower.v1.train.hooks import (
 from tflower.v1.train.inputs import *
 from tflower.v1.train.meta_graphs import export_meta_graph, write_graph
 from tflower.v1.train.monitored import MonitoredSession, MonitoredTrainingSession, SingularMonitoredSession
+from tflower.v1.train.object_checkpoints import Checkpoint, CheckpointManager
 from tflower.v1.train.optimizer import Optimizer
 from tflower.v1.train.optimizers import (
     AdadeltaOptimizer,
@@ -59,12 +61,13 @@ from tflower.v1.train.optimizers import (
 from tflower.v1.train.saver import (
     Saver,
     checkpoint_exists,
+    checkpoints_iterator,
     get_checkpoint_state,
     import_meta_graph,
     latest_checkpoint,
     remove_checkpoint,
 )
-from tflower.v1.train.scaffolds import ChiefSessionCreator, Scaffold, SessionCreator
+from tflower.v1.train.scaffolds import ChiefSessionCreator, Scaffold, SessionCreator, SessionManager
 from tflower.v1.train.schedules import (
     cosine_decay,
     cosine_decay_restarts,
@@ -81,6 +84,8 @@ from tflower.v1.train.steps import (
     get_or_create_global_step,
     global_step,
 )
+from tflower.v1.train.supervisor import LooperThread, Supervisor
+from tflower.v1.train.warm_starting import VocabInfo, warm_start
 
 ClusterSpec = Server = SyncReplicasOptimizer = OfClusters
 piecewise_constant_decay = piecewise_constant
@@ -89,21 +94,22 @@ queue_runner = SimpleNamespace(
 )
 
 __all__ = [
-    "AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "BytesList", "CheckpointSaverHook",
-    "CheckpointSaverListener", "ChiefSessionCreator", "ClusterSpec", "Coordinator", "Example",
+    "AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "BytesList", "Checkpoint", "CheckpointManager",
+    "CheckpointSaverHook", "CheckpointSaverListener", "ChiefSessionCreator", "ClusterSpec", "Coordinator", "Example",
     "ExponentialMovingAverage", "Feature", "FeatureList", "FeatureLists", "Features", "FeedFnHook", "FinalOpsHook",
-    "FloatList", "FtrlOptimizer", "GradientDescentOptimizer", "Int64List", "LoggingTensorHook", "MomentumOptimizer",
-    "MonitoredSession", "MonitoredTrainingSession", "NanLossDuringTrainingError", "NanTensorHook",
-    "NewCheckpointReader", "Optimizer", "ProximalAdagradOptimizer", "ProximalGradientDescentOptimizer", "QueueRunner",
-    "RMSPropOptimizer", "Saver", "SaverDef", "Scaffold", "SecondOrStepTimer", "SequenceExample", "Server",
-    "SessionCreator", "SessionRunArgs", "SessionRunContext", "SessionRunHook", "SessionRunValues",
-    "SingularMonitoredSession", "StepCounterHook", "StopAtStepHook", "SummarySaverHook", "SummaryWriter",
-    "SyncReplicasOptimizer", "add_queue_runner", "assert_global_step", "batch", "batch_join", "checkpoint_exists",
-    "cosine_decay", "cosine_decay_restarts", "create_global_step", "exponential_decay", "export_meta_graph",
-    "get_checkpoint_state", "get_global_step", "get_or_create_global_step", "global_step", "import_meta_graph",
-    "init_from_checkpoint", "input_producer", "inverse_time_decay", "latest_checkpoint", "limit_epochs",
-    "list_variables", "load_checkpoint", "load_variable", "match_filenames_once", "natural_exp_decay",
-    "piecewise_constant", "piecewise_constant_decay", "polynomial_decay", "queue_runner", "range_input_producer",
-    "remove_checkpoint", "replica_device_setter", "shuffle_batch", "shuffle_batch_join", "slice_input_producer",
-    "start_queue_runners", "string_input_producer", "summary_iterator", "write_graph",
+    "FloatList", "FtrlOptimizer", "GlobalStepWaiterHook", "GradientDescentOptimizer", "Int64List", "LoggingTensorHook",
+    "LooperThread", "MomentumOptimizer", "MonitoredSession", "MonitoredTrainingSession", "NanLossDuringTrainingError",
+    "NanTensorHook", "NewCheckpointReader", "Optimizer", "ProximalAdagradOptimizer", "ProximalGradientDescentOptimizer",
+    "QueueRunner", "RMSPropOptimizer", "Saver", "SaverDef", "Scaffold", "SecondOrStepTimer", "SequenceExample",
+    "Server", "SessionCreator", "SessionManager", "SessionRunArgs", "SessionRunContext", "SessionRunHook",
+    "SessionRunValues", "SingularMonitoredSession", "StepCounterHook", "StopAtStepHook", "SummarySaverHook",
+    "SummaryWriter", "Supervisor", "SyncReplicasOptimizer", "VocabInfo", "add_queue_runner", "assert_global_step",
+    "batch", "batch_join", "checkpoint_exists", "checkpoints_iterator", "cosine_decay", "cosine_decay_restarts",
+    "create_global_step", "exponential_decay", "export_meta_graph", "get_checkpoint_state", "get_global_step",
+    "get_or_create_global_step", "global_step", "import_meta_graph", "init_from_checkpoint", "input_producer",
+    "inverse_time_decay", "latest_checkpoint", "limit_epochs", "list_variables", "load_checkpoint", "load_variable",
+    "match_filenames_once", "natural_exp_decay", "piecewise_constant", "piecewise_constant_decay", "polynomial_decay",
+    "queue_runner", "range_input_producer", "remove_checkpoint", "replica_device_setter", "shuffle_batch",
+    "shuffle_batch_join", "slice_input_producer", "start_queue_runners", "string_input_producer", "summary_iterator",
+    "warm_start", "write_graph",
 ]  # fmt: skip

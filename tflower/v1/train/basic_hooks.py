@@ -1,6 +1,7 @@
 """The usual hooks. Those that follow the global step read it after each run."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -56,6 +57,18 @@ class StopAtStepHook(_StepHook):
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if self._step(run_context.session) >= self._last_step:
             run_context.request_stop()
+
+
+class GlobalStepWaiterHook(_StepHook):
+    """Holds runs back until another thread has brought the global step so far."""
+
+    def __init__(self, wait_until_step: int) -> None:
+        self._awaited = wait_until_step
+
+    def before_run(self, run_context: SessionRunContext) -> None:
+        while self._awaited > 0 and self._step(run_context.session) < self._awaited:
+            time.sleep(0.5)
+        self._awaited = 0
 
 
 class CheckpointSaverListener:

@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from tflower.compiler.frontend.graph import name_scope, raw
+from tflower.compiler.frontend.graph import TensorShape, name_scope, raw
 from tflower.runtime.dtypes import DType
 from tflower.runtime.formats.checkpoints import read_checkpoint
 from tflower.runtime.formats.tensors import decode_dtype
+from tflower.v1.state.partitioning import by_stored_name, parts_of, slice_spec
 from tflower.v1.state.variables import Variable, global_variables
 
 
@@ -40,12 +41,14 @@ def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
     return CheckpointReader(ckpt_dir_or_file).get_tensor(name.removesuffix(":0"))
 
 
-def _sources(assignment_map: Mapping[str, Any]) -> list[tuple[str, Variable]]:
-    variables = {variable.op.name: variable for variable in global_variables()}
+def _sources(assignment_map: Mapping[str, Any]) -> list[tuple[str, list[Variable]]]:
+    variables = by_stored_name(global_variables())
     pairs = []
     for key, target in assignment_map.items():
-        if isinstance(target, Variable) or target in variables:
-            pairs.append((key, variables.get(target, target)))
+        if not isinstance(target, str):
+            pairs.append((key, target if isinstance(target, list) else parts_of(target)))
+        elif target in variables:
+            pairs.append((key, variables[target]))
         elif key.endswith("/") and target.endswith("/"):
             stored, scope = key.lstrip("/"), target.lstrip("/")
             pairs += [(stored + name.removeprefix(scope), v) for name, v in variables.items() if name.startswith(scope)]
@@ -57,12 +60,13 @@ def _sources(assignment_map: Mapping[str, Any]) -> list[tuple[str, Variable]]:
 def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Mapping[str, Any]) -> None:
     """Have variables' initializers read a checkpoint. The map goes from its names or scopes to those of the graph."""
     checkpoint = read_checkpoint(os.fsdecode(ckpt_dir_or_file))
-    for key, variable in _sources(assignment_map):
+    for key, variable in ((key, part) for key, parts in _sources(assignment_map) for part in parts):
         if key not in checkpoint:
             raise ValueError(f"Tensor {key} is not found in the checkpoint {checkpoint.prefix}")
-        if not variable.shape.is_compatible_with(shape := checkpoint.shape(key)):
+        place, shape = variable._save_slice_info, checkpoint.shape(key)
+        if not TensorShape(place.full_shape if place else variable.shape).is_compatible_with(shape):
             raise ValueError(f"The shape of {variable!r} does not match {shape}, that of {key} in the checkpoint")
         with name_scope("checkpoint_initializer", values=[variable]):
-            (value,) = raw.RestoreV2(checkpoint.prefix, [key], [""], dtypes=[variable.dtype])
-            value.set_shape(shape)
+            (value,) = raw.RestoreV2(checkpoint.prefix, [key], [slice_spec(variable)], dtypes=[variable.dtype])
+            value.set_shape(place.var_shape if place else shape)
             variable.initializer._update_input(1, value)

@@ -103,6 +103,8 @@ def import_into_default_graph(
         definition = protos.VariableDef.FromString(serialized)
         for field in ("variable_name", "initializer_name", "snapshot_name", "initial_value_name"):
             setattr(definition, field, renamed(getattr(definition, field)))
+        if definition.HasField("save_slice_info_def"):
+            definition.save_slice_info_def.full_name = renamed(definition.save_slice_info_def.full_name)
         return variables.setdefault(definition.variable_name, Variable.from_proto(definition))
 
     for key, collection in sorted(meta_graph.collection_def.items()):

@@ -1,6 +1,7 @@
 """What all optimizers share: from a loss to gradients, and from gradients to one op that updates the variables."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tflower.compiler.frontend.graph import (
@@ -31,7 +32,12 @@ def create_slot(primary: Any, value: Any, name: str) -> Variable:
         with get_default_graph().name_scope(None):
             path = f"{path}/" if path not in get_default_graph().nodes else path
             is_known = primary.shape.is_fully_defined()
-            return Variable(value, False, validate_shape=is_known, name=path, use_resource=is_resource)
+            slot = Variable(value, False, validate_shape=is_known, name=path, use_resource=is_resource)
+    if place := getattr(primary, "_save_slice_info", None):
+        # In a scope this cuts the name at the wrong place, as TensorFlow does: checkpoints have `kernel/t_0/Adagrad`.
+        suffix = "/" + slot.op.name[len(primary.op.name) + 1 :]
+        slot._save_slice_info = replace(place, full_name=place.full_name + suffix)
+    return slot
 
 
 def filled_like(primary: Any, value: Any) -> Callable[[], Tensor]:

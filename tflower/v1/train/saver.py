@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,20 +14,16 @@ from tflower.runtime.formats.checkpoints import read_checkpoint
 from tflower.runtime.os import folders
 from tflower.v1 import logging
 from tflower.v1.framework.graphs import GraphKeys, group
-from tflower.v1.framework.wrapping import apply
+from tflower.v1.framework.wrapping import apply, as_list
 from tflower.v1.state.lookup import MutableHashTable
+from tflower.v1.state.partitioning import by_stored_name, parts_of, slice_spec
 from tflower.v1.state.variables import Variable, global_variables
 from tflower.v1.train import meta_graphs
 
 
-def _named(var_list: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:
-    if isinstance(var_list, Mapping):
-        return dict(sorted(var_list.items()))
-    items: dict[Any, None] = dict.fromkeys(var_list)
-    named = {getattr(item, "op", item).name: item for item in items}
-    if len(named) < len(items):
-        raise ValueError("At least two variables have the same name")
-    return dict(sorted(named.items()))
+def _named(var_list: Mapping[str, Any] | Iterable[Any]) -> list[tuple[str, Any]]:
+    groups = var_list if isinstance(var_list, Mapping) else by_stored_name(var_list)
+    return [(name, part) for name in sorted(groups) for item in as_list(groups[name]) for part in parts_of(item)]
 
 
 def _saved(name: str, item: Any) -> dict[str, Tensor]:
@@ -77,7 +73,7 @@ class Saver:
         self._step_format = "{}-{:08d}" if pad_step_number else "{}-{}"
         self._recent: list[tuple[str, float]] = []  # Each checkpoint that may yet be deleted, and when it was made.
         self._last_kept = time.time()
-        self._items: dict[str, Any] = {}
+        self._items: list[tuple[str, Any]] = []
         self._unbuilt: tuple[Any, ...] | None = None  # What `build` needs, until it has run.
         self._of_objects: Saver | None = None
         if saver_def is not None:
@@ -100,22 +96,22 @@ class Saver:
         everything = global_variables() + get_default_graph().get_collection(GraphKeys.SAVEABLE_OBJECTS)
         self._items = _named(everything if var_list is None else var_list)
         if self._items:
-            with name_scope(name, "save", self._items.values()):
+            with name_scope(name, "save", [item for _, item in self._items]):
                 self._build(self._items, filename, reshape)
         elif not allow_empty:
             raise ValueError("No variables to save")
         self._unbuilt = None
 
-    def _build(self, items: dict[str, Any], filename: str, reshape: bool) -> None:
+    def _build(self, items: list[tuple[str, Any]], filename: str, reshape: bool) -> None:
         """The ops that TensorFlow's Saver has, so that either can use an exported graph of the other."""
         path = apply("PlaceholderWithDefault", constant(filename, name="filename"), shape=(), name="Const")
-        saved = [_saved(name, item) for name, item in items.items()]
+        saved = [_saved(name, item) for name, item in items]
         names, tensors = zip(*(pair for group in saved for pair in group.items()))
-        whole = [""] * len(names)
-        with get_default_graph().control_dependencies([raw.SaveV2(path, names, whole, tensors)]):
+        slices = [slice_spec(item) for (_, item), group in zip(items, saved) for _ in group]
+        with get_default_graph().control_dependencies([raw.SaveV2(path, names, slices, tensors)]):
             written = raw.Identity(path, name="control_dependency")
-        values = iter(raw.RestoreV2(path, names, whole, dtypes=[tensor.dtype for tensor in tensors]))
-        stores = [_restored(item, [next(values) for _ in group], reshape) for item, group in zip(items.values(), saved)]
+        values = iter(raw.RestoreV2(path, names, slices, dtypes=[tensor.dtype for tensor in tensors]))
+        stores = [_restored(item, [next(values) for _ in group], reshape) for (_, item), group in zip(items, saved)]
         restore: Operation = group(stores, name="restore_all")
         self.saver_def.filename_tensor_name, self.saver_def.save_tensor_name = path.name, written.name
         self.saver_def.restore_op_name = restore.name
@@ -197,10 +193,10 @@ class Saver:
             sess.run(self.saver_def.restore_op_name, {self.saver_def.filename_tensor_name: os.fsdecode(save_path)})
         except NotFoundError:
             keys = read_checkpoint(os.fsdecode(save_path)).object_keys()
-            if not keys or not self._items.keys() <= keys.keys():
+            if not keys or not dict(self._items).keys() <= keys.keys():
                 raise
             with sess.graph.as_default():  # A checkpoint of objects notes each variable's name beside its key.
-                self._of_objects = self._of_objects or Saver({keys[name]: item for name, item in self._items.items()})
+                self._of_objects = self._of_objects or Saver({keys[name]: item for name, item in self._items})
             self._of_objects.restore(sess, save_path)
 
     def export_meta_graph(self, filename: Any = None, collection_list: Any = None, **options: Any) -> Any:
@@ -217,7 +213,7 @@ def import_meta_graph(
     if saver_def is not None:
         return Saver(saver_def=saver_def)
     prefix = f"{import_scope}/" if import_scope else ""
-    variables = {variable.op.name.removeprefix(prefix): variable for variable in global_variables(prefix)}
+    variables = {name.removeprefix(prefix): parts for name, parts in by_stored_name(global_variables(prefix)).items()}
     return Saver(variables) if variables else None
 
 
@@ -246,3 +242,24 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
 def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
     state = get_checkpoint_state(checkpoint_dir, latest_filename)
     return state.model_checkpoint_path if state and checkpoint_exists(state.model_checkpoint_path) else None
+
+
+def checkpoints_iterator(
+    checkpoint_dir: Any,
+    min_interval_secs: float = 0,
+    timeout: float | None = None,
+    timeout_fn: Callable[[], bool] | None = None,
+) -> Iterator[str]:
+    """Yields a folder's latest checkpoint whenever it changes. A timeout ends it, unless `timeout_fn` says no."""
+    last, since = None, time.monotonic()
+    while True:
+        if (latest := latest_checkpoint(checkpoint_dir)) and latest != last:
+            last, due = latest, time.monotonic() + min_interval_secs
+            yield latest
+            time.sleep(max(0, due - time.monotonic()))
+        elif timeout is None or time.monotonic() < since + timeout:
+            time.sleep(min(1, timeout or 1))
+            continue
+        elif timeout_fn is None or timeout_fn():
+            return
+        since = time.monotonic()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
+from functools import partial
 from typing import Any
 
-from tflower.compiler.frontend.graph import get_default_graph
+from tflower.compiler.frontend.graph import Graph, get_default_graph
 from tflower.v1.framework.graphs import GraphKeys, group
 from tflower.v1.io import summary
 from tflower.v1.sessions.session import Session
@@ -16,7 +17,7 @@ from tflower.v1.state.variables import (
     local_variables_initializer,
     report_uninitialized_variables,
 )
-from tflower.v1.train.saver import Saver, get_checkpoint_state
+from tflower.v1.train.saver import Saver, checkpoints_iterator, get_checkpoint_state
 
 
 @dataclass(eq=False)
@@ -31,6 +32,13 @@ class Scaffold:
     local_init_op: Any = None
     summary_op: Any = None
     saver: Any = None
+    copy_from_scaffold: InitVar[Scaffold | None] = None
+    local_init_feed_dict: Any = None
+
+    def __post_init__(self, copy_from_scaffold: Scaffold | None) -> None:
+        for part, value in vars(copy_from_scaffold).items() if copy_from_scaffold else ():
+            if getattr(self, part) is None:
+                setattr(self, part, value)
 
     def finalize(self) -> Scaffold:
         """This finalizes the default graph too."""
@@ -66,6 +74,86 @@ class Scaffold:
         return group(local_variables_initializer(), tables_initializer())
 
 
+@dataclass(eq=False)
+class SessionManager:
+    """Makes sessions whose variables have values: a checkpoint's if there is one, and else their initial ones."""
+
+    local_init_op: Any = None
+    ready_op: Any = None
+    ready_for_local_init_op: Any = None
+    graph: Graph | None = None
+    recovery_wait_secs: float = 30
+    local_init_run_options: Any = None
+    local_init_feed_dict: Any = None
+
+    def prepare_session(
+        self,
+        master: str,
+        init_op: Any = None,
+        saver: Saver | None = None,
+        checkpoint_dir: Any = None,
+        checkpoint_filename_with_path: Any = None,
+        wait_for_checkpoint: bool = False,
+        max_wait_secs: float = 7200,
+        config: Any = None,
+        init_feed_dict: Any = None,
+        init_fn: Callable[[Session], Any] | None = None,
+    ) -> Session:
+        session, patience = Session(master, self.graph, config), max_wait_secs * wait_for_checkpoint
+        if not _restore(session, saver, checkpoint_dir, checkpoint_filename_with_path, patience):
+            if init_op is None and init_fn is None and self.local_init_op is None:
+                raise RuntimeError("Model is not initialized and no init_op or init_fn or local_init_op was given")
+            if init_op is not None:
+                session.run(init_op, init_feed_dict)
+            if init_fn:
+                init_fn(session)
+        if names := self._finish(session):
+            raise RuntimeError(f"The model is not ready. Variables not initialized: {names}")
+        return session
+
+    def recover_session(
+        self,
+        master: str,
+        saver: Saver | None = None,
+        checkpoint_dir: Any = None,
+        checkpoint_filename_with_path: Any = None,
+        wait_for_checkpoint: bool = False,
+        max_wait_secs: float = 7200,
+        config: Any = None,
+    ) -> tuple[Session, bool]:
+        """A session, and whether a checkpoint has made it ready."""
+        session, patience = Session(master, self.graph, config), max_wait_secs * wait_for_checkpoint
+        is_restored = _restore(session, saver, checkpoint_dir, checkpoint_filename_with_path, patience)
+        return session, not self._finish(session) and is_restored
+
+    def _finish(self, session: Session) -> str:
+        """Initialises what is local, and returns the names of the variables that still have no value."""
+        if self.local_init_op is not None:
+            if names := _reported(session, self.ready_for_local_init_op):
+                return names
+            session.run(self.local_init_op, self.local_init_feed_dict, self.local_init_run_options)
+        return _reported(session, self.ready_op)
+
+
+def _restore(session: Session, saver: Saver | None, folder: Any, checkpoint: Any, patience: float) -> bool:
+    if folder and checkpoint:
+        raise ValueError("Give either `checkpoint_dir` or `checkpoint_filename_with_path`, but not both")
+    if saver and checkpoint:
+        saver.restore(session, checkpoint)
+        return True
+    if saver and folder and patience:
+        next(checkpoints_iterator(folder, timeout=patience), None)
+    if not (saver and folder and (state := get_checkpoint_state(folder))):
+        return False
+    saver.restore(session, state.model_checkpoint_path)
+    saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
+    return True
+
+
+def _reported(session: Session, report: Any) -> str:
+    return "" if report is None else b", ".join(session.run(report).flat).decode()
+
+
 class SessionCreator:
     def create_session(self) -> Session:
         raise NotImplementedError(f"{type(self).__name__} must define create_session")
@@ -88,30 +176,16 @@ class ChiefSessionCreator(SessionCreator):
         self._folder, self._checkpoint = checkpoint_dir, checkpoint_filename_with_path
 
     def create_session(self) -> Session:
-        scaffold, session = self._scaffold.finalize(), Session(self._master, config=self._config)
-        if not self._restore(session):
-            session.run(scaffold.init_op, scaffold.init_feed_dict)
-            if scaffold.init_fn:
-                scaffold.init_fn(scaffold, session)
-        _require_ready(session, scaffold.ready_for_local_init_op)
-        session.run(scaffold.local_init_op)
-        _require_ready(session, scaffold.ready_op)
-        return session
-
-    def _restore(self, session: Session) -> bool:
-        saver = self._scaffold.saver
-        if self._checkpoint:
-            saver.restore(session, self._checkpoint)
-            return True
-        state = get_checkpoint_state(self._folder) if self._folder else None
-        if state is None or not state.model_checkpoint_path:
-            return False
-        saver.restore(session, state.model_checkpoint_path)
-        saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
-        return True
-
-
-def _require_ready(session: Session, report: Any) -> None:
-    names = None if report is None else session.run(report)
-    if names is not None and names.size:
-        raise RuntimeError(f"The model is not ready. Variables not initialized: {b', '.join(names.flat).decode()}")
+        scaffold = self._scaffold.finalize()
+        manager = SessionManager(scaffold.local_init_op, scaffold.ready_op, scaffold.ready_for_local_init_op)
+        manager.local_init_feed_dict = scaffold.local_init_feed_dict
+        return manager.prepare_session(
+            self._master,
+            scaffold.init_op,
+            scaffold.saver,
+            self._folder,
+            self._checkpoint,
+            config=self._config,
+            init_feed_dict=scaffold.init_feed_dict,
+            init_fn=partial(scaffold.init_fn, scaffold) if scaffold.init_fn else None,
+        )
