@@ -8,6 +8,7 @@ from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Trait, Type, Value
 from tflower.compiler.ops.common.host_functions import DTypes, Shapes, Symbol, element_types, for_host, host_object
 from tflower.compiler.ops.common.table import Lowering, op
+from tflower.compiler.ops.state.tensor_lists import optional_from_value, optional_none
 from tflower.runtime import dtypes
 
 _INPUT = "input_dataset: variant"
@@ -35,7 +36,10 @@ for _name, _inputs in {
     "ShardDataset": f"{_INPUT}, num_shards: int64, index: int64",
     "PrefetchDataset": f"{_INPUT}, buffer_size: int64",
     "CacheDataset": f"{_INPUT}, filename: string",
+    "WindowDataset": f"{_INPUT}, size: int64, shift: int64, stride: int64, drop_remainder: bool",
+    "RandomDataset": "seed: int64, seed2: int64",
     "UnbatchDataset": _INPUT,
+    "UniqueDataset": _INPUT,
     "IgnoreErrorsDataset": _INPUT,
 }.items():
     _dataset(_name, _inputs)(partial(_handed_over, _name))
@@ -65,6 +69,11 @@ def cache(dataset: Value, filename: Value, unused: Value) -> Value:
 def numbers(*bounds: Value, output_types: DTypes) -> Value:
     core.require(len(output_types) == 1 and output_types[0].kind in "iuf", "A range is of one integer or float dtype")
     return host_object("RangeDataset", *bounds, dtype=output_types[0])
+
+
+@_dataset("DirectedInterleaveDataset", "selector_input_dataset: variant, data_input_datasets: N * variant")
+def directed_interleave(selector: Value, datasets: list[Value], *, stop_on_empty_dataset: bool = False) -> Value:
+    return host_object("DirectedInterleaveDataset", selector, *datasets, stops=stop_on_empty_dataset)
 
 
 # Files
@@ -109,6 +118,11 @@ def shuffle(*operands: Value, reshuffle_each_iteration: bool = True) -> Value:
 def shuffle_and_repeat(*operands: Value, reshuffle_each_iteration: bool = True) -> Value:
     shuffled = shuffle(*operands, reshuffle_each_iteration=reshuffle_each_iteration)
     return host_object("RepeatDataset", shuffled, operands[4])
+
+
+@_dataset("ParallelBatchDataset", f"{_BATCH}, num_parallel_calls: int64, drop_remainder: bool")
+def parallel_batch(dataset: Value, size: Value, calls: Value, drops_rest: Value) -> Value:
+    return batch(dataset, size, drops_rest)
 
 
 @_dataset("BatchDataset", _BATCH)
@@ -263,6 +277,19 @@ for _names, _inputs in (
     ("DatasetToSingleElement", "dataset: variant"),
 ):
     op(_names, f"{_inputs} -> {_COMPONENTS}", traits=Trait.WRITES)(partial(_element, _names.split()[0]))
+
+
+@op("IteratorGetNextAsOptional", "iterator: resource -> optional: variant", traits=Trait.WRITES)
+def next_as_optional(iterator: Value, *, output_types: DTypes, output_shapes: Shapes) -> Value:
+    types = [Type(dtypes.bool_, ()), Type(dtypes.resource, ())]
+    has_value, single = core.host_call("IteratorTakeOne", [iterator], types, stateful=True)
+    read = partial(_element, "DatasetToSingleElement", single, output_types=output_types, output_shapes=output_shapes)
+    return core.cond(has_value, lambda: [optional_from_value(read())], lambda: [optional_none()])[0]
+
+
+@op("InitializeTableFromDataset", "table_handle: resource, dataset: variant ->", traits=Trait.WRITES)
+def fill_table(table: Value, dataset: Value) -> None:
+    core.host_call("TableFillFromDataset", [table, dataset], [], stateful=True)
 
 
 @op("IteratorToStringHandle", "resource_handle: resource -> string_handle: string", traits=Trait.READS)

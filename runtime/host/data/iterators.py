@@ -20,8 +20,10 @@ from tflower.runtime.host.common.operands import (
     scalar,
 )
 from tflower.runtime.host.common.table import Host, handle, host_op
+from tflower.runtime.host.data.datasets import listed
 from tflower.runtime.host.data.prefetching import PATIENCE
 from tflower.runtime.host.data.streams import Dataset, Element, Stream, as_dataset, succeeded
+from tflower.runtime.host.text.lookup import Table
 
 _anonymous = itertools.count()
 
@@ -51,7 +53,8 @@ class Iterator:
         if old is not None:
             old.close()
 
-    def next(self) -> Element:
+    def next(self) -> Element | None:
+        """None at the end."""
         with self._lock:
             if self._stream is None:
                 raise FailedPreconditionError(
@@ -62,9 +65,7 @@ class Iterator:
             except BaseException:  # It has ended every generator on its way, and that must not pass for the end.
                 self._stream = _aborted()
                 raise
-        if item is None:
-            raise OutOfRangeError("End of sequence")
-        return succeeded(item)
+        return None if item is None else succeeded(item)
 
     def close(self) -> None:
         if self._lock.acquire(timeout=PATIENCE):
@@ -94,7 +95,16 @@ def make_iterator(host: Host, dataset: Array, iterator: Array, *, starts_over: b
 
 @host_op("IteratorGetNext")
 def get_next(host: Host, iterator: Array) -> Element:
-    return opened(iterator, Iterator).next()
+    if (element := opened(iterator, Iterator).next()) is None:
+        raise OutOfRangeError("End of sequence")
+    return element
+
+
+@host_op("IteratorTakeOne")
+def take_one(host: Host, iterator: Array) -> tuple[Array, Array]:
+    """Whether there is a next element, and a dataset of just that one."""
+    element = opened(iterator, Iterator).next()
+    return np.array(element is not None), handle(listed(lambda: [element] if element else []))
 
 
 @host_op("IteratorToStringHandle")
@@ -119,3 +129,11 @@ def single_element(host: Host, dataset: Array) -> Element:
     if len(elements) != 1:
         raise InvalidArgumentError("Dataset had more than one element." if elements else "Dataset was empty.")
     return elements[0]
+
+
+@host_op("TableFillFromDataset")
+def fill_table(host: Host, reference: Array, dataset: Array) -> None:
+    table, elements = opened(reference, Table), list(map(succeeded, as_dataset(dataset)()))
+    if any(len(element) != 2 or element[0].ndim for element in elements):
+        raise InvalidArgumentError("A dataset that fills a table must give pairs of scalars: a key and a value")
+    table.fill([pair for key, value in elements for pair in table.pairs(key, value)])

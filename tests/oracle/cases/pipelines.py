@@ -252,3 +252,45 @@ def sparse_elements():
     for numbers in (many, op("Pack", one)):
         yield op("TakeManySparseFromTensorsMap", numbers, dtype=f32, shared_name="map")
     yield fails(op("TakeManySparseFromTensorsMap", n([5]), dtype=f32))
+
+
+def windows():
+    nested = {"output_types": (dtypes.variant,), "output_shapes": (shape(),)}
+    ended = function(lambda window: op("ConcatenateDataset", window, _range(-1, 0, 1), **SCALARS), dtypes.variant)
+    for size, shift, stride in ((3, 1, 1), (2, 4, 1), (3, 2, 2), (9, 3, 1)):
+        for drops in (False, True):
+            cut = op("WindowDataset", _range(7), n(size), n(shift), n(stride), drops, **nested)
+            yield _all(op("ConcatenateDataset", op("FlatMapDataset", cut, f=ended, **SCALARS), _range(1), **SCALARS))
+    yield fails(
+        _all(op("FlatMapDataset", op("WindowDataset", _range(7), n(2), n(0), n(1), True, **nested), f=ended, **SCALARS))
+    )
+
+
+def choices():
+    def slices(*numbers):
+        return op("TensorSliceDataset", n(numbers), output_shapes=(shape(),))
+
+    yield _all(op("UniqueDataset", slices(3, 1, 3, 2, 1), **SCALARS))
+    yield case(*_steps(op("RandomDataset", n(3), n(4), **SCALARS), 5))
+    yield from _exactly(op("ParallelBatchDataset", _range(5), n(2), n(2), False, **VECTORS), 3, VECTORS)
+    for stops in (False, True):
+        sources = slices(0, 1, 1, 1, 0, 0, 0), _range(3), _range(10, 12, 1)
+        yield _all(op("DirectedInterleaveDataset", *sources, stop_on_empty_dataset=stops, **SCALARS))
+    yield fails(_all(op("DirectedInterleaveDataset", slices(2), _range(3), _range(3), **SCALARS)))
+
+
+def optional_elements():
+    kind = {"output_types": (i64, string), "output_shapes": (shape(None), shape())}
+    source = op("TensorDataset", n([1, 2]), "a", output_shapes=kind["output_shapes"])
+    handle = op("IteratorV2", **kind, **UNSHARED)
+    start = op("MakeIterator", source, handle)
+    first, second = (op("IteratorGetNextAsOptional", handle, **kind) for _ in range(2))
+    read = op("OptionalGetValue", first, **kind)
+    yield case(start, op("OptionalHasValue", first), read, op("OptionalHasValue", second))
+    yield fails(start, read, op("OptionalGetValue", second, **kind))
+
+
+def tables_from_datasets():
+    table = op("HashTableV2", key_dtype=string, value_dtype=i64)
+    pairs = op("TensorSliceDataset", ["a", "b"], n([4, 5]), output_shapes=(shape(), shape()))
+    yield case(op("InitializeTableFromDataset", table, pairs), op("LookupTableFindV2", table, ["b", "c"], n(-1)))

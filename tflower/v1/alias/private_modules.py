@@ -12,6 +12,9 @@ the module `""` is the package itself. The sources are tried in order, and each 
 
 _PROTOS = "tflower.runtime.protos:"
 _NN = "tf.nn tf"
+_CELLS = "tflower.v1.nn.cells"
+_CELL_PARTS = f"_linear=tflower.v1.contrib.rnn.wrappers:linear _zero_state_tensors={_CELLS}:zero_state_tensors"
+_SEQ2SEQ = "tflower.v1.contrib.seq2seq"
 _DECORATORS, _HELPERS = "tflower.v1.alias.decorators:", "tflower.v1.alias.helpers:"
 _GENERATED = "tflower.v1.alias.generated_ops:"
 
@@ -35,6 +38,17 @@ PRIVATE_MODULES = {
     },
     "contrib.losses.python.losses": {" loss_ops": "tf.contrib.losses"},
     "contrib.opt.python.training": {"lazy_adam_optimizer nadam_optimizer weight_decay_optimizers": "tf.contrib.opt"},
+    "contrib.data.python.ops": {"batching grouping interleave_ops sliding": "tf.contrib.data"},
+    "contrib.crf.python.ops": {"crf": "tf.contrib.crf"},
+    "contrib.legacy_seq2seq.python.ops": {"seq2seq": "tflower.v1.contrib.legacy_seq2seq:"},
+    "contrib.rnn.python.ops": {
+        "core_rnn core_rnn_cell core_rnn_cell_impl gru_ops lstm_ops rnn rnn_cell": f"tf.contrib.rnn {_CELL_PARTS}",
+    },
+    "contrib.seq2seq.python.ops": {
+        "attention_wrapper": f"{_SEQ2SEQ}.attention: {_SEQ2SEQ}.attention_wrapper:",
+        "basic_decoder beam_search_decoder beam_search_ops helper loss": "tf.contrib.seq2seq",
+        "decoder": "tf.contrib.seq2seq _transpose_batch_time=tflower.v1.nn.recurrence:transpose_batch_time",
+    },
     "contrib.slim.python.slim": {" data": "tf.contrib.slim"},
     "contrib.training.python.training": {"evaluation hparam training": "tf.contrib.training"},
     "core.example": {"example_pb2 feature_pb2": _PROTOS},
@@ -61,6 +75,7 @@ PRIVATE_MODULES = {
     },
     "python.data": {
         "": "tf.data",
+        "experimental.ops.batching experimental.ops.grouping experimental.ops.interleave_ops": "tf.data.experimental",
         "ops.dataset_ops ops.iterator_ops ops.readers": "tf.data",
         "util.nest": "tf.nest",
     },
@@ -109,13 +124,14 @@ PRIVATE_MODULES = {
         "state_ops string_ops template tensor_array_ops": "tf",
         "variable_scope": "variable=tf.Variable tf",
         "control_flow_ops": "switch=tf.raw_ops.Switch merge=tf.raw_ops.Merge tf",
-        "candidate_sampling_ops ctc_ops embedding_ops nn nn_impl nn_ops rnn": _NN,
+        "candidate_sampling_ops ctc_ops embedding_ops nn nn_impl nn_ops": _NN,
+        "rnn": "tf.nn _transpose_batch_time=tflower.v1.nn.recurrence:transpose_batch_time",
         "image_ops image_ops_impl": "tf.image",
         "init_ops": "tflower.v1.state.initializers: tf",
         "linalg_ops math_ops special_math_ops": f"_bucketize={_HELPERS}bucketize tf tf.math tf.linalg",
-        "lookup_ops": "tf.lookup tf",
+        "lookup_ops": "tf.lookup tf.contrib.lookup tf",
         "losses losses.losses losses.losses_impl losses.util": "tf.losses",
-        "rnn_cell rnn_cell_impl": "tf.nn.rnn_cell",
+        "rnn_cell rnn_cell_impl": f"tf.nn.rnn_cell {_CELLS}: {_CELL_PARTS}",
         "script_ops": "_py_funcs=tf.script_ops.py_funcs tf",
         "variables": "VariableV1=tf.Variable RefVariable=tf.Variable tf",
     },

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -23,12 +24,14 @@ from tflower.runtime import dtypes
 from tflower.v1.data import iterators, structure
 from tflower.v1.data.functions import Traced, spread, trace
 from tflower.v1.data.generators import Passes
+from tflower.v1.data.options import Options
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import Assert, with_dependencies
 from tflower.v1.framework.specs import SparseTensorSpec, TensorSpec
 from tflower.v1.ops import random
 
 AUTOTUNE = -1
+_OPTIONS = ("dataset options",)  # A key that is no string keeps the collection out of exported graphs.
 Function = Callable[..., Any]
 
 
@@ -188,7 +191,13 @@ class Dataset(structure.Described):
 
     # Batches
 
-    def batch(self, batch_size: Any, drop_remainder: Any = False) -> Dataset:
+    def batch(
+        self,
+        batch_size: Any,
+        drop_remainder: Any = False,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+    ) -> Dataset:
         with self._in_graph():
             fixed = _fixed_size(size := count(batch_size), drop_remainder)
             specs = nest.map_structure(lambda spec: spec.batched(fixed), self.element_spec)
@@ -211,6 +220,13 @@ class Dataset(structure.Described):
             specs = nest.pack_sequence_as(self.element_spec, padded)
             return made("PaddedBatchDatasetV2", specs, self.variant, size, shapes, fills, drop_remainder)
 
+    def window(self, size: Any, shift: Any = None, stride: Any = 1, drop_remainder: Any = False) -> Dataset:
+        """Each element has a dataset for each component: `size` values, `stride` apart. The next starts `shift` on."""
+        specs = nest.map_structure(DatasetSpec, self.element_spec)
+        with self._in_graph():
+            counts = map(count, (size, size if shift is None else shift, stride))
+            return made("WindowDataset", specs, self.variant, *counts, drop_remainder)
+
     def unbatch(self) -> Dataset:
         source, specs = self, self.element_spec
         if any(isinstance(spec, SparseTensorSpec) for spec in nest.flatten(specs)):
@@ -230,6 +246,8 @@ class Dataset(structure.Described):
             return made("MapDataset", specs, self.variant, captured, f=function)
         with self._in_graph():
             return made("ParallelMapDatasetV2", specs, self.variant, captured, count(num_parallel_calls), f=function)
+
+    map_with_legacy_function = map
 
     def _tested(self, op_type: str, purpose: str, predicate: Function) -> Dataset:
         function, captured, specs = self._traced(purpose, predicate)
@@ -313,6 +331,26 @@ class Dataset(structure.Described):
 
     def ignore_errors(self) -> Dataset:
         return self._with_counts("IgnoreErrorsDataset")
+
+    def unique(self) -> Dataset:
+        spec = self.element_spec
+        if type(spec) is not TensorSpec or spec.dtype not in (dtypes.int32, dtypes.int64, dtypes.string):
+            raise TypeError(f"`unique` needs elements that are one int32, int64 or string tensor, not {spec}")
+        return self._with_counts("UniqueDataset")
+
+    def with_options(self, options: Options) -> Dataset:
+        with self._in_graph():
+            marked = raw.Identity(self.variant, name="with_options")
+        marked.graph.add_to_collection(_OPTIONS, (marked, Options().merge(options)))
+        return Dataset(marked, self.element_spec)
+
+    def options(self) -> Options:
+        """Those given to this dataset and to the ones that it is made of."""
+        sources = [self.variant]
+        for source in sources:
+            sources += [x for x in source.op.inputs if x.dtype is dtypes.variant]
+        given = (options for marked, options in self.variant.graph.get_collection(_OPTIONS) if marked in set(sources))
+        return functools.reduce(Options.merge, given, Options())
 
     def get_single_element(self) -> Any:
         return structure.read("DatasetToSingleElement", self.element_spec, self.variant)

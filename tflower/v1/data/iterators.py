@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tflower.compiler.frontend.graph import Operation, Tensor, raw
 from tflower.compiler.frontend.graph.graphs import graph_of
 from tflower.v1.data import functions, structure
+from tflower.v1.data.optionals import Optional
 from tflower.v1.framework import nest
 from tflower.v1.framework.wrapping import apply
 
@@ -53,6 +54,11 @@ class Iterator(structure.Described):
     def get_next(self, name: str | None = None) -> Any:
         """Each run takes one element. After the last, it raises OutOfRangeError."""
         return structure.read("IteratorGetNext", self.element_spec, self._handle, name=name)
+
+    def get_next_as_optional(self) -> Optional:
+        """After the last element it has no value."""
+        specs = self.element_spec
+        return Optional(raw.IteratorGetNextAsOptional(self._handle, **structure.attributes(specs)), specs)
 
     def string_handle(self, name: str | None = None) -> Tensor:
         return apply("IteratorToStringHandle", self._handle, name=name)

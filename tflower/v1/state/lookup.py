@@ -1,9 +1,9 @@
 """`tf.lookup`: tables from keys to values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tflower.compiler.frontend.graph import (
     Operation,
@@ -74,6 +74,19 @@ class TextFileInitializer:
         return raw.InitializeTableFromTextFileV2(table.resource_handle, path, offset=self.value_index_offset, **attrs)
 
 
+class DatasetInitializer:
+    """From a dataset of pairs of scalars: a key and its value."""
+
+    def __init__(self, dataset: Any) -> None:
+        specs = dataset.element_spec
+        if type(specs) is not tuple or len(specs) != 2 or not all(x.shape.is_compatible_with(()) for x in specs):
+            raise ValueError(f"The dataset must give pairs of scalars, not {specs}")
+        self.dataset, (self.key_dtype, self.value_dtype) = dataset, dataset.output_types
+
+    def initialize(self, table: "_Table") -> Any:
+        return raw.InitializeTableFromDataset(table.resource_handle, self.dataset.variant)
+
+
 def _on_keys(keys: Any, dtype: DType, find: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(keys, SparseTensor):
         return keys.with_values(_on_keys(keys.values, dtype, find))
@@ -119,36 +132,72 @@ class StaticHashTable(_Table):
         with init_scope(), name_scope(f"{self.name}/"):
             self.initializer: Operation = initializer.initialize(self)
             get_default_graph().add_to_collection(GraphKeys.TABLE_INITIALIZERS, self.initializer)
+        self.init = self.initializer
 
 
-class StaticVocabularyTable:
-    """Maps keys to int64 ids, and hashes the keys that it lacks into as many further ids as it has buckets."""
+class HasherSpec(NamedTuple):
+    hasher: str
+    key: Sequence[int] | None
 
+
+FastHashSpec = HasherSpec("fasthash", None)
+_HASHES = {
+    "fasthash": "StringToHashBucketFast",
+    "legacy": "StringToHashBucket",
+    "stronghash": "StringToHashBucketStrong",
+}
+
+
+class IdTableWithHashBuckets:
+    """Maps keys to int64 ids, and hashes the keys that its table lacks into as many further ids as it has buckets."""
+
+    def __init__(
+        self,
+        table: StaticHashTable | None,
+        num_oov_buckets: int,
+        hasher_spec: HasherSpec = FastHashSpec,
+        name: str | None = None,
+        key_dtype: Any = None,
+    ) -> None:
+        if num_oov_buckets < (0 if table else 1):
+            raise ValueError(f"num_oov_buckets must be positive, not {num_oov_buckets}")
+        if hasher_spec.hasher not in _HASHES:
+            raise ValueError(f"The hasher must be one of {list(_HASHES)}, not {hasher_spec.hasher!r}")
+        self._buckets, self._table, self._hasher = num_oov_buckets, table, hasher_spec
+        self.key_dtype = dtypes.as_dtype(key_dtype or (table.key_dtype if table else dtypes.string))
+        self.value_dtype, self.name = dtypes.int64, name or (table.name if table else "hash_bucket")
+        self.initializer = self.init = table.initializer if table else group([], name="init")
+
+    def size(self, name: str | None = None) -> Tensor:
+        return convert_to_tensor(self._buckets + (self._table.size() if self._table else 0), dtypes.int64)
+
+    def _hashed(self, keys: Tensor) -> Tensor:
+        strings = keys if keys.dtype is dtypes.string else raw.AsString(keys)
+        return apply(_HASHES[self._hasher.hasher], strings, num_buckets=self._buckets, key=self._hasher.key)
+
+    def lookup(self, keys: Any, name: str | None = None) -> Any:
+        def find(x: Tensor) -> Tensor:
+            if not (table := self._table):
+                return self._hashed(x)
+            ids: Tensor = table.lookup(x if x.dtype is table.key_dtype else raw.Cast(x, DstT=table.key_dtype))
+            if not self._buckets:
+                return ids
+            is_known = raw.NotEqual(ids, table.default_value)
+            return apply("SelectV2", is_known, ids, self._hashed(x) + table.size(), name=name)
+
+        return _on_keys(keys, self.key_dtype, find)
+
+    __getitem__ = lookup
+
+
+class StaticVocabularyTable(IdTableWithHashBuckets):
     def __init__(
         self, initializer: Any, num_oov_buckets: int, lookup_key_dtype: Any = None, name: str | None = None
     ) -> None:
         if num_oov_buckets <= 0:
             raise ValueError(f"num_oov_buckets must be positive, not {num_oov_buckets}")
-        self._buckets, self._table = num_oov_buckets, initializer and StaticHashTable(initializer, -1, name)
-        self.key_dtype = self._table.key_dtype if self._table else dtypes.as_dtype(lookup_key_dtype or dtypes.string)
-        self.value_dtype = dtypes.int64
-        self.initializer = self._table.initializer if self._table else group([], name="init")
-
-    def size(self, name: str | None = None) -> Tensor:
-        return convert_to_tensor(self._buckets + (self._table.size() if self._table else 0), dtypes.int64)
-
-    def lookup(self, keys: Any, name: str | None = None) -> Any:
-        def find(x: Tensor) -> Tensor:
-            strings = x if x.dtype is dtypes.string else raw.AsString(x)
-            buckets = apply("StringToHashBucketFast", strings, num_buckets=self._buckets)
-            if not self._table:
-                return buckets
-            ids = self._table.lookup(x)
-            return apply("SelectV2", raw.NotEqual(ids, -1), ids, buckets + self._table.size(), name=name)
-
-        return _on_keys(keys, self.key_dtype, find)
-
-    __getitem__ = lookup
+        table = initializer and StaticHashTable(initializer, -1, name)
+        super().__init__(table, num_oov_buckets, FastHashSpec, name, lookup_key_dtype)
 
 
 class MutableHashTable(_Table):
