@@ -4,7 +4,10 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from numbers import Integral
 from pathlib import Path, PurePosixPath
+
+from tflower.runtime.errors import InvalidArgumentError
 
 
 def core_count() -> int:
@@ -36,3 +39,13 @@ def cpu_quotas(root: Path) -> Iterator[int]:
                 quota, period = map(int, words)
                 if quota > 0:
                     yield math.ceil(quota / period)
+
+
+def thread_count(most: int | None = None) -> int:
+    """The size of a pool. None or 0 means `TFLOWER_NUM_THREADS`, or else a thread for each core."""
+    if most is not None and (isinstance(most, bool) or not isinstance(most, Integral) or most < 0):
+        raise InvalidArgumentError(f"threads must be a whole number or None, not {most!r}")
+    setting = os.environ.get("TFLOWER_NUM_THREADS", "").strip() or "0"
+    if not setting.isdecimal():
+        raise InvalidArgumentError(f"TFLOWER_NUM_THREADS must be a whole number, not {setting!r}")
+    return min(int(most), max(int(setting), core_count())) if most else int(setting) or core_count()

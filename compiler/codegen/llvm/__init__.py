@@ -34,7 +34,7 @@ from tflower.compiler.codegen.llvm.operations import (
     text,
 )
 from tflower.compiler.codegen.llvm.types import BOOL, F32, F64, I8, I32, I64, PTR, U8, U16, U32, U64, VOID, Ty
-from tflower.compiler.codegen.llvm.units import Function, Unit
+from tflower.compiler.codegen.llvm.units import Function, Unit, current
 from tflower.compiler.codegen.llvm.values import (
     NULL,
     Number,
@@ -42,7 +42,6 @@ from tflower.compiler.codegen.llvm.values import (
     as_reg,
     call,
     const,
-    current,
     instruction,
     pure_call,
     unify,

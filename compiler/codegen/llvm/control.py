@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 from tflower.compiler.codegen.llvm.types import I64, PTR, Ty
-from tflower.compiler.codegen.llvm.units import Scope
+from tflower.compiler.codegen.llvm.units import current
 from tflower.compiler.codegen.llvm.values import (
     Number,
     Reg,
+    Scope,
     as_reg,
     const,
-    current,
     instruction,
     pure,
     statement,

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from tflower.compiler.codegen.llvm.types import BOOL, I8, I32, VOID
+from tflower.compiler.codegen.llvm.units import current
 from tflower.compiler.codegen.llvm.values import (
     Number,
     Reg,
     as_reg,
     call,
     const,
-    current,
     pure,
     pure_call,
     unify,

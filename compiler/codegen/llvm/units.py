@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.llvm.types import PTR, VOID, Ty
 from tflower.compiler.codegen.llvm.values import (
     CURRENT,
+    Listing,
     Reg,
     statement,
 )
@@ -100,30 +100,18 @@ class Unit:
         )
 
 
-@dataclass
-class Scope:
-    """`preheader` is where the invariants of a loop go; nothing is lifted out of a scope that has none."""
-
-    preheader: list[str] | None = None
-    keys: list[Hashable] = field(default_factory=list)
-
-
-class Function:
+class Function(Listing):
     def __init__(self, unit: Unit, name: str, params: Sequence[Ty]) -> None:
+        super().__init__(unit.declarations)
         self.unit = unit
         self.name = name
         self.attributes = ""
         self.is_cold = False  # Whether its own instructions take too little of a run to be worth optimising.
         self.params = [Reg(ty, f"%p{position}") for position, ty in enumerate(params)]
         self.prologue: list[str] = []
-        self.lines: list[str] = []
         self.chunks = [self.prologue, self.lines]
         self.is_open = True
-        self.scopes = [Scope()]
-        self.depths: dict[str, int] = {}  # Of the scope that defines each register.
         self.ranges: dict[str, range] = {}  # Of the registers that are known to stay within one.
-        self.memo: dict[Hashable, Any] = {}  # What was computed on every path to here.
-        self._count = 0
 
     @property
     def length(self) -> int:
@@ -140,10 +128,7 @@ class Function:
         self.prologue.append(f"{result.ref} = load {ty}, ptr {address}, align 8")
         return result
 
-    def fresh(self, stem: str) -> str:
-        self._count += 1
-        return f"{stem}{self._count}"
 
-    def remember(self, key: Hashable, value: Any, depth: int = -1) -> None:
-        self.memo[key] = value
-        self.scopes[depth].keys.append(key)
+def current() -> Function:
+    """The function being written."""
+    return cast(Function, CURRENT.get())

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from tflower.compiler.codegen.llvm.types import BOOL, I8, I32, I64, PTR, VOID, Ty, literal
-
-if TYPE_CHECKING:
-    from tflower.compiler.codegen.llvm.units import Function
-
 
 Number: TypeAlias = "Reg | int | float"
 _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
@@ -204,20 +201,44 @@ def _binary(opcode: str, left: Number, right: Number) -> Reg:
     return pure(f"{opcode} {a}, {b.ref}", a.ty)
 
 
-CURRENT: ContextVar[Function] = ContextVar("function")
+@dataclass
+class Scope:
+    """`preheader` is where the invariants of a loop go; nothing is lifted out of a scope that has none."""
+
+    preheader: list[str] | None = None
+    keys: list[Hashable] = field(default_factory=list)
+
+
+class Listing:
+    """The instructions of a function so far, and what is known of their results. `units.Function` extends it."""
+
+    def __init__(self, declarations: dict[str, str]) -> None:
+        self.declarations = declarations  # Those of the whole module.
+        self.lines: list[str] = []
+        self.scopes = [Scope()]
+        self.depths: dict[str, int] = {}  # Of the scope that defines each register.
+        self.memo: dict[Hashable, Any] = {}  # What was computed on every path to here.
+        self._count = 0
+
+    def fresh(self, stem: str) -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def remember(self, key: Hashable, value: Any, depth: int = -1) -> None:
+        self.memo[key] = value
+        self.scopes[depth].keys.append(key)
+
+
+CURRENT: ContextVar[Listing] = ContextVar("function")
 _REGISTER = re.compile(r"%v\d+")
 
 
-def current() -> Function:
-    return CURRENT.get()
-
-
 def statement(text: str) -> None:
-    current().lines.append(text)
+    CURRENT.get().lines.append(text)
 
 
 def instruction(text: str, ty: Ty) -> Reg:
-    function = current()
+    function = CURRENT.get()
     result = Reg(ty, function.fresh("%v"))
     function.depths[result.ref] = len(function.scopes) - 1
     function.lines.append(f"{result.ref} = {text}")
@@ -226,7 +247,7 @@ def instruction(text: str, ty: Ty) -> Reg:
 
 def pure(text: str, ty: Ty) -> Reg:
     """An instruction that is shared with its equals, and lifted out of the loops that it does not depend on."""
-    function = current()
+    function = CURRENT.get()
     result: Reg | None = function.memo.get((text, ty))
     if result is None:
         depth, lines = len(function.scopes) - 1, function.lines
@@ -245,7 +266,7 @@ def _call_text(callee: str | Reg, result: Ty, arguments: Sequence[Number], fixed
     regs = [as_reg(argument) for argument in arguments]
     types = ", ".join([*(str(reg.ty) for reg in regs[:fixed]), *(() if fixed is None else ("...",))])
     if isinstance(callee, str):
-        current().unit.declarations.setdefault(callee, f"declare {result} @{callee}({types})")
+        CURRENT.get().declarations.setdefault(callee, f"declare {result} @{callee}({types})")
     address = f"@{callee}" if isinstance(callee, str) else callee.ref
     return f"call {result}{'' if fixed is None else f' ({types})'} {address}({', '.join(map(str, regs))})"
 

@@ -11,7 +11,7 @@ from tflower.runtime.errors import FailedPreconditionError
 from tflower.runtime.host.common.operands import scalar
 from tflower.runtime.host.common.table import Host, closed_error
 from tflower.runtime.host.data.streams import Item, Stream
-from tflower.runtime.native.pools import thread_count
+from tflower.runtime.os.cores import thread_count
 
 AUTOTUNE = -1
 PATIENCE = 5.0

@@ -71,7 +71,7 @@ PRIVATE_MODULES = {
     "python.client": {
         "device_lib": f"list_local_devices={_HELPERS}list_local_devices",
         "session": "tf",
-        "timeline": "",
+        "timeline": "tflower.v1.sessions.timeline:",
     },
     "python.data": {
         "": "tf.data",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from tflower.compiler.frontend.graph import Operation, Tensor, raw
 from tflower.compiler.frontend.graph.graphs import graph_of
@@ -11,8 +11,15 @@ from tflower.v1.data.optionals import Optional
 from tflower.v1.framework import nest
 from tflower.v1.framework.wrapping import apply
 
-if TYPE_CHECKING:
-    from tflower.v1.data.datasets import Dataset
+
+class Dataset(Protocol):
+    """What an iterator needs of a dataset."""
+
+    @property
+    def variant(self) -> Tensor: ...
+
+    @property
+    def element_spec(self) -> Any: ...
 
 
 class Iterator(structure.Described):
