@@ -12,3 +12,44 @@ def a_small_network_trains():
 
 def refuses_a_vector_for_dense():
     return tf.layers.dense(batch(3), 2)
+
+
+def settings_by_name():
+    x = batch(2, 3)
+    names = ["elu", "exponential", "hard_sigmoid", "linear", "relu", "selu", "sigmoid", "softmax", "softplus", "tanh"]
+    return [tf.layers.dense(x, 8 / 2, name, kernel_initializer="he_normal", kernel_regularizer="l2") for name in names]
+
+
+def refuses_an_unknown_activation():
+    return tf.layers.dense(batch(2, 3), 2, "bent")
+
+
+def node_names():
+    x = batch(2, 6, 6, 3)
+    outputs = [tf.layers.max_pooling2d(x, 2, 2), tf.layers.average_pooling2d(x, 2, 2, name="pool")]
+    outputs += [tf.layers.conv2d(x, 2, 2), tf.layers.conv2d(x, 2, 2, activation=tf.nn.relu, name="a")]
+    outputs += [tf.layers.conv2d(x, 2, 2, use_bias=False), tf.layers.conv2d_transpose(x, 2, 2), tf.layers.flatten(x)]
+    outputs += [tf.layers.dense(outputs[-1], 2), tf.layers.dense(outputs[-1], 2, use_bias=False), tf.layers.dropout(x)]
+    outputs += [tf.layers.dense(x, 2), tf.layers.separable_conv2d(x, 2, 2), tf.layers.conv1d(x[0], 2, 2)]
+    return [output.name for output in outputs]
+
+
+def a_scope_entered_twice():
+    scope = tf.variable_scope(None, "block")
+    with scope:
+        first = tf.layers.dense(batch(2, 3), 2, name="a")
+    with scope:
+        return first, tf.layers.dense(first, 2, name="b")
+
+
+def a_custom_getter_sees_every_argument():
+    def doubled(getter, name, shape, partitioner, caching_device, trainable, **options):
+        return 2 * getter(name, shape, partitioner=partitioner, caching_device=caching_device, trainable=False, **options)
+
+    with tf.variable_scope("model", custom_getter=doubled):
+        return tf.get_variable("weight", [2])
+
+
+def moments_in_two_steps():
+    statistics = [tf.nn.sufficient_statistics(batch(2, 3, 4), [0, 1], shift) for shift in (None, 0.5)]
+    return [(parts[:3], tf.nn.normalize_moments(*parts)) for parts in statistics]
