@@ -7,6 +7,15 @@ import numpy as np
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
 from tflower.v1.framework.wrapping import apply, wrap
+from tflower.v1.linear_operators import (
+    LinearOperator,
+    LinearOperatorComposition,
+    LinearOperatorDiag,
+    LinearOperatorFullMatrix,
+    LinearOperatorIdentity,
+    LinearOperatorLowerTriangular,
+    LinearOperatorScaledIdentity,
+)
 from tflower.v1.nn import l2_normalize
 from tflower.v1.ops import arrays
 from tflower.v1.ops.arrays import expand_dims, eye, matrix_transpose, shape, squeeze, stack
@@ -16,8 +25,10 @@ from tflower.v1.ops.products import cross, einsum, matmul, tensordot
 from tflower.v1.ops.reductions import global_norm, norm, reduce_max, reduce_sum, trace
 
 __all__ = [
-    "adjoint", "band_part", "cholesky", "cholesky_solve", "cross", "det", "diag", "diag_part", "eigh", "eigvalsh",
-    "einsum", "eye", "global_norm", "inv", "l2_normalize", "logdet", "lstsq", "lu", "lu_solve", "matmul", "matrix_rank",
+    "LinearOperator", "LinearOperatorComposition", "LinearOperatorDiag", "LinearOperatorFullMatrix",
+    "LinearOperatorIdentity", "LinearOperatorLowerTriangular", "LinearOperatorScaledIdentity", "adjoint", "band_part",
+    "cholesky", "cholesky_solve", "cross", "det", "diag", "diag_part", "eigh", "eigvalsh", "einsum", "eye",
+    "global_norm", "inv", "l2_normalize", "logdet", "lstsq", "lu", "lu_solve", "matmul", "matrix_rank",
     "matrix_transpose", "matvec", "norm", "normalize", "pinv", "qr", "set_diag", "slogdet", "solve", "sqrtm", "svd",
     "tensor_diag", "tensor_diag_part", "tensordot", "trace", "transpose", "triangular_solve", "tridiagonal_matmul",
     "tridiagonal_solve",

@@ -9,6 +9,7 @@ from tflower.runtime import dtypes
 from tflower.v1.framework.wrapping import apply, wrap
 from tflower.v1.ops.arrays import concat, shape
 from tflower.v1.ops.elementwise import cast, saturate_cast
+from tflower.v1.ops.products import tensordot
 from tflower.v1.ops.random import random_uniform
 from tflower.v1.ops.reductions import reduce_mean, reduce_sum
 
@@ -135,3 +136,20 @@ def psnr(a: Any, b: Any, max_val: Any, name: str | None = None) -> Tensor:
         a, b, peak = (convert_image_dtype(x, dtypes.float32) for x in (a, b, cast(max_val, a.dtype)))
         error = reduce_mean(apply("SquaredDifference", a, b), [-3, -2, -1])
         return apply("Log", peak * peak / error) * (10 / math.log(10))
+
+
+def _mixing(rows: list[list[float]]) -> Callable[[Any], Tensor]:
+    """Each row gives one channel of the result."""
+
+    def convert(images: Any) -> Tensor:
+        x = convert_to_tensor(images, name="images")
+        return tensordot(x, convert_to_tensor(rows, x.dtype.base_dtype), [[-1], [1]])
+
+    return convert
+
+
+_LUMA = [0.299, 0.587, 0.114]
+rgb_to_yuv = _mixing([_LUMA, [-0.14714119, -0.28886916, 0.43601035], [0.61497538, -0.51496512, -0.10001026]])
+yuv_to_rgb = _mixing([[1, 0, 1.13988303], [1, -0.394642334, -0.58062185], [1, 2.03206185, 0]])
+rgb_to_yiq = _mixing([_LUMA, [0.59590059, -0.27455667, -0.32134392], [0.2115, -0.52273617, 0.31119955]])
+yiq_to_rgb = _mixing([[1, 0.95598634, 0.6208248], [1, -0.27201283, -0.64720424], [1, -1.10674021, 1.70423049]])

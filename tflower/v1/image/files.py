@@ -53,3 +53,7 @@ def decode_image(
         expand_animations=expand_animations,
         name=name or "decode_image",
     )
+
+
+def is_jpeg(contents: Any, name: str | None = None) -> Tensor:
+    return apply("Equal", apply("Substr", contents, 0, 3), b"\xff\xd8\xff", name=name or "is_jpeg")

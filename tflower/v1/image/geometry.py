@@ -244,3 +244,7 @@ def extract_image_patches(
 ) -> Tensor:
     ksizes = either(ksizes=ksizes, sizes=sizes)
     return apply("ExtractImagePatches", images, ksizes=ksizes, strides=strides, rates=rates, padding=padding, name=name)
+
+
+def extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: str, name: str | None = None) -> Tensor:
+    return extract_image_patches(images, sizes, strides, rates, padding, name)

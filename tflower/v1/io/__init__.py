@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, raw
+from tflower.v1.framework.namespaces import on_first_use
 from tflower.v1.framework.sparse_packing import *
 from tflower.v1.framework.wrapping import apply, wrap
 from tflower.v1.io import gfile
@@ -19,6 +20,16 @@ __all__ = [
     "parse_single_example", "parse_single_sequence_example", "parse_tensor", "read_file", "serialize_many_sparse",
     "serialize_sparse", "serialize_tensor", "tf_record_iterator", "write_file",
 ]  # fmt: skip
+
+_OF_IMAGES = "decode_and_crop_jpeg decode_bmp decode_gif decode_image decode_jpeg decode_png encode_jpeg is_jpeg"
+_ELSEWHERE = {
+    **{name: f"image:{name}" for name in (*_OF_IMAGES.split(), "extract_jpeg_shape")},
+    **{name: f"io.queues:{name}" for name in ("PaddingFIFOQueue", "QueueBase", "RandomShuffleQueue")},
+    **{name: f"train:{name}" for name in ("match_filenames_once", "write_graph")},
+}
+"""Second spellings."""
+__all__ += _ELSEWHERE
+__getattr__ = on_first_use(__name__, _ELSEWHERE)
 
 read_file, write_file = wrap("ReadFile", "filename"), wrap("WriteFile", "filename contents")
 serialize_tensor, parse_tensor = wrap("SerializeTensor", "tensor"), wrap("ParseTensor", "serialized out_type")

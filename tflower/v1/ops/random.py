@@ -14,6 +14,7 @@ from tflower.compiler.frontend.graph import (
     name_scope,
 )
 from tflower.runtime import dtypes
+from tflower.v1.framework.namespaces import on_first_use
 from tflower.v1.framework.wrapping import apply, wrap
 
 __all__ = [
@@ -21,6 +22,11 @@ __all__ = [
     "stateless_categorical", "stateless_normal", "stateless_truncated_normal", "stateless_uniform", "truncated_normal",
     "uniform",
 ]  # fmt: skip
+
+_KINDS = ("all", "fixed_unigram", "learned_unigram", "log_uniform", "uniform")
+_SAMPLERS = {f"{kind}_candidate_sampler": f"nn:{kind}_candidate_sampler" for kind in _KINDS}
+__all__ += _SAMPLERS
+__getattr__ = on_first_use(__name__, _SAMPLERS)
 
 _DEFAULT_GRAPH_SEED = 87654321
 _LARGEST_SEED = 2**31 - 1

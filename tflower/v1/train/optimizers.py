@@ -7,6 +7,7 @@ from tflower.compiler.frontend.graph import Operation, Tensor, build, convert_to
 from tflower.compiler.ops import OPS
 from tflower.v1.framework.graphs import group
 from tflower.v1.framework.indexed_slices import IndexedSlices
+from tflower.v1.ops.arrays import shape
 from tflower.v1.ops.elementwise import cast
 from tflower.v1.state.assignment import assign, scatter_sub
 from tflower.v1.state.variables import Variable
@@ -52,7 +53,8 @@ class _Fused(Optimizer):
 
     def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Any:
         if f"SparseApply{self._rule}" not in OPS:  # Adam's averages decay in every row.
-            return super()._apply_sparse(grad, var)
+            dense = convert_to_tensor(IndexedSlices(grad.values, grad.indices, shape(var)), var.dtype.base_dtype)
+            return _Fused._apply_dense(self, dense, var)
         return self._build("SparseApply", var, {"grad": grad.values, "indices": grad.indices})
 
     def _build(self, form: str, var: Variable, gradient: Mapping[str, Tensor]) -> Any:

@@ -44,7 +44,9 @@ def a_scope_entered_twice():
 
 def a_custom_getter_sees_every_argument():
     def doubled(getter, name, shape, partitioner, caching_device, trainable, **options):
-        return 2 * getter(name, shape, partitioner=partitioner, caching_device=caching_device, trainable=False, **options)
+        return 2 * getter(
+            name, shape, partitioner=partitioner, caching_device=caching_device, trainable=False, **options
+        )
 
     with tf.variable_scope("model", custom_getter=doubled):
         return tf.get_variable("weight", [2])

@@ -23,7 +23,9 @@ def relatives_of_adam():
 
 
 def proximal():
-    return _steps(tf.train.ProximalGradientDescentOptimizer(0.1, 0.2, 0.3), tf.train.ProximalAdagradOptimizer(0.1, 1, 0.2))
+    return _steps(
+        tf.train.ProximalGradientDescentOptimizer(0.1, 0.2, 0.3), tf.train.ProximalAdagradOptimizer(0.1, 1, 0.2)
+    )
 
 
 def weight_decay():
@@ -58,4 +60,6 @@ def averages_without_bias():
 
 
 def cosine_with_restarts():
-    return [tf.train.cosine_decay_restarts(0.5, fed(step), 3, t, 0.8, 0.1) for step in (0, 2, 4, 11) for t in (1.0, 2.0)]
+    return [
+        tf.train.cosine_decay_restarts(0.5, fed(step), 3, t, 0.8, 0.1) for step in (0, 2, 4, 11) for t in (1.0, 2.0)
+    ]

@@ -58,7 +58,10 @@ def shared_variables_and_end_points():
 
 def small_resnets():
     x, outputs = batch(1, 8, 8, 3), []
-    for resnet, block in ((resnet_v1.resnet_v1, resnet_v1.resnet_v1_block), (resnet_v2.resnet_v2, resnet_v2.resnet_v2_block)):
+    for resnet, block in (
+        (resnet_v1.resnet_v1, resnet_v1.resnet_v1_block),
+        (resnet_v2.resnet_v2, resnet_v2.resnet_v2_block),
+    ):
         with slim.arg_scope(resnet_v1.resnet_arg_scope()):
             logits, ends = resnet(x, [block("block1", 1, 2, 2)], 3, is_training=False, include_root_block=False)
         outputs.append((logits, sorted(ends)))
