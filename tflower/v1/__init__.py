@@ -186,6 +186,7 @@ _ON_FIRST_USE = {
     "feature_column": "feature_column",
     "metrics": "metrics",
     "app": "app",
+    "config": "config",
     "contrib": "contrib",
     "flags": "flags",
 }

@@ -133,7 +133,7 @@ PRIVATE_MODULES = {
         "losses losses.losses losses.losses_impl losses.util": "tf.losses",
         "rnn_cell rnn_cell_impl": f"tf.nn.rnn_cell {_CELLS}: {_CELL_PARTS}",
         "script_ops": "_py_funcs=tf.script_ops.py_funcs tf",
-        "variables": "VariableV1=tf.Variable RefVariable=tf.Variable tf",
+        "variables": "VariableV1=tf.Variable RefVariable=tf.Variable tf tflower.v1.state.partitioning:",
     },
     "python.platform": {
         "app": "tf.app",

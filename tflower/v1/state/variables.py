@@ -117,7 +117,7 @@ class Variable(TensorLike):
         aggregation: Any = None,
         shape: Any = None,
     ) -> None:
-        self.trainable, self.constraint = trainable is None or trainable, constraint
+        self.trainable, self.constraint = trainable is None or bool(trainable), constraint
         if variable_def is not None:
             self._adopt(variable_def, f"{import_scope.rstrip('/')}/" if import_scope else "")
             return
