@@ -61,4 +61,9 @@ def _is_handle(dtype: DType) -> bool:
     return dtype.is_ref or dtype in (dtypes.resource, dtypes.variant)
 
 
-DIALECTS["tf"] = Dialect(_Kinds(), _infer, _check)
+def dialect_of_table(definitions: Mapping[str, Kind]) -> Dialect:
+    """For ops that are `OpDef`s."""
+    return Dialect(definitions, _infer, _check)
+
+
+DIALECTS["tf"] = dialect_of_table(_Kinds())

@@ -14,6 +14,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.frontend.graph import Graph, Operation, Tensor
 from tflower.compiler.ir.nodes import Module, Op, Symbol, Value
 from tflower.compiler.ops import OpDef
+from tflower.compiler.ops.xla.computations import is_computation
 from tflower.driver.backends import Cpu
 from tflower.driver.pipeline import Pipeline, Specialization
 from tflower.driver.readiness import require_state
@@ -72,7 +73,8 @@ def _to_core(module: Module, pipeline: Pipeline, frozen: Mapping[str, Array], gr
             raise InvalidArgumentError(f"The rank of '{port.name}' is not known. {_give_shape(port.name)}")
     optimized = pipeline.optimize(module)
     for op in optimized.walk():
-        if isinstance(op.kind, OpDef) and any(isinstance(value, Symbol) for value in op.attrs.values()):
+        functions = [name for name, value in op.attrs.items() if isinstance(value, Symbol)]
+        if isinstance(op.kind, OpDef) and not all(is_computation(op.kind, name) for name in functions):
             message = f"{op.kind.type} has a function compiled while it runs, which a library cannot do"
             raise UnimplementedError(message, node=op.node)
     try:

@@ -20,14 +20,17 @@ from tflower.compiler.frontend.model_files.opening import StoredModel, is_ir_tex
 from tflower.compiler.frontend.model_files.restoration import has_tables, table_contents, variable_values
 from tflower.compiler.frontend.model_files.table_filling import table_initializers
 from tflower.compiler.frontend.model_files.thawing import thaw
+from tflower.compiler.frontend.stablehlo.files import is_stablehlo, read_stablehlo
 from tflower.compiler.frontend.translation.endpoints import default_inputs, default_outputs, find_operation, find_tensor
 from tflower.compiler.frontend.translation.translate import to_module
 from tflower.compiler.ir.nodes import CONSTANT, Module, Op, Type
 from tflower.compiler.ir.printer import print_module
 from tflower.driver.modules import Modules
+from tflower.passes.core.lower import NeedsInputs, lower
+from tflower.passes.graph.inline import require_bounded
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
-from tflower.runtime.errors import InvalidArgumentError, NotFoundError
+from tflower.runtime.errors import InvalidArgumentError, NotFoundError, ResourceExhaustedError
 from tflower.runtime.formats.text import decode_text
 from tflower.runtime.native.feeds import position_of
 from tflower.runtime.os.files import FilePath, read_bytes, write_atomically
@@ -124,6 +127,11 @@ def _with_paths(module: Module, paths: Sequence[str]) -> Module:
     return module
 
 
+def is_module(path: FilePath) -> bool:
+    """Whether a file holds a program as it stands, with no graph to choose from."""
+    return is_stablehlo(path) or is_ir_text(path)
+
+
 def open_source(
     path: FilePath,
     inputs: Sequence[str] | None = None,
@@ -136,9 +144,13 @@ def open_source(
     inputs, outputs = _names(inputs, "inputs"), _names(outputs, "outputs")
     if signature is not None and function is not None:
         raise InvalidArgumentError("Give a signature or a function, not both")
-    if is_ir_text(path):
+    if is_module(path):
         if signature or checkpoint or targets or function:
-            raise InvalidArgumentError("IR text has no signatures, checkpoints, saved functions or named ops")
+            raise InvalidArgumentError(
+                "IR text and StableHLO have no signatures, checkpoints, saved functions or named ops"
+            )
+        if is_stablehlo(path):
+            return _from_module(_checked(read_stablehlo(path)), inputs, outputs)
         return _from_text(decode_text(read_bytes(path)) or "", os.fspath(path), inputs, outputs)
     stored = read_model(path, signature=signature, checkpoint=checkpoint, split_constants=True)
     names_nodes = outputs and not {node.name for node in stored.graph_def.node}.isdisjoint(map(node_name, outputs))
@@ -227,7 +239,22 @@ def _find(graph: Graph, name: str, keys: Mapping[str, str]) -> Tensor:
 def _from_text(text: str, origin: str, inputs: Names, outputs: Names) -> Source:
     from tflower.compiler.ir.parser import parse_module  # Lark is slow to import.
 
-    module = parse_module(text, origin)
+    return _from_module(parse_module(text, origin), inputs, outputs)
+
+
+def _checked(module: Module) -> Module:
+    """Every op states its types, so lowering can tell now whether they fit."""
+    require_bounded(module)
+    try:
+        lower(module)
+    except NeedsInputs:
+        pass
+    except RecursionError:
+        raise ResourceExhaustedError("The program's regions and functions nest too deeply") from None
+    return module
+
+
+def _from_module(module: Module, inputs: Names, outputs: Names) -> Source:
     entry, body = module.entry, module.entry.body
     own_inputs = tuple(entry.inputs or (f"input_{position}" for position in range(len(body.params))))
     own_outputs = tuple(entry.outputs or (f"output_{position}" for position in range(len(body.results))))

@@ -10,13 +10,15 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor
 from tflower.compiler.frontend.graph.signatures import find_op
-from tflower.compiler.frontend.model_files.opening import StoredModel, is_ir_text, read_model
+from tflower.compiler.frontend.model_files.opening import StoredModel, read_model
 from tflower.compiler.frontend.model_files.restoration import VARIABLE_OPS
 from tflower.compiler.frontend.model_files.traces import CALL, Port, Trace, saved_functions
+from tflower.compiler.frontend.stablehlo.files import is_stablehlo
 from tflower.compiler.frontend.translation.translate import feed_shape
 from tflower.compiler.ir.literals import spell_shape
 from tflower.compiler.ir.nodes import CONSTANT, Value
 from tflower.driver.modules import Modules
+from tflower.driver.sources import is_module
 from tflower.runtime import dtypes
 from tflower.runtime.errors import OpError
 from tflower.runtime.formats.attributes import decode_attr, decode_shape
@@ -25,7 +27,13 @@ from tflower.tools.commands.job import Job
 from tflower.tools.views.terminal import printable, show_table, spell_bytes
 
 Facts = dict[str, Any]
-_FORMATS = {"graphdef": "GraphDef", "metagraph": "MetaGraph", "savedmodel": "SavedModel", "text": "tflower IR text"}
+_FORMATS = {
+    "graphdef": "GraphDef",
+    "metagraph": "MetaGraph",
+    "savedmodel": "SavedModel",
+    "text": "tflower IR text",
+    "stablehlo": "StableHLO",
+}
 _MOST_FUNCTIONS = 12
 _WEIGHT_DTYPES = {dtype.as_datatype_enum: dtype for dtype in dtypes.ALL if dtype.kind in "fc"}
 
@@ -36,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    if not (arguments.signature or arguments.function or arguments.output or is_ir_text(arguments.model)):
+    if not (arguments.signature or arguments.function or arguments.output or is_module(arguments.model)):
         stored = read_model(arguments.model)
         if not stored.signatures:
             functions = list(saved_functions(stored.objects))
@@ -44,7 +52,9 @@ def execute(arguments: argparse.Namespace) -> None:
         arguments.signature = None if stored.signature else next(iter(stored.signatures), None)
     job = Job(arguments)
     facts = (
-        _of_text(job.modules) if job.source.stored is None else _of_graph(job, job.source.stored, arguments.function)
+        _of_text(job.modules, arguments.model)
+        if job.source.stored is None
+        else _of_graph(job, job.source.stored, arguments.function)
     )
     facts["next"] = None if facts["problem"] else _next_command(arguments, facts, job.modules.tokens())
     if arguments.json:
@@ -53,14 +63,14 @@ def execute(arguments: argparse.Namespace) -> None:
         _show(facts)
 
 
-def _of_text(modules: Modules) -> Facts:
+def _of_text(modules: Modules, path: str) -> Facts:
     def ports(names: Sequence[str], values: Sequence[Value]) -> list[Facts]:
         return [{"name": n, "dtype": v.dtype.name, "shape": v.type.erased().shape} for n, v in zip(names, values)]
 
     module = modules.main
     entry, constants = module.entry, (op.result for op in module.walk() if op.kind is CONSTANT)
     return {
-        "format": "text",
+        "format": "stablehlo" if is_stablehlo(path) else "text",
         "functions": len(module.functions) - 1,
         "signatures": {},
         "signature": None,

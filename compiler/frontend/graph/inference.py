@@ -172,7 +172,7 @@ def _of_structure(op: Operation) -> Sequence[Value]:
         return [_either(out, state) for out, *state in zip(op.outputs, op.inputs, body.inputs)]
     if op.type == "OneShotIterator":  # Its `output_shapes` are those of its elements.
         return [_blank(op.outputs[0], ())]
-    shapes = op.attribute("output_shapes")
+    shapes = op.attribute("Sout" if op.type == kinds.CALL_MODULE.type else "output_shapes")
     shapes = shapes if isinstance(shapes, tuple) else ()
     stated = [(tensor, shape.dims) for tensor, shape in zip(op.outputs, shapes) if isinstance(shape, ShapeAttr)]
     if op.type == "MapDefun":  # Its `output_shapes` are those of one row.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
+from tflower.compiler.ir.nodes import Trait
 from tflower.compiler.ops import OPS, OpDef
 
 STRUCTURAL_OPS: dict[str, OpDef] = {}
@@ -35,6 +36,15 @@ _define("MapDefun", "arguments: *Targuments, captured_inputs: *Tcaptured -> outp
 COUNTED_LOOPS = {"For": "body", "MapDefun": "f"}  # With the attribute that holds the function which each repeats.
 _define("OneShotIterator", "-> handle: resource", shared_name="")
 _define("SymbolicGradient", "input: *Tin -> output: *Tout")
+
+
+def _of_a_module(*, module: str, platforms: tuple[str, ...] = (), dim_args_spec: tuple[str, ...] = ()) -> None:
+    """The attributes that translation reads."""
+
+
+CALL_MODULE = STRUCTURAL_OPS["XlaCallModule"] = OpDef(
+    "XlaCallModule", Trait.CHECKS, "args: *Tin -> output: *Tout", _of_a_module
+)
 
 REGIONS = IFS | CASES | WHILES
 FRAME_OPS = ENTERS | EXITS | NEXT_ITERATIONS | LOOP_CONDITIONS

@@ -10,6 +10,7 @@ from tflower.compiler.frontend.graph.shapes import StaticShape, merge_shapes
 from tflower.compiler.frontend.scheduling.guards import Guards
 from tflower.compiler.frontend.scheduling.ordering import changes_a_resource, effect_order
 from tflower.compiler.frontend.scheduling.queues import enqueue_credits
+from tflower.compiler.frontend.stablehlo.call_module import expand_modules
 from tflower.compiler.frontend.translation.emitting import Emitter
 from tflower.compiler.frontend.translation.expansions import called_function
 from tflower.compiler.frontend.translation.regions import Context, ScopeTranslation, unfed_message, value_dtype
@@ -41,7 +42,9 @@ def to_module(
         types = [Type((t.known_dtype or dtype or t.dtype).base_dtype, feed_shape(t)) for t, dtype in given]
         body = translation.body(root, types, fetches)
         entry = Function(ENTRY, body, [tensor.name for tensor in feeds], [tensor.name for tensor in fetches])
-        return Module({ENTRY: entry, **translation.functions()})
+        module = Module({ENTRY: entry, **translation.functions()})
+    expand_modules(module)
+    return module
 
 
 def feed_shape(tensor: Tensor) -> StaticShape:

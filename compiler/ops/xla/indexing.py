@@ -112,6 +112,7 @@ def scatter(
     targets: Sequence[Value], indices: Value, updates: Sequence[Value], numbers: Indexing, computation: Computation
 ) -> list[Value]:
     """A window that would stick out is skipped whole."""
+    core.require(len(targets) == len(updates) > 0, "Each operand needs its updates")
     targets, updates, types = same_shapes(*targets), same_shapes(*updates), [x.dtype for x in targets]
     core.require([y.dtype for y in updates] == types, "The updates must have the dtypes of the operands")
     formula, x = Formula(computation, types * 2, types), targets[0]

@@ -18,7 +18,7 @@ def total_order(x: Value) -> Value:
     return core.select(bits < 0, bits ^ bits.dtype.max, bits)
 
 
-def _taken(x: Value, order: Value) -> Value:
+def taken(x: Value, order: Value) -> Value:
     """Each row's elements at the positions in that row of `order`."""
     return core.gather(x, [*(core.iota(order.shape, axis) for axis in range(x.rank - 1)), order])
 
@@ -30,9 +30,9 @@ def _by_network(rows: Sequence[Value], comes_before: Formula) -> Value:
 
     def exchange(block: Value, mask: Value, order: Value) -> list[Value]:
         partners = places ^ mask
-        others = _taken(order, partners)
+        others = taken(order, partners)
         low, high = core.select(places < partners, order, others), core.select(places < partners, others, order)
-        pairs = [(_taken(x, low), _taken(x, high)) for x in rows]
+        pairs = [(taken(x, low), taken(x, high)) for x in rows]
         (is_ordered,) = comes_before(*(x for pair in pairs for x in pair))
         (is_reversed,) = comes_before(*(x for pair in pairs for x in reversed(pair)))
         swaps = (partners < shape[-1]) & ~is_ordered & (is_reversed | (high < low))
@@ -56,10 +56,10 @@ def sort(inputs: Sequence[Value], axis: int, comparator: Computation) -> list[Va
         values = formula.evaluate([key.value for key in keys], twice)
         order = core.argsort(values.pop(), keys.pop().descending)
         while keys:
-            order = _taken(order, core.argsort(_taken(values.pop(), order), keys.pop().descending))
+            order = taken(order, core.argsort(taken(values.pop(), order), keys.pop().descending))
     else:
         order = _by_network(rows, formula)
-    return [core.move_axis(_taken(x, order), -1, axis) for x in rows]
+    return [core.move_axis(taken(x, order), -1, axis) for x in rows]
 
 
 @op("XlaVariadicSort", "inputs: *T, dimension: int32 -> outputs: *T")
@@ -73,4 +73,4 @@ def xla_sort(*inputs: Value) -> list[Value]:
     rows = same_shapes(*inputs)
     core.require(rows[0].rank > 0, "A scalar cannot be sorted")
     order = core.argsort(total_order(rows[0]))
-    return [_taken(x, order) for x in rows]
+    return [taken(x, order) for x in rows]

@@ -269,3 +269,31 @@ def marks():
     yield _compiled("XlaSetBound", 3, constants=[5])
     body = function(lambda x, size: op("Sum", op("XlaSetDynamicDimensionSize", x, 1, size), 1), f32, i32)
     yield op("PartitionedCall", values((2, 5)), 3, f=body, Tout=(f32,), _XlaMustCompile=True)
+
+
+_MODULE = """
+module attributes {jax.uses_shape_polymorphism = true} {
+  func.func public @main(PLATFORM%x: tensor<?x3xf32>) -> tensor<?xf32> {
+    %n = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?x3xf32>) -> tensor<i32>
+    %two = stablehlo.constant dense<2> : tensor<i32>
+    %fits = stablehlo.compare GE, %n, %two : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.custom_call @shape_assertion(%fits, %n) {error_message = "Only {0} rows", has_side_effect = true}
+      : (tensor<i1>, tensor<i32>) -> ()
+    %start = stablehlo.convert START : (tensor<i32>) -> tensor<f32>
+    %y = stablehlo.reduce(%x init: %start) applies stablehlo.maximum across dimensions = [1]
+      : (tensor<?x3xf32>, tensor<f32>) -> tensor<?xf32>
+    return %y : tensor<?xf32>
+  }
+}"""
+
+
+def modules():
+    def call(x, *platforms):
+        takes, start = ("%platform: tensor<i32>, ", "%platform") if len(platforms) > 1 else ("", "%two")
+        module = _MODULE.replace("PLATFORM", takes).replace("START", start)
+        return op("XlaCallModule", x, module=module, version=9, platforms=platforms, Tout=(f32,), Sout=(shape(None),))
+
+    yield call(values((5, 3), f32, -4, 4), "CPU")
+    yield call(values((5, 3)), "CUDA", "CPU", "TPU")
+    yield fails(call(values((1, 3)), "CPU"))
+    yield fails(call(values((5, 3), f64), "CPU"))
