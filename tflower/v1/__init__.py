@@ -59,7 +59,7 @@ from tflower.v1.io import (
     parse_tensor, read_file, serialize_tensor, write_file,
 )
 from tflower.v1.nn.losses import edit_distance
-from tflower.v1.framework.script_ops import py_func, py_func as numpy_function
+from tflower.v1.framework.script_ops import numpy_function, py_func
 from tflower.v1.sessions.eager import py_function
 from tflower.v1.sessions.session import InteractiveSession, Session
 from tflower.v1.framework.specs import SparseTensorSpec, TensorSpec

@@ -53,7 +53,15 @@ def adjoint(matrix: Any, name: str | None = None) -> Tensor:
     return matrix_transpose(matrix, name or "adjoint", conjugate=True)
 
 
-def matvec(a: Any, b: Any, transpose_a: bool = False, adjoint_a: bool = False, name: str | None = None) -> Tensor:
+def matvec(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    adjoint_a: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "MatVec", [a, b]):
         return squeeze(matmul(a, expand_dims(b, -1), transpose_a=transpose_a, adjoint_a=adjoint_a), -1)
 
@@ -143,10 +151,12 @@ def tridiagonal_solve(
     conjugate_rhs: bool = False,
     name: str | None = None,
     partial_pivoting: bool = True,
+    perturb_singular: bool = False,
 ) -> Tensor:
     compact, sides = stack(_three_diagonals(diagonals, diagonals_format), -2), convert_to_tensor(rhs)
     sides = apply("Conj", sides) if conjugate_rhs and sides.dtype.is_complex else sides
     is_vector = sides.shape.rank is not None and sides.shape.rank + 1 == compact.shape.rank
     sides = expand_dims(sides, -1) if is_vector else matrix_transpose(sides) if transpose_rhs else sides
-    solution = apply("TridiagonalSolve", compact, sides, partial_pivoting=partial_pivoting, name=name)
+    attrs = {"partial_pivoting": partial_pivoting, "perturb_singular": perturb_singular or None}
+    solution = apply("TridiagonalSolve", compact, sides, name=name, **attrs)
     return squeeze(solution, -1) if is_vector else solution

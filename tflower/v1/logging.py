@@ -34,8 +34,8 @@ def get_logger() -> logging.Logger:
     return _logger
 
 
-def set_verbosity(level: int | str) -> None:
-    get_logger().setLevel(level)
+def set_verbosity(v: int | str) -> None:
+    get_logger().setLevel(v)
 
 
 def flush() -> None:

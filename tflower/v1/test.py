@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
-from unittest import main, mock
+from unittest import mock
 
 import numpy as np
 from google.protobuf import text_format
@@ -258,3 +258,7 @@ class TestCase(unittest.TestCase):
     assertItemsEqual = unittest.TestCase.assertCountEqual
     assertRaisesRegexp = unittest.TestCase.assertRaisesRegex
     assertRegexpMatches = unittest.TestCase.assertRegex
+
+
+def main(argv: list[str] | None = None) -> None:
+    unittest.main(argv=argv)

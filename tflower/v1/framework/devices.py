@@ -31,10 +31,16 @@ class DeviceSpec:
 
 
 def replica_device_setter(
-    ps_tasks: int = 0, ps_device: str = "", worker_device: str = "", merge_devices: bool = True, **cluster: Any
+    ps_tasks: int = 0,
+    ps_device: str = "/job:ps",
+    worker_device: str = "/job:worker",
+    merge_devices: bool = True,
+    cluster: Any = None,
+    ps_ops: Any = None,
+    ps_strategy: Any = None,
 ) -> None:
     """With no parameter servers TensorFlow gives None too, which `tf.device` takes."""
-    if ps_tasks or cluster.get("cluster"):
+    if ps_tasks or cluster:
         _refuse_clusters()
 
 

@@ -88,7 +88,10 @@ def _require_same_dtypes(ops: Mapping[str, Operation], replacements: Mapping[str
                 )
 
 
-def make_tensor_proto(values: Any, dtype: Any = None, shape: Any = None, verify_shape: bool = False) -> Any:
+def make_tensor_proto(
+    values: Any, dtype: Any = None, shape: Any = None, verify_shape: bool = False, allow_broadcast: bool = False
+) -> Any:
+    """One value fills any shape, with `allow_broadcast` or without."""
     return encode_tensor(constant_array(values, dtype, shape, verify_shape))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from tflower.compiler.frontend.graph import build, get_default_graph, name_scope
 from tflower.runtime.native.callbacks import as_strings
+from tflower.v1.framework.wrapping import usable_as_decorator
 
 __all__ = ["py_func", "py_funcs"]
 
@@ -84,3 +85,6 @@ def py_func(func: Function, inp: Sequence[Any], Tout: Any, stateful: bool = True
         token = py_funcs.insert(call, weak=True)
         results = build(op_type, inp, token=token, Tout=Tout if is_list else [Tout], name=scope)
     return results if is_list else results[0]
+
+
+numpy_function = usable_as_decorator(py_func)

@@ -16,7 +16,7 @@ class TensorSpec:
 
     value_type: type = Tensor
 
-    def __init__(self, shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> None:
+    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32, name: str | None = None) -> None:
         self.shape = TensorShape(shape)
         self.dtype = dtypes.as_dtype(dtype).base_dtype
         self.name = name

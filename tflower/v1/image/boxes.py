@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, raw
-from tflower.v1.framework.wrapping import apply, either, wrap
+from tflower.v1.framework.wrapping import apply, either, with_hints, wrap
 
 non_max_suppression = wrap(
     "NonMaxSuppressionV3", "boxes scores max_output_size", iou_threshold=0.5, score_threshold=-math.inf
@@ -12,12 +12,15 @@ non_max_suppression = wrap(
 non_max_suppression_overlaps = wrap(
     "NonMaxSuppressionWithOverlaps", "overlaps scores max_output_size", overlap_threshold=0.5, score_threshold=-math.inf
 )
-non_max_suppression_padded = wrap(
+_padded_suppression = wrap(
     "NonMaxSuppressionV4",
     "boxes scores max_output_size",
     iou_threshold=0.5,
     score_threshold=-math.inf,
     pad_to_max_output_size=False,
+)
+non_max_suppression_padded = with_hints(sorted_input=False, canonicalized_coordinates=False, tile_size=512)(
+    _padded_suppression
 )
 combined_non_max_suppression = wrap(
     "CombinedNonMaxSuppression",

@@ -19,7 +19,7 @@ from tflower.v1.ops.elementwise import cast, maximum, minimum
 from tflower.v1.ops.random import random_uniform
 
 resize_bilinear, resize_bicubic, resize_nearest_neighbor = (
-    wrap(op_type, "images size", align_corners=False, half_pixel_centers=False)
+    wrap(op_type, "images size", align_corners=False, late={"half_pixel_centers": False})
     for op_type in ("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor")
 )
 resize_area = wrap("ResizeArea", "images size", align_corners=False)

@@ -7,7 +7,7 @@ from typing import Any
 from tflower.compiler.frontend.graph import Tensor, raw
 from tflower.v1.framework.namespaces import on_first_use
 from tflower.v1.framework.sparse_packing import *
-from tflower.v1.framework.wrapping import apply, wrap
+from tflower.v1.framework.wrapping import apply, either, wrap
 from tflower.v1.io import gfile
 from tflower.v1.io.parsing import *
 from tflower.v1.io.parsing import parse_sequence_example
@@ -40,8 +40,16 @@ decode_json_example = wrap("DecodeJSONExample", "json_examples")
 
 
 def decode_raw(
-    input_bytes: Any, out_type: Any, little_endian: bool = True, fixed_length: Any = None, name: str | None = None
+    input_bytes: Any = None,
+    out_type: Any = None,
+    little_endian: bool = True,
+    name: str | None = None,
+    bytes: Any = None,
+    fixed_length: Any = None,
 ) -> Tensor:
+    input_bytes = either(input_bytes=input_bytes, bytes=bytes)
+    if input_bytes is None or out_type is None:
+        raise ValueError("decode_raw needs `input_bytes` and `out_type`")
     inputs = ["DecodeRaw", input_bytes] if fixed_length is None else ["DecodePaddedRaw", input_bytes, fixed_length]
     return apply(*inputs, out_type=out_type, little_endian=little_endian, name=name)
 

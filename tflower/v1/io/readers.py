@@ -18,8 +18,8 @@ __all__ = [
 class ReaderBase:
     """Reads the records of one file after another. Each has a key that tells where it is from."""
 
-    def __init__(self, reader_ref: Tensor) -> None:
-        self.reader_ref = reader_ref
+    def __init__(self, reader_ref: Tensor, supports_serialize: bool = False) -> None:
+        self.reader_ref, self.supports_serialize = reader_ref, supports_serialize
 
     def read(self, queue: Any, name: str | None = None) -> Any:
         return build("ReaderReadV2", self.reader_ref, getattr(queue, "queue_ref", queue), name=name)

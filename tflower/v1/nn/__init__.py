@@ -33,11 +33,12 @@ from tflower.v1.nn.convolutions import (
     separable_conv2d,
 )
 from tflower.v1.nn.pooling import (
+    avg_pool, max_pool,
     avg_pool1d, avg_pool2d, avg_pool3d, avg_pool_v2, dilation2d, erosion2d, fractional_avg_pool, fractional_max_pool,
     max_pool1d, max_pool2d, max_pool3d, max_pool_v2, max_pool_with_argmax, pool,
 )
 
-avg_pool, max_pool, local_response_normalization, silu = avg_pool2d, max_pool2d, lrn, swish
+local_response_normalization, silu = lrn, swish
 depthwise_conv2d_backprop_filter = depthwise_conv2d_native_backprop_filter
 depthwise_conv2d_backprop_input = depthwise_conv2d_native_backprop_input
 

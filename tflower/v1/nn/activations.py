@@ -15,7 +15,7 @@ from tflower.v1.ops.random import random_uniform
 relu, relu6, elu, selu, softplus, softsign = (
     wrap(op_type, "features") for op_type in ("Relu", "Relu6", "Elu", "Selu", "Softplus", "Softsign")
 )
-top_k = wrap("TopKV2", "input", k=1, sorted=True)
+top_k = wrap("TopKV2", "input", k=1, sorted=True, index_type=None)
 
 
 def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:

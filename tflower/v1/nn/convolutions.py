@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope
-from tflower.v1.framework.wrapping import apply, either, known_rank, wrap
+from tflower.v1.framework.wrapping import apply, either, known_rank, with_synonyms, wrap
 from tflower.v1.nn.windows import Space
 
 
@@ -130,7 +130,21 @@ def _transposed(default_name: str) -> Callable[..., Tensor]:
     return transposed
 
 
-conv1d_transpose, conv2d_transpose, conv3d_transpose = (_transposed(f"conv{rank}d_transpose") for rank in (1, 2, 3))
+conv2d_transpose, conv3d_transpose = _transposed("conv2d_transpose"), _transposed("conv3d_transpose")
+
+
+def conv1d_transpose(
+    input: Any,
+    filters: Any,
+    output_shape: Any,
+    strides: Any,
+    padding: Any = "SAME",
+    data_format: str = "NWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    name = name or "conv1d_transpose"
+    return conv_transpose(input, filters, output_shape, strides, padding, data_format, dilations, name)
 
 
 def atrous_conv2d_transpose(
@@ -141,7 +155,9 @@ def atrous_conv2d_transpose(
 
 _backprop = partial(wrap, use_cudnn_on_gpu=True, data_format="NHWC", dilations=None)
 _depthwise = partial(wrap, data_format="NHWC", dilations=None)
-conv2d_backprop_input = _backprop("Conv2DBackpropInput", "input_sizes filter out_backprop strides padding")
+conv2d_backprop_input = with_synonyms(filters="filter")(
+    _backprop("Conv2DBackpropInput", "input_sizes filter out_backprop strides padding")
+)
 conv2d_backprop_filter = _backprop("Conv2DBackpropFilter", "input filter_sizes out_backprop strides padding")
 depthwise_conv2d_native = _depthwise("DepthwiseConv2dNative", "input filter strides padding")
 depthwise_conv2d_native_backprop_input = _depthwise(

@@ -5,7 +5,7 @@ from typing import Any
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
 from tflower.v1.framework.sparse_tensor import SparseTensor
-from tflower.v1.framework.wrapping import apply, as_list, known_rank
+from tflower.v1.framework.wrapping import apply, as_list, known_rank, with_hints
 from tflower.v1.ops import sparse
 from tflower.v1.ops.arrays import concat, ones_like, reshape, shape, size
 from tflower.v1.ops.elementwise import add_n, cast, range_
@@ -54,6 +54,7 @@ def embedding_lookup(
         return apply("Identity", rows, name=scope)
 
 
+@with_hints(allow_fast_lookup=False)
 def embedding_lookup_sparse(
     params: Any,
     sp_ids: SparseTensor,

@@ -4,7 +4,7 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
-from tflower.v1.framework.wrapping import apply, either, known_ints, wrap
+from tflower.v1.framework.wrapping import apply, either, known_ints, with_synonyms, wrap
 from tflower.v1.ops.arrays import squeeze, zeros_like
 from tflower.v1.ops.elementwise import cast
 from tflower.v1.ops.reductions import reduce_mean, reduce_sum
@@ -80,6 +80,7 @@ def batch_normalization(
         return apply("AddV2", x * cast(factor, x.dtype), cast(shift, x.dtype), name="add")
 
 
+@with_synonyms(input="t", mean="m", variance="v")
 def batch_norm_with_global_normalization(
     t: Any,
     m: Any,

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, build, convert_to_tensor, name_scope
-from tflower.v1.framework.wrapping import apply, either, known_rank, wrap
+from tflower.v1.framework.wrapping import apply, either, known_rank, with_synonyms, wrap
 from tflower.v1.nn.windows import Space, spatial_sizes
 from tflower.v1.ops.arrays import (
     batch_to_space_nd,
@@ -20,15 +20,9 @@ def _pooling(kind: str, rank: int | None) -> Callable[..., Tensor]:
     """Without a `rank`, the input's decides."""
 
     def pooling(
-        value: Any = None,
-        ksize: Any = None,
-        strides: Any = None,
-        padding: Any = None,
-        data_format: str | None = None,
-        name: str | None = None,
-        input: Any = None,
+        input: Any, ksize: Any, strides: Any, padding: Any, data_format: str | None = None, name: str | None = None
     ) -> Tensor:
-        x = convert_to_tensor(either(value=value, input=input), name="input")
+        x = convert_to_tensor(input, name="input")
         space = Space(rank or known_rank(x, "Pooling") - 2, data_format)
         op_type = f"{kind}Pool3D" if space.rank == 3 else f"{kind}Pool"
         with name_scope(name, op_type, [x]) as scope:
@@ -38,8 +32,22 @@ def _pooling(kind: str, rank: int | None) -> Callable[..., Tensor]:
     return pooling
 
 
+def _first_pooling(kind: str) -> Callable[..., Tensor]:
+    """The first two functions call their input `value`."""
+
+    @with_synonyms(input="value")
+    def pooling(
+        value: Any, ksize: Any, strides: Any, padding: Any, data_format: str = "NHWC", name: str | None = None
+    ) -> Tensor:
+        return _pooling(kind, 2)(value, ksize, strides, padding, data_format, name)
+
+    return pooling
+
+
+max_pool, avg_pool = _first_pooling("Max"), _first_pooling("Avg")
 max_pool_v2, max_pool1d, max_pool2d, max_pool3d = (_pooling("Max", rank) for rank in (None, 1, 2, 3))
-avg_pool_v2, avg_pool1d, avg_pool2d, avg_pool3d = (_pooling("Avg", rank) for rank in (None, 1, 2, 3))
+avg_pool_v2, avg_pool1d, avg_pool3d = (_pooling("Avg", rank) for rank in (None, 1, 3))
+avg_pool2d = avg_pool
 
 
 def pool(

@@ -18,7 +18,7 @@ from tflower.compiler.frontend.graph.conversion import as_array
 from tflower.compiler.frontend.graph.shapes import as_static_shape
 from tflower.runtime import dtypes
 from tflower.v1.framework.sparse_tensor import SparseTensor
-from tflower.v1.framework.wrapping import apply, as_list, either, normalize_axis, wrap
+from tflower.v1.framework.wrapping import apply, as_list, either, normalize_axis, with_hints, wrap
 from tflower.v1.ops.elementwise import cast, less, range_
 
 __all__ = [
@@ -38,7 +38,7 @@ guarantee_const = wrap("GuaranteeConst", "input")
 ensure_shape = wrap("EnsureShape", "x shape")
 shape_n = wrap("ShapeN", "input", out_type=dtypes.int32)
 reshape = wrap("Reshape", "tensor shape")
-fill = wrap("Fill", "dims value")
+fill = with_hints(layout=None)(wrap("Fill", "dims value"))
 broadcast_to = wrap("BroadcastTo", "input shape")
 broadcast_dynamic_shape = wrap("BroadcastArgs", "shape_x shape_y")
 tile = wrap("Tile", "input multiples")
@@ -100,11 +100,13 @@ def _full(sizes: Any, element: Any, name: str) -> Tensor:
     return constant(element, shape=listed, name=name)
 
 
+@with_hints(layout=None)
 def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
     with name_scope(name, "zeros", [shape]) as scope:
         return _full(shape, _element(0, dtype), scope)
 
 
+@with_hints(layout=None)
 def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
     with name_scope(name, "ones", [shape]) as scope:
         return _full(shape, _element(1, dtype), scope)

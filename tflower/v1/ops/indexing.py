@@ -17,12 +17,12 @@ __all__ = [
     "tensor_scatter_sub", "tensor_scatter_update", "unique", "unique_with_counts", "unravel_index", "where", "where_v2",
 ]  # fmt: skip
 
-scatter_nd = wrap("ScatterNd", "indices updates shape")
+scatter_nd = wrap("ScatterNd", "indices updates shape", bad_indices_policy=None)
 tensor_scatter_nd_update = tensor_scatter_update = wrap("TensorScatterUpdate", "tensor indices updates")
-tensor_scatter_nd_add = tensor_scatter_add = wrap("TensorScatterAdd", "tensor indices updates")
-tensor_scatter_nd_sub = tensor_scatter_sub = wrap("TensorScatterSub", "tensor indices updates")
-tensor_scatter_nd_min = wrap("TensorScatterMin", "tensor indices updates")
-tensor_scatter_nd_max = wrap("TensorScatterMax", "tensor indices updates")
+tensor_scatter_nd_add = tensor_scatter_add = wrap("TensorScatterAdd", "tensor indices updates", bad_indices_policy=None)
+tensor_scatter_nd_sub = tensor_scatter_sub = wrap("TensorScatterSub", "tensor indices updates", bad_indices_policy=None)
+tensor_scatter_nd_min = wrap("TensorScatterMin", "tensor indices updates", bad_indices_policy=None)
+tensor_scatter_nd_max = wrap("TensorScatterMax", "tensor indices updates", bad_indices_policy=None)
 dynamic_partition = wrap("DynamicPartition", "data partitions num_partitions")
 dynamic_stitch = wrap("DynamicStitch", "indices data")
 unique = wrap("Unique", out_idx=dtypes.int32)
@@ -50,9 +50,12 @@ def batch_gather(params: Any, indices: Any, name: str | None = None) -> Tensor:
         return gather(params, indices, batch_dims=known_rank(indices, "tf.batch_gather") - 1)
 
 
-def gather_nd(params: Any, indices: Any, name: str | None = None, batch_dims: int = 0) -> Tensor:
+def gather_nd(
+    params: Any, indices: Any, name: str | None = None, batch_dims: int = 0, bad_indices_policy: str = ""
+) -> Tensor:
+    policy = bad_indices_policy or None
     if not batch_dims:
-        return apply("GatherNd", params, indices, name=name)
+        return apply("GatherNd", params, indices, bad_indices_policy=policy, name=name)
     with name_scope(name, "BatchGatherND", [params, indices]):
         indices = convert_to_tensor(indices, name="indices")
         *grid, _ = sizes_of(indices, "tf.gather_nd")
@@ -60,7 +63,7 @@ def gather_nd(params: Any, indices: Any, name: str | None = None, batch_dims: in
             raise ValueError(f"Argument `batch_dims` = {batch_dims} must be less than the rank of the indices")
         lines = [reshape(range_(grid[axis]), [-1, *[1] * (len(grid) - axis)]) for axis in range(batch_dims)]
         leading = [apply("BroadcastTo", cast(line, indices.dtype), [*grid, 1]) for line in lines]
-        return apply("GatherNd", params, concat([*leading, indices], -1))
+        return apply("GatherNd", params, concat([*leading, indices], -1), bad_indices_policy=policy)
 
 
 def _where(op_type: str, condition: Any, x: Any, y: Any, name: str | None) -> Tensor:

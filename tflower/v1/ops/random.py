@@ -1,4 +1,4 @@
-"""`tf.random`. With a seed of its own, an op other than gamma and Poisson gives TensorFlow's numbers."""
+"""`tf.random`. With a seed of its own, an op gives TensorFlow's numbers."""
 
 import inspect
 from collections.abc import Callable
@@ -113,9 +113,22 @@ def random_uniform(
     return _uniform(draw, shape, minval, maxval, dtype, name)
 
 
+def _require_philox(alg: Any) -> None:
+    if getattr(alg, "value", alg) not in (None, "auto_select", "philox", 1, 3):
+        raise ValueError(f"Of the random algorithms only Philox exists, not {alg!r}")
+
+
 def stateless_uniform(
-    shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = dtypes.float32, name: str | None = None
+    shape: Any,
+    seed: Any,
+    minval: Any = 0,
+    maxval: Any = None,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+    alg: Any = "auto_select",
 ) -> Tensor:
+    _require_philox(alg)
+
     def draw(op_type: str, sizes: Tensor, *bounds: Any, **attrs: Any) -> Tensor:
         return apply(f"Stateless{op_type}", sizes, seed, *bounds, **attrs)
 
@@ -134,8 +147,15 @@ def _normal_pair(stateful_op: str, stateless_op: str, default_name: str) -> tupl
         return _normal(partial(_seeded, stateful_op, seed), shape, mean, stddev, dtype, name or default_name)
 
     def stateless(
-        shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32, name: str | None = None
+        shape: Any,
+        seed: Any,
+        mean: Any = 0.0,
+        stddev: Any = 1.0,
+        dtype: Any = dtypes.float32,
+        name: str | None = None,
+        alg: Any = "auto_select",
     ) -> Tensor:
+        _require_philox(alg)
         draw = partial(apply, stateless_op, seed=seed)
         return _normal(draw, shape, mean, stddev, dtype, name or f"stateless_{default_name}")
 

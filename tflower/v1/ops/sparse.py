@@ -123,8 +123,15 @@ def concat(
 
 
 def split(
-    *, sp_input: Any, num_split: int, axis: Any = None, name: str | None = None, split_dim: Any = None
+    keyword_required: None = None,
+    sp_input: Any = None,
+    num_split: Any = None,
+    axis: Any = None,
+    name: str | None = None,
+    split_dim: Any = None,
 ) -> list[SparseTensor]:
+    if keyword_required is not None or sp_input is None or num_split is None:
+        raise ValueError("sparse_split needs `sp_input`, `num_split` and `axis`, by keyword")
     axis = either(axis=axis, split_dim=split_dim)
     return list(map(SparseTensor, *raw.SparseSplit(axis, *_sparse(sp_input).parts, num_split=num_split, name=name)))
 

@@ -25,7 +25,7 @@ from tflower.runtime.dtypes import Array, DType
 from tflower.v1.framework.graphs import placeholder
 from tflower.v1.framework.script_ops import py_funcs
 from tflower.v1.framework.specs import TensorSpec
-from tflower.v1.framework.wrapping import as_list
+from tflower.v1.framework.wrapping import as_list, usable_as_decorator
 from tflower.v1.ops.gradients import gradients, register_for
 from tflower.v1.sessions.partial_runs import Progress
 from tflower.v1.sessions.steps import Signature
@@ -154,6 +154,7 @@ def _callback_op(function: Callable[..., Any], inputs: Sequence[Any], types: Seq
     return build("EagerPyFunc", inputs, token=py_funcs.insert(function, weak=True), Tout=types, name=name)
 
 
+@usable_as_decorator
 def py_function(func: Callable[..., Any], inp: Sequence[Any], Tout: Any, name: str | None = None) -> Any:
     """An op that calls `func` with tensors that have `.numpy()`. Gradients flow through the ops that it applies."""
     if not callable(func):

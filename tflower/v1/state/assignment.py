@@ -74,7 +74,9 @@ def assign_slice(ref: Any, slicing: Operation, value: Any, name: str | None = No
 
 
 def _scatter(verb: str) -> Callable[..., Tensor]:
-    def scatter(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+    locks = verb.endswith("Update")
+
+    def scatter(ref: Any, indices: Any, updates: Any, use_locking: bool = locks, name: str | None = None) -> Tensor:
         return _change(ref, (f"Scatter{verb}", f"ResourceScatter{verb}"), indices, updates, name=name)
 
     return scatter
@@ -87,6 +89,15 @@ def by_slices(verb: str) -> Callable[..., Tensor]:
         if not isinstance(sparse_delta, IndexedSlices):
             raise TypeError(f"Argument `sparse_delta` must be a tf.IndexedSlices, not {sparse_delta!r}")
         return _scatter(verb)(ref, sparse_delta.indices, sparse_delta.values, name=name)
+
+    return scatter
+
+
+def by_indices(verb: str) -> Callable[..., Tensor]:
+    """A variable's method, which has no `use_locking`."""
+
+    def scatter(ref: Any, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+        return _scatter(verb)(ref, indices, updates, name=name)
 
     return scatter
 

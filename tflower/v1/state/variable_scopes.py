@@ -20,7 +20,7 @@ from tflower.v1.framework.graphs import GraphKeys
 from tflower.v1.ops.arrays import slice_
 from tflower.v1.state import initializers
 from tflower.v1.state.partitioning import PartitionedVariable, plan_parts
-from tflower.v1.state.variables import SaveSliceInfo, Variable
+from tflower.v1.state.variables import SaveSliceInfo, Variable, is_trainable
 
 __all__ = [
     "AUTO_REUSE", "VariableScope", "get_local_variable", "get_variable", "get_variable_scope", "make_template",
@@ -46,12 +46,17 @@ class VariableScope:
     name: str = ""
     initializer: Any = None
     regularizer: Any = None
+    caching_device: Any = None
+    partitioner: Any = None
     custom_getter: Callable[..., Any] | None = None
-    original_name_scope: str = ""
+    name_scope: str = ""
     dtype: Any = dtypes.float32
     use_resource: bool | None = None
     constraint: Any = None
-    partitioner: Any = None
+
+    @property
+    def original_name_scope(self) -> str:
+        return self.name_scope
 
     def reuse_variables(self) -> None:
         self.reuse = True
@@ -189,7 +194,7 @@ def variable_scope(
         if auxiliary_name_scope and label:
             stack.enter_context(graph.name_scope(label))
         if not isinstance(name_or_scope, VariableScope):
-            scope.original_name_scope = graph.get_name_scope() and f"{graph.get_name_scope()}/"
+            scope.name_scope = graph.get_name_scope() and f"{graph.get_name_scope()}/"
         settings = _given(initializer=initializer, regularizer=regularizer, dtype=dtype, constraint=constraint)
         settings |= _given(use_resource=use_resource, reuse=reuse or None, partitioner=partitioner)
         settings |= _given(custom_getter=custom_getter and _chained(custom_getter, scope.custom_getter))
@@ -236,7 +241,7 @@ def get_variable(
     )
     if dtype is None and (options["initializer"] is None or callable(options["initializer"])):
         dtype = scope.dtype
-    options |= {"shape": shape, "dtype": dtype, "trainable": trainable is None or trainable}
+    options |= {"shape": shape, "dtype": dtype, "trainable": is_trainable(trainable, synchronization)}
     options |= {"collections": collections, "validate_shape": validate_shape, "caching_device": caching_device}
     options |= {"partitioner": partitioner or scope.partitioner}
     options |= {"synchronization": synchronization, "aggregation": aggregation}
@@ -326,7 +331,7 @@ def _is_maker(initializer: Any) -> bool:
     return isinstance(getattr(initializer, "func", initializer), type)
 
 
-def no_regularizer(variable: Any) -> None:
+def no_regularizer(_: Any) -> None:
     """Keeps a scope's regularizer from a variable."""
 
 

@@ -91,6 +91,11 @@ class SaveSliceInfo:
         return " ".join([*map(str, self.full_shape), extents])
 
 
+def is_trainable(trainable: bool | None, synchronization: Any) -> bool:
+    """By default every variable is, but one that is synchronized when it is read, as a moving average is."""
+    return synchronization is not VariableSynchronization.ON_READ if trainable is None else bool(trainable)
+
+
 class Variable(TensorLike):
     """A tensor that keeps its value from one run of a session to the next.
 
@@ -117,7 +122,7 @@ class Variable(TensorLike):
         aggregation: Any = None,
         shape: Any = None,
     ) -> None:
-        self.trainable, self.constraint = trainable is None or bool(trainable), constraint
+        self.trainable, self.constraint = is_trainable(trainable, synchronization), constraint
         if variable_def is not None:
             self._adopt(variable_def, f"{import_scope.rstrip('/')}/" if import_scope else "")
             return
@@ -269,8 +274,7 @@ class Variable(TensorLike):
 
     scatter_update, scatter_add, scatter_sub, scatter_mul = map(assignment.by_slices, ("Update", "Add", "Sub", "Mul"))
     scatter_div, scatter_min, scatter_max = map(assignment.by_slices, ("Div", "Min", "Max"))
-    scatter_nd_update, scatter_nd_add = assignment.scatter_nd_update, assignment.scatter_nd_add
-    scatter_nd_sub = assignment.scatter_nd_sub
+    scatter_nd_update, scatter_nd_add, scatter_nd_sub = map(assignment.by_indices, ("NdUpdate", "NdAdd", "NdSub"))
 
     def __getitem__(self, key: Any) -> Tensor:
         """A slice, which has a method `assign`."""

@@ -192,6 +192,10 @@ class SummarySaverHook(_StepHook):
                 self._events.add_summary(summary, step)
         self._next_step = step + 1
 
+    def end(self, session: Session | None = None) -> None:
+        if self._events is not None:
+            self._events.flush()
+
 
 class StepCounterHook(_StepHook):
     """Logs the steps per second, and writes them as a summary."""

@@ -9,6 +9,7 @@ from google.protobuf import text_format
 from tflower.compiler.frontend.graph import Graph, Operation, Tensor, get_default_graph
 from tflower.compiler.frontend.model_files.detection import parse_model_file
 from tflower.runtime import protos
+from tflower.runtime.errors import UnimplementedError
 from tflower.runtime.formats.tensors import as_bytes
 from tflower.runtime.os import files, folders
 from tflower.v1.framework.graph_defs import import_graph_def
@@ -64,9 +65,14 @@ def export_meta_graph(
     collection_list: Iterable[str] | None = None,
     as_text: bool = False,
     graph: Graph | None = None,
+    export_scope: str | None = None,
     clear_devices: bool = False,
+    clear_extraneous_savers: bool = False,
     strip_default_attrs: bool = False,
+    save_debug_info: bool = False,
 ) -> protos.MetaGraphDef:
+    if export_scope:
+        raise UnimplementedError("A MetaGraph holds the whole graph. For a part, pass what extract_sub_graph gives")
     graph = graph or get_default_graph()
     keys = graph.get_all_collection_keys() if collection_list is None else collection_list
     collections = {key: encoded for key in keys if (encoded := _encode(key, graph.get_collection(key))) is not None}

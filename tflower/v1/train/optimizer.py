@@ -15,7 +15,7 @@ from tflower.compiler.frontend.graph import (
 from tflower.runtime import dtypes
 from tflower.v1.framework.graphs import GraphKeys, group
 from tflower.v1.framework.indexed_slices import IndexedSlices, deduplicated
-from tflower.v1.framework.wrapping import apply
+from tflower.v1.framework.wrapping import apply, with_hints
 from tflower.v1.ops import arrays
 from tflower.v1.ops.gradients import gradients
 from tflower.v1.state.assignment import assign, assign_add
@@ -103,6 +103,7 @@ class Optimizer:
             raise ValueError(f"Invalid type {loss.dtype!r} for the loss {loss.name}: it must be floating-point")
         return list(zip(gradients(loss, variables, grad_ys=grad_loss), variables))
 
+    @with_hints(skip_gradients_aggregation=False)
     def apply_gradients(
         self, grads_and_vars: GradientPairs, global_step: Any = None, name: str | None = None
     ) -> Operation:

@@ -29,13 +29,16 @@ class _Fused(Optimizer):
     def __init__(self, name: str, rule: str, slots: Mapping[str, tuple[str, Any]], **inputs: tuple[str, Any]) -> None:
         super().__init__(False, name)
         self._rule, self._slot_inputs = rule, slots
+        self._slot_names: Mapping[str, str | None] = {}  # For their variables, in place of the optimizer's.
         self._inputs = {key: attribute for key, (attribute, _) in inputs.items()}
         vars(self).update(inputs.values())
 
     def _create_slots(self, var_list: Sequence[Variable]) -> None:
         for variable in var_list:
             for name, value in self._slot_inputs.values():
-                self._get_or_make_slot(variable, filled_like(variable, value), name, self._name)
+                self._get_or_make_slot(
+                    variable, filled_like(variable, value), name, self._slot_names.get(name) or self._name
+                )
 
     def _scalars(self) -> dict[str, Any]:
         values = {key: getattr(self, attribute) for key, attribute in self._inputs.items()}
@@ -144,8 +147,12 @@ class FtrlOptimizer(_Fused):
         l2_regularization_strength: Any = 0.0,
         use_locking: bool = False,
         name: str = "Ftrl",
+        accum_name: str | None = None,
+        linear_name: str | None = None,
         l2_shrinkage_regularization_strength: Any = 0.0,
+        beta: Any = None,
     ) -> None:
+        self._beta = beta
         slots = {"accum": ("accum", initial_accumulator_value), "linear": ("linear", 0)}
         super().__init__(
             name,
@@ -157,6 +164,13 @@ class FtrlOptimizer(_Fused):
             l2=("_l2_regularization_strength", l2_regularization_strength),
             l2_shrinkage=("_l2_shrinkage_regularization_strength", l2_shrinkage_regularization_strength),
         )
+        self._slot_names = {"accum": accum_name, "linear": linear_name}
+
+    def _scalars(self) -> dict[str, Any]:
+        scalars = super()._scalars()
+        if self._beta is not None:
+            scalars["l2"] = scalars["l2"] + self._beta / (2 * scalars["lr"])
+        return scalars
 
 
 class ProximalGradientDescentOptimizer(_Fused):

@@ -11,6 +11,7 @@ from tflower.runtime import dtypes, errors, protos
 from tflower.runtime.formats.checkpoint_paths import read_checkpoint_state, write_checkpoint_state
 from tflower.runtime.formats.checkpoints import read_checkpoint, write_checkpoint
 from tflower.runtime.formats.sorted_table import SortedTable, encode_table
+from tflower.runtime.os import files
 
 SAMPLES = Path(__file__).parents[4] / "support" / "samples"
 SPLIT = np.arange(600, dtype=np.float32).reshape(200, 3) // 30
@@ -129,8 +130,8 @@ def test_a_whole_checkpoint_is_on_disk_at_every_step_of_overwriting(tmp_path, mo
     write_checkpoint(prefix, {"v": [1, 1]})
     seen = []
 
-    def watch(name):
-        original = getattr(os, name)
+    def watch(module, name):
+        original = getattr(module, name)
 
         def watched(*paths):
             if name == "link" and not has_links:
@@ -138,10 +139,10 @@ def test_a_whole_checkpoint_is_on_disk_at_every_step_of_overwriting(tmp_path, mo
             original(*paths)
             seen.append(read_checkpoint(prefix)["v"].tolist())
 
-        monkeypatch.setattr(os, name, watched)
+        monkeypatch.setattr(module, name, watched)
 
-    for name in ("replace", "link", "unlink"):
-        watch(name)
+    for module, name in ((files, "replace"), (os, "link"), (os, "unlink")):
+        watch(module, name)
     write_checkpoint(prefix, {"a": 0, "v": [2, 2, 2]})
     assert [value for value, _ in itertools.groupby(seen)] == [[1, 1], [2, 2, 2]]
     assert sorted(os.listdir(tmp_path)) == ["model.data-00000-of-00001", "model.index"]
