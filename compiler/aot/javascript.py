@@ -33,7 +33,7 @@ def module_text(stem: str, file: str, manifest: Manifest) -> str:
         "stem": stem,
         "inputs": list(map(_port, description.inputs)),
         "outputs": list(map(_port, description.outputs)),
-        "callbacks": list(dict.fromkeys(site.token for site in sites if site.token != OPTIONAL_TOKEN)),
+        "tokens": list(dict.fromkeys(site.token for site in sites if site.token != OPTIONAL_TOKEN)),
         "dtypes": [_dtype(dtype) for dtype in dtypes.ALL if dtype in used and dtype.kind != "O"],
     }
     template = resources.files(__package__).joinpath("module.mjs").read_text("utf-8")

@@ -104,6 +104,8 @@ def emit_library(
         unit.reserved(f"{stem}_manifest", manifest_marker, len(packed), section)
         exports += [manifest.exporter, f"{stem}_manifest"]
 
+    if target.system == "windows":
+        unit.common("_fltused")  # LLVM makes code with floats refer to it, and only Microsoft's C library defines it.
     code = bytearray(translate(str(unit), target))
     if target.system != "web":
         _room(code, manifest_marker, len(packed))[:] = packed

@@ -8,6 +8,9 @@ const MODEL = /* The model. */ null;
 /** The `name`, `dtype` and `shape` of each. A size of null is known only at run time. */
 export const { inputs, outputs } = MODEL;
 
+/** Those that `load` can bind callbacks to. */
+export const { tokens } = MODEL;
+
 /** A failure of the model. `code` is TensorFlow's error code. */
 export class ModelError extends Error {
   constructor(message, code, options) {

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tflower.compiler.aot.windows_imports import FLOAT_MARKER, imports_by_library
+from tflower.compiler.aot.windows_imports import imports_by_library
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.runtime.errors import InvalidArgumentError, UnavailableError
 from tflower.runtime.os.files import read_bytes, translate_os_errors
@@ -85,7 +85,7 @@ class Packager:
         self, folder: Path, given: str, code: bytearray, exports: Sequence[str]
     ) -> dict[str, bytes | bytearray]:
         """It needs no start-up code. A program links with its import library, which comes second."""
-        flags = ["/dll", "/noentry", "/nodefaultlib", "/brepro", f"/alternatename:{FLOAT_MARKER}={exports[0]}"]
+        flags = ["/dll", "/noentry", "/nodefaultlib", "/brepro"]
         for library, names in imports_by_library(code).items():
             (folder / "imports.def").write_text("\n".join([f"LIBRARY {library}.dll", "EXPORTS", *names]))
             flags.append(made := f"{library}.lib")

@@ -7,8 +7,6 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 
-FLOAT_MARKER = "_fltused"
-"""LLVM refers to this symbol from code that uses floats. Nothing reads it."""
 _SYMBOL = struct.Struct("<8sIhHBB")
 _EXTERNAL = 2
 
@@ -17,8 +15,7 @@ def imports_by_library(code: bytearray) -> dict[str, list[str]]:
     """The system's functions have capitalised names, and those of the C library do not."""
     found = defaultdict(list)
     for name in _undefined_symbols(code):
-        if name != FLOAT_MARKER:
-            found["ntdll" if name == "__chkstk" else "kernel32" if name[0].isupper() else "ucrtbase"].append(name)
+        found["ntdll" if name == "__chkstk" else "kernel32" if name[0].isupper() else "ucrtbase"].append(name)
     return found
 
 
@@ -27,9 +24,9 @@ def _undefined_symbols(code: bytearray) -> Iterator[str]:
     offset, count = struct.unpack_from("<8xII", code)
     strings = offset + count * _SYMBOL.size
     while offset < strings:
-        name, _, section, _, storage, extra_records = _SYMBOL.unpack_from(code, offset)
+        name, value, section, _, storage, extra_records = _SYMBOL.unpack_from(code, offset)
         offset += (1 + extra_records) * _SYMBOL.size
-        if section == 0 and storage == _EXTERNAL:
+        if section == value == 0 and storage == _EXTERNAL:
             if name.startswith(bytes(4)):
                 start = strings + int.from_bytes(name[4:], "little")
                 name = code[start : code.index(0, start)]

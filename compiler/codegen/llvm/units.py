@@ -61,6 +61,10 @@ class Unit:
         self.definitions[name] = Definition(f"@{name} = ", "internal", f"{kind} zeroinitializer, align 64", declaration)
         return Reg(PTR, f"@{name}")
 
+    def common(self, name: str) -> None:
+        """Define a word that gives way to any other definition of the name."""
+        self.definitions[name] = Definition(f"@{name} = ", "common", "global i32 0")
+
     def reserved(self, name: str, marker: bytes, size: int, section: str, linkage: str = "") -> Reg:
         """The address of a constant in a section of its own, whose bytes are filled in once it is object code.
 

@@ -1,6 +1,6 @@
 """Linux with glibc 2.28 or later, Linux with musl, and macOS 11 or later.
 
-tests/integration/library/test_targets.py checks the numbers here against each system's headers.
+tests/systems/test_headers.py checks the numbers here against each system's headers.
 """
 
 from tflower.compiler.codegen import llvm

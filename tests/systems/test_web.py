@@ -1,0 +1,110 @@
+"""The JavaScript module's interface in Node, and the example page in Chromium."""
+
+import json
+import os
+import re
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from libraries import compile_model, saved_graph
+from other_systems import ROOT, execute
+
+import tflower
+import tflower.v1 as tf
+from tflower.tools.main import main
+
+ODD_NAME = "</script>*/`${x}`\"'\u2028"
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    """Gives the value of an expression, or the code and message of its error."""
+    folder = tmp_path_factory.mktemp("web")
+    with saved_graph(folder / "m.pb"):
+        x, n = tf.placeholder(tf.float32, [None, 2], "x"), tf.placeholder(tf.int64, [], "n")
+        (called,) = tf.raw_ops.PyFunc(input=[x], token=ODD_NAME, Tout=[tf.float32], name="call")
+        tf.identity(called, "y")
+        tf.reduce_sum(tf.cumsum(tf.ones([n], tf.int64)), name="total")
+    compile_model(folder / "m.pb", folder / "my net.wasm", "--output", "y", "--output", "total")
+    assert "</script>" not in (folder / "my net.mjs").read_text()
+
+    def evaluate(expression, callback="(x) => x"):
+        script = f"""
+            const {{ load, inputs }} = await import("./my net.mjs");
+            const model = await load(undefined, {{ callbacks: {{ {json.dumps(ODD_NAME)}: {callback} }} }});
+            const attempt = (work) => {{
+                try {{ return work(); }} catch (error) {{ return [error.code, error.message, error.cause?.message]; }}
+            }};
+            const plain = (_, x) => ArrayBuffer.isView(x) ? Array.from(x, Number) : x;
+            console.log(JSON.stringify(attempt(() => {expression}), plain));
+        """
+        return json.loads(execute("node", "--input-type=module", "-e", script, cwd=folder))
+
+    return evaluate
+
+
+def test_inputs_are_tensors_typed_arrays_or_plain_values(node):
+    forms = "[{data: Float32Array.of(1, 2, 3, 4), shape: [2, 2]}, Float32Array.of(1, 2, 3, 4), [1, 2, 3, 4]]"
+    expected = {"y": {"data": [1, 2, 3, 4], "shape": [2, 2]}, "total": {"data": [6], "shape": []}}
+    assert node(f"{forms}.map((x) => model.run({{x, 'n:0': 3}}))") == [expected] * 3
+    assert {"name": "x:0", "dtype": "float32", "shape": [None, 2]} in node("inputs")
+
+
+@pytest.mark.parametrize(
+    ("feeds", "code", "message"),
+    [
+        ("{x: [1, 2]}", 3, "'n:0' is not fed"),
+        ("{x: [1, 2], n: 1, z: 1}", 3, "no input 'z'"),
+        ("{x: [1, 2, 3], n: 1}", 3, r"3 elements, which do not make the shape \[1,2\]"),
+        ("{x: [[1, 2]], n: 1}", 3, "flat array"),
+        ("{x: new Float64Array(2), n: 1}", 3, "takes a Float32Array, but was given Float64Array"),
+        ("{x: {data: [1, 2], shape: [2, 1]}, n: 1}", 3, r"takes shape \[\?, 2\], but axis 1 has size 1"),
+        ("{x: [1, 2], n: 0.5}", 3, "takes int64, not fractions"),
+        ("{x: [1, 2], n: 2n ** 63n}", 3, "int64 cannot hold"),
+        ("{x: [1, 2], n: 2 ** 29 + 1}", 8, "Out of memory"),
+    ],
+)
+def test_a_bad_call_is_refused_and_the_model_goes_on(node, feeds, code, message):
+    refusal, total = node(f"[attempt(() => model.run({feeds})), model.run({{x: [], n: 4}})['total'].data]")
+    assert refusal[0] == code and re.search(message, refusal[1])
+    assert total == [10]
+
+
+def test_results_outlast_a_growth_of_the_memory(node):
+    runs = node("[3, 1e6, 3].map((n) => model.run({x: [n, 1], n}))")
+    assert [run["y"]["data"][0] for run in runs] == [3, 1e6, 3]
+    assert runs[1]["total"]["data"] == [500_000_500_000]
+
+
+def test_a_callbacks_exception_is_the_cause_of_the_error(node):
+    code, message, cause = node("model.run({x: [], n: 1})", "() => { throw new Error('no'); }")
+    assert (code, cause) == (2, "no") and message.endswith("failed [node 'call']")
+    assert node("model.run({x: [], n: 1})", "() => model.run({})")[2] == "A callback cannot run its own model"
+
+
+def test_strings_are_refused(tmp_path, capsys):
+    with saved_graph(tmp_path / "m.pb"):
+        tf.identity(tf.placeholder(tf.string, [], "text"))
+    assert main(["compile", str(tmp_path / "m.pb"), "-o", str(tmp_path / "net.wasm")]) == 1
+    assert "JavaScript cannot pass strings" in capsys.readouterr().err
+
+
+def test_the_example_page_runs_in_chromium(tmp_path):
+    shutil.copy(ROOT / "examples/web/index.html", tmp_path)
+    compile_model(model := ROOT / "examples/spirals.pb", tmp_path / "spirals.wasm", "--output", "probabilities")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+        flags += " --disable-component-update --virtual-time-budget=20000 --dump-dom"
+        flags += " --no-sandbox" * (os.geteuid() == 0)
+        address = f"http://127.0.0.1:{server.server_port}/"
+        page = execute("chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", address, timeout=120)
+        server.shutdown()
+    steps = (np.arange(300, dtype=np.float32) + 0.5) / 150 - 1
+    points = np.stack(np.meshgrid(steps, -steps), -1).reshape(-1, 2)
+    share = np.mean(tflower.load(model, outputs=["probabilities"])(points)[:, 1] > 0.5)
+    assert float(re.search(r"90,000 points: ([\d.]+)%", page)[1]) == pytest.approx(100 * share, abs=0.1)
