@@ -92,7 +92,7 @@ class Backward(FunctionGraph):
         return self._recalled[tensor]
 
     def create_op(self, op_type: str, inputs: Sequence[Tensor], *args: Any, **options: Any) -> Operation:
-        """A question about a list is asked in the forward function, since to record the list would be to copy it."""
+        """A list's length or element shape is computed in the forward function: recording the list would copy it."""
         if op_type in _LIST_QUERIES and inputs[0].graph is self.forward and inputs[0] not in self._outside:
             answer = self.forward.create_op(op_type, inputs, attrs=options["attrs"]).outputs[0]
             self._recalled[answer] = self._from_tape(answer, self._gates(inputs[0]))
@@ -100,7 +100,7 @@ class Backward(FunctionGraph):
         return super().create_op(op_type, inputs, *args, **options)
 
     def _as_controls(self, item: Any) -> list[Operation]:
-        """Whatever is in the forward function has run."""
+        """An op of the forward function has already run, so it needs no control edge."""
         return [] if getattr(item, "graph", None) is self.forward else super()._as_controls(item)
 
     def _is_repeatable(self, op: Operation) -> bool:

@@ -7,11 +7,12 @@ from tflower.compiler.frontend.gradients.backward import Backward, empty_tape
 from tflower.compiler.frontend.gradients.common import Gradients, ops, zeros_like
 from tflower.compiler.frontend.gradients.registry import gradient, wanted
 from tflower.compiler.frontend.gradients.replicas import own_function
-from tflower.compiler.frontend.gradients.rows import from_rows, is_sparse, joined, rows_of, value_shape, zero_rows
+from tflower.compiler.frontend.gradients.rows import Rows, from_rows, is_sparse, joined, rows_of, value_shape, zero_rows
 from tflower.compiler.frontend.graph import FunctionGraph, Operation, Tensor, raw
 from tflower.compiler.frontend.graph import signatures as kinds
 from tflower.compiler.frontend.graph.functional import add_result, make_case, make_if
 from tflower.compiler.frontend.graph.liveness import region_functions
+from tflower.runtime import dtypes
 
 
 class _BackwardBranch(Backward):
@@ -92,8 +93,20 @@ def _choice(op: Operation, *grads: Tensor | None) -> Gradients:
 @gradient("Switch RefSwitch", takes_none=True)
 def _switch(op: Operation, *grads: Tensor | None) -> Gradients:
     """The zeros for a side that has no gradient are as dead as that side is."""
-    dtype = next(grad.dtype for grad in grads if grad is not None)
+    given = [grad for grad in grads if grad is not None]
+    dtype = given[0].dtype
+    if all(is_sparse(grad) and grad.shape.rank for grad in given):
+        sides = [_rows_on_side(y, grad, given[0]) for y, grad in zip(op.outputs, grads)]
+        return [_assembled(op.inputs[0], [raw.Merge(parts).output for parts in zip(*sides)]), None]
     return [raw.Merge([zeros_like(y, dtype) if g is None else g for y, g in zip(op.outputs, grads)]).output, None]
+
+
+def _rows_on_side(y: Tensor, grad: Tensor | None, like: Tensor) -> Rows:
+    if grad is not None:
+        return rows_of(grad).with_wide_indices()
+    sizes = ops.VariableShape(y) if y.dtype is dtypes.resource else ops.Shape(y)  # A constant would never be dead.
+    shape = ops.Reshape(sizes, [like.shape.rank])
+    return zero_rows(shape[0], shape, like.dtype)
 
 
 @gradient("Merge RefMerge", takes_none=True)

@@ -74,7 +74,7 @@ def _call_backward(functions: Sequence[FunctionGraph]) -> Sequence[Tensor]:
 
 
 def _recorded(op: Operation, function: FunctionGraph, grads: Sequence[Tensor | None]) -> Gradients:
-    """The node comes to call a copy of its function, which it alone has."""
+    """Make the node call a private copy of its function, which can then gain tapes as results."""
     forward = own_function(op, function)
     if op.called:
         op.type, op.definition, op.called = CALL, kinds.find_op(CALL), None
@@ -85,7 +85,7 @@ def _recorded(op: Operation, function: FunctionGraph, grads: Sequence[Tensor | N
 
 @gradient("PartitionedCall StatefulPartitionedCall", takes_none=True)
 def _call(op: Operation, *grads: Tensor | None) -> Any:
-    is_recursive = Search(lambda _: False)(op)  # A search that comes back to where it is says yes.
+    is_recursive = Search(lambda _: False)(op)  # A search that meets a cycle of calls answers yes.
     function = op.callee
     assert function
     if function.python_gradient:

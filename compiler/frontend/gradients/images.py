@@ -90,11 +90,11 @@ def _rgb_to_hsv(op: Operation, grad: Tensor) -> Tensor:
     strongest, weakest = (
         ops.OneHot(find(rgb, -1), 3, scalar(1, rgb), scalar(0, rgb)) for find in (ops.ArgMax, ops.ArgMin)
     )
-    turn = ops.Roll(strongest, 1, -1) - ops.Roll(strongest, 2, -1)
+    rotation = ops.Roll(strongest, 1, -1) - ops.Roll(strongest, 2, -1)
     value, spread, difference = (
-        ops.Sum(rgb * mix, -1, keep_dims=True) for mix in (strongest, strongest - weakest, turn)
+        ops.Sum(rgb * mix, -1, keep_dims=True) for mix in (strongest, strongest - weakest, rotation)
     )
-    hue = ops.DivNoNan(turn - (strongest - weakest) * ops.DivNoNan(difference, spread), 6 * spread)
+    hue = ops.DivNoNan(rotation - (strongest - weakest) * ops.DivNoNan(difference, spread), 6 * spread)
     saturation = where(value > 0, (strongest - weakest - strongest * spread / value) / value)
     return ops.AddN([of_hue * hue, of_saturation * saturation, of_value * strongest])
 

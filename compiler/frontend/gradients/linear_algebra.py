@@ -53,8 +53,8 @@ def _determinant(op: Operation, grad: Tensor) -> Tensor:
 
 @gradient("LogMatrixDeterminant")
 def _log_determinant(op: Operation, by_sign: Tensor, by_logarithm: Tensor) -> Tensor:
-    turn = by_sign * conjugate(op.outputs[0])
-    weight = _real_part(by_logarithm) + turn - _real_part(turn)
+    rotation = by_sign * conjugate(op.outputs[0])
+    weight = _real_part(by_logarithm) + rotation - _real_part(rotation)
     return _as_matrix(weight) * ops.MatrixInverse(op.inputs[0], adjoint=True)
 
 

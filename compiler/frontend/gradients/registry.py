@@ -4,18 +4,19 @@
 An output that nothing differentiable depends on has zeros for its gradient.
 """
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
-from tflower.compiler.frontend.graph import Operation
+from tflower.compiler.frontend.graph import Operation, Tensor
+from tflower.runtime import dtypes
 
 GradientFunction = Callable[..., Any]
 _Function = TypeVar("_Function", bound=GradientFunction)
 
-CUSTOM_PREFIX = "CustomGradient-"
+ANY_CUSTOM = "CustomGradient"
+CUSTOM_PREFIX = f"{ANY_CUSTOM}-"
 CALL = "StatefulPartitionedCall"
 """The entry that also serves a call whose type is the name of its function."""
 
@@ -97,15 +98,31 @@ def NoGradient(op_type: str) -> None:
     _register(_checked(op_type), Rule(None))
 
 
+def _unsaved_rule(op: Operation) -> Rule:
+    """For a `custom_gradient` from a file, whose Python function stayed in the process that wrote it."""
+    if rule := RULES[op.type] if _is_tensorflows_own(op.inputs[0]) else RULES.get(ANY_CUSTOM):
+        return rule
+    raise LookupError(
+        f"The custom gradient of '{op.name}' is a Python function, which the imported graph does not hold. Register it "
+        f"with tf.RegisterGradient({op.gradient_type!r}), or one for all such ops with "
+        f"tf.RegisterGradient({ANY_CUSTOM!r}). `lambda op, *grads: grads` gives the true derivative."
+    )
+
+
+def _is_tensorflows_own(y: Tensor) -> bool:
+    """TensorFlow 2 gives `silu`, and `tanh` of float64, a custom gradient that is their true derivative."""
+    if y.op.type == "Mul" and (gate := y.op.inputs[1].op).type == "Sigmoid":
+        return y.op.inputs[0] in (gate.inputs[0], *gate.inputs[0].op.inputs)
+    return y.op.type == "Tanh" and y.dtype is dtypes.float64
+
+
 def find_rule(op: Operation) -> Rule:
     if not op.inputs:
         return Rule(None)
     # TensorFlow 2 gives each call the name of a gradient that only the process that made it had.
     found = RULES.get(op.gradient_type) or (RULES[CALL] if op.callee else None)
     if found is None and op.type == "IdentityN" and op.gradient_type.startswith(CUSTOM_PREFIX):
-        # Recent TensorFlow puts one around ordinary ops too, so an error would rule out training most models.
-        warnings.warn("A custom gradient was not saved with its graph: using the true derivative", stacklevel=1)
-        found = RULES[op.type]
+        found = _unsaved_rule(op)
     if found is None:
         raise LookupError(
             f"No gradient defined for operation '{op.name}' (op type: {op.gradient_type}). Register one with "

@@ -106,7 +106,7 @@ class Tensor(TensorLike, TensorNames):
     def __init__(self, op: Operation, value_index: int, dtype: DType | None) -> None:
         self.op = op
         self.value_index = value_index
-        self.known_dtype = dtype  # None where the op is unknown and no consumer tells.
+        self.known_dtype = dtype  # None if the op is unknown and no consumer implies a dtype.
         self.declared_shape: StaticShape = None
         self.abstract_value: Value | None = None  # See `inference`.
         self.users: list[Operation] = []
@@ -643,7 +643,7 @@ class FunctionGraph(Graph):
         return self.stands_for(graph) or self.is_inside(graph)
 
     def stands_for(self, graph: Graph) -> bool:
-        """Whether `capture` has a way to the tensors of `graph` that does not lead outwards."""
+        """Whether `capture` maps the tensors of `graph` to its own, as a copy or a gradient of `graph` does."""
         return graph is self
 
     def capture(self, tensor: Tensor) -> Tensor:

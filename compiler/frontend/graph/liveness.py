@@ -1,4 +1,4 @@
-"""Which ops a run needs. The question is carried into branches and loops, result by result."""
+"""Which ops a run needs. Within a branch or a loop, only the ops behind its needed results count."""
 
 from __future__ import annotations
 

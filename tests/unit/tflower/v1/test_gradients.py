@@ -216,12 +216,18 @@ def test_a_custom_gradient_answers_for_its_variables(sess):
         tf.custom_gradient(lambda x: (w * x, lambda grad: grad))(x)
 
 
-def test_an_imported_custom_gradient_falls_to_the_true_derivative_with_a_warning(sess):
-    x = tf.constant(3.0)
+def test_an_imported_custom_gradient_has_to_be_registered_unless_it_is_tensorflows_own(sess):
+    x = tf.constant(0.0)
     with sess.graph.gradient_override_map({"IdentityN": "CustomGradient-128"}):
-        x, y = reimported(x, tf.identity_n([x * x, x])[0])
-    with pytest.warns(UserWarning, match="custom gradient was not saved"):
+        x, y, silu = reimported(x, *(tf.identity_n([y, x])[0] for y in (x * 6, x * tf.sigmoid(x))))
+    assert sess.run(tf.gradients(silu, x)) == [0.5]
+    with pytest.raises(LookupError, match="does not hold"):
+        tf.gradients(y, x)
+    tf.RegisterGradient("CustomGradient")(lambda op, *grads: grads)
+    try:
         assert sess.run(tf.gradients(y, x)) == [6]
+    finally:
+        del RULES["CustomGradient"]
 
 
 def test_a_custom_gradient_is_forgotten_with_its_graph():

@@ -17,6 +17,13 @@ def when(holds, if_true, if_false):
     return tf.cond(tf.placeholder_with_default(holds, []), if_true, if_false)
 
 
+def switched(holds, table):
+    """A branch as an imported graph of TensorFlow 1 has it."""
+    flag = tf.placeholder_with_default(holds, [])
+    if_false, if_true = tf.raw_ops.Switch(tf.zeros([2, 2]), flag)[0], tf.raw_ops.Switch(table, flag)[1]
+    return tf.raw_ops.Merge([if_false, take(if_true)]).output
+
+
 def each(function):
     return tf.map_fn(function, tf.constant(TAKEN), tf.float32)
 
@@ -33,6 +40,8 @@ WAYS = {
     "gather_nd": (lambda t: tf.gather_nd(t, [[1], [2]]), TAKEN),
     "branch taken": (lambda t: when(True, lambda: take(t), lambda: tf.zeros([2, 2])), TAKEN),
     "branch not taken": (lambda t: when(False, lambda: take(t), lambda: tf.zeros([2, 2])), [0, 1, 2, 3]),
+    "switch taken": (lambda t: switched(True, t), TAKEN),
+    "switch not taken": (lambda t: switched(False, t), [0, 1, 2, 3]),
     "loop": (lambda t: each(lambda i: tf.gather(t, i)), [0, 1, 2]),
     "nested loops": (lambda t: each(lambda i: each(lambda j: tf.gather(t, i) * 2)), [0, 1, 2]),
     "loop that also sums": (lambda t: each(lambda i: tf.gather(t, i) + tf.reduce_sum(t)), None),
