@@ -8,7 +8,7 @@ from tflower.compiler.frontend.gradients.common import Gradients, ops, zeros_lik
 from tflower.compiler.frontend.gradients.registry import gradient, wanted
 from tflower.compiler.frontend.gradients.replicas import own_function
 from tflower.compiler.frontend.gradients.rows import Rows, from_rows, is_sparse, joined, rows_of, value_shape, zero_rows
-from tflower.compiler.frontend.graph import FunctionGraph, Operation, Tensor, raw
+from tflower.compiler.frontend.graph import FunctionGraph, Operation, Tensor, get_default_graph, raw
 from tflower.compiler.frontend.graph import signatures as kinds
 from tflower.compiler.frontend.graph.functional import add_result, make_case, make_if
 from tflower.compiler.frontend.graph.liveness import region_functions
@@ -103,7 +103,9 @@ def _switch(op: Operation, *grads: Tensor | None) -> Gradients:
 
 def _rows_on_side(y: Tensor, grad: Tensor | None, like: Tensor) -> Rows:
     if grad is not None:
-        return rows_of(grad).with_wide_indices()
+        values, indices = rows_of(grad).with_wide_indices()
+        with get_default_graph().control_dependencies([values]):  # Constant indices too must be dead with their side.
+            return Rows(values, ops.Identity(indices))
     sizes = ops.VariableShape(y) if y.dtype is dtypes.resource else ops.Shape(y)  # A constant would never be dead.
     shape = ops.Reshape(sizes, [like.shape.rank])
     return zero_rows(shape[0], shape, like.dtype)
