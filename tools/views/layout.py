@@ -8,18 +8,22 @@ from tflower.compiler.ir.printer import print_type
 
 @dataclass
 class Box:
-    """A node of the graph. `sources` are the positions of earlier boxes, and `column` counts in boxes."""
+    """A node of the graph. `sources` are the positions of earlier boxes, and `column` counts in boxes.
+
+    The constants that it takes have no box of their own: `constants` has the type of each, by its node.
+    """
 
     node: str
     op: str
     type: str
     sources: list[int] = field(default_factory=list)
+    constants: dict[str, str] = field(default_factory=dict)
     row: int = 0
     column: float = 0
 
 
 def lay_out(module: Module) -> list[Box]:
-    """A box for each input and each node. Functions stand one below the other."""
+    """A box for each input and each node that computes. Functions stand one below the other."""
     boxes: list[Box] = []
     for function in module.functions.values():
         first, top = len(boxes), max((box.row + 2 for box in boxes), default=0)
@@ -29,6 +33,7 @@ def lay_out(module: Module) -> list[Box]:
             name = function.inputs[position] if function.inputs else f"{function.name}({position})"
             boxes.append(Box(name.removesuffix(":0"), "input", print_type(param.type)))
         _collect(function.body, boxes, places)
+        _fold_constants(boxes, first)
         _assign_rows(boxes, range(first, len(boxes)), top)
     _assign_columns(boxes)
     return boxes
@@ -48,8 +53,25 @@ def _collect(block: Block, boxes: list[Box], places: dict[Value, int]) -> None:
         boxes.append(Box(op.node, kind, ", ".join(print_type(result.type) for result in op.results), sources))
 
 
+def _fold_constants(boxes: list[Box], first: int) -> None:
+    """From `first` on, each constant goes into its users, with the Identity that reads a frozen weight."""
+    used = {source for box in boxes[first:] for source in box.sources}
+    folded: dict[int, dict[str, str]] = {}
+    moved: dict[int, int] = {}
+    kept = boxes[:first]
+    for position, box in enumerate(boxes[first:], first):
+        box.constants = {node: type for source in box.sources for node, type in folded.get(source, {}).items()}
+        box.sources = [moved[source] for source in box.sources if source not in folded]
+        if box.op in ("Const", "Identity") and not box.sources and position in used:
+            folded[position] = box.constants | {box.node: "" if box.constants else box.type}
+        else:
+            moved[position] = len(kept)
+            kept.append(box)
+    boxes[:] = kept
+
+
 def _assign_rows(boxes: list[Box], positions: range, top: int) -> None:
-    """Each box is as high as its sources allow; then it sinks to just above its first user, as a weight should."""
+    """Each box is as high as its sources allow; then it sinks to just above its first user, as a variable should."""
     for position in positions:
         box = boxes[position]
         box.row = max((boxes[source].row + 1 for source in box.sources), default=top)

@@ -120,18 +120,33 @@ def test_the_page_holds_the_stages_and_needs_nothing_else(tflower):
     assert not re.search(r"<(img|link)|<script src", page)
 
 
+def test_the_page_shows_a_constant_inside_its_user(tflower):
+    page = tflower("dump net.pbtxt --output y --html").out
+    boxes = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["boxes"]
+    assert [(box["node"], box["sources"], box["constants"]) for box in boxes] == [
+        ("x", [], {}),
+        ("negated", [], {"w": "f32[2, 6]"}),
+        ("dense", [0, 1], {}),
+        ("y", [2], {}),
+    ]
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_in_a_browser_a_click_on_a_node_marks_its_lines(tflower, tmp_path):
+def test_in_a_browser_a_click_marks_a_nodes_lines_and_panes_close(tflower, tmp_path):
     Path("named.tfl").write_text(NAMED)
     click = """<script>
         document.querySelectorAll("svg g.linked")[1].dispatchEvent(new Event("click"));
         const lines = [...document.querySelectorAll("pre .chosen .op")].map((op) => op.textContent);
-        document.body.textContent = encodeURIComponent(JSON.stringify([document.title, search.value, lines]));
+        const { view } = panes[0], [fits, narrow] = [view.scrollHeight <= view.clientHeight, view.offsetWidth];
+        document.querySelectorAll("h2 > button").forEach((close, position) => position && close.click());
+        const found = [document.title, search.value, lines, fits, view.offsetWidth > narrow];
+        document.body.textContent = encodeURIComponent(JSON.stringify(found));
     </script>"""
     Path("page.html").write_text(tflower("dump named.tfl --html").out + click)
     quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync"]
     command = ["chromium", "--headless", *quiet, "--disable-component-update", f"--user-data-dir={tmp_path}/profile"]
     command += ["--no-sandbox"] * (os.geteuid() == 0) + ["--dump-dom", (tmp_path / "page.html").as_uri()]
     page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    title, chosen, ops = json.loads(unquote(re.search(r"<body>(.*?)\s*</body>", page, re.DOTALL)[1]))
+    title, chosen, ops, fits, has_grown = json.loads(unquote(re.search(r"<body>(.*?)\s*</body>", page, re.DOTALL)[1]))
     assert (title, chosen, set(ops)) == ("named.tfl", HOSTILE, {"exp"})
+    assert fits and has_grown

@@ -6,7 +6,7 @@ from tflower.compiler.frontend.graph import Tensor
 from tflower.runtime import dtypes
 from tflower.v1.framework.wrapping import apply, wrap
 
-_JPEG = {
+_JPEG: dict[str, Any] = {
     "channels": 0,
     "ratio": 1,
     "fancy_upscaling": True,

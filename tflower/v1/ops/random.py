@@ -61,7 +61,8 @@ def _seeded(op_type: str, seed: int | None, *inputs: Any, **attrs: Any) -> Tenso
 def with_seeds(op_type: str, required: str, /, **optional: Any) -> Callable[..., Any]:
     """`wrap`, for a random op: its `seed` is combined with the graph's."""
     signature = inspect.signature(wrap(op_type, required, **optional))
-    add = wrap(op_type, required, **{"seed2": None, **optional})
+    with_both: dict[str, Any] = {"seed2": None, **optional}
+    add = wrap(op_type, required, **with_both)
 
     def wrapper(*args: Any, **keywords: Any) -> Any:
         given = signature.bind(*args, **keywords).arguments
