@@ -36,6 +36,16 @@ def _gru_cell(op: Operation, *grads: Tensor) -> Gradients:
     return [to_x, to_hidden, *to_weights, ops.BiasAddGrad(to_gates), ops.BiasAddGrad(to_candidate)]
 
 
+@gradient("CudnnRNN CudnnRNNV2 CudnnRNNV3")
+def _cudnn_rnn(op: Operation, *grads: Tensor) -> Gradients:
+    if not op.attrs["is_training"]:
+        raise ValueError(f"'{op.name}' has a gradient only if `is_training` is set")
+    names = ["rnn_mode", "input_mode", "direction", "dropout", "seed", "seed2"]
+    attrs = {name: op.attrs[name] for name in names + ["num_proj", "time_major"] * op.type.endswith("V3")}
+    operands = *op.inputs, *op.outputs[:3], *grads[:3], *op.outputs[3:]
+    return [*build(op.type.replace("RNN", "RNNBackprop"), *operands, **attrs), None][: len(op.inputs)]
+
+
 @gradient("CTCLoss", takes_none=True)
 def _ctc_loss(op: Operation, grad: Tensor, of_gradient: Tensor | None) -> Gradients:
     if of_gradient is not None:

@@ -103,13 +103,14 @@ def make_csv_dataset(
     ignore_errors: bool = False,
 ) -> Dataset:
     """Batches as dicts of columns. Their names come from the header, and their dtypes from the first rows."""
-    paths, quoting = _matches(file_pattern), csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
+    paths = _matches(file_pattern)
+    dialect: dict[str, Any] = {"delimiter": field_delim, "quotechar": '"' if use_quote_delim else None}
 
     def rows(path: str, start: int) -> Iterable[list[str]]:
         if compression_type:
             raise ValueError("For compressed files, give `column_names` and `column_defaults`")
         with gfile.GFile(path) as file:
-            yield from itertools.islice(csv.reader(file, delimiter=field_delim, quoting=quoting), start, None)
+            yield from itertools.islice(csv.reader(file, **dialect), start, None)
 
     if column_names is None:
         headers = {tuple(next(iter(rows(path, 0)), ())) for path in paths}

@@ -92,6 +92,8 @@ def dropout(
         if isinstance(rate, int | float) and rate == 0:
             return apply("Identity", x, name=scope)
         rate, sizes = convert_to_tensor(rate, x.dtype, "rate"), shape(x)
+        if rate.static_shape is None:  # A bare placeholder must not hide the result's shape.
+            rate = apply("Reshape", rate, shape(0))
         if isinstance(noise_shape, list | tuple):
             noise_shape = [sizes[axis] if size is None else size for axis, size in enumerate(noise_shape)]
         noise = random_uniform(sizes if noise_shape is None else noise_shape, dtype=x.dtype, seed=seed)

@@ -222,5 +222,11 @@ class MutableHashTable(_Table):
     def remove(self, keys: Any, name: str | None = None) -> Any:
         return raw.LookupTableRemoveV2(self.resource_handle, convert_to_tensor(keys, self.key_dtype), name=name)
 
+    def saved(self, name: str) -> dict[str, Tensor]:
+        return dict(zip((f"{name}-keys", f"{name}-values"), self.export()))
+
+    def restored(self, values: Sequence[Tensor]) -> Any:
+        return raw.LookupTableImportV2(self.resource_handle, *values)
+
 
 experimental = SimpleNamespace(MutableHashTable=MutableHashTable)

@@ -2,9 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from tflower.compiler.frontend.graph import Operation, Tensor, constant, get_default_graph, name_scope, raw
 from tflower.runtime import protos
@@ -15,10 +15,19 @@ from tflower.runtime.os import folders
 from tflower.v1 import logging
 from tflower.v1.framework.graphs import GraphKeys, group
 from tflower.v1.framework.wrapping import apply, as_list
-from tflower.v1.state.lookup import MutableHashTable
 from tflower.v1.state.partitioning import by_stored_name, parts_of, slice_spec
 from tflower.v1.state.variables import Variable, global_variables
 from tflower.v1.train import meta_graphs
+
+
+@runtime_checkable
+class Saveable(Protocol):
+    """Something other than a variable that a Saver stores, as tensors by name."""
+
+    def saved(self, name: str) -> dict[str, Tensor]: ...
+
+    def restored(self, values: Sequence[Tensor]) -> Any:
+        """The op that takes those tensors back."""
 
 
 def _named(var_list: Mapping[str, Any] | Iterable[Any]) -> list[tuple[str, Any]]:
@@ -27,16 +36,16 @@ def _named(var_list: Mapping[str, Any] | Iterable[Any]) -> list[tuple[str, Any]]
 
 
 def _saved(name: str, item: Any) -> dict[str, Tensor]:
-    if isinstance(item, MutableHashTable):
-        return dict(zip((f"{name}-keys", f"{name}-values"), item.export()))
+    if isinstance(item, Saveable):
+        return item.saved(name)
     if not isinstance(item, Variable) and not (isinstance(item, Tensor) and item.dtype.is_ref):
         raise TypeError(f"A Saver takes variables and mutable tables, but '{name}' is {item!r}")
     return {name: item.as_tensor()}
 
 
 def _restored(item: Any, values: list[Tensor], reshape: bool) -> Any:
-    if isinstance(item, MutableHashTable):
-        return raw.LookupTableImportV2(item.resource_handle, *values)
+    if isinstance(item, Saveable):
+        return item.restored(values)
     is_known = item.shape.is_fully_defined()
     value = raw.Reshape(values[0], item.shape) if reshape and is_known else values[0]
     return (

@@ -79,6 +79,10 @@ def block_cells():
     return _run(rnn.MultiRNNCell([rnn.LSTMBlockCell(2, 0.5, None, True), rnn.GRUBlockCell(3), rnn.GRUBlockCellV2(2)]))
 
 
+def cells_like_cudnns():
+    return _step(tf.contrib.cudnn_rnn.CudnnCompatibleLSTMCell(2), tf.contrib.cudnn_rnn.CudnnCompatibleGRUCell(2))
+
+
 def fused_cells():
     x, cell = batch(4, 3, 2), rnn.LSTMBlockFusedCell(3, use_peephole=True)
     first = rnn.LSTMStateTuple(batch(3, 3), batch(3, 3, seed=1))
