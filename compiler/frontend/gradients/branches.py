@@ -104,7 +104,7 @@ def _switch(op: Operation, *grads: Tensor | None) -> Gradients:
 def _rows_on_side(y: Tensor, grad: Tensor | None, like: Tensor) -> Rows:
     if grad is not None:
         values, indices = rows_of(grad).with_wide_indices()
-        with get_default_graph().control_dependencies([values]):  # Constant indices too must be dead with their side.
+        with get_default_graph().control_dependencies([ops.Identity(values)]):  # The indices are to be dead with them.
             return Rows(values, ops.Identity(indices))
     sizes = ops.VariableShape(y) if y.dtype is dtypes.resource else ops.Shape(y)  # A constant would never be dead.
     shape = ops.Reshape(sizes, [like.shape.rank])

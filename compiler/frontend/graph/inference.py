@@ -137,8 +137,8 @@ def _of_lowering(op: Operation) -> Sequence[Value]:
     arguments = [argument for argument in definition.inputs for _ in range(argument.length(attrs))]
     operands = [_operand(tensor, argument.is_ref) for tensor, argument in zip(op.inputs, arguments)]
     attrs = {name: "" if hasattr(value, "building_function") else value for name, value in attrs.items()}
-    # Of a handle from elsewhere too little is known to call anything a mistake.
-    is_sure = not any(
+    # The contents of a handle may be unknown while the graph is built, so an error about one is not final.
+    is_final = not any(
         tensor.dtype in (dtypes.resource, dtypes.variant) or (argument.is_ref and value.contents is None)
         for tensor, argument, value in zip(op.inputs, arguments, operands)
     )
@@ -148,9 +148,9 @@ def _of_lowering(op: Operation) -> Sequence[Value]:
         except (UnknownRank, core.NeedsConstant):
             break
         except OpError as error:
-            if is_last_try and is_sure and isinstance(error, InvalidArgumentError):
+            if is_last_try and is_final and isinstance(error, InvalidArgumentError):
                 raise
-        # A fault in the data, such as a division by zero, is an error of the run that meets it.
+        # Try again without the values: a fault in the data, such as a division by zero, is reported at run time.
         operands = [
             Value(value.type) if value.contents is None and (a.name in _DATA or not value.dtype.is_integer) else value
             for value, a in zip(operands, arguments)
