@@ -1,7 +1,6 @@
 """Candidate sampling: the few classes that a sampled loss scores, in the place of all.
 
-With seeds, the uniform and log-uniform samplers give TensorFlow's very classes. The unigram ones follow its
-distributions.
+With seeds, they are TensorFlow's very classes.
 """
 
 import math
@@ -20,6 +19,7 @@ from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.random.distributions import fraction
 from tflower.compiler.ops.random.philox import Stream, join_words
 from tflower.runtime.dtypes import float32, float64, int32, int64, uint64
+from tflower.runtime.host.unigrams import alias_table
 
 _SIGNATURE = (
     "true_classes: int64 -> sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32"
@@ -28,8 +28,9 @@ _RESERVED = 512  # Blocks of the stream for each 256 candidates.
 
 
 class _Distribution(NamedTuple):
-    draw: Callable[[Value, Value], Value]  # A class from two random words.
+    draw: Callable[..., Value]  # A class from random words, or -1 if it refuses them.
     probability: Callable[[Value], Value]
+    words: int = 2  # That a draw takes. Only a draw of one word may refuse.
 
 
 def _uniform(size: int) -> _Distribution:
@@ -47,14 +48,26 @@ def _log_uniform(size: int) -> _Distribution:
     )
 
 
-def _weighted(weights: Value) -> _Distribution:
-    sums = core.scan(weights, "sum")
+def _by_counts(counts: Value) -> _Distribution:
+    """The smallest words are refused, so that each remainder is as likely as the next."""
+    sums = core.scan(counts, "sum")
     total = core.pick(sums, sums.shape[0] - 1)
+    bound = core.convert(total, uint64)
 
-    def draw(*words: Value) -> Value:
-        return core.reshape(search(sums, core.flatten(fraction(*words) * total), after_equals=True), words[0].shape)
+    def draw(word: Value) -> Value:
+        found = search(sums, core.flatten(core.convert(word % bound, float64)), after_equals=True)
+        return core.select(word < (1 << 32) % bound, -1, core.reshape(found, word.shape))
 
-    return _Distribution(draw, lambda classes: core.gather(weights, [classes]) / total)
+    return _Distribution(draw, lambda classes: core.gather(counts, [classes]) / total, words=1)
+
+
+def _by_aliases(weights: Value, chances: Value, aliases: Value, size: int) -> _Distribution:
+    def draw(level: Value, place: Value) -> Value:
+        drawn = core.convert(place % size, int64)
+        return core.select(fraction(level) < core.gather(chances, [drawn]), drawn, core.gather(aliases, [drawn]))
+
+    weights = core.convert(weights, float64)
+    return _Distribution(draw, lambda classes: core.gather(weights, [classes]) / core.reduce(weights, "sum"))
 
 
 def _check(classes: Value, num_true: int, num_sampled: int, size: int, unique: bool) -> None:
@@ -70,21 +83,19 @@ def _sample(
     """If the classes are to be unique, the number of tries that it took goes into the expected counts."""
     stream = Stream.of_node(seed, seed2, _RESERVED * math.ceil(count / 256))
 
-    def draw(tries: Value) -> Value:
-        """A block of the stream serves two tries."""
-        a, b, c, d = stream.words(core.convert(tries >> 1, uint64))
-        is_even = core.equal(tries & 1, 0)
-        return distribution.draw(core.select(is_even, a, c), core.select(is_even, b, d))
+    def draw(turn: Value) -> Value:
+        first = core.convert(turn * distribution.words, uint64)
+        return distribution.draw(*(stream.word(first + i) for i in range(distribution.words)))
 
-    def attempt(tries: Value, found: Value, sampled: Value) -> list[Value]:
-        drawn = draw(tries)
-        is_new = ~core.reduce(core.equal(sampled, drawn), "max")
-        entry = core.reshape(core.select(is_new, drawn, -1), [1])
-        return [tries + 1, found + core.convert(is_new, int64), core.update(sampled, entry, [found])]
+    def attempt(turn: Value, tries: Value, found: Value, sampled: Value) -> list[Value]:
+        drawn = draw(turn)
+        is_kept = (drawn >= 0) & ~core.reduce(core.equal(sampled, drawn), "max") if unique else drawn >= 0
+        sampled = core.update(sampled, core.reshape(core.select(is_kept, drawn, -1), [1]), [found])
+        return [turn + 1, tries + core.convert(drawn >= 0, int64), found + core.convert(is_kept, int64), sampled]
 
-    if unique:
-        start = [core.constant(0), core.constant(0), core.full([count], -1, int64)]
-        tries, _, sampled = core.while_loop(lambda _, found, __: found < count, attempt, start)
+    if unique or distribution.words == 1:
+        start = [*[core.constant(0)] * 3, core.full([count], -1, int64)]
+        _, tries, _, sampled = core.while_loop(lambda *state: state[2] < count, attempt, start)
     else:
         tries, sampled = core.constant(count), draw(core.iota([count]))
 
@@ -133,7 +144,7 @@ def learned_unigram(
             core.list_has(handle, 0), lambda: [core.list_get(handle, 0)], lambda: [core.full([range_max], 1, float64)]
         )
         core.list_set(handle, 0, core.scatter(weights, [classes], core.constant(1, float64), "sum"))
-    return _sample(_weighted(weights), classes, num_sampled, unique, seed, seed2)
+    return _sample(_by_counts(weights), classes, num_sampled, unique, seed, seed2)
 
 
 @op("FixedUnigramCandidateSampler", _SIGNATURE, ranks=(2,), traits=Trait.READS)
@@ -159,17 +170,24 @@ def fixed_unigram(
     core.require(0 <= shard < num_shards and num_reserved_ids >= 0, "Invalid shard or num_reserved_ids")
     if vocab_file:
         (counts,) = core.host_call("Unigrams", [], [Type(float64, (None,))], stateful=True, path=vocab_file)
+        powers = core.convert(core.power(counts, distortion), float32)
     else:
-        counts = core.constant(np.array(unigrams, np.float64))
-    total = counts.shape[0] + num_reserved_ids
+        with np.errstate(all="ignore"):
+            listed = (np.array(unigrams) ** distortion).astype(np.float32)
+        powers = core.constant(listed)
+    total = powers.shape[0] + num_reserved_ids
     size = (total - shard + num_shards - 1) // num_shards
     core.require(core.same_size(size, range_max), "range_max is {}, but there are {} weights", range_max, size)
-    padded = core.pad(core.power(counts, distortion), [num_reserved_ids], [total])
-    weights = core.slice_axis(padded, 0, shard, range_max, num_shards)
+    weights = core.slice_axis(core.pad(powers, [num_reserved_ids], [total]), 0, shard, range_max, num_shards)
     core.require(core.reduce((weights >= 0) & (weights < math.inf), "min"), "A weight is negative or not finite")
     usable = core.reduce(core.convert(weights > 0, int64), "sum")
     core.require(usable >= (num_sampled if unique else 1), "Only {} classes have any weight", usable)
-    return _sample(_weighted(weights), classes, num_sampled, unique, seed, seed2)
+    if vocab_file:
+        types = [Type(dtype, (range_max,)) for dtype in (float32, int64)]
+        chances, aliases = core.host_call("AliasTable", [weights], types, stateful=True, name=current().node)
+    else:
+        chances, aliases = map(core.constant, alias_table(np.pad(listed, (num_reserved_ids, 0))[shard::num_shards]))
+    return _sample(_by_aliases(weights, chances, aliases, range_max), classes, num_sampled, unique, seed, seed2)
 
 
 @op(

@@ -128,14 +128,7 @@ def candidates():
 
 
 def unigram_candidates():
-    def shares(sampled, true_counts, counts):
-        return [
-            np.bincount(sampled, minlength=4) / len(sampled),
-            true_counts / len(sampled),
-            counts.mean() / len(sampled),
-        ]
-
-    classes, many = array([[1], [3]], i64), {"num_true": 1, "num_sampled": 20_000, "unique": False, "range_max": 4}
+    classes, many = array([[1], [3]], i64), {"num_true": 1, "num_sampled": 200, "unique": False, "range_max": 4}
     for name, attrs in (
         ("Fixed", {"unigrams": (1.0, 9.0, 4.0), "num_reserved_ids": 1, "distortion": 0.75}),
         ("Fixed", {"unigrams": (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 30.0), "num_shards": 2, "shard": 1}),
@@ -143,8 +136,11 @@ def unigram_candidates():
         ("Learned", {}),
         ("ThreadUnsafe", {}),
     ):
-        yield case(op(f"{name}UnigramCandidateSampler", classes, **many, **attrs, **SEEDS), view=shares, atol=0.025)
+        yield op(f"{name}UnigramCandidateSampler", classes, **many, **attrs, **SEEDS)
+    wide = many | {"range_max": 1000, "unique": True}
+    yield op("LearnedUnigramCandidateSampler", classes, **wide, **SEEDS)
+    yield op("FixedUnigramCandidateSampler", classes, unigrams=tuple(values(1000, f32, 0, 9).tolist()), **wide, **SEEDS)
     few = many | {"num_sampled": 3, "unique": True}
     fixed = op("FixedUnigramCandidateSampler", classes, unigrams=(1.0, 0.0, 9.0, 4.0), **few, **SEEDS)
-    yield case(fixed[0], view=np.sort)
+    yield fixed
     yield fails(op("FixedUnigramCandidateSampler", classes, unigrams=(1.0, 9.0), **few), same_error=False)
