@@ -159,6 +159,7 @@ class Jitted(Switched):
             arguments = nest.map_structure(lambda leaf: next(remaining) if _is_array(leaf) else leaf, values)
             with variable_scope(get_variable_scope(), reuse=AUTO_REUSE):
                 structure = nest.map_structure(_as_result, self._function(*arguments))
+        self._require_shared_variables(start)
         self._initialize()
         leaves, has_effect = nest.flatten(structure), Search(has_own_effect)
         once = set(in_dependency_order(self._initialized))
@@ -167,6 +168,15 @@ class Jitted(Switched):
         targets = [leaf for leaf in leaves if isinstance(leaf, Operation)]
         module = to_module(graph, feeds, fetches, [*targets, *effects])
         return _Trace(module, self._state, self._options, structure, self._route)
+
+    def _require_shared_variables(self, start: int) -> None:
+        """A trace that made its variables anew would silently have a state of its own."""
+        made = [v.op.name for v in self._graph.get_collection(GraphKeys.GLOBAL_VARIABLES) if v.op.id >= start]
+        if made and self._initialized:
+            raise ValueError(
+                f"These arguments need another trace of the function, which makes the new variables {made}. "
+                "Name variables and layers, and use tf.get_variable, so that all traces share them."
+            )
 
     def _initialize(self) -> None:
         """Variables and tables that a trace made are initialised once, and keep their values between calls."""

@@ -37,6 +37,8 @@ def test_results_keep_their_structure_and_functions_compose():
 def test_variables_keep_their_values_between_calls():
     add = tflower.jit(lambda x: tf.assign_add(tf.Variable(10), x))
     assert [add(step) for step in np.int32([1, 2])] == [11, 13]
+    with pytest.raises(ValueError, match="makes the new variables"):
+        add(3)
 
 
 def test_mistakes():
