@@ -50,10 +50,10 @@ from tflower.v1.state.partitioning import *
 from tflower.v1.state.variable_scopes import *
 from tflower.v1.state.variables import *
 from tflower.v1.logging import get_logger
-from tflower.v1.framework.devices import DeviceSpec, enable_eager_execution
+from tflower.v1.framework.devices import DeviceSpec, enable_eager_execution, load_op_library
 from tflower.v1.ops.debugging import verify_tensor_all_finite
 from tflower.v1.image import extract_image_patches, random_crop
-from tflower.v1.framework.indexed_slices import IndexedSlices, IndexedSlicesValue
+from tflower.v1.framework.indexed_slices import IndexedSlices, IndexedSlicesValue, convert_to_tensor_or_indexed_slices
 from tflower.v1.io import (
     decode_base64, decode_compressed, decode_csv, decode_json_example, decode_raw, encode_base64, matching_files,
     parse_tensor, read_file, serialize_tensor, write_file,
@@ -85,6 +85,7 @@ random_gamma, random_poisson = random.gamma, random.poisson
 set_random_seed, get_seed = random.set_random_seed, random.get_seed
 tables_initializer = initialize_all_tables = lookup.tables_initializer
 
+disable_control_flow_v2 = disable_tensor_equality = disable_v2_tensorshape = disable_v2_behavior
 newaxis = None
 __version__ = VERSION = version.VERSION
 __git_version__ = GIT_VERSION = version.GIT_VERSION
@@ -115,12 +116,13 @@ __all__ = [
     "check_numerics", "cholesky", "cholesky_solve", "clip_by_average_norm", "clip_by_global_norm", "clip_by_norm",
     "clip_by_value", "colocate_with", "compat", "complex", "complex64", "complex128", "complex_abs", "concat",
     "concat_v2", "cond", "confusion_matrix", "conj", "constant", "constant_initializer", "container",
-    "control_dependencies", "convert_to_tensor", "convert_to_tensor_or_sparse_tensor", "cos", "cosh", "count_nonzero",
-    "count_up_to", "cross", "cumprod", "cumsum", "custom_gradient", "data", "debugging", "decode_base64",
-    "decode_compressed", "decode_csv", "decode_json_example", "decode_raw", "depth_to_space", "deserialize_many_sparse",
-    "device", "diag", "diag_part", "digamma", "dimension_value", "disable_eager_execution",
-    "disable_resource_variables", "disable_v2_behavior", "div", "div_no_nan", "divide", "double", "dtypes",
-    "dynamic_partition", "dynamic_stitch", "edit_distance", "einsum", "enable_eager_execution",
+    "control_dependencies", "convert_to_tensor", "convert_to_tensor_or_indexed_slices",
+    "convert_to_tensor_or_sparse_tensor", "cos", "cosh", "count_nonzero", "count_up_to", "cross", "cumprod", "cumsum",
+    "custom_gradient", "data", "debugging", "decode_base64", "decode_compressed", "decode_csv", "decode_json_example",
+    "decode_raw", "depth_to_space", "deserialize_many_sparse", "device", "diag", "diag_part", "digamma",
+    "dimension_value", "disable_control_flow_v2", "disable_eager_execution", "disable_resource_variables",
+    "disable_tensor_equality", "disable_v2_behavior", "disable_v2_tensorshape", "div", "div_no_nan", "divide", "double",
+    "dtypes", "dynamic_partition", "dynamic_stitch", "edit_distance", "einsum", "enable_eager_execution",
     "enable_resource_variables", "encode_base64", "ensure_shape", "equal", "erf", "erfc", "errors", "executing_eagerly",
     "exp", "expand_dims", "expm1", "extract_image_patches", "eye", "fake_quant_with_min_max_args",
     "fake_quant_with_min_max_vars", "fake_quant_with_min_max_vars_per_channel", "fft", "fft2d", "fft3d", "fill",
@@ -136,8 +138,8 @@ __all__ = [
     "int32", "int32_ref", "int64", "int64_ref", "inv", "invert_permutation", "io", "is_finite", "is_inf", "is_nan",
     "is_non_decreasing", "is_numeric_tensor", "is_strictly_increasing", "is_tensor", "is_variable_initialized",
     "layers", "lbeta", "less", "less_equal", "lgamma", "lin_space", "linalg", "linspace", "list_diff", "listdiff",
-    "local_variables", "local_variables_initializer", "log", "log1p", "log_sigmoid", "logging", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "lookup", "losses", "make_ndarray", "make_template",
+    "load_op_library", "local_variables", "local_variables_initializer", "log", "log1p", "log_sigmoid", "logging",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "lookup", "losses", "make_ndarray", "make_template",
     "make_tensor_proto", "manip", "map_fn", "matching_files", "math", "matmul", "matrix_band_part",
     "matrix_determinant", "matrix_diag", "matrix_diag_part", "matrix_inverse", "matrix_set_diag", "matrix_solve",
     "matrix_solve_ls", "matrix_square_root", "matrix_transpose", "matrix_triangular_solve", "maximum",

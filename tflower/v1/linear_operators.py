@@ -59,7 +59,7 @@ class LinearOperator:
     def log_abs_determinant(self, name: str = "log_abs_det") -> Any:
         return raw.LogMatrixDeterminant(self._matrix, name=name)[1]
 
-    def add_to_tensor(self, x: Any, name: str = "add_to_tensor") -> Tensor:
+    def add_to_tensor(self, x: Any, name: str = "add_to_tensor") -> Any:
         return self._matrix + x
 
     def matmul(self, x: Any, adjoint: bool = False, adjoint_arg: bool = False, name: str = "matmul") -> Any:
@@ -106,7 +106,7 @@ class _Triangular(LinearOperator):
     def determinant(self, name: str = "det") -> Tensor:
         return reduce_prod(self.diag_part(), -1)
 
-    def log_abs_determinant(self, name: str = "log_abs_det") -> Tensor:
+    def log_abs_determinant(self, name: str = "log_abs_det") -> Any:
         return cast(reduce_sum(raw.Log(abs(self.diag_part())), -1), self.dtype)
 
 

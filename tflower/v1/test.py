@@ -21,11 +21,12 @@ from tflower.compiler.frontend.graph.graphs import GRAPHS, reset_default_graph
 from tflower.runtime import dtypes
 from tflower.runtime.errors import OpError
 from tflower.v1.framework import nest
+from tflower.v1.gradient_checking import compute_gradient, compute_gradient_error
 from tflower.v1.sessions.session import Session
 
 __all__ = [
-    "TestCase", "get_temp_dir", "gpu_device_name", "is_built_with_cuda", "is_built_with_gpu_support",
-    "is_gpu_available", "main", "mock",
+    "TestCase", "compute_gradient", "compute_gradient_error", "get_temp_dir", "gpu_device_name", "is_built_with_cuda",
+    "is_built_with_gpu_support", "is_gpu_available", "main", "mock",
 ]  # fmt: skip
 
 _SEED = 87654321

@@ -7,9 +7,11 @@ from typing import Any
 from tflower.compiler.frontend.graph import Graph, TensorLike, TensorShape, convert_to_tensor, raw
 from tflower.compiler.frontend.graph.graphs import graph_of
 from tflower.runtime import dtypes
-from tflower.v1.framework.graphs import get_static_value, group
+from tflower.v1.framework.graphs import GraphKeys, get_static_value, group
+from tflower.v1.metrics.streaming import aligned, weights_for
 from tflower.v1.ops import arrays
 from tflower.v1.ops.control_flow import cond
+from tflower.v1.state.variables import Variable
 
 
 def never(*args: Any) -> bool:
@@ -76,3 +78,36 @@ def shared_resources() -> list[Any]:
 
 def initialize_resources(resource_list: Iterable[Any], name: str = "init") -> Any:
     return group([resource.create for resource in resource_list], name=name)
+
+
+class _OfResourceVariables(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, Variable) and instance.is_resource
+
+    def __call__(cls, *args: Any, **keywords: Any) -> Variable:
+        keywords["use_resource"] = True
+        return Variable(*args, **keywords)
+
+
+class ResourceVariable(metaclass=_OfResourceVariables):
+    """tflower has one class for both kinds of variable."""
+
+
+def is_resource_variable(var: Any) -> bool:
+    return isinstance(var, ResourceVariable)
+
+
+def metric_variable(shape: Any, dtype: Any, validate_shape: bool = True, name: str | None = None) -> Variable:
+    keys = [GraphKeys.LOCAL_VARIABLES, GraphKeys.METRIC_VARIABLES]
+    return Variable(lambda: arrays.zeros(shape, dtype), False, keys, validate_shape, name=name)
+
+
+def _remove_squeezable_dimensions(predictions: Any, labels: Any, weights: Any) -> tuple[Any, Any, Any]:
+    labels, predictions = (None, convert_to_tensor(predictions)) if labels is None else aligned(labels, predictions)
+    if weights is not None:
+        weights = weights_for(predictions, weights, convert_to_tensor(weights).dtype.base_dtype)
+    return predictions, labels, weights
+
+
+def remove_squeezable_dimensions(labels: Any, predictions: Any, name: str | None = None) -> tuple[Any, Any]:
+    return aligned(labels, predictions)

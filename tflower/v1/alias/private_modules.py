@@ -65,6 +65,7 @@ PRIVATE_MODULES = {
     "python": {
         "": "tf",
         "keras.engine.input_spec": "InputSpec=tf.layers.InputSpec",
+        "debug": "",  # Programs import the debugger, and use it only under a flag.
         "tf2": f"enabled={_HELPERS}never",
         "pywrap_tensorflow": "NewCheckpointReader=tf.train.NewCheckpointReader",
     },
@@ -112,11 +113,13 @@ PRIVATE_MODULES = {
     },
     "python.ops": {
         "array_ops": f"shape_internal={_HELPERS}shape_internal tf",
-        "confusion_matrix histogram_ops resource_variable_ops": "tf",
+        "confusion_matrix resource_variable_ops": f"tf {_HELPERS}",
+        "gradient_checker": "tf.test",
+        "histogram_ops": "tf",
         "control_flow_util": f"GraphOrParentsInXlaContext={_HELPERS}never",
         "gen_array_ops gen_control_flow_ops gen_data_flow_ops gen_image_ops gen_io_ops gen_linalg_ops": _GENERATED,
         "gen_logging_ops gen_math_ops gen_nn_ops gen_random_ops gen_sparse_ops gen_state_ops": _GENERATED,
-        "metrics metrics_impl": "tf.metrics",
+        "metrics metrics_impl": f"_safe_scalar_div=tf.div_no_nan tf.metrics {_HELPERS}",
         "nccl_ops": "tf.contrib.nccl",
         "resources weights_broadcast_ops": _HELPERS,
         "check_ops clip_ops custom_gradient data_flow_ops functional_ops gradients gradients_impl": "tf",
@@ -145,9 +148,11 @@ PRIVATE_MODULES = {
     "python.summary": {
         "summary summary_iterator writer.writer": "tf.summary tf.train",
     },
+    "python.tools": {"freeze_graph inspect_checkpoint": "tflower.v1.alias.scripts:"},
     "python.training": {
         "adadelta adagrad adam basic_session_run_hooks checkpoint_management checkpoint_utils coordinator": "tf.train",
         "ftrl gradient_descent input learning_rate_decay momentum monitored_session optimizer queue_runner": "tf.train",
+        "queue_runner_impl": "tf.train",
         "evaluation": "tflower.v1.alias.evaluation:",
         "moving_averages": "tflower.v1.train.averages:",
         "training_ops": _GENERATED,

@@ -23,7 +23,7 @@ def _batched(images: Any) -> tuple[Tensor, tuple[Any, ...]]:
     return (x, (...,)) if rank == 4 else (x[None], (0,)) if rank == 3 else (x[None, ..., None], (0, ..., 0))
 
 
-def _rows(transforms: Any, width: int) -> Tensor:
+def _rows(transforms: Any, width: int) -> Any:
     return arrays.reshape(convert_to_tensor(transforms, dtypes.float32), [-1, width])
 
 
@@ -64,7 +64,7 @@ def translate(images: Any, translations: Any, interpolation: str = "NEAREST", na
         return transform(images, translations_to_projective_transforms(translations), interpolation)
 
 
-def flat_transforms_to_matrices(transforms: Any) -> Tensor:
+def flat_transforms_to_matrices(transforms: Any) -> Any:
     return arrays.reshape(arrays.pad(_rows(transforms, 8), [[0, 0], [0, 1]], constant_values=1), [-1, 3, 3])
 
 
@@ -80,7 +80,7 @@ def compose_transforms(*transforms: Any) -> Tensor:
     return matrices_to_flat_transforms(product)
 
 
-def dense_image_warp(image: Any, flow: Any, name: str = "dense_image_warp") -> Tensor:
+def dense_image_warp(image: Any, flow: Any, name: str = "dense_image_warp") -> Any:
     """Each pixel is interpolated at its own place less its `flow`, which is along the height and the width."""
     with name_scope(name, values=[image, flow]):
         image, flow = convert_to_tensor(image), convert_to_tensor(flow)
@@ -93,7 +93,7 @@ def dense_image_warp(image: Any, flow: Any, name: str = "dense_image_warp") -> T
             shares.append(cast(raw.Minimum(raw.Maximum(0, wanted - first), 1), image.dtype)[..., None])
         batch = arrays.zeros_like(corners[0]) + range_(sizes_of(image)[0])[:, None, None]
 
-        def along_width(row: Tensor) -> Tensor:
+        def along_width(row: Tensor) -> Any:
             left, right = (apply("GatherNd", image, arrays.stack([batch, row, corners[1] + n], -1)) for n in (0, 1))
             return left + shares[1] * (right - left)
 

@@ -1,4 +1,4 @@
-"""Devices, whose names are only recorded, and the refusals of eager mode and clusters."""
+"""Devices, whose names are only recorded, and the refusals of eager mode, clusters and op libraries."""
 
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
@@ -56,3 +56,9 @@ class OfClusters:
 
 def enable_eager_execution(*args: Any, **keywords: Any) -> NoReturn:
     raise UnimplementedError("tflower has no eager mode: build a graph and run it in a Session, or use tflower.jit")
+
+
+def load_op_library(library_filename: str) -> NoReturn:
+    raise UnimplementedError(
+        f"{library_filename} holds ops built for TensorFlow's own runtime, which tflower cannot load"
+    )

@@ -11,7 +11,7 @@ from tflower.runtime import dtypes, protos
 from tflower.runtime.formats.attributes import encode_attr
 from tflower.v1.framework.graph_defs import import_graph_def
 
-__all__ = ["convert_variables_to_constants", "extract_sub_graph", "import_graph_def"]
+__all__ = ["convert_variables_to_constants", "extract_sub_graph", "import_graph_def", "remove_training_nodes"]
 
 
 def extract_sub_graph(graph_def: protos.GraphDef, dest_nodes: Sequence[str]) -> protos.GraphDef:
@@ -69,3 +69,23 @@ def _read_constant(node: protos.NodeDef) -> None:
     node.op, type_name = forms[node.op]
     attrs = {type_name: node.attr["dtype"]} | {name: node.attr[name] for name in node.attr if name == "Tindices"}
     node.CopyFrom(protos.NodeDef(name=node.name, op=node.op, input=node.input, attr=attrs))
+
+
+def remove_training_nodes(
+    input_graph: protos.GraphDef, protected_nodes: Iterable[str] | None = None
+) -> protos.GraphDef:
+    """Without the CheckNumerics and Identity nodes that only pass a value on. Protect the outputs, or they go too."""
+    controls = {node_name(name) for node in input_graph.node for name in node.input if name.startswith("^")}
+    kept = controls | set(protected_nodes or ())
+    sources = {
+        node.name: node.input[0]
+        for node in input_graph.node
+        if node.op in ("CheckNumerics", "Identity") and len(node.input) == 1 and node.name not in kept
+    }
+    remaining = [node for node in input_graph.node if node.name not in sources]
+    pruned = protos.GraphDef(node=remaining, library=input_graph.library, versions=input_graph.versions)
+    for node in pruned.node:
+        for position in range(len(node.input)):
+            while node_name(node.input[position]) in sources:
+                node.input[position] = sources[node_name(node.input[position])]
+    return pruned

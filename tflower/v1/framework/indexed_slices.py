@@ -93,3 +93,10 @@ def from_slices(grad: Any, x: Tensor) -> Any:
     if not isinstance(grad, IndexedSlices):
         return grad
     return from_rows(grad.values, grad.indices, (value_shape(x) if grad.dense_shape is None else grad.dense_shape)[0])
+
+
+def convert_to_tensor_or_indexed_slices(value: Any, dtype: Any = None, name: str | None = None) -> Any:
+    if not isinstance(value, IndexedSlices):
+        return convert_to_tensor(value, dtype, name)
+    convert_to_tensor(value.values, dtype)  # Refuses another dtype.
+    return value

@@ -31,7 +31,7 @@ def _filtered(x: Tensor, kernels: Any) -> Tensor:
     return apply("DepthwiseConv2dNative", x, tiled, strides=[1, 1, 1, 1], padding="VALID")
 
 
-def sobel_edges(image: Any) -> Tensor:
+def sobel_edges(image: Any) -> Any:
     x, down = convert_to_tensor(image), np.outer([-1.0, 0, 1], [1, 2, 1])
     padded = arrays.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "REFLECT")
     return arrays.reshape(_filtered(padded, np.stack([down, down.T], -1)), [*sizes_of(x), 2])
@@ -67,7 +67,7 @@ def ssim(
     filter_sigma: float = 1.5,
     k1: float = 0.01,
     k2: float = 0.03,
-) -> Tensor:
+) -> Any:
     with name_scope(None, "SSIM", [img1, img2]):
         a, b, peak, batch = _prepared(img1, img2, max_val)
         return arrays.reshape(reduce_mean(_similarity(a, b, peak, filter_size, filter_sigma, k1, k2)[0], 1), batch)
@@ -82,7 +82,7 @@ def ssim_multiscale(
     filter_sigma: float = 1.5,
     k1: float = 0.01,
     k2: float = 0.03,
-) -> Tensor:
+) -> Any:
     with name_scope(None, "MS-SSIM", [img1, img2]):
         a, b, peak, batch = _prepared(img1, img2, max_val)
         factors: list[Any] = []

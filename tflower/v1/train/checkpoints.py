@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tflower.compiler.frontend.graph import TensorShape, name_scope, raw
+from tflower.runtime import protos
 from tflower.runtime.dtypes import DType
 from tflower.runtime.formats.checkpoints import read_checkpoint
 from tflower.runtime.formats.tensors import decode_dtype
@@ -15,6 +16,13 @@ from tflower.v1.state.variables import Variable, global_variables
 class CheckpointReader:
     def __init__(self, filepattern: Any) -> None:
         self._checkpoint = read_checkpoint(os.fsdecode(filepattern))
+
+    def debug_string(self) -> bytes:
+        kinds = {
+            name: protos.DataType.Name(kind.as_datatype_enum) for name, kind in self.get_variable_to_dtype_map().items()
+        }
+        shapes = {name: ",".join(map(str, shape)) for name, shape in self.get_variable_to_shape_map().items()}
+        return "".join(f"{name} ({kinds[name]}) [{shapes[name]}]\n" for name in sorted(kinds)).encode()
 
     def has_tensor(self, name: str) -> bool:
         return name in self._checkpoint

@@ -1,4 +1,4 @@
-"""`HParams`, vocabularies, MNIST's batches and `tf.contrib.image`."""
+"""`HParams`, vocabularies, MNIST's batches, freezing, gradient checks and `tf.contrib.image`."""
 
 import gzip
 import struct
@@ -9,6 +9,7 @@ from inputs import batch, normal
 from tensorflow.contrib import learn
 from tensorflow.contrib.training import HParams
 from tensorflow.examples.tutorials.mnist import input_data
+from tensorflow.python.tools import freeze_graph
 
 
 def _hparams():
@@ -61,3 +62,22 @@ def moved_images():
     results = [image.rotate(x, [0.3, 2.0], "BILINEAR"), image.rotate(x[0], 1.0), image.translate(x[0, ..., 0], [1, -2])]
     results += [image.transform(x, image.compose_transforms(shifts, turns), "BILINEAR", [3, 6])]
     return results, image.dense_image_warp(x, normal(2, 5, 4, 2, seed=1))
+
+
+def freezing():
+    with tf.Session(graph=tf.Graph()) as session:
+        weights = tf.Variable(normal(2), name="a"), tf.Variable(normal(2, seed=1), name="b")
+        tf.multiply(tf.identity(weights[0], "passed"), weights[1], "y")
+        session.run(tf.global_variables_initializer())
+        tf.train.write_graph(session.graph_def, ".", "net.pbtxt")
+        path = tf.train.Saver().save(session, "./net")
+    frozen = freeze_graph.freeze_graph("net.pbtxt", "", False, path, "y", "", "", "frozen.pb", True, "")
+    listing = sorted(tf.train.NewCheckpointReader(path).debug_string().decode().splitlines())
+    pruned = tf.graph_util.remove_training_nodes(frozen)
+    return tf.import_graph_def(pruned, return_elements=["y:0"]), sorted(node.name for node in pruned.node), listing
+
+
+def jacobians():
+    with tf.Session(graph=tf.Graph()):
+        x = tf.placeholder(tf.float64, [2, 2])
+        return tf.test.compute_gradient(x, [2, 2], tf.reduce_sum(x**3, 0), [2], np.float64(normal(2, 2)))

@@ -25,7 +25,7 @@ def a_network_with_batch_norm_trains():
     settings = {"decay": 0.7, "scale": True, "is_training": fed(True)}
     with slim.arg_scope([slim.conv2d, slim.fully_connected], normalizer_fn=slim.batch_norm, normalizer_params=settings):
         x = slim.fully_connected(slim.flatten(slim.conv2d(batch(4, 5, 5, 2), 3, 3)), 3, activation_fn=None)
-    slim.losses.softmax_cross_entropy(x, slim.one_hot_encoding([0, 1, 2, 1], 3), label_smoothing=0.1)
+    slim.losses.softmax_cross_entropy(x, slim.one_hot_encoding(fed([0, 1, 2, 1]), 3), label_smoothing=0.1)
     loss = slim.losses.get_total_loss()
     return with_gradients(x), tf.gradients(loss, x)
 
@@ -88,3 +88,10 @@ def training_and_evaluation_loops():
         y, total = slim.fully_connected(normal(4, 2), 1, None), slim.local_variable(0.0)
         update, path = total.assign_add(tf.reduce_sum(y)), tf.train.latest_checkpoint("run")
         return loss, np.float32(slim.evaluation.evaluate_once("", path, "log", 2, eval_op=update, final_op=total))
+
+
+def streaming_metrics():
+    scores, labels = tf.sigmoid(batch(5)), fed([True, False, True, True, False])
+    accuracy = slim.metrics.streaming_accuracy(scores > 0.5, labels)
+    covariance = tf.contrib.metrics.streaming_covariance(scores, batch(5, seed=1), weights=fed([1.0, 2, 0, 1, 1]))
+    return accuracy[1], covariance[1], slim.metrics.streaming_true_positives(scores > 0.5, labels)[1]
