@@ -1,4 +1,4 @@
-"""The JIT, `tflower.v1` and the command line, in Python for Windows and in Python 3.14 on glibc 2.28."""
+"""The JIT, `tflower.v1` and the command line, in Python for Windows, on glibc 2.28, and without the GIL."""
 
 import json
 import re
@@ -8,6 +8,7 @@ import pytest
 from other_systems import HOME, ROOT, execute, windows_python, with_old_glibc
 
 EXAMPLES = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
+FIRST_RESULT = r"\[\[0\.26894\d* 0\.73105"
 PROGRAM = """
 import numpy as np
 import tflower
@@ -47,7 +48,13 @@ def test_the_old_c_library_is_the_one_in_use():
 
 def test_the_readmes_examples(python, tmp_path):
     (tmp_path / "examples.py").write_text(EXAMPLES)
-    assert re.match(r"\[\[0\.26894\d* 0\.73105", python("examples.py"))
+    assert re.match(FIRST_RESULT, python("examples.py"))
+
+
+def test_the_readmes_examples_without_the_gil(tmp_path):
+    script = f"{EXAMPLES}\nimport sys\nassert not sys._is_gil_enabled()"
+    printed = execute(HOME / "py314t/bin/python", "-c", script, cwd=tmp_path, PYTHONPATH=str(ROOT))
+    assert re.match(FIRST_RESULT, printed)
 
 
 def test_threads_callbacks_and_checkpoints(python, tmp_path):
