@@ -149,12 +149,15 @@ def _compression_hint(header: bytes, offset: int) -> str:
 class RecordWriter:
     """Writes records in place as they come, so that a reader such as TensorBoard can follow the file."""
 
+    _is_open = False
+
     def __init__(self, path: FilePath, compression: str | None = None, **tuning: Any) -> None:
         """`tuning` has arguments for `zlib.compressobj`."""
         window_bits = _window_bits(compression)
         self.path = os.fspath(path)
         self._compressor = None if window_bits is None else zlib.compressobj(wbits=window_bits, **tuning)
         self._file = open_file(path, "wb")
+        self._is_open = True
 
     def write(self, record: bytes) -> None:
         framed = frame(record)
@@ -171,13 +174,14 @@ class RecordWriter:
             self._file.flush()
 
     def close(self) -> None:
-        if not self._file.closed:
+        was_open, self._is_open = self._is_open, False
+        if was_open:
             with translate_os_errors("write", self.path), self._file:
                 if self._compressor:
                     self._file.write(self._compressor.flush())
 
     def _require_open(self) -> None:
-        if self._file.closed:
+        if not self._is_open:
             raise FailedPreconditionError(f"The writer of '{self.path}' has been closed")
 
     def __enter__(self) -> Self:
@@ -188,5 +192,4 @@ class RecordWriter:
 
     def __del__(self) -> None:
         # TensorFlow 1 programs often never close a writer, and a compressed file would lack its end.
-        if hasattr(self, "_file"):
-            self.close()
+        self.close()

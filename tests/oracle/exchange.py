@@ -114,7 +114,70 @@ def read_events(tf, session):
     return [events[-1].step, scalar.simple_value, histogram.histo.sum, pixels.shape, ops["loss"]]
 
 
+def write_slices(tf, session):
+    halves = [X[:, :1], X[:, 1:]]
+    session.run(
+        tf.raw_ops.SaveV2(
+            prefix="./p", tensor_names=["p"] * 2, shape_and_slices=["4 3 -:0,1", "4 3 -:1,2"], tensors=halves
+        )
+    )
+    return [X, X[1:3]]
+
+
+def read_slices(tf, session):
+    parts = [
+        tf.raw_ops.RestoreV2(prefix="./p", tensor_names=["p"], shape_and_slices=[part], dtypes=[tf.float32])[0]
+        for part in ("", "4 3 1,2:-")
+    ]
+    return session.run(parts)
+
+
+TABLE_KEYS = {
+    "numbers": np.arange(1, 40) * 8,
+    "words": np.array([b"%d" % n for n in range(40)], object),
+    "pairs": np.arange(1, 81).reshape(40, 2),
+}
+
+
+def dense_tables(tf):
+    for name, keys in TABLE_KEYS.items():
+        empty, deleted = (b"", b"-") if name == "words" else (keys[0] * 0, keys[0] * -1)
+        table = tf.raw_ops.MutableDenseHashTableV2(
+            empty_key=empty, deleted_key=deleted, value_dtype=tf.int64, initial_num_buckets=4
+        )
+        yield name, table, tf.constant(keys)
+
+
+def write_tables(tf, session):
+    for name, table, keys in dense_tables(tf):
+        session.run(
+            tf.raw_ops.LookupTableInsertV2(table_handle=table, keys=keys, values=np.arange(len(TABLE_KEYS[name])))
+        )
+        buckets = tf.raw_ops.LookupTableExportV2(table_handle=table, Tkeys=keys.dtype, Tvalues=tf.int64)
+        session.run(
+            tf.raw_ops.SaveV2(
+                prefix=f"./{name}", tensor_names=["k", "v"], shape_and_slices=["", ""], tensors=list(buckets)
+            )
+        )
+    return [np.arange(len(keys)) for keys in TABLE_KEYS.values()]
+
+
+def read_tables(tf, session):
+    found = []
+    for name, table, keys in dense_tables(tf):
+        stored, values = tf.raw_ops.RestoreV2(
+            prefix=f"./{name}", tensor_names=["k", "v"], shape_and_slices=["", ""], dtypes=[keys.dtype, tf.int64]
+        )
+        session.run(tf.raw_ops.LookupTableImportV2(table_handle=table, keys=stored, values=values))
+        found.append(
+            session.run(tf.raw_ops.LookupTableFindV2(table_handle=table, keys=keys, default_value=np.int64(-1)))
+        )
+    return found
+
+
 EXCHANGES = {
+    "slices": (write_slices, read_slices),
+    "dense tables": (write_tables, read_tables),
     "graph": (write_graph, read_graph),
     "checkpoint": (write_checkpoint, read_checkpoint),
     "meta graph": (write_checkpoint, read_meta_graph),

@@ -1,0 +1,39 @@
+"""A seed gives TensorFlow's numbers."""
+
+import numpy as np
+import pytest
+
+import tflower.v1 as tf
+
+pytestmark = pytest.mark.usefixtures("sess")
+
+
+@pytest.mark.parametrize(
+    ("draw", "expected"),
+    [
+        (
+            lambda: tf.random_gamma([2], [0.5, 1.0, 7.0], seed=3),
+            [0.002188246, 0.1548983, 11.07751, 0.03518827, 2.449814, 5.735126],
+        ),
+        (lambda: tf.random_poisson([2.0, 50.0], [3], seed=3), [1, 62, 2, 70, 1, 53]),
+        (
+            lambda: tf.raw_ops.StatelessRandomBinomial(
+                shape=[2, 2], seed=[1, 2], counts=[8.0, 900.0], probs=[0.3, 0.6]
+            ),
+            [4, 518, 3, 523],
+        ),
+        (
+            lambda: tf.nn.fixed_unigram_candidate_sampler([[0]], 1, 6, False, 4, unigrams=[1.0, 5.0, 2.0, 9.0], seed=3)[
+                0
+            ],
+            [3, 3, 3, 0, 1, 3],
+        ),
+        (
+            lambda: tf.image.random_flip_left_right(np.tile([[[0], [1]]], (6, 1, 1, 1)), seed=1)[:, 0, 0, 0],
+            [0, 1, 0, 0, 1, 0],
+        ),
+    ],
+    ids=["gamma", "poisson", "binomial", "unigrams", "flips"],
+)
+def test_seeded_ops(draw, expected):
+    np.testing.assert_allclose(tf.Session().run(draw()).ravel(), expected, rtol=1e-6)
