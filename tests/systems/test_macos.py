@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from libraries import compile_model, saved_graph, saved_text
 from other_systems import zig
+from scripts import finish, start
 
 import tflower.v1 as tf
 from tflower import errors
@@ -39,3 +40,27 @@ def test_a_program_links_with_a_library(model, tmp_path, name):
     saved_text(tmp_path / "main.c", '#include "net.h"\nint main(void) { return net_run(net_create(0), 0, 0); }')
     zig("cc", "-O2", "-s", "-target", "aarch64-macos.11.0", "main.c", name, "-o", "main", cwd=tmp_path)
     assert Container((tmp_path / "main").read_bytes(), "main").architecture == "aarch64"
+
+
+def test_the_jit_links_apple_silicon_code_in_memory():
+    """Nothing runs. The JIT is Linux's, so the test supplies the imports, and the underscore before each name."""
+    program = """
+        import llvmlite.binding
+        from tflower.compiler.codegen import llvm
+        from tflower.compiler.codegen.llvm.machine import LoadedObject, object_files
+        from tflower.compiler.codegen.llvm.target import Target
+        from tflower.compiler.codegen.support import ROUTINES, define_support, heap
+
+        llvmlite.binding.get_process_triple = lambda: "arm64-apple-darwin24.1.0"
+        mac = Target.host.__wrapped__()
+        llvmlite.binding.get_process_triple = lambda: "x86_64-unknown-linux-gnu"
+        define_support(routines := llvm.Unit(mac))
+        called = {*routines.declarations, "bzero", "memcpy", "memset"} - {*routines.definitions}
+        imports, exports = {f"_{name}": 1 << 40 for name in called}, [f"_{name}" for name in ROUTINES]
+        support = LoadedObject(files := object_files(routines, 1), exports, imports)
+        with (unit := llvm.Unit(mac)).function("main", llvm.PTR, [llvm.I64]) as main:
+            llvm.return_(heap.allocate(main.params[0]))
+        loaded = LoadedObject(object_files(unit, 1), ["_main"], support.addresses)
+        print(files[0][:8].hex(), loaded.addresses["_main"] > 0)
+    """
+    assert finish(start(program)) == "cffaedfe0c000001 True\n"  # The magic numbers of Mach-O and of ARM64.
