@@ -12,6 +12,7 @@ from tflower.driver.modules import Modules
 from tflower.driver.options import OptimizerOptions
 from tflower.driver.snapshots import Snapshot
 from tflower.driver.sources import Source, open_source
+from tflower.driver.versions import stated_shapes
 from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.native import callbacks
@@ -21,6 +22,7 @@ from tflower.runtime.os.files import FilePath
 from tflower.runtime.os.forking import renewed_lock
 
 PyFuncs = Mapping[str, Callable[..., Any]]
+Shapes = Mapping[str, Sequence[int | None]]
 
 
 class Model(Named):
@@ -35,6 +37,7 @@ class Model(Named):
         py_funcs: PyFuncs | None,
         options: OptimizerOptions | None,
         precision: str = "exact",
+        shapes: Shapes | None = None,
         saved: Snapshot | None = None,
     ) -> None:
         self.inputs, self.outputs = source.inputs, source.outputs
@@ -47,23 +50,40 @@ class Model(Named):
         )
         self._by_dtypes: dict[tuple[dtypes.DType, ...], Executable] = {}
         self._lock, self._is_started = renewed_lock(), False
+        main, initializer = self._modules
+        self._main = Executable(main, self._state, self._options, unwrap=True)
+        self._initializer = initializer and Executable(initializer, self._state, self._options)
+        self._shapes = shapes
         self._switch_to(self._call_first)
+        if shapes is not None and not saved:
+            self._prepare(shapes)
+
+    def _prepare(self, shapes: Shapes) -> None:
+        """The init op comes first, as the variables that it sets are no constants."""
+        if self._source.untyped:
+            raise InvalidArgumentError(f"shapes= cannot compile for {self._source.untyped}: the graph has no dtype")
+        stated = stated_shapes(shapes, self._main.inputs)
+        if self._initializer:
+            self._initializer.prepare([])
+        self._main.prepare(stated)
 
     def _start(self) -> None:
         """The init op waits for the first use, so that loading runs none of the model's code."""
         with self._lock:
             if self._is_started:
                 return
-            self._modules.initialize(self._state, self._options)
+            if self._initializer:
+                self._initializer()
             if self._saved:
                 self._saved.restore(self._state, self._source)
+                if self._shapes is not None:
+                    self._main.prepare(stated_shapes(self._shapes, self._main.inputs))
             if self._source.untyped:
                 self._switch_to(self._call_untyped)
             else:
-                executable = Executable(self._modules.main, self._state, self._options, unwrap=True)
-                executable.on_switch = self._switch_to
-                self._switch_to(executable)
-            self._is_started, self._saved = True, None
+                self._main.on_switch = self._switch_to
+                self._switch_to(self._main)
+            self._is_started, self._saved, self._initializer = True, None, None
 
     def _call_first(self, *values: Any) -> Any:
         self._start()
@@ -100,7 +120,14 @@ class Model(Named):
         """Compiled code stays behind: the processor may differ where the model lands."""
         self._start()
         saved = Snapshot.of(self._state, self._source, self._modules)
-        return Model, (self._source, self._state.py_funcs, self._options, self._state.backend.precision, saved)
+        return Model, (
+            self._source,
+            self._state.py_funcs,
+            self._options,
+            self._state.backend.precision,
+            self._shapes,
+            saved,
+        )
 
     def __repr__(self) -> str:
         return f"<tflower.Model {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
@@ -115,6 +142,7 @@ def load(
     py_funcs: PyFuncs | None = None,
     options: OptimizerOptions | None = None,
     *,
+    shapes: Shapes | None = None,
     function: str | None = None,
     precision: str = "exact",
 ) -> Model:
@@ -122,8 +150,9 @@ def load(
 
     `inputs` and `outputs` are tensor names (`x` means `x:0`) or the signature's keys. They default to the signature,
     or else to the placeholders and the tensors that nothing consumes. `py_funcs` binds the tokens of `PyFunc` nodes.
+    `shapes` gives inputs' shapes, with None for a size that varies, and has the model compiled for them at once.
     `function` is the path of a SavedModel's saved function, to call in place of a signature.
     A `precision` other than "exact" lets results differ from TensorFlow's, for speed.
     """
     source = open_source(path, inputs, outputs, signature, checkpoint, function=function)
-    return Model(source, py_funcs, options, precision)
+    return Model(source, py_funcs, options, precision, shapes)

@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
-from tflower.compiler.ir.nodes import Kind, Op, Symbol, Type, Value
+from tflower.compiler.ir.nodes import Kind, Module, Op, Symbol, Type, Value
 from tflower.runtime.dtypes import DType
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr
@@ -40,7 +40,8 @@ _FORMS: dict[object, tuple[str, tuple[type, ...]]] = {
     bool: ("true or false", (bool, np.bool_)),
     int: ("an integer", (numbers.Integral,)),
     float: ("a number", (numbers.Real,)),
-    str: ("a string", (str, Symbol, FunctionRef)),  # A lowering gets a function as its text.
+    str: ("a string", (str, Symbol, FunctionRef)),
+    Module: ("a function", (Module, str, Symbol, FunctionRef)),
     DType: ("a dtype", (DType,)),
     ShapeAttr: ("a shape", (ShapeAttr,)),
     np.ndarray: ("a tensor", (np.ndarray,)),

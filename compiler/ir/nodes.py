@@ -59,8 +59,22 @@ class Kind:
     name: str
     traits: Trait = Trait.NONE
 
+    def __post_init__(self) -> None:
+        _KINDS[self.name] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The cache holds the functions that host ops take. Kinds are compared by identity, so they go by name."""
+        return _kind_named, (self.name,)
+
     def __repr__(self) -> str:
         return self.name
+
+
+_KINDS: dict[str, Kind] = {}
+
+
+def _kind_named(name: str) -> Kind:
+    return _KINDS[name]
 
 
 CONSTANT = Kind("constant")

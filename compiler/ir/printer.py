@@ -110,6 +110,9 @@ class _Printer:
         if op.indices:
             words.append(f"[{self.list(op.indices)}]")
         if attrs:
+            attrs = {
+                name: print_module(x, elide=self.elide) if isinstance(x, Module) else x for name, x in attrs.items()
+            }
             words.append(spell_attributes(attrs, self.elide))
         if op.results:
             words.append(f": {', '.join(self.type(result.type) for result in op.results)}")

@@ -1,12 +1,14 @@
 """The `tf` dialect to the core dialect: shapes flow forward from the entry's parameters, and each op expands."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.state import join_shapes
 from tflower.compiler.ir.builder import building, current
+from tflower.compiler.ir.effects import Effects
 from tflower.compiler.ir.nodes import (
     CALL,
     CONSTANT,
@@ -23,12 +25,12 @@ from tflower.compiler.ir.nodes import (
     UnknownRank,
     Value,
 )
-from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.rewriting import Substitution, copy_module
 from tflower.compiler.ops import OpDef
 from tflower.compiler.ops.common.lowering import lower_op
 from tflower.compiler.ops.state.basic import identity
 from tflower.compiler.ops.xla.computations import Computation, is_computation
+from tflower.passes.core.deferral import defer, opens_a_variable, outputs_of, stretch_ends
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, OpError, ResourceExhaustedError, UnimplementedError
 
@@ -43,6 +45,14 @@ class NeedsInputs(UnimplementedError):
 
     values: frozenset[int] = frozenset()
     shapes: frozenset[int] = frozenset()
+
+
+class _Waits(Exception):
+    """An op cannot be lowered until it sees an operand."""
+
+    def __init__(self, reason: str, is_for_rank: bool) -> None:
+        super().__init__(reason)
+        self.is_for_rank = is_for_rank
 
 
 def is_lowered(module: Module) -> bool:
@@ -96,15 +106,43 @@ class _Lowering:
     def block(self, block: Block, arguments: Sequence[Value], values: Substitution) -> list[Value]:
         builder = current()
         values.replace(block.params, [_declared(v, param) for v, param in zip(arguments, block.params)])
-        for op in block.ops:
+        place = 0
+        while place < len(block.ops):
+            op, end = block.ops[place], place + 1
             builder.node = op.node or builder.node
             try:
-                results = self._op(op, [values[operand] for operand in op.operands], values)
-                values.replace(op.results, [_declared(v, result) for v, result in zip(results, op.results)])
+                try:
+                    self._lower(op, values)
+                except _Waits as waits:
+                    end = self._defer(block, place, waits, values)
             except OpError as error:
                 error.at(op.node)
                 raise
+            place = end
         return [values[result] for result in block.results]
+
+    def _lower(self, op: Op, values: Substitution) -> None:
+        results = self._op(op, [values[operand] for operand in op.operands], values)
+        values.replace(op.results, list(map(_declared, results, op.results)))
+
+    def _defer(self, block: Block, start: int, waits: _Waits, values: Substitution) -> int:
+        """Leave the op at `start` to run time, with those after it if it lacks a rank. Gives where to go on."""
+        for end in stretch_ends(block, start) if waits.is_for_rank else [start + 1]:
+            for op in filter(opens_a_variable, block.ops[start:end]):
+                current().node = op.node
+                self._lower(op, values)
+            current().node = block.ops[start].node
+            ops = [op for op in block.ops[start:end] if not opens_a_variable(op)]
+            outputs = [x for x in outputs_of(block, start, end) if not (x.op and opens_a_variable(x.op))]
+            if (results := defer(self.module, self._effects, ops, outputs, values)) is not None:
+                values.replace(outputs, list(map(_declared, results, outputs)))
+                return end
+        name = block.ops[start].kind.name.removeprefix("tf.")
+        raise UnimplementedError(f"{waits}, and {name} needs it sooner. Give it with set_shape")
+
+    @cached_property
+    def _effects(self) -> Effects:
+        return Effects(self.module)
 
     def _op(self, op: Op, operands: list[Value], values: Substitution) -> Sequence[Value]:
         if isinstance(op.kind, OpDef):
@@ -130,19 +168,16 @@ class _Lowering:
         except core.NeedsConstant as need:
             if error := self._from_inputs(need):
                 raise error from None
-            reason = str(need)
+            raise _Waits(str(need), is_for_rank=False) from None
         except UnknownRank:
-            reason = "The rank of an operand is only known at run time"
-        if any(value.contents for value in operands):
-            raise UnimplementedError(f"{reason}, and {definition.type} needs it sooner. Give it with set_shape")
-        return _defer(op, operands, self.module)
+            raise _Waits("The rank of an operand is only known at run time", is_for_rank=True) from None
 
     def _attribute(self, definition: OpDef, name: str, value: Any) -> Any:
-        """An op expands a function in place. A host op gets it as IR text, to compile when it sees the arguments."""
+        """An op expands a function in place. A host op gets it as a module, to compile when it sees the arguments."""
         if not isinstance(value, Symbol):
             return value
         if not is_computation(definition, name):
-            return print_module(copy_module(self.module, value.name))
+            return copy_module(self.module, value.name)
         body = self.module.functions[value.name].body
         return Computation([param.dtype for param in body.params], lambda args: self.block(body, args, Substitution()))
 
@@ -276,26 +311,6 @@ def _reapply(op: Op, operands: list[Value]) -> Value:
     assert isinstance(op.kind, p.Primitive)
     operands = core.broadcast_all(*operands)
     return current().create(op.kind, operands, [Type(op.result.dtype, operands[0].shape)]).result
-
-
-def _defer(op: Op, operands: list[Value], module: Module) -> list[Value]:
-    """Outline the op into a function that is compiled when its operands arrive."""
-    body, passed = Block(), []
-    with building(body) as builder:
-        builder.node = op.node
-        inner = []
-        for value in operands:
-            if (array := _small_constant(value)) is not None:
-                inner.append(core.constant(array, value.dtype))
-            else:
-                passed.append(value)
-                body.params.append(Value(Type(value.dtype, None)))
-                inner.append(body.params[-1])
-        types = [Type(result.dtype, None) for result in op.results]
-        body.results = list(builder.create(op.kind, inner, types, op.attrs).results)
-    text = print_module(copy_module(Module({**module.functions, ENTRY: Function(ENTRY, body)})))
-    stateful = bool(op.kind.traits & (Trait.READS | Trait.WRITES | Trait.CHECKS))
-    return core.host_call("Deferred", passed, types, stateful, function=text)
 
 
 def _small_constant(value: Value) -> Array | None:

@@ -1,6 +1,7 @@
 """Chooses the register tile of each product for the target, and packs its right operand into panels of that width.
 
 Constant weights are packed here, whatever the options say of folding: it is their layout, not their value.
+The layout of large weights depends on their shape alone, so that the versions for all batch sizes share one copy.
 """
 
 import math
@@ -9,6 +10,7 @@ from functools import lru_cache, partial
 
 from tflower.compiler import core
 from tflower.compiler.codegen.llvm.target import Target
+from tflower.compiler.codegen.program.linking import SMALLEST_SHARED
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import views_behind
 from tflower.compiler.core.emission import emit, evaluate
@@ -18,6 +20,8 @@ from tflower.runtime.dtypes import Array
 
 _ASSUMED = 256
 """Stands in for a size that is left to run time."""
+_TYPICAL_ROWS = 840
+"""Stands in for the rows where the weights' layout is chosen. Every likely height divides it."""
 _TALLEST = 14
 _MOST_ROW_ADDRESSES = 8
 """Rows of a tile whose addresses are unrelated, and so each need a register."""
@@ -44,7 +48,9 @@ def _tile(target: Target, op: Op) -> Value | None:
         return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
     is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in views_behind(a)) and not _is_transposed(a)
     run = _run(rows, is_dense) if all(isinstance(size, int) for size in inner) else None
-    height, breadth = _best_tile(target, a.dtype.size, _estimate(rows), _estimate([count]), _estimate(inner), run)
+    best = partial(_best_tile, target, a.dtype.size, _estimate([count]), _estimate(inner))
+    is_shared = weights is not None and weights.nbytes >= SMALLEST_SHARED
+    height, breadth = best(_estimate(rows), run, best(_TYPICAL_ROWS, None)[1] if is_shared else None)
     b = core.reshape(b, (*b.shape[: batch + depth], count))
     is_packed = weights is not None or is_across or (_estimate(rows) > 4 * height and _estimate([count]) > 2 * breadth)
     if is_packed:
@@ -90,8 +96,10 @@ def _as_reduction(a: Value, b: Value, batch: int, depth: int) -> Value:
 
 
 @lru_cache(1024)
-def _best_tile(target: Target, item_size: int, rows: int, columns: int, depth: int, run: int | None) -> tuple[int, int]:
-    """The rows and columns with the fewest estimated cycles."""
+def _best_tile(
+    target: Target, item_size: int, columns: int, depth: int, rows: int, run: int | None, breadth: int | None = None
+) -> tuple[int, int]:
+    """The rows and columns with the fewest estimated cycles. `breadth` leaves only the rows to choose."""
     width = min(target.vector_bytes // item_size, 1 << (columns - 1).bit_length())
 
     def cycles(tile: tuple[int, int]) -> float:
@@ -112,6 +120,7 @@ def _best_tile(target: Target, item_size: int, rows: int, columns: int, depth: i
         held = 0 if height == 1 else vectors
         return height * vectors + held < target.vector_registers and (is_even or height <= _MOST_ROW_ADDRESSES)
 
-    tiles = [(height, vectors) for height in range(1, min(rows, _TALLEST) + 1) for vectors in range(1, 9)]
+    counts = [breadth // width] if breadth else range(1, 9)
+    tiles = [(height, vectors) for height in range(1, min(rows, _TALLEST) + 1) for vectors in counts]
     height, vectors = min((tile for tile in tiles if is_allowed(*tile)), key=cycles)
     return height, vectors * width

@@ -1,7 +1,7 @@
 """A compiled program as a Python function."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import TracebackType
 from typing import Any
 
@@ -25,16 +25,29 @@ class _Holder(np.ndarray[Any, Any]):
 
 
 class Program:
-    """A program bound to a state. `main` is its address, and `code` whatever keeps that valid."""
+    """A program bound to a state. `main` is its address, and `code` whatever keeps that valid.
 
-    def __init__(self, description: Description, constants: Array, main: int, code: object, state: NativeState) -> None:
+    `weights` are the constants that lie apart from the others, by their places among the bindings.
+    """
+
+    def __init__(
+        self,
+        description: Description,
+        constants: Array,
+        main: int,
+        code: object,
+        state: NativeState,
+        weights: Mapping[int, Array] | None = None,
+    ) -> None:
         self.description, self._main, self._support, self._objects = description, main, state.support, state.objects
         self._pool = state.pool
         self.timers = np.zeros((len(description.timers), 2), np.int64)  # Nanoseconds and runs.
         strings = state.objects.keep(np.array(description.strings, object), is_constant=True)
         self._bindings = bindings = (ctypes.c_void_p * description.binding_count)()
         bindings[:FIRST_BINDING] = [array.ctypes.data for array in (constants, strings, self.timers)]
-        self._kept: list[object] = [code, constants, strings]
+        self._kept: list[object] = [code, constants, strings, weights]
+        for place, array in (weights or {}).items():
+            bindings[place] = array.ctypes.data
         for name, place in description.variables.items():
             self._kept.append(variable := state.variable(name))
             bindings[place] = variable.address

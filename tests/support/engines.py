@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import pytest
 
-from tflower.compiler.codegen.llvm.machine import translate
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.core.interpreter import Interpreter
 from tflower.compiler.ir.builder import building
@@ -14,9 +13,8 @@ from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.verifier import MalformedIR, verify
 from tflower.compiler.ops import OPS
 from tflower.driver.backends import Cpu
-from tflower.driver.cache import Entry
 from tflower.driver.executable import State
-from tflower.driver.loading import load_program
+from tflower.driver.loading import Compiled
 from tflower.driver.options import OptimizerOptions
 from tflower.driver.pipeline import Pipeline
 from tflower.passes.core.lower import NeedsInputs, lower
@@ -64,8 +62,12 @@ def interpret(module, *arrays, dynamic=False, py_funcs=None, host=None, variable
 
     arrays = [np.asarray(x) for x in arrays]
     host, variables = host or Host(), {} if variables is None else variables
-    host.compiler = lambda text: partial(
-        interpret, parse_module(text), py_funcs=py_funcs, host=host, variables=variables
+    host.compiler = lambda function: partial(
+        interpret,
+        parse_module(function) if isinstance(function, str) else function,
+        py_funcs=py_funcs,
+        host=host,
+        variables=variables,
     )
     bind = partial(callbacks.bind, py_funcs or {}, host)
     return Interpreter(lower_for(module, arrays, dynamic), bind, variables).run(*arrays)
@@ -83,10 +85,9 @@ def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, option
     arrays = [np.require(x, requirements="C") for x in arrays]
     pipeline, backend = Pipeline(OptimizerOptions.of(options), _verify_after), Cpu(target or Target.host(), precision)
     core = pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic))
-    unit, description, constants = backend.emit(pipeline.to_backend(core, backend))
-    entry = Entry(translate(str(unit), unit.target), description.to_json().encode(), constants)
+    compiled = Compiled.of(backend.emit(pipeline.to_backend(core, backend)))
     state = state or State(py_funcs)
-    return list(load_program(entry, state).function(miss=None)(*arrays))
+    return list(compiled.load(state).function(miss=None)(*arrays))
 
 
 def assert_same(got, expected, rtol=None):

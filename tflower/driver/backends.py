@@ -52,6 +52,7 @@ class Emitted(NamedTuple):
     unit: Unit
     description: Description
     constants: Array
+    weights: dict[int, Array]  # The large constants, by their places among the bindings.
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,6 @@ class Cpu:
             Pass("strips", strips, "Groups whole kernels, so it comes last."),
         ]
 
-    def emit(self, module: Module, *, linkage: str = "", profile: bool = False) -> Emitted:
-        unit = Unit(self.target)
-        return Emitted(unit, *emit_program(module, unit, cpu_device(), linkage=linkage, profile=profile))
+    def emit(self, module: Module, *, profile: bool = False) -> Emitted:
+        unit, weights = Unit(self.target), dict[int, Array]()
+        return Emitted(unit, *emit_program(module, unit, cpu_device(), weights=weights, profile=profile), weights)

@@ -1,24 +1,26 @@
-"""A module as a Python function, compiled for the shapes that it is called with. Internal."""
+"""A module as a Python function, compiled for the shapes that it is called with."""
 
 from __future__ import annotations
 
 import gc
 import weakref
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from tflower.compiler.codegen.llvm.machine import translate
 from tflower.compiler.codegen.program.modules import ports_of
 from tflower.compiler.ir.nodes import Module, Type
+from tflower.compiler.ir.parser import parse_module
 from tflower.driver import cache, loading
 from tflower.driver.backends import Cpu
+from tflower.driver.digests import key_of
+from tflower.driver.loading import Compiled
 from tflower.driver.options import OptimizerOptions
 from tflower.driver.pipeline import Pipeline, Specialization
-from tflower.passes.core.lower import Axis, NeedsInputs
+from tflower.driver.versions import History, fits
+from tflower.passes.core.lower import NeedsInputs
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import ResourceExhaustedError
 from tflower.runtime.native.calling import Switched
@@ -27,10 +29,9 @@ from tflower.runtime.native.feeds import as_feeds
 from tflower.runtime.native.state import NativeState
 from tflower.runtime.os.forking import renewed_lock
 
-Shapes = tuple[tuple[int, ...], ...]
-_STATIC_VERSIONS = 2
-"""For each combination of ranks. From then on, the dimensions that have varied are left to run time."""
 _MOST_REMEMBERED = 1024
+_MOST_VERSION_BYTES = 1 << 28
+"""That older versions may hold, beyond what the newest does."""
 
 
 class State(NativeState):
@@ -45,7 +46,7 @@ class State(NativeState):
         self.backend = Cpu(precision=precision)
         super().__init__(loading.support(), py_funcs, initial)
         state = weakref.proxy(self)
-        self.host.compiler = lambda text: Executable(_parse(text), state)
+        self.host.compiler = lambda function: Executable(_as_module(function), state)
         self.executables: weakref.WeakSet[Executable] = weakref.WeakSet()
 
     def close(self) -> None:
@@ -54,10 +55,16 @@ class State(NativeState):
             executable.unload()
 
 
-def _parse(text: str) -> Module:
-    from tflower.compiler.ir.parser import parse_module  # Lark is slow to import, and most programs never need it.
+def _as_module(function: object) -> Module:
+    """Core IR that was read from a file has the text of a function where the compiler's own has the function."""
+    return function if isinstance(function, Module) else parse_module(str(function))
 
-    return parse_module(text)
+
+class _Version(NamedTuple):
+    assumes: Specialization
+    function: Callable[..., Any]
+    own_bytes: int
+    weight_bytes: Mapping[bytes, int]  # By key, since versions share weights.
 
 
 class Executable(Switched):
@@ -75,18 +82,16 @@ class Executable(Switched):
         self.programs: weakref.WeakSet[Program] = weakref.WeakSet()  # Of all its versions.
         self.on_switch: Callable[[Callable[..., Any]], None] | None = None
         self._unwrap, self._profile = unwrap, profile
-        self._versions: dict[Hashable, Callable[..., Any]] = {}  # By specialisation.
+        self._versions: list[_Version] = []  # The newest first. The list is replaced, never changed.
         self._choices: dict[Hashable, Callable[..., Any]] = {}  # By the shapes, and values, of a call.
-        self._seen: dict[Hashable, list[Shapes]] = defaultdict(list)
-        self._fixed: frozenset[int] = frozenset()  # The inputs whose values decide the form of the code.
-        self._sized: frozenset[int] = frozenset()  # And those whose sizes do.
+        self._history = History([port.dtype for port in self.inputs])
         self._lock = renewed_lock()
         self._switch_to(self._dispatch)
         state.executables.add(self)
 
     def unload(self) -> None:
         """Let go of the compiled versions, and so of their variables, without waiting for the cycle collector."""
-        self._versions, self._choices, self.latest = {}, {}, None
+        self._versions, self._choices, self.latest = [], {}, None
         self._switch_to(self._dispatch)
 
     def _switch_to(self, function: Callable[..., Any]) -> None:
@@ -94,70 +99,56 @@ class Executable(Switched):
         if self.on_switch:
             self.on_switch(function)
 
+    def prepare(self, shapes: Sequence[tuple[int | None, ...]]) -> None:
+        """Compile now, for inputs of these shapes. None is a size that may vary."""
+        with self._lock:
+            self._add_version(Specialization([Type(port.dtype, shape) for port, shape in zip(self.inputs, shapes)]))
+
     def _dispatch(self, *values: Any) -> Any:
         arrays = as_feeds(values, self.inputs)
-        function = self._choices.get(self._choice_key(arrays)) or self._choose(arrays)
-        if not self._fixed:
+        function = self._choices.get(self._history.key(arrays)) or self._choose(arrays)
+        if not self._history.fixed:
             self._switch_to(function)
         return function(*arrays)
 
-    def _choice_key(self, arrays: Sequence[Array]) -> Hashable:
-        return *(x.shape for x in arrays), *(repr(arrays[position].tolist()) for position in sorted(self._fixed))
-
     def _choose(self, arrays: Sequence[Array]) -> Callable[..., Any]:
-        with self._lock:
-            while True:
-                specialization = self._specialize(arrays)
-                fixed = [(position, repr(value.tolist())) for position, value in specialization.fixed.items()]
-                key = (*(specialization.types or ()), *specialization.ties.items(), *fixed)
+        """Only a call that no version fits waits for the lock, which a thread holds while it compiles."""
+        choices = self._choices
+        while (version := next((v for v in self._versions if fits(v.assumes, arrays)), None)) is None:
+            with self._lock:
                 try:
-                    if key not in self._versions:
-                        with loading.COMPILING:
-                            self._add_version(key, specialization)
-                    break
+                    if not any(fits(v.assumes, arrays) for v in self._versions):
+                        self._add_version(self._history.specialize(arrays))
                 except NeedsInputs as need:
-                    if need.values <= self._fixed and need.shapes <= self._sized:
+                    if not self._history.learn(need):
                         raise
-                    self._fixed, self._sized = self._fixed | need.values, self._sized | need.shapes | need.values
                     self._switch_to(self._dispatch)
-            self._choices[self._choice_key(arrays)] = function = self._versions[key]
-            for table in (self._choices, self._versions):
-                if len(table) > _MOST_REMEMBERED:
-                    del table[next(iter(table))]
-            return function
+                choices = self._choices
+        if len(choices) > _MOST_REMEMBERED:
+            choices.clear()
+        choices[self._history.key(arrays)] = version.function
+        return version.function
 
-    def _specialize(self, arrays: Sequence[Array]) -> Specialization:
-        """Dimensions that have always been equal stay one dimension, so code need not allow for their broadcasting."""
-        shapes = tuple(x.shape for x in arrays)
-        seen = self._seen[tuple(map(len, shapes))]
-        if (
-            not seen
-            or _pattern([*seen, shapes]) != _pattern(seen)
-            or (len(seen) <= _STATIC_VERSIONS and shapes not in seen)
-        ):
-            seen.append(shapes)
-        free = _pattern(seen) if shapes not in seen[:_STATIC_VERSIONS] else {}
-        free = {axis: first for axis, first in free.items() if self._sized.isdisjoint((axis[0], first[0]))}
-        types = [
-            Type(port.dtype, tuple(None if (position, axis) in free else size for axis, size in enumerate(shape)))
-            for position, (port, shape) in enumerate(zip(self.inputs, shapes))
-        ]
-        ties = {axis: first for axis, first in free.items() if first[0] < axis[0]}
-        return Specialization(types, {position: arrays[position].copy() for position in sorted(self._fixed)}, ties)
-
-    def _add_version(self, key: Hashable, specialization: Specialization) -> None:
+    def _add_version(self, specialization: Specialization) -> None:
         frozen = dict(self.state.initial)
-        try:
-            with _without_collection():
-                entry = self._compiled(replace(specialization, frozen=frozen))
-        except (MemoryError, RecursionError) as error:
-            raise ResourceExhaustedError(f"The graph is too large or too deeply nested to compile: {error!r}") from None
-        self.latest = program = loading.load_program(entry, self.state)
+        with loading.COMPILING:
+            try:
+                with _without_collection():
+                    compiled = self._compiled(replace(specialization, frozen=frozen))
+            except (MemoryError, RecursionError) as error:
+                message = f"The graph is too large or too deeply nested to compile: {error!r}"
+                raise ResourceExhaustedError(message) from None
+            self.latest = program = compiled.load(self.state)
         self.programs.add(program)
-        if len(self.state.initial) < len(frozen):  # This version may change what earlier ones took for constants.
-            self._versions.clear()
-            self._choices.clear()
-        self._versions[key] = program.function(self._dispatch, unwrap=self._unwrap)
+        function = program.function(self._dispatch, unwrap=self._unwrap)
+        own_bytes = compiled.constants.nbytes + sum(map(len, compiled.objects))
+        weight_bytes = {held.place.key: held.data.nbytes for held in compiled.weights.values()}
+        is_disruptive = len(self.state.initial) < len(frozen)  # It may change what earlier versions took for constants.
+        kept = [_Version(specialization, function, own_bytes, weight_bytes), *([] if is_disruptive else self._versions)]
+        kept = _within_budget(kept)
+        if len(kept) <= len(self._versions):
+            self._choices = {}
+        self._versions = kept
 
     @cached_property
     def _optimized(self) -> Module:
@@ -165,22 +156,32 @@ class Executable(Switched):
 
     @cached_property
     def _fingerprint(self) -> bytes:
-        return cache.key_of([self.module, self.pipeline.options, self.state.backend, self._profile])
+        return key_of([self.module, self.pipeline.options, self.state.backend, self._profile])
 
-    def _compiled(self, specialization: Specialization) -> cache.Entry:
+    def _compiled(self, specialization: Specialization) -> Compiled:
         key = None
         if cache.folder():
             arrays = (part for pair in (*specialization.fixed.items(), *specialization.frozen.items()) for part in pair)
-            key = cache.key_of([self._fingerprint, specialization.types, specialization.ties, *arrays])
-        entry = cache.load(key) if key else None
-        if entry is None:
+            key = key_of([self._fingerprint, specialization.types, specialization.ties, *arrays])
+        compiled = Compiled.from_cache(key) if key else None
+        if compiled is None:
             pipeline, backend = self.pipeline, self.state.backend
             kernels = pipeline.to_backend(pipeline.to_core(self._optimized, specialization), backend)
-            unit, description, constants = backend.emit(kernels, profile=self._profile)
-            entry = cache.Entry(translate(str(unit), unit.target), description.to_json().encode(), constants)
+            compiled = Compiled.of(backend.emit(kernels, profile=self._profile), self.state.threads)
             if key:
-                cache.store(key, entry)
-        return entry
+                compiled.store(key)
+        return compiled
+
+
+def _within_budget(versions: Sequence[_Version]) -> list[_Version]:
+    """The newest, and as many of the others as there is room for."""
+    counted, room = set(versions[0].weight_bytes), _MOST_VERSION_BYTES
+    for number, version in enumerate(versions[1:], 1):
+        room -= version.own_bytes + sum(size for key, size in version.weight_bytes.items() if key not in counted)
+        counted.update(version.weight_bytes)
+        if room < 0 or number == _MOST_REMEMBERED:
+            return list(versions[:number])
+    return list(versions)
 
 
 @contextmanager
@@ -193,11 +194,3 @@ def _without_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _pattern(history: Sequence[Shapes]) -> dict[Axis, Axis]:
-    """Each dimension that has varied, with the first that has always been equal to it."""
-    axes = [(position, axis) for position, shape in enumerate(history[0]) for axis in range(len(shape))]
-    sizes = {(position, axis): tuple(shapes[position][axis] for shapes in history) for position, axis in axes}
-    first = {course: axis for axis, course in reversed(sizes.items())}
-    return {axis: first[course] for axis, course in sizes.items() if len(set(course)) > 1}

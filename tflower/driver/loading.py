@@ -1,41 +1,77 @@
-"""Object code for this process, from the cache or the compiler, loaded and bound. Internal."""
+"""Object code for this process, from the cache or the compiler, loaded and bound."""
 
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping, Sequence
 from functools import cache as once
+from typing import NamedTuple
 
 from tflower.compiler.codegen.llvm import Unit
-from tflower.compiler.codegen.llvm.machine import LoadedObject, translate
+from tflower.compiler.codegen.llvm.machine import LoadedObject, object_files
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.program.modules import ENTRY_SYMBOL
 from tflower.compiler.codegen.support import ROUTINES, define_support
-from tflower.driver import cache
+from tflower.driver import cache, weights
+from tflower.driver.backends import Emitted
+from tflower.driver.digests import key_of
+from tflower.runtime.dtypes import Array
 from tflower.runtime.native.entry import Program
-from tflower.runtime.native.program import Description
+from tflower.runtime.native.pools import thread_count
+from tflower.runtime.native.program import Description, aligned_bytes
 from tflower.runtime.native.state import NativeState
 from tflower.runtime.native.support import Support
 from tflower.runtime.os.forking import awaited_lock
 
 COMPILING = awaited_lock()
-"""Held while code is made and loaded. Python and LLVM would each let only one thread do that anyway."""
+"""Held while code is made and loaded. Python would let only one thread do that anyway."""
+
+
+class Compiled(NamedTuple):
+    """One version of a program. `weights` are its large constants, by their places among the bindings."""
+
+    objects: Sequence[bytes]
+    description: Description
+    constants: Array
+    weights: Mapping[int, weights.Held]
+
+    @staticmethod
+    def of(emitted: Emitted, threads: int | None = None) -> Compiled:
+        objects = object_files(emitted.unit, thread_count(threads))
+        return Compiled(objects, emitted.description, emitted.constants, weights.hold(emitted.weights))
+
+    @staticmethod
+    def from_cache(key: bytes) -> Compiled | None:
+        if (data := cache.load(key)) is None:
+            return None
+        objects, description, stored, places = pickle.loads(data)
+        constants, held = aligned_bytes(len(stored)), weights.find(places)
+        constants.data[:] = stored
+        return None if held is None else Compiled(objects, description, constants, held)
+
+    def store(self, key: bytes) -> None:
+        places = {binding: held.place for binding, held in self.weights.items()}
+        cache.store(key, pickle.dumps((self.objects, self.description, self.constants.tobytes(), places)))
+
+    def load(self, state: NativeState) -> Program:
+        loaded = LoadedObject(self.objects, [ENTRY_SYMBOL], _routines()[0].addresses)
+        arrays = {binding: held.data for binding, held in self.weights.items()}
+        return Program(self.description, self.constants, loaded.addresses[ENTRY_SYMBOL], loaded, state, arrays)
 
 
 @once
 def _routines() -> tuple[LoadedObject, Support]:
-    key = cache.key_of(["support", Target.host()])
-    entry = cache.load(key)
-    if entry is None:
+    key = key_of(["support", Target.host()]) if cache.folder() else b""
+    if data := cache.load(key):
+        objects = pickle.loads(data)
+    else:
         unit = Unit(Target.host())
         define_support(unit)
-        cache.store(key, entry := cache.Entry(translate(str(unit), unit.target)))
-    loaded = LoadedObject([entry.code], list(ROUTINES), {})
+        cache.store(key, pickle.dumps(objects := object_files(unit, thread_count())))
+    loaded = LoadedObject(objects, list(ROUTINES), {})
     return loaded, Support(lambda name: loaded.addresses[f"tflower_{name}"])
 
 
 def support() -> Support:
     with COMPILING:
         return _routines()[1]
-
-
-def load_program(entry: cache.Entry, state: NativeState) -> Program:
-    loaded = LoadedObject([entry.code], [ENTRY_SYMBOL], _routines()[0].addresses)
-    description = Description.from_json(entry.description)
-    return Program(description, entry.constants, loaded.addresses[ENTRY_SYMBOL], loaded, state)

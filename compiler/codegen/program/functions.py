@@ -145,6 +145,8 @@ class _Emitter:
             self.frame.copy_in(value, address)
         elif is_scalar(value):
             self.frame.values[value] = scalars.immediate(value.known, value.dtype)
+        elif (binding := self.linking.weight(value.known)) is not None:
+            self.frame.copy_in(value, self.bindings.at(binding, PTR).load(PTR))
         else:
             self.frame.copy_in(value, self.constants.at(self.linking.constant(value.known)))
 

@@ -12,6 +12,9 @@ from tflower.runtime.dtypes import Array
 from tflower.runtime.native.program import FIRST_BINDING, CallbackSite, Timer, aligned_bytes
 from tflower.runtime.os.spilling import put_back
 
+SMALLEST_SHARED = 1 << 18
+"""Bytes of a constant that is held once for all the programs that use it."""
+
 
 @dataclass
 class Linking:
@@ -20,6 +23,7 @@ class Linking:
     entry_symbol: str
     entry_linkage: str = ""
     is_profiled: bool = False
+    weights: dict[int, Array] | None = None  # The large constants by binding, if they are to have bindings.
     is_brief: bool = True
     cycles: int = 0
     variables: dict[str, int] = field(default_factory=dict)
@@ -29,6 +33,7 @@ class Linking:
     binding_count: int = FIRST_BINDING
     _symbols: dict[str, str] = field(default_factory=dict)
     _constants: dict[int, tuple[int, Array]] = field(default_factory=dict)
+    _weight_places: dict[int, int] = field(default_factory=dict)
     _constants_size: int = 0
 
     def symbol(self, function: str) -> str:
@@ -36,6 +41,15 @@ class Linking:
         if function == ENTRY:
             return self.entry_symbol
         return self._symbols.setdefault(function, f"{self.entry_symbol}.f{len(self._symbols)}")
+
+    def weight(self, array: Array) -> int | None:
+        """The place among the bindings of a constant that other programs may share."""
+        if self.weights is None or array.nbytes < SMALLEST_SHARED:
+            return None
+        if id(array) not in self._weight_places:
+            self._weight_places[id(array)], self.weights[self.binding_count] = self.binding_count, array
+            self.binding_count += 1
+        return self._weight_places[id(array)]
 
     def constant(self, array: Array) -> int:
         """The array's offset among the constants, which stay out of the LLVM text."""

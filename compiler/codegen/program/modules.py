@@ -19,10 +19,20 @@ _BRIEF_CYCLES = 100_000
 
 
 def emit_program(
-    module: Module, unit: Unit, device: Device, *, symbol: str = ENTRY_SYMBOL, linkage: str = "", profile: bool = False
+    module: Module,
+    unit: Unit,
+    device: Device,
+    *,
+    symbol: str = ENTRY_SYMBOL,
+    linkage: str = "",
+    weights: dict[int, Array] | None = None,
+    profile: bool = False,
 ) -> tuple[Description, Array]:
-    """Add the module's functions to `unit`, the entry as `symbol`, and give the bytes of the constants."""
-    linking = Linking(unit, device, symbol, linkage, profile)
+    """Add the module's functions to `unit`, the entry as `symbol`, and give the bytes of the constants.
+
+    With `weights`, the large constants are left out of those. Each gets a binding, and is entered there under it.
+    """
+    linking = Linking(unit, device, symbol, linkage, profile, weights)
     for function in in_parts(module):
         emit_function(linking, function, may_recurse=function.name != ENTRY and function.name in module.functions)
     entry = module.entry

@@ -5,8 +5,7 @@ from typing import Any, TypeAlias
 
 from tflower.compiler import core
 from tflower.compiler.ir.builder import building, current
-from tflower.compiler.ir.nodes import ENTRY, Block, Function, PartialShape, Type, Value
-from tflower.compiler.ir.printer import print_module
+from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, PartialShape, Type, Value
 from tflower.compiler.ir.rewriting import Substitution
 from tflower.compiler.ops.common.table import OPS, op
 from tflower.runtime import dtypes
@@ -16,8 +15,8 @@ from tflower.runtime.formats.attributes import ShapeAttr
 
 DTypes: TypeAlias = tuple[DType, ...]
 Shapes: TypeAlias = tuple[ShapeAttr, ...]
-Symbol: TypeAlias = str
-"""A function attribute, which reaches a lowering as IR text. It is empty while only shapes are inferred."""
+Symbol: TypeAlias = Module
+"""A function attribute, which reaches a lowering as a module of its own. It is empty while only shapes are inferred."""
 
 
 def host_type(dtype: DType, shape: PartialShape) -> Type:
@@ -39,17 +38,15 @@ def host_variant(thing: Value) -> Value:
     return thing
 
 
-def for_host(function: Symbol, captured: Sequence[Value]) -> tuple[str, list[Value]]:
+def for_host(function: Symbol, captured: Sequence[Value]) -> tuple[Module, list[Value]]:
     """The function as the host can call it, and those captured values that the host must then pass.
 
     A variable cannot leave native code, so the function opens it by name instead.
     """
     passed = [value for value in captured if value.contents is None]
-    if not function or (len(passed) == len(captured) and "variant" not in function):
+    if not function:
         return function, passed
-    from tflower.compiler.ir.parser import parse_module  # Lark is slow to import.
-
-    module, body, values = parse_module(function), Block(), Substitution()
+    module, body, values = Module(dict(function.functions)), Block(), Substitution()
     source = module.entry.body
     core.require(len(captured) <= len(source.params), "The function takes too few arguments")
     with building(body):
@@ -58,18 +55,25 @@ def for_host(function: Symbol, captured: Sequence[Value]) -> tuple[str, list[Val
     body.ops += map(values.copy_op, source.ops)
     body.results = [values[result] for result in source.results]
     module.functions[ENTRY] = Function(ENTRY, body)
-    return print_module(module), passed
+    return module, passed
 
 
 def _argument(body: Block, param: Value, outer: Value | None) -> Value:
     if outer is not None and outer.contents is not None:
-        held = core.contents(outer)
-        if held.scope is not None or "name" not in held.notes:
+        if (handle := reopened(outer, param.type)) is None:
             raise UnimplementedError(
                 "A dataset's function can capture tensors and variables, but no TensorArray or list"
             )
-        shape = ShapeAttr(held.shape)  # type: ignore[arg-type]  # A variable's sizes are never run-time values.
-        attrs = {"dtype": held.dtype, "shape": shape, "shared_name": held.notes["name"]}
-        return current().create(OPS["VarHandleOp"], (), [param.type], attrs).result
+        return handle
     body.params.append(given := Value(host_type(*param.type)))
     return given if given.type == param.type else current().create(OPS["_HostVariant"], [given], [param.type]).result
+
+
+def reopened(handle: Value, type: Type) -> Value | None:
+    """An op of the `tf` dialect that names the same variable as a lowered handle. None for any other list."""
+    held = core.contents(handle)
+    if held.scope is not None or "name" not in held.notes:
+        return None
+    shape = ShapeAttr(held.shape)  # type: ignore[arg-type]  # A variable's sizes are never run-time values.
+    attrs = {"dtype": held.dtype, "shape": shape, "shared_name": held.notes["name"]}
+    return current().create(OPS["VarHandleOp"], (), [type], attrs).result

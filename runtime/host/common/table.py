@@ -11,7 +11,7 @@ tuples of them.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -34,19 +34,19 @@ ELEMENTWISE: set[str] = set()
 class Host:
     """What the host ops of one model or session share."""
 
-    compiler: Callable[[str], Compiled] | None = None
+    compiler: Callable[[Hashable], Compiled] | None = None
     resources: dict[str, Any] = field(default_factory=dict)
     is_closed: bool = False
-    _functions: dict[str, Compiled] = field(default_factory=dict)
+    _functions: dict[Hashable, Compiled] = field(default_factory=dict)
     _lock: threading.RLock = field(default_factory=renewed_lock)
 
-    def function(self, text: str) -> Compiled:
-        """The entry of a module in IR text, as native code that shares this host's state."""
-        if text not in self._functions:
+    def function(self, module: Hashable) -> Compiled:
+        """The entry of one of the compiler's modules, as native code that shares this host's state."""
+        if module not in self._functions:
             if self.compiler is None:
                 raise UnimplementedError("This op needs code compiled at run time, which a library cannot do")
-            self._functions[text] = self.compiler(text)
-        return self._functions[text]
+            self._functions[module] = self.compiler(module)
+        return self._functions[module]
 
     def resource(self, name: str, create: Callable[[], _Resource]) -> _Resource:
         """The table, iterator or queue of this name, made on first use."""
@@ -93,6 +93,6 @@ def handle(thing: object) -> Array:
 
 
 @host_op("Deferred")
-def deferred(host: Host, *operands: Array, function: str) -> Sequence[Array]:
-    """An op that could not be lowered until its operands' ranks or values were known."""
+def deferred(host: Host, *operands: Array, function: Hashable) -> Sequence[Array]:
+    """Ops that could not be lowered until their operands' ranks or values were known."""
     return tuple(host.function(function)(*operands))

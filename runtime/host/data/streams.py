@@ -4,7 +4,7 @@ A dataset is a function that starts a pass over its elements, as a generator. A 
 item, so it surfaces in its element's turn, and the elements after it can still be had.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from tflower.runtime.dtypes import Array
@@ -36,9 +36,9 @@ def as_dataset(reference: Array) -> Dataset:
     return dataset  # type: ignore[no-any-return]
 
 
-def applying(host: Host, text: str, captured: Sequence[Array]) -> Callable[[Item], Item]:
+def applying(host: Host, module: Hashable, captured: Sequence[Array]) -> Callable[[Item], Item]:
     """A dataset's function. It hands a failure on, and returns its own."""
-    function = host.function(text)
+    function = host.function(module)
 
     def apply(item: Item) -> Item:
         if type(item) is not tuple:

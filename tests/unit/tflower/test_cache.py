@@ -14,7 +14,7 @@ from scripts import finish, start
 import tflower
 import tflower.v1 as tf
 from tflower.compiler.ir.parser import parse_module
-from tflower.driver import cache, executable, loading
+from tflower.driver import cache, digests, loading
 
 WEIGHTS = np.arange(4096, dtype=np.float32)
 X = np.ones(4096, np.float32)
@@ -33,8 +33,8 @@ def folder(monkeypatch):
 @pytest.fixture
 def compiles(folder, monkeypatch):
     """Runs a new function, checks its answer, and tells whether it had to be compiled."""
-    translated, translate = [], executable.translate
-    monkeypatch.setattr(executable, "translate", lambda *given: translated.append(given) or translate(*given))
+    translated, translate = [], loading.object_files
+    monkeypatch.setattr(loading, "object_files", lambda *given: translated.append(given) or translate(*given))
 
     def run(weights=WEIGHTS, x=X, combine=np.multiply, options=None):
         translated.clear()
@@ -64,7 +64,7 @@ def test_the_key_holds_the_graph_its_shapes_and_the_options(change, compiles):
 def test_the_key_holds_tensors_wherever_they_stand_in_attributes(attribute):
     def key(last):
         tensor = attribute.format(f"tensor({[*range(99), last]} : i32[100])")
-        return cache.key_of([parse_module(f'func @main() {{\n callback {{token = "f", a = {tensor}}}\n return\n}}')])
+        return digests.key_of([parse_module(f'func @main() {{\n callback {{token = "f", a = {tensor}}}\n return\n}}')])
 
     assert key(1) == key(1) != key(2)
 
@@ -84,17 +84,18 @@ def test_the_key_holds_the_restored_variables(folder, tmp_path):
 
 def test_the_key_holds_the_versions_and_the_sources(compiles, monkeypatch, tmp_path):
     def compiles_after_restart():
-        cache._compiler_version.cache_clear()
+        digests.compiler_version.cache_clear()
         return compiles()
 
     with monkeypatch.context() as patch:
         assert [compiles(), compiles_after_restart()] == [True, False]
-        for package in (tflower, cache.llvmlite):
+        for package in (tflower, digests.llvmlite):
             patch.setattr(package, "__version__", "99")
             assert compiles_after_restart()
         patch.setattr(tflower.passes, "__file__", str(tmp_path / "__init__.py"))
-        for source in ("old", "newer"):
+        for source in ("old", "new"):  # Of one size and one time, as in a reproducible build.
             (tmp_path / "fold.py").write_text(source)
+            os.utime(tmp_path / "fold.py", (0, 0))
             assert compiles_after_restart()
     assert not compiles_after_restart()
 
@@ -104,11 +105,11 @@ def flipped(data, position):
 
 
 def test_any_damage_to_an_entry_makes_it_a_miss(folder):
-    key = cache.key_of(["any"])
-    cache.store(key, cache.Entry(b"code", b"description", np.arange(9, dtype=np.uint8)))
+    key = digests.key_of(["any"])
+    cache.store(key, b"code")
     (path,) = folder.iterdir()
     whole = path.read_bytes()
-    assert cache.load(key)[:2] == (b"code", b"description")
+    assert cache.load(key) == b"code"
     places = range(len(whole))
     for damaged in (*(whole[:end] for end in places), *(flipped(whole, place) for place in places), whole + b"\0"):
         path.write_bytes(damaged)
@@ -124,13 +125,13 @@ def test_a_damaged_entry_is_rebuilt(compiles, folder):
 
 def test_the_entries_used_last_stay_within_the_bound(folder, monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 50_000)
-    keys, foreign, abandoned = [cache.key_of([n]) for n in range(30)], folder / "notes.txt", folder / ".tflower-0.tmp"
+    keys, foreign, abandoned = [digests.key_of([n]) for n in range(30)], folder / "notes.txt", folder / ".tflower-0.tmp"
     foreign.write_text("not the cache's")
     abandoned.write_bytes(bytes(9000))
     for key in keys:
         for path in folder.iterdir():  # An hour goes by.
             os.utime(path, (0, path.stat().st_mtime - 3600))
-        cache.store(key, cache.Entry(bytes(9000)))
+        cache.store(key, bytes(9000))
         assert cache.load(keys[0])
         assert sum(path.stat().st_size for path in folder.iterdir()) <= cache.MOST_BYTES
     assert [key for key in keys if cache.load(key)] == [keys[0], *keys[-4:]]
@@ -173,20 +174,20 @@ def test_a_folder_that_cannot_be_made_only_costs_time(place, compiles, monkeypat
 
 def test_processes_that_write_trim_and_read_at_once_see_only_whole_entries(folder):
     program = """
-        from tflower.driver import cache
+        from tflower.driver import cache, digests
 
         cache.MOST_BYTES = 1 << 18
-        keys = [cache.key_of([number]) for number in range(6)]
+        keys = [digests.key_of([number]) for number in range(6)]
 
         tflower.jit(tf.square)  # The children share the support routines.
 
         def work(writer):
             hits = 0
             for turn in range(50):
-                cache.store(keys[turn % 6], cache.Entry(bytes([turn % 6]) * 30_000, bytes([writer]) * 30_000))
+                cache.store(keys[turn % 6], bytes([turn % 6]) * 40_000 + bytes([writer]) * 40_000)
                 for number, entry in enumerate(map(cache.load, keys)):
                     if entry:
-                        assert entry[:2] == (bytes([number]) * 30_000, entry.description[:1] * 30_000)
+                        assert entry == bytes([number]) * 40_000 + bytes(entry[-1:]) * 40_000
                         hits += 1
             return hits > 0 and tflower.jit(tf.square)(np.float32(3)) == 9
 
@@ -203,7 +204,7 @@ def test_a_pickled_model_is_compiled_again_where_the_processor_differs(folder, t
     program = """
         import pickle
         import llvmlite.binding as llvm
-        from tflower.driver import executable
+        from tflower.driver import loading
 
         def train(path):
             model = tflower.load(path)
@@ -214,12 +215,12 @@ def test_a_pickled_model_is_compiled_again_where_the_processor_differs(folder, t
         def score(is_older):
             if is_older:
                 llvm.get_host_cpu_name, llvm.get_host_cpu_features = lambda: "core2", lambda: llvm.FeatureMap(sse2=True)
-            targets, translate = [], executable.translate
-            executable.translate = lambda text, target: targets.append(target.cpu) or translate(text, target)
+            targets, translate = [], loading.object_files
+            loading.object_files = lambda unit, threads: targets.append(unit.target.cpu) or translate(unit, threads)
             assert (pickle.loads(pickled)(np.ones(4096, np.float32)) == np.arange(4096)).all()
             return targets
 
         (pickled,) = in_children(train, sys.argv[1:])
         print(in_children(score, [False, True]))
     """
-    assert finish(start(program, tmp_path / "net.pb")) == "[[], ['core2']]\n"
+    assert finish(start(program, tmp_path / "net.pb")) == "[[], ['core2', 'core2']]\n"  # With the support routines.
