@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 
+from tflower.compiler.backends.stablehlo.variables import starting_values
 from tflower.compiler.codegen.llvm.machine import translate
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.ir.nodes import Module
@@ -18,6 +19,7 @@ from tflower.passes.stablehlo import export_stablehlo
 from tflower.runtime.errors import InternalError, InvalidArgumentError
 from tflower.runtime.os.files import write_atomically
 from tflower.tools.commands.arguments import add_model_arguments, add_target_arguments
+from tflower.tools.commands.arrays import write_results
 from tflower.tools.commands.job import Job
 from tflower.tools.views.dot import to_dot
 from tflower.tools.views.history import History
@@ -42,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     forms.add_argument("--dot", nargs="?", const="", metavar="FILE", help="draw the stage in Graphviz's language")
     forms.add_argument("--html", nargs="?", const="", metavar="FILE", help="a page with the graph and its stages")
     parser.add_argument("-o", dest="file", metavar="FILE", help="write to a file")
+    parser.add_argument("--state", metavar="FILE.npz", help="for mlir: write the first values of the extra inputs")
     parser.add_argument(
         "--elide", action=argparse.BooleanOptionalAction, help="leave out large constants, as on a terminal"
     )
@@ -65,6 +68,8 @@ def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
     stage = arguments.stage or ("fused" if (every_pass or is_page) and not arguments.passes else "graph")
     if stage in _MADE_FROM and (arguments.dot is not None or is_page):
         raise InvalidArgumentError(f"--dot and --html show IR, so their stage is one of {', '.join(_IR_STAGES)}")
+    if arguments.state and (stage != "mlir" or not arguments.state.endswith(".npz")):
+        raise InvalidArgumentError("--state names an .npz file for the variables of --stage mlir")
     if every_pass and arguments.dot is not None:
         raise InvalidArgumentError("--dot draws one stage; --html can show every pass")
     elide = (is_for_reading or every_pass or is_page) if arguments.elide is None else arguments.elide
@@ -90,6 +95,10 @@ def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
                 text = to_page(os.path.basename(arguments.model), lay_out(job.module), history.changes())
             elif arguments.dot is not None:
                 text = to_dot(module)
+            elif stage == "mlir":
+                text, variables = export_stablehlo(module, elide=elide)
+                if arguments.state:
+                    write_results(arguments.state, starting_values(variables, job.variables))
             else:
                 text = "" if every_pass and stage in _IR_STAGES else _as_text(stage, module, backend, elide)
     except Exception:
@@ -137,7 +146,5 @@ def _by_name(pipeline: Pipeline, backend: Cpu, specialization: Specialization) -
 def _as_text(stage: str, module: Module, backend: Cpu, elide: bool) -> str:
     if stage in _IR_STAGES:
         return print_module(module, elide=elide)
-    if stage == "mlir":
-        return export_stablehlo(module, elide=elide)
     text = str(backend.emit(module).unit)
     return text if stage == "llvm" else str(translate(text, backend.target, "asm"))

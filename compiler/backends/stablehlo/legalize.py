@@ -1,6 +1,7 @@
 """Rewrites within the core dialect, for the cases of a primitive that its StableHLO twin lacks or leaves undefined."""
 
 import functools
+import operator
 from collections.abc import Callable
 
 from tflower.compiler import core
@@ -77,8 +78,11 @@ def _bitcast_is_real(op: Op, x: Value) -> Value | None:
 
 
 @_rule(p.SLICE)
-def _slice(op: Op, x: Value) -> Value:
+def _slice(op: Op, x: Value) -> Value | None:
     """StableHLO reverses whole axes, cuts at numbers with a positive step, and cuts at run time with a step of 1."""
+    numbers = [n for n in (*x.shape, *op.result.shape, *op.indices) if isinstance(n, int) and n >= 0]
+    if len(numbers) == 4 * x.rank and all(map(operator.ge, x.shape, op.result.shape)):
+        return None
     for axis, (size, count, start, step) in enumerate(zip(x.shape, op.result.shape, op.indices, op.indices[x.rank :])):
         if isinstance(size, int) and isinstance(count, int) and count > size:
             return core.zeros(op.result.shape, x.dtype)  # It never runs.

@@ -1,23 +1,18 @@
 """Lists as tensors. StableHLO has only values, so each list that a region changes becomes part of its state."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tflower.compiler import core
+from tflower.compiler.backends.stablehlo.families import Families, is_list, refuse
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.builder import building, current
-from tflower.compiler.ir.nodes import IF, WHILE, Block, Dim, Op, Type, Value
-from tflower.compiler.ir.printer import print_type
+from tflower.compiler.ir.nodes import IF, WHILE, Block, Dim, Op, Value
 from tflower.compiler.ir.rewriting import Substitution
 from tflower.runtime import dtypes
-from tflower.runtime.errors import UnimplementedError
 
 _WRITES = (p.LIST_SET, p.LIST_RESIZE)
 _ON_LISTS = (*_WRITES, p.LIST_NEW, p.LIST_COPY, p.LIST_SIZE, p.LIST_HAS, p.LIST_GET, p.LIST_LOCK, p.LIST_UNLOCK)
-
-
-def is_list(value: Value) -> bool:
-    return value.dtype is dtypes.variant
 
 
 def thread_lists(body: Block) -> Block:
@@ -30,7 +25,7 @@ def thread_lists(body: Block) -> Block:
     ]
     if any(map(is_list, outside)) or not any(op.kind is p.LIST_NEW for op in ops):
         return body
-    threading = _Threading(_Families(body))
+    threading = _Threading(Families(body))
     threaded = threading.values.copy_block(Block(body.params))
     with building(threaded):
         threading.run(body)
@@ -43,72 +38,33 @@ def _has_lists(op: Op) -> bool:
     return any(is_list(value) for each in (op, *inside) for value in (*each.operands, *each.results))
 
 
-def _refuse(op: Op, what: str) -> UnimplementedError:
-    return UnimplementedError(f"StableHLO has no form for {what}", node=op.node or None)
-
-
-def _follow(links: dict[Value, Value], value: Value) -> Value:
-    path = []
-    while value in links:
-        path.append(value)
-        value = links[value]
-    links.update(dict.fromkeys(path, value))
-    return value
-
-
-class _Families:
-    """Which references are certain to be one list, and which lists must hold the same type of element."""
-
-    def __init__(self, body: Block) -> None:
-        self._same: dict[Value, Value] = {}
-        self._related: dict[Value, Value] = {}
-        for op in reversed(list(body.walk())):  # Each op after those of its regions.
-            self._link(op)
-        self._elements: dict[Value, Type] = {}
-        for op in body.walk():
-            if op.kind is p.LIST_SET:
-                self._include(op, op.operands[1])
-        for op in body.walk():
-            if op.kind is p.LIST_GET and _follow(self._related, op.operand) not in self._elements:
-                self._include(op, op.result)
-
-    def identity(self, reference: Value) -> Value:
-        return _follow(self._same, reference)
-
-    def element(self, reference: Value) -> Type:
-        return self._elements.get(_follow(self._related, reference), Type(dtypes.bool_, ()))
-
-    def _link(self, op: Op) -> None:
-        if op.kind is p.LIST_COPY:
-            self._relate(op.operand, op.result)
-        if op.kind is IF:
-            for result, first, second in zip(op.results, *(region.results for region in op.regions)):
-                self._relate(result, first, second)
-                if is_list(result) and self.identity(first) is self.identity(second):
-                    self._same[result] = first
-        if op.kind is WHILE:
-            test, step = op.regions
-            for start, following, *names in zip(op.operands, step.results, step.params, test.params, op.results):
-                self._relate(start, following, *names)
-                if is_list(start) and self.identity(following) is names[0]:
-                    self._same.update(dict.fromkeys(names, start))
-
-    def _relate(self, first: Value, *others: Value) -> None:
-        for other in others if is_list(first) else ():
-            if (root := _follow(self._related, other)) is not _follow(self._related, first):
-                self._related[root] = _follow(self._related, first)
-
-    def _include(self, op: Op, element: Value) -> None:
-        if is_list(element):
-            raise _refuse(op, "a list of lists, such as the gradient of a TensorArray")
-        known = self._elements.setdefault(_follow(self._related, op.operand), element.type)
-        if element.is_box or known != element.type:
-            raise _refuse(op, f"a list whose elements may differ in shape: {print_type(known)}, {element}")
-
-
 class _Slots(NamedTuple):
-    data: Value  # [slots, ...]
+    data: Value  # [slots, ...], as long along each axis as the longest element so far.
     held: Value  # Whether each slot has been written.
+    sizes: dict[int, Value]  # Of each element, along those of its axes where they may differ.
+
+    def tensors(self) -> list[Value]:
+        return [self.data, self.held, *self.sizes.values()]
+
+    def taking(self, tensors: Iterator[Value]) -> "_Slots":
+        """Slots of the same form as these."""
+        return _Slots(next(tensors), next(tensors), {axis: next(tensors) for axis in self.sizes})
+
+    def resized(self, count: Dim) -> "_Slots":
+        return self.taking(core.pad(x, [0] * x.rank, [count, *x.shape[1:]]) for x in self.tensors())
+
+    def get(self, index: Dim) -> Value:
+        sizes = {axis: core.as_dim(core.pick(each, index)) for axis, each in self.sizes.items()}
+        shape = [sizes.get(axis, size) for axis, size in enumerate(self.data.shape[1:])]
+        return core.reshape(core.slice_(self.data, [index, *[0] * len(shape)], [1, *shape]), shape)
+
+    def set(self, index: Dim, element: Value) -> "_Slots":
+        count, *room = self.data.shape
+        shape = [element.shape[axis] if axis in self.sizes else size for axis, size in enumerate(room)]
+        grown = self._replace(data=core.pad(self.data, [0] * self.data.rank, [count, *map(core.larger, room, shape)]))
+        parts = [core.reshape(element, shape), core.constant(True), *(core.scalar(shape[axis]) for axis in self.sizes)]
+        rows = zip(grown.tensors(), parts)
+        return self.taking(core.update(x, core.expand_dims(part, 0), [index, *[0] * part.rank]) for x, part in rows)
 
 
 class _Threading:
@@ -117,7 +73,7 @@ class _Threading:
     That is right as long as neither side changes it afterwards, which TensorFlow's lists keep to. `shared` checks it.
     """
 
-    def __init__(self, families: _Families) -> None:
+    def __init__(self, families: Families) -> None:
         self.families = families
         self.values = Substitution()
         self.lists: dict[Value, _Slots] = {}
@@ -140,32 +96,37 @@ class _Threading:
             self.define(op.result, self.empty(op, index))
             return
         identity = self.families.identity(op.operand)
-        data, held = self.lists[identity]
-        size, *shape = data.shape
-        zeros = [0] * len(shape)
+        slots = self.lists[identity]
+        size = slots.data.shape[0]
         if op.kind in _WRITES and identity in self.shared:
-            raise _refuse(op, "a change to a list that has several names")
+            raise refuse(op, "a change to a list that has several names")
         if op.kind is p.LIST_COPY:
-            self.define(op.result, self.lists[identity])
+            self.define(op.result, slots)
         elif op.kind is p.LIST_SIZE:
             self.values.replace(op.results, [core.scalar(size, dtypes.int64)])
         elif op.kind is p.LIST_HAS:
             inside = (core.scalar(index, dtypes.int64) >= 0) & (index < size)
-            self.values.replace(op.results, [inside & core.gather(held, [core.scalar(index, dtypes.int64)])])
+            self.values.replace(op.results, [inside & core.gather(slots.held, [core.scalar(index, dtypes.int64)])])
         elif op.kind is p.LIST_GET:
-            self.values.replace(op.results, [core.pick(data, index)])
+            element, own = slots.get(index), dict(op.result.bound_dims())
+            shape = [element.shape[a] if a in own else self.values.dim(n) for a, n in enumerate(op.result.shape)]
+            self.values.replace(op.results, [core.reshape(element, shape)])
         elif op.kind is p.LIST_RESIZE:
-            self.lists[identity] = _Slots(core.pad(data, [0, *zeros], [index, *shape]), core.pad(held, [0], [index]))
+            self.lists[identity] = slots.resized(index)
         elif op.kind is p.LIST_SET:
-            row = core.reshape(self.values[op.operands[1]], [1, *shape])
-            written = core.update(held, core.full([1], True, dtypes.bool_), [index])
-            self.lists[identity] = _Slots(core.update(data, row, [index, *zeros]), written)
+            self.lists[identity] = slots.set(index, self.values[op.operands[1]])
 
     def empty(self, op: Op, size: Dim) -> _Slots:
-        element = Value(self.values.type(self.families.element(op.result)))
-        if element.is_box or not all(map(current().sees, element.free_dims())):
-            raise _refuse(op, "a list that is made before the shape of its elements is known")
-        return _Slots(core.zeros([size, *element.shape], element.dtype), core.zeros([size], dtypes.bool_))
+        dtype, shape = self.values.type(self.families.element(op.result))
+        data = core.zeros([size, *(0 if length is None else length for length in shape or ())], dtype)
+        sizes = {axis: core.zeros([size], dtypes.int64) for axis in self.ragged_axes(op.result)}
+        return _Slots(data, core.zeros([size], dtypes.bool_), sizes)
+
+    def ragged_axes(self, reference: Value) -> list[int]:
+        return [axis for axis, size in enumerate(self.families.element(reference).shape or ()) if size is None]
+
+    def slots_from(self, reference: Value, parts: Iterator[Value]) -> _Slots:
+        return _Slots(next(parts), next(parts), {axis: next(parts) for axis in self.ragged_axes(reference)})
 
     def define(self, reference: Value, slots: _Slots) -> None:
         self.lists[reference] = slots
@@ -189,10 +150,10 @@ class _Threading:
             elif self.travels(result):
                 identity = self.families.identity(value)
                 if identity in self.changing:
-                    raise _refuse(op, "a change to a list that has several names")
+                    raise refuse(op, "a change to a list that has several names")
                 self.shared.add(identity)
-                state += self.lists[identity]
-        return state + [part for identity in written for part in self.lists[identity]]
+                state += self.lists[identity].tensors()
+        return state + [part for identity in written for part in self.lists[identity].tensors()]
 
     def unpack(self, names: Iterable[Value], written: Sequence[Value], state: Sequence[Value]) -> None:
         parts = iter(state)
@@ -200,9 +161,9 @@ class _Threading:
             if not is_list(name):
                 self.values.replace([name], [next(parts)])
             elif self.travels(name):
-                self.lists[name] = _Slots(next(parts), next(parts))
+                self.lists[name] = self.slots_from(name, parts)
                 self.shared.add(name)
-        self.lists.update({identity: _Slots(next(parts), next(parts)) for identity in written})
+        self.lists.update({identity: self.slots_from(identity, parts) for identity in written})
 
     def traced(
         self, block: Block, written: Sequence[Value], ending: Callable[[], list[Value]]
@@ -230,7 +191,7 @@ class _Threading:
     def loop(self, op: Op) -> None:
         written, (test, step) = self.written_in(op), op.regions
         if any(inner.kind in _WRITES for inner in test.walk()):
-            raise _refuse(op, "a loop whose condition changes a list")
+            raise refuse(op, "a loop whose condition changes a list")
         self.changing += written
         condition = self.traced(test, written, lambda: [self.values[test.results[0]]])
         body = self.traced(step, written, lambda: self.pack(op, step.results, written))

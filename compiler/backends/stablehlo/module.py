@@ -20,9 +20,6 @@ from tflower.compiler.ir.nodes import CALL, ENTRY, IF, WHILE, Block, Function, M
 from tflower.runtime.errors import UnimplementedError
 from tflower.runtime.native.callbacks import HOST_PREFIX
 
-_VARIABLE = "a variable that changes, or a random op, which keeps its state in one"
-_LIST = "a list that is an input or an output"
-
 
 def require_forms(module: Module) -> None:
     """Name each kind of op that has no form, with a node that it came from."""
@@ -33,8 +30,6 @@ def require_forms(module: Module) -> None:
     for op in module.walk():
         if lack := _lack_of_form(op):
             found.setdefault(lack, op.node)
-    if _VARIABLE in found:
-        found.pop(_LIST, None)  # A variable is read and written as a list.
     if found:
         listed = [f"\n  {what}" + (f", at '{node}'" if node else "") for what, node in found.items()]
         raise UnimplementedError("StableHLO has no form for:" + "".join(listed))
@@ -46,10 +41,8 @@ def _lack_of_form(op: Op) -> str | None:
         return f"the host op {token.removeprefix(HOST_PREFIX)}"
     if op.attrs.get("packed"):
         return "a product with packed weights: export the stage before fusion"
-    if op.kind is p.VARIABLE:
-        return _VARIABLE
     if op.kind.name.startswith("list_"):
-        return _LIST
+        return "a list that is an input or an output"
     if op.kind in (p.BOX, p.UNBOX):
         return "a tensor of unknown rank"
     if op.kind not in FORMS:

@@ -80,12 +80,13 @@ def _squeezed(positions: Sequence[Value], batch: Shape) -> list[Value]:
 def gather(x: Value, indices: Value, sizes: Sequence[Dim], numbers: Indexing) -> Value:
     """A window that would stick out is moved inside."""
     kept, (batch, starts) = numbers.kept(x), numbers.starts(x, indices)
-    require_inside([0 if axis in numbers.batching else size for axis, size in enumerate(sizes)], x.shape)
+    clamped = set(starts) - set(kept)  # By the primitive, which reads nothing from an empty axis.
+    require_inside([0 if axis in clamped else size for axis, size in enumerate(sizes)], x.shape)
     for axis in numbers.collapsed:
         core.agree([sizes[axis]], [1], "A collapsed axis has the slice size {}, not {}")
     sizes = [1 if axis not in kept else size for axis, size in enumerate(sizes)]
     starts = {axis: start for axis, start in sorted(starts.items()) if sizes[axis] != x.shape[axis]}
-    if not batch:
+    if not batch and x.static_size:
         y = dynamic_slice(x, [core.as_dim(starts.get(axis, 0)) for axis in range(x.rank)], sizes)
     elif starts:
         y = _gathered(x, batch, starts, sizes)

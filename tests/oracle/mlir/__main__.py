@@ -1,4 +1,4 @@
-"""Runs the StableHLO export in XLA and IREE: `python tests/oracle/mlir [PROGRAM | CASE_FOLDER ...]`.
+"""Runs the StableHLO export in XLA, IREE and tflower: `python tests/oracle/mlir [PROGRAM | CASE_FOLDER ...]`.
 
 TFLOWER_MLIR_PYTHON names an interpreter with jax, iree-base-compiler and iree-base-runtime. With no names, every
 program in tests/support/primitive_table.py is compared with tflower's interpreter. A case folder holds a model,
@@ -18,15 +18,17 @@ from typing import NamedTuple
 import numpy as np
 
 FOLDER = Path(__file__).parent
-sys.path.insert(0, str(FOLDER.parent / "support"))
+sys.path.insert(0, str(FOLDER.parents[1] / "support"))
 
 from primitive_table import PORTABLE  # noqa: E402
 
+import tflower  # noqa: E402
 from passes import seeded_inputs  # noqa: E402
 from tflower.compiler.core.interpreter import Interpreter  # noqa: E402
 from tflower.compiler.ir.parser import parse_module  # noqa: E402
 from tflower.passes.stablehlo import export_stablehlo  # noqa: E402
 
+ENGINES = ("xla", "iree", "tflower")
 GAPS = {
     ("iree", "power-f32"): "its pow(nan, 0) is nan",
     ("iree", "atan2-f32"): "its atan2(inf, inf) is nan",
@@ -48,26 +50,49 @@ class Case(NamedTuple):
 def from_table(name):
     module = parse_module(PORTABLE[name], name)
     inputs = [seeded_inputs(module, seed) for seed in (0, 1, 3)]
-    return Case(name, export_stablehlo(module), inputs, [Interpreter(module, None).run(*arrays) for arrays in inputs])
+    return Case(
+        name, export_stablehlo(module).text, inputs, [Interpreter(module, None).run(*arrays) for arrays in inputs]
+    )
 
 
 def from_folder(folder):
     """Through the command line, as a user would."""
     case = json.loads((folder / "case.json").read_text())
-    given, wanted = np.load(folder / "inputs.npz"), np.load(folder / "expected.npz")
-    feeds = {name: given[key] for name, key in case["feeds"].items()}
+    wanted = np.load(folder / "expected.npz")
+    feeds = {name: np.load(folder / "inputs.npz")[key] for name, key in case["feeds"].items()}
     command = [sys.executable, "-m", "tflower.tools", "dump", str(folder / case["model"]), "--stage", "mlir"]
     command += [f"--shape={name}={','.join(map(str, x.shape))}" for name, x in feeds.items()]
     command += [f"--input={name}" for name in feeds]
     command += [f"--signature={case['signature']}"] if case.get("signature") else []
     command += [f"--checkpoint={folder / case['checkpoint']}"] if case.get("checkpoint") else []
     command += [f"--output={name}" for name in case["fetches"]]
-    text = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    with tempfile.TemporaryDirectory() as scratch:
+        text = subprocess.check_output([*command, f"--state={scratch}/state.npz"], text=True)
+        state = dict(np.load(f"{scratch}/state.npz"))
     expected = [wanted[key] for key in case["fetches"].values()]
-    return Case(folder.name, text, [list(feeds.values())], [expected], case["rtol"], case["atol"])
+    return Case(
+        folder.name,
+        text,
+        [[*feeds.values(), *state.values()]],
+        [expected],
+        case["rtol"],
+        case["atol"],
+    )
+
+
+def read_back(case):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.mlir").write_text(case.text)
+        try:
+            model = tflower.load(Path(folder, "model.mlir"))
+            return [list(model.run(dict(zip(model.inputs, inputs))).values()) for inputs in case.inputs]
+        except tflower.errors.OpError as error:
+            return repr(error)
 
 
 def ask(engine, cases):
+    if engine == "tflower":
+        return list(map(read_back, cases))
     with tempfile.TemporaryDirectory() as folder:
         questions, answers = Path(folder, "questions"), Path(folder, "answers")
         questions.write_bytes(pickle.dumps([(case.text, case.inputs) for case in cases]))
@@ -80,7 +105,9 @@ def complaint(case, answer):
     if isinstance(answer, str):
         return answer[:1500]
     for results, expected in zip(answer, case.expected, strict=True):
-        for position, (got, wanted) in enumerate(zip(results, expected, strict=True)):
+        for position, (got, wanted) in enumerate(
+            zip(results[: len(expected)], expected, strict=True)
+        ):  # Variables follow.
             if got.dtype.kind == "i" and wanted.dtype.kind == "u":
                 got = got.view(wanted.dtype)  # IREE's integers have no sign.
             if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
@@ -96,11 +123,11 @@ def complaint(case, answer):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(PORTABLE))
-    parser.add_argument("--engine", choices=("xla", "iree"), action="append")
+    parser.add_argument("--engine", choices=ENGINES, action="append")
     arguments = parser.parse_args()
     cases = [from_table(name) if name in PORTABLE else from_folder(Path(name)) for name in arguments.names]
     failures = 0
-    for engine in arguments.engine or ("xla", "iree"):
+    for engine in arguments.engine or ENGINES:
         found = {case.name: complaint(case, answer) for case, answer in zip(cases, ask(engine, cases))}
         wrong = {name: text for name, text in found.items() if text}
         for name, text in wrong.items():

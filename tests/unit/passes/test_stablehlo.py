@@ -17,7 +17,7 @@ from tflower.runtime.errors import UnimplementedError
 
 
 def export(text, **options):
-    return export_stablehlo(parse_module(text), **options)
+    return export_stablehlo(parse_module(text), **options).text
 
 
 def test_the_text():
@@ -58,9 +58,9 @@ def test_the_text():
 def test_the_rewrites_keep_the_meaning_and_the_original(names):
     for name in names:
         module = parse_module(PORTABLE[name])
-        before, prepared = print_module(module), prepare(module, [legalize])
+        before, prepared = print_module(module), prepare(module, [legalize])[0]
         verify(prepared)
-        assert export_stablehlo(module).startswith("module @tflower {")
+        assert export_stablehlo(module).text.startswith("module @tflower {")
         assert print_module(module) == before
         for inputs in (seeded_inputs(module, seed) for seed in range(4)):
             for got, wanted in zip(*(Interpreter(m, None).run(*inputs) for m in (prepared, module)), strict=True):
