@@ -25,7 +25,7 @@ _PAUSE_SECONDS = 0.1
 """For the threads of the engine before to stop spinning."""
 
 
-def _median_seconds(call: Call, seconds: float) -> float:
+def median_seconds(call: Call, seconds: float) -> float:
     timer, count, samples = timeit.Timer(call), 1, []
     while timer.timeit(count) < _SAMPLE_SECONDS:
         count *= 2
@@ -50,7 +50,7 @@ def compete(engine: str, folder: str, seconds: float) -> Iterator[Any]:
     call, figures = _first_result(engine, case)
     yield figures
     while True:
-        median = _median_seconds(call, seconds)
+        median = median_seconds(call, seconds)
         if case.fields.get("stateless"):
             case.check(call())
         yield median

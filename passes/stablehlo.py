@@ -9,6 +9,7 @@ from tflower.compiler.backends.stablehlo.families import is_list
 from tflower.compiler.backends.stablehlo.legalize import legalize
 from tflower.compiler.backends.stablehlo.lists import thread_lists
 from tflower.compiler.backends.stablehlo.module import require_forms, write_module
+from tflower.compiler.backends.stablehlo.nested_lists import lift_inner_lists
 from tflower.compiler.backends.stablehlo.variables import assume_initialized, expose_variables
 from tflower.compiler.backends.stablehlo.windows import match_windows
 from tflower.compiler.core import primitives as p
@@ -50,6 +51,8 @@ def prepare(module: Module, rules: Sequence[Rule]) -> tuple[Module, dict[str, st
     if any(op.kind is p.VARIABLE for op in module.entry.body.walk()):
         rewrite(module.entry.body, assume_initialized)
         simplify(module)
+    for function in module.functions.values():
+        lift_inner_lists(function.body)
     prune(module)
     variables = expose_variables(module.entry, changed_variables(module))
     for function in module.functions.values():

@@ -33,21 +33,12 @@ class Families:
         self._related: dict[Value, Value] = {}
         for op in reversed(list(body.walk())):  # Each op after those of its regions.
             self._link(op)
-        self._elements: dict[Value, Type] = {}
-        for op in body.walk():
-            if op.kind is p.LIST_SET:
-                self._include(op, op.operands[1])
-        for op in body.walk():
-            if op.kind is p.LIST_GET and _follow(self._related, op.operand) not in self._elements:
-                self._include(op, op.result)
-        self._forget_unseen(body, set())
 
     def identity(self, reference: Value) -> Value:
         return _follow(self._same, reference)
 
-    def element(self, reference: Value) -> Type:
-        """A size is unknown if it may differ from one element to the next, or is not known when a list is made."""
-        return self._elements.get(_follow(self._related, reference), Type(dtypes.bool_, ()))
+    def family(self, reference: Value) -> Value:
+        return _follow(self._related, reference)
 
     def _link(self, op: Op) -> None:
         if op.kind is p.LIST_COPY:
@@ -69,10 +60,28 @@ class Families:
             if (root := _follow(self._related, other)) is not _follow(self._related, first):
                 self._related[root] = _follow(self._related, first)
 
+
+class ElementTypes:
+    """Of each family. A size is unknown if it may differ between elements, or is not known yet when a list is made."""
+
+    def __init__(self, body: Block, families: Families) -> None:
+        self._family = families.family
+        self._elements: dict[Value, Type] = {}
+        for op in body.walk():
+            if op.kind is p.LIST_SET:
+                self._include(op, op.operands[1])
+        for op in body.walk():
+            if op.kind is p.LIST_GET and self._family(op.operand) not in self._elements:
+                self._include(op, op.result)
+        self._forget_unseen(body, set())
+
+    def of(self, reference: Value) -> Type:
+        return self._elements.get(self._family(reference), Type(dtypes.bool_, ()))
+
     def _include(self, op: Op, element: Value) -> None:
         if is_list(element):
-            raise refuse(op, "a list of lists, such as the gradient of a TensorArray")
-        family = _follow(self._related, op.operand)
+            raise refuse(op, "a list of lists")
+        family = self._family(op.operand)
         known = self._elements.get(family, element.type)
         shape = join_shapes(known.shape, element.type.shape)
         if shape is None or known.dtype is not element.dtype:
@@ -84,11 +93,11 @@ class Families:
         visible.update(block.params)
         for op in block.ops:
             if op.kind is p.LIST_NEW:
-                dtype, shape = self.element(op.result)
+                dtype, shape = self.of(op.result)
                 seen = (
                     None if isinstance(size, Value) and owner(size) not in visible else size for size in shape or ()
                 )
-                self._elements[_follow(self._related, op.result)] = Type(dtype, tuple(seen))
+                self._elements[self._family(op.result)] = Type(dtype, tuple(seen))
             for region in op.regions:
                 self._forget_unseen(region, visible)
             visible.update(op.results)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tflower.compiler import core
-from tflower.compiler.backends.stablehlo.families import Families, is_list, refuse
+from tflower.compiler.backends.stablehlo.capacities import capacities
+from tflower.compiler.backends.stablehlo.families import ElementTypes, Families, is_list, refuse
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.builder import building, current
 from tflower.compiler.ir.nodes import IF, WHILE, Block, Dim, Op, Value
@@ -25,7 +26,7 @@ def thread_lists(body: Block) -> Block:
     ]
     if any(map(is_list, outside)) or not any(op.kind is p.LIST_NEW for op in ops):
         return body
-    threading = _Threading(Families(body))
+    threading = _Threading(body)
     threaded = threading.values.copy_block(Block(body.params))
     with building(threaded):
         threading.run(body)
@@ -42,15 +43,27 @@ class _Slots(NamedTuple):
     data: Value  # [slots, ...], as long along each axis as the longest element so far.
     held: Value  # Whether each slot has been written.
     sizes: dict[int, Value]  # Of each element, along those of its axes where they may differ.
+    used: Value | None  # How many of the slots exist, if there is room for all that ever will.
+
+    @property
+    def length(self) -> Dim:
+        return self.data.shape[0] if self.used is None else core.as_dim(self.used)
+
+    @staticmethod
+    def of(tensors: Iterator[Value], ragged_axes: Iterable[int], is_bounded: bool) -> "_Slots":
+        data, held, sizes = next(tensors), next(tensors), {axis: next(tensors) for axis in ragged_axes}
+        return _Slots(data, held, sizes, next(tensors) if is_bounded else None)
 
     def tensors(self) -> list[Value]:
-        return [self.data, self.held, *self.sizes.values()]
+        return [self.data, self.held, *self.sizes.values(), *([] if self.used is None else [self.used])]
 
     def taking(self, tensors: Iterator[Value]) -> "_Slots":
         """Slots of the same form as these."""
-        return _Slots(next(tensors), next(tensors), {axis: next(tensors) for axis in self.sizes})
+        return _Slots.of(tensors, self.sizes, self.used is not None)
 
     def resized(self, count: Dim) -> "_Slots":
+        if self.used is not None:
+            return self._replace(held=self.held & (core.iota(self.held.shape) < count), used=core.scalar(count))
         return self.taking(core.pad(x, [0] * x.rank, [count, *x.shape[1:]]) for x in self.tensors())
 
     def get(self, index: Dim) -> Value:
@@ -64,7 +77,8 @@ class _Slots(NamedTuple):
         grown = self._replace(data=core.pad(self.data, [0] * self.data.rank, [count, *map(core.larger, room, shape)]))
         parts = [core.reshape(element, shape), core.constant(True), *(core.scalar(shape[axis]) for axis in self.sizes)]
         rows = zip(grown.tensors(), parts)
-        return self.taking(core.update(x, core.expand_dims(part, 0), [index, *[0] * part.rank]) for x, part in rows)
+        written = [core.update(x, core.expand_dims(part, 0), [index, *[0] * part.rank]) for x, part in rows]
+        return self.taking(iter([*written, *self.tensors()[len(written) :]]))
 
 
 class _Threading:
@@ -73,8 +87,9 @@ class _Threading:
     That is right as long as neither side changes it afterwards, which TensorFlow's lists keep to. `shared` checks it.
     """
 
-    def __init__(self, families: Families) -> None:
-        self.families = families
+    def __init__(self, body: Block) -> None:
+        self.families = Families(body)
+        self.elements, self.capacities = ElementTypes(body, self.families), capacities(body, self.families)
         self.values = Substitution()
         self.lists: dict[Value, _Slots] = {}
         self.shared: set[Value] = set()
@@ -97,7 +112,7 @@ class _Threading:
             return
         identity = self.families.identity(op.operand)
         slots = self.lists[identity]
-        size = slots.data.shape[0]
+        size = slots.length
         if op.kind in _WRITES and identity in self.shared:
             raise refuse(op, "a change to a list that has several names")
         if op.kind is p.LIST_COPY:
@@ -117,16 +132,18 @@ class _Threading:
             self.lists[identity] = slots.set(index, self.values[op.operands[1]])
 
     def empty(self, op: Op, size: Dim) -> _Slots:
-        dtype, shape = self.values.type(self.families.element(op.result))
+        dtype, shape = self.values.type(self.elements.of(op.result))
+        capacity = self.capacities.get(self.families.family(op.result))
+        size, used = (size, None) if capacity is None else (capacity, core.scalar(size))
         data = core.zeros([size, *(0 if length is None else length for length in shape or ())], dtype)
         sizes = {axis: core.zeros([size], dtypes.int64) for axis in self.ragged_axes(op.result)}
-        return _Slots(data, core.zeros([size], dtypes.bool_), sizes)
+        return _Slots(data, core.zeros([size], dtypes.bool_), sizes, used)
 
     def ragged_axes(self, reference: Value) -> list[int]:
-        return [axis for axis, size in enumerate(self.families.element(reference).shape or ()) if size is None]
+        return [axis for axis, size in enumerate(self.elements.of(reference).shape or ()) if size is None]
 
     def slots_from(self, reference: Value, parts: Iterator[Value]) -> _Slots:
-        return _Slots(next(parts), next(parts), {axis: next(parts) for axis in self.ragged_axes(reference)})
+        return _Slots.of(parts, self.ragged_axes(reference), self.families.family(reference) in self.capacities)
 
     def define(self, reference: Value, slots: _Slots) -> None:
         self.lists[reference] = slots

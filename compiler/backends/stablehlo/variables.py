@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from tflower.compiler import core
-from tflower.compiler.backends.stablehlo.families import Families
+from tflower.compiler.backends.stablehlo.families import ElementTypes, Families
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.state import LIST
 from tflower.compiler.ir.builder import building
@@ -49,11 +49,11 @@ def expose_variables(entry: Function, changed: Collection[str]) -> dict[str, str
     made = {name: Op(p.LIST_NEW, (), [LIST], indices=[1], node=name) for name in names}
     rewrite(body, lambda op: made[op.attrs["name"]].result if op.kind is p.VARIABLE else None)
     body.ops[:0] = made.values()
-    families, start, exposed = Families(body), Block(), {}
+    elements, start, exposed = ElementTypes(body, Families(body)), Block(), {}
     inputs = list(entry.inputs or (f"input_{position}" for position in range(len(body.params))))
     outputs = list(entry.outputs or (f"output_{position}" for position in range(len(body.results))))
     for name, op in made.items():
-        port, type = name, families.element(op.result).erased()
+        port, type = name, elements.of(op.result).erased()
         while port in (*inputs, *outputs):
             port += "_"
         exposed[port] = name

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from importing import difference
 
 FOLDER = Path(__file__).parent
 sys.path.insert(0, str(FOLDER.parents[1] / "support"))
@@ -105,18 +106,10 @@ def complaint(case, answer):
     if isinstance(answer, str):
         return answer[:1500]
     for results, expected in zip(answer, case.expected, strict=True):
-        for position, (got, wanted) in enumerate(
-            zip(results[: len(expected)], expected, strict=True)
-        ):  # Variables follow.
-            if got.dtype.kind == "i" and wanted.dtype.kind == "u":
-                got = got.view(wanted.dtype)  # IREE's integers have no sign.
-            if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
-                return f"result {position} is {got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}"
-            is_exact = wanted.dtype.kind in "biu"
-            same = got == wanted if is_exact else np.isclose(got, wanted, case.rtol, case.atol, equal_nan=True)
-            if not same.all():
-                where = tuple(np.argwhere(~same)[0].tolist())
-                return f"result {position} has {got[where]} at {where}, not {wanted[where]}"
+        # IREE's integers have no sign. A model's variables follow its results.
+        results = [y.view(x.dtype) if y.dtype.kind + x.dtype.kind == "iu" else y for y, x in zip(results, expected)]
+        if found := difference(results, expected, case.rtol, case.atol):
+            return found
     return None
 
 

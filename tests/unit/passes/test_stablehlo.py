@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from primitive_table import ELEMENTWISE, PACKED, PORTABLE, STATEFUL
 
+import tflower
+import tflower.v1 as tf
 from passes import seeded_inputs
 from tflower.compiler.backends.stablehlo.legalize import legalize
 from tflower.compiler.core.interpreter import Interpreter
@@ -14,6 +16,7 @@ from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.verifier import verify
 from tflower.passes.stablehlo import export_stablehlo, prepare
 from tflower.runtime.errors import UnimplementedError
+from tflower.tools.main import main
 
 
 def export(text, **options):
@@ -90,6 +93,55 @@ def test_large_constants_are_bytes_unless_elided():
     assert "dense_resource<__elided__>" in export(text, elide=True)
 
 
+def exported(folder, *outputs):
+    """The default graph, from its initial values, by way of StableHLO: the model, its text and its first state."""
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        prefix = tf.train.Saver().save(session, str(folder / "model"))
+    files = ["-o", str(folder / "model.mlir"), "--state", str(folder / "state.npz"), "--checkpoint", prefix]
+    main(["dump", f"{prefix}.meta", "--stage", "mlir", *files, *(f"--output={y.name}" for y in outputs)])
+    return tflower.load(folder / "model.mlir"), (folder / "model.mlir").read_text(), dict(np.load(folder / "state.npz"))
+
+
+def test_written_variables_and_random_ops_are_carried_by_the_caller(tmp_path):
+    with tf.Graph().as_default():
+        total, step = tf.Variable([1.0, 2.0], name="total"), tf.Variable(10.0, name="step")
+        with tf.control_dependencies([tf.Assert(tf.reduce_all(total > 0), ["It must be positive", total])]):
+            y = tf.identity(total.assign_add(step + tf.random_uniform([2], seed=3)), name="y")
+        model, _, state = exported(tmp_path, y)
+        assert list(state) == list(model.inputs) == list(model.outputs[1:])
+        assert [name.partition(":")[0] for name in state] == ["random_uniform/RandomUniform", "total"]
+        with tf.Session() as session:
+            session.run(tf.global_variables_initializer())
+            for _ in range(3):
+                state = model.run(state)
+                np.testing.assert_array_equal(state.pop("y:0"), session.run(y))
+
+
+def test_the_gradient_of_a_loop_over_a_tensor_array_has_static_shapes(tmp_path):
+    with tf.Graph().as_default():
+        x, weight = tf.placeholder(tf.float32, [4, 2], "x"), tf.Variable([0.5, -1.0])
+        gradients = tf.gradients(tf.scan(lambda total, row: tf.tanh(total * weight + row), x), [x, weight])
+        model, text, _ = exported(tmp_path, *gradients)
+        assert "?" not in text
+        rows = np.arange(8, dtype=np.float32).reshape(4, 2) / 8
+        with tf.Session() as session:
+            session.run(tf.global_variables_initializer())
+            for got, wanted in zip(model(rows), session.run(gradients, {x: rows}), strict=True):
+                np.testing.assert_allclose(got, wanted, 1e-5)
+
+
+def test_a_list_may_grow_and_hold_tensors_of_any_size(tmp_path):
+    with tf.Graph().as_default():
+        count, start = tf.placeholder(tf.int32, [], "count"), tf.Variable(1)
+        array = tf.TensorArray(tf.int32, 0, dynamic_size=True, infer_shape=False)
+        _, array = tf.while_loop(
+            lambda i, _: i < count, lambda i, a: (i + 1, a.write(i, tf.range(i) * start)), [0, array]
+        )
+        model, *_ = exported(tmp_path, array.concat())
+    assert model(5).tolist() == [0, 0, 1, 0, 1, 2, 0, 1, 2, 3]
+
+
 def with_list(lines):
     return f"func @f(%x: f32[2], %y: f32[3], %p: bool[]) {{\n %l = list_new [2]\n list_set %l, %x [0]\n {lines}\n}}"
 
@@ -97,20 +149,20 @@ def with_list(lines):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (STATEFUL, "unknown rank(.|\n)*entropy\n.*a variable"),
+        (STATEFUL, "unknown rank(.|\n)*entropy"),
         (PACKED, "packed weights"),
         (
             'func @f(%s: string[]) {\n %n = pure_callback %s {token = "host:Length"} : i32[] @"len"\n return %n\n}',
             "an input of type string, at 's'\n  the host op Length, at 'len'",
         ),
         ("func @f(%p: bool[]) { if %p { call @f %p } }", "no recursion"),
-        (with_list('list_set %l, %y [1] @"write"'), r"differ in shape: f32\[2\], f32\[3\] \[node 'write'\]"),
+        (with_list('list_set %l, %p [1] @"write"'), r"no one rank and dtype: f32\[2\], bool\[\] \[node 'write'\]"),
         (
             with_list("%m = list_new [2]\n %k = if %p { yield %l } else { yield %m }\n list_set %k, %x [1]"),
             "several names",
         ),
     ],
-    ids=["all at once", "packed", "strings", "recursion", "ragged list", "aliased list"],
+    ids=["all at once", "packed", "strings", "recursion", "mixed list", "aliased list"],
 )
 def test_what_has_no_form_is_named(text, message):
     with pytest.raises(UnimplementedError, match=message):
