@@ -19,7 +19,8 @@ _BY_NAME: dict[str, DType] = {}
 class DType:
     """An element type. There is one object for each.
 
-    `kind` is NumPy's letter: b, i, u, f, c, or O for the types that native code holds as 64-bit handles.
+    `kind` is NumPy's letter: b, i, u, f, c, O for the types that native code holds as 64-bit handles, or V for the
+    eight-bit floats, which it holds as bytes and does not compute in.
     `short` is the type's spelling in IR text.
     """
 
@@ -33,8 +34,8 @@ class DType:
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
-        if self.base_dtype is bfloat16:
-            scalar: type[np.generic] = _ml_dtypes().bfloat16
+        if self.base_dtype in _NOT_IN_NUMPY:
+            scalar: type[np.generic] = getattr(_ml_dtypes(), self.base_dtype.name)
             return np.dtype(scalar)
         return np.dtype(object if self.kind == "O" else self.base_dtype.name)
 
@@ -89,9 +90,10 @@ class DType:
     @property
     def limits(self) -> Any:
         """NumPy's `finfo` or `iinfo`."""
-        if self.kind not in "iuf":
+        if self.kind not in "iufV":
             raise TypeError(f"{self.name} has no smallest or largest value")
-        limits = _ml_dtypes().finfo if self.base_dtype is bfloat16 else np.finfo if self.kind == "f" else np.iinfo
+        finfo = _ml_dtypes().finfo if self.base_dtype in _NOT_IN_NUMPY else np.finfo
+        limits = np.iinfo if self.is_integer else finfo
         return limits(self.numpy)
 
     def is_compatible_with(self, other: Any) -> bool:
@@ -119,12 +121,12 @@ class DType:
 
 
 def _ml_dtypes() -> Any:
-    """It takes longer to import than the whole compiler, so it waits until bfloat16 is met."""
+    """It takes longer to import than the whole compiler, so it waits until one of its types is met."""
     return importlib.import_module("ml_dtypes")
 
 
 def _define(number: int, name: str, short: str, kind: str) -> DType:
-    size = {"b": 1, "O": 8}.get(kind) or int(short.lstrip("bcfiu")) // 8
+    size = {"b": 1, "O": 8, "V": 1}.get(kind) or int(short.lstrip("bcfiu")) // 8
     DType(number + REF_OFFSET, f"{name}_ref", f"{short}_ref", kind, size)
     return DType(number, name, short, kind, size)
 
@@ -147,10 +149,13 @@ resource = _define(20, "resource", "resource", "O")
 variant = _define(21, "variant", "variant", "O")
 uint32 = _define(22, "uint32", "u32", "u")
 uint64 = _define(23, "uint64", "u64", "u")
+float8_e5m2 = _define(24, "float8_e5m2", "f8e5m2", "V")
+float8_e4m3fn = _define(25, "float8_e4m3fn", "f8e4m3fn", "V")
 
+_NOT_IN_NUMPY = frozenset({bfloat16, float8_e5m2, float8_e4m3fn})
 ALL = tuple(dtype for dtype in _BY_NUMBER.values() if not dtype.is_ref)
 BY_SHORT_NAME = {dtype.short: dtype for dtype in _BY_NUMBER.values()}
-_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype.kind != "O" and dtype is not bfloat16}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype.kind != "O" and dtype not in _NOT_IN_NUMPY}
 _BY_NAME.update(half=float16, float=float32, double=float64)
 
 

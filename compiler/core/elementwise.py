@@ -136,7 +136,7 @@ def convert(x: Value, dtype: DType) -> Value:
     """TensorFlow's Cast."""
     if x.dtype is dtype:
         return x
-    if "O" in (x.dtype.kind, dtype.kind):
+    if {x.dtype.kind, dtype.kind} & {"O", "V"}:
         raise UnimplementedError(f"Cast {x.dtype.name} to {dtype.name} is not supported")
     if dtype.is_complex:
         return complex_(convert(real(x), dtype.real_dtype), convert(imag(x), dtype.real_dtype))

@@ -171,7 +171,7 @@ def CONVERT(site: Site, x: Array) -> Array:
     return flush(flush(x).astype(site.dtype.numpy))
 
 
-@_primitive(Trait.ELEMENTWISE, arity=1, kinds="iufc")
+@_primitive(Trait.ELEMENTWISE, arity=1, kinds="iufcV")
 def BITCAST(site: Site, x: Array) -> Array:
     """The same bits as another type of the same size."""
     return x.view(site.dtype.numpy)

@@ -27,6 +27,7 @@ _UNESCAPES = {escape.encode(): character.encode() for character, escape in _ESCA
 _ESCAPE = re.compile(rb"\\(?:x([0-9a-fA-F]{2})|.)")
 _UNUSUAL = re.compile(r"[^ !#-\[\]-~]")
 _ACCEPTED = {"b": (bool,), "i": (int,), "u": (int,), "f": (int, float), "c": (int, float, complex), "O": (str, bytes)}
+_ACCEPTED["V"] = _ACCEPTED["f"]
 
 
 def quote(text: str | bytes) -> str:
@@ -200,5 +201,5 @@ def tensor_from_lists(nested: Any, dtype: DType, shape: tuple[int, ...]) -> Arra
     if dtype.kind == "O":
         items = [_encode(item) if isinstance(item, str) else item for item in items]
     with np.errstate(all="ignore"):
-        array = np.array(items, np.float64 if dtype.is_floating else dtype.numpy).astype(dtype.numpy)
+        array = np.array(items, np.float64 if dtype.kind in "fV" else dtype.numpy).astype(dtype.numpy)
     return array.reshape(shape) if isinstance(nested, tuple) or not shape else np.broadcast_to(array.reshape(()), shape)

@@ -123,6 +123,8 @@ def listed_values(proto: protos.TensorProto, dtype: DType) -> Array:
     """The values in the typed list of a TensorProto, as a vector."""
     if dtype is dtypes.string:
         return string_array(proto.string_val)
+    if dtype.kind == "V":
+        return np.frombuffer(proto.float8_val, dtype.numpy)
     field, entry_type, bits_type = _VALUE_LISTS[dtype]
     entries = np.array(getattr(proto, field), entry_type)
     if dtype.is_complex and len(entries) % 2:
@@ -177,6 +179,8 @@ def encode_tensor(value: Any, is_compact: bool = True) -> protos.TensorProto:
         array = array.flat[:1]
     if dtype is dtypes.string:
         proto.string_val.extend(map(as_bytes, array.flat))
+    elif is_compact and array.size == 1 and dtype.kind == "V":
+        proto.float8_val = array.tobytes()
     elif is_compact and array.size == 1:
         field, _, bits_type = _VALUE_LISTS[dtype]
         getattr(proto, field).extend(array.view(bits_type).tolist())

@@ -24,7 +24,7 @@ def _text(tag: bytes) -> str:
     return tag.decode(errors="replace")
 
 
-def _parsed(message: Any, data: bytes) -> Any:
+def parsed(message: Any, data: bytes) -> Any:
     try:
         return message.FromString(data)
     except DecodeError:
@@ -125,13 +125,13 @@ def tensor_summary(host: Host, tag: Array, x: Array, metadata: Array) -> Array:
         "tensor_shape": {"dim": [{"size": size} for size in x.shape]},
         **({"string_val": list(x.flat)} if x.dtype == object else {"tensor_content": x.tobytes()}),
     }
-    about = _parsed(protos.SummaryMetadata, metadata.item())
+    about = parsed(protos.SummaryMetadata, metadata.item())
     return _summary([{"tag": _text(tag.item()), "tensor": tensor, "metadata": about}])
 
 
 @host_op("MergeSummary")
 def merge_summaries(host: Host, *summaries: Array) -> Array:
-    values = [value for array in summaries for data in array.flat for value in _parsed(protos.Summary, data).value]
+    values = [value for array in summaries for data in array.flat for value in parsed(protos.Summary, data).value]
     seen = set()
     for value in values:
         if value.tag and value.tag in seen:

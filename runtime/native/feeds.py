@@ -12,7 +12,7 @@ from tflower.runtime.errors import InvalidArgumentError, NotFoundError, OpError
 from tflower.runtime.native.callbacks import as_strings
 from tflower.runtime.native.program import Port
 
-_WIDENING = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c"}
+_WIDENING = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fcV", "c": "c", "V": "fc"}
 
 
 def as_feed(value: Any, port: Port) -> Array:

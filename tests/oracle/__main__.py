@@ -1,6 +1,7 @@
 """Compares every op with real TensorFlow: `python tests/oracle [FAMILY | FAMILY.GENERATOR | Op ...]`.
 
-TFLOWER_ORACLE_PYTHON names an interpreter that has TensorFlow. notation.py says how to write a case.
+TFLOWER_ORACLE_PYTHON names an interpreter that has TensorFlow, and TFLOWER_ADD_ONS_PYTHON one that also has
+TensorFlow Text and ydf-tf. notation.py says how to write a case.
 """
 
 import argparse
@@ -47,7 +48,7 @@ def entries_of(module):
             notation.reseed(label)
             for index, case in enumerate(generator()):
                 case = case if isinstance(case, notation.Case) else notation.case(case)
-                question = answers.about_program(graphs.build(case.stand_in or case))
+                question = answers.about_program(graphs.build(case.stand_in or case), getattr(module, "PEER", "plain"))
                 yield Entry(f"{label}[{index}]", case, graphs.build(case).op_types, question)
 
 
@@ -59,7 +60,9 @@ def is_chosen(entry, names):
 
 def check(position):
     signal.alarm(LONGEST_CASE)  # Ends this worker, even in native code.
-    return comparison.check(ENTRIES[position].case, ENTRIES[position].question.answer())
+    _, case, op_types, question = ENTRIES[position]
+    op_defs = {type: answers.about_op(type, question.peer).answer() for type in op_types}
+    return comparison.check(case, question.answer(), op_defs)
 
 
 def faults(jobs):
@@ -90,9 +93,9 @@ def choose(names):
 
 def table_faults(entries, required):
     """Signatures that are not TensorFlow's, and the `required` ops that no case gets a result from."""
-    shared = sorted({type for entry in entries if not entry.case.stand_in for type in entry.op_types})
-    for type in shared:
-        for text in signatures.disagreements(DEFINITIONS[type], answers.about_op(type).answer()):
+    shared = {type: entry.question.peer for entry in entries if not entry.case.stand_in for type in entry.op_types}
+    for type, peer in sorted(shared.items()):
+        for text in signatures.disagreements(DEFINITIONS[type], answers.about_op(type, peer).answer()):
             yield f"{type}: {text}"
     covered = {type for entry in entries for type in entry.op_types if not entry.case.must_fail or type in ONLY_FAIL}
     if missing := sorted(required - covered):
@@ -108,7 +111,8 @@ def main():
     chosen = choose(options.names)
     types = {type for entry in chosen for type in entry.op_types}
     ENTRIES.extend([] if options.table else chosen)
-    answers.ask([*map(answers.about_op, types), *(entry.question for entry in ENTRIES)])
+    about_ops = {answers.about_op(type, entry.question.peer) for entry in chosen for type in entry.op_types}
+    answers.ask([*about_ops, *(entry.question for entry in ENTRIES)])
     # An op whose name starts with an underscore is tflower's own.
     required = {type for type in options.names or DEFINITIONS if type in DEFINITIONS and not type.startswith("_")}
     failures = 0

@@ -6,7 +6,7 @@ from contextlib import chdir
 
 import engines
 import numpy as np
-from graphs import build
+from graphs import build, stripped
 
 from tflower.compiler.frontend.graph_defs.importing import graph_from_def
 from tflower.compiler.frontend.translation.translate import to_module
@@ -63,8 +63,11 @@ def _fault(case, answer, *how):
     return None
 
 
-def _ways(fed, fixed):
-    """The interpreter runs every combination, and native code the two that are furthest apart."""
+def _ways(fed, fixed, op_defs):
+    """The interpreter runs every combination, and native code the two that are furthest apart.
+
+    Where both would run the same, the interpreter's graph is stripped of its default attributes.
+    """
     programs = {"fed": fed} | ({"constant": fixed} if len(fixed.feeds) < len(fed.feeds) else {})
     forms = {
         f"{'dynamic' if dynamic else 'static'}, {name}": (program, dynamic)
@@ -74,10 +77,12 @@ def _ways(fed, fixed):
     }
     first, *_, last = [*forms, *forms]
     interpreted = {f"interpreter, {label}": (engines.interpret, *form) for label, form in forms.items()}
+    del interpreted[f"interpreter, {first}"]
+    interpreted[f"interpreter, {first}, stripped"] = (engines.interpret, stripped(fed, op_defs), forms[first][1])
     return interpreted | {f"native, {label}": (engines.run_native, *forms[label]) for label in (first, last)}
 
 
-def check(case, answer):
+def check(case, answer, op_defs):
     """What is wrong, or None. Sizes are static and dynamic in turn, and settings fed and constant."""
     if isinstance(answer, tuple) != case.must_fail:
         return "TensorFlow raised no error" if case.must_fail else f"TensorFlow raised: {answer[1][:400]}"
@@ -86,7 +91,7 @@ def check(case, answer):
     fed, fixed = build(case), build(case, constants=True)
     if not (fed.fetches or case.must_fail):
         return "the case has nothing to compare"
-    for label, how in _ways(fed, fixed).items():
+    for label, how in _ways(fed, fixed, op_defs).items():
         try:
             fault = _fault(case, answer, *how)
         except Exception:

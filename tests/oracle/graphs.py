@@ -1,7 +1,7 @@
 """A case as a GraphDef, which both sides run."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from notation import DEFINITIONS, Function, Node, Output
@@ -43,6 +43,17 @@ def build(case, constants=False):
     return program
 
 
+def stripped(program, op_defs):
+    """As `strip_default_attrs` leaves it. `op_defs` are TensorFlow's, serialized, by type."""
+    graph = protos.GraphDef()
+    graph.CopyFrom(program.graph)
+    for node in (*graph.node, *(node for function in graph.library.function for node in function.node_def)):
+        for attr in protos.OpDef.FromString(op_defs[node.op] or b"").attr:
+            if attr.HasField("default_value") and node.attr.get(attr.name) == attr.default_value:
+                del node.attr[attr.name]
+    return replace(program, graph=graph)
+
+
 def _in_order(nodes):
     found, pending = set(), list(nodes)
     while pending:
@@ -54,7 +65,11 @@ def _in_order(nodes):
 
 
 def _is_quantized(node):
-    return re.match("Quantized|Dequantize|QuantizeV2|QuantizeDown|Requantiz", node.type)
+    return re.match("(_|_Fused)?Quantized|Dequantize|QuantizeV2|QuantizeDown|Requantiz|Uniform(Q|Deq|Req)", node.type)
+
+
+def _quantized(dtype):
+    return protos.DataType.Value(f"DT_Q{dtype.name.upper()}") if dtype.is_integer else dtype.as_datatype_enum
 
 
 class _Writer:
@@ -74,14 +89,23 @@ class _Writer:
     def _quantize(self, node, proto):
         """To tflower a quantised dtype is the integer that stores it, so cases are written with those."""
         names = {name for name, value in node.attrs.items() if isinstance(value, dtypes.DType) and value.is_integer}
-        names.discard("Tshape")
+        names -= {"Tshape", "Tidx"}
+        lists = {name for name in ("Thost_inputs", "Thost_outputs") if name in node.attrs}
+        for name in lists:
+            proto.attr[name].list.type[:] = map(_quantized, node.attrs[name])
         for name in names:
-            proto.attr[name].type = protos.DataType.Value(f"DT_Q{node.attrs[name].name.upper()}")
+            proto.attr[name].type = _quantized(node.attrs[name])
         types = [a.type for a in DEFINITIONS[node.type].inputs for _ in range(a.length(node.attrs))]
         for position, (x, type) in enumerate(zip(node.inputs, types)):
-            if isinstance(type, str) and type in names and not (isinstance(x, Output) and _is_quantized(x.node)):
-                proto.input[position] = self._add("Bitcast", [proto.input[position]], {"T": node.attrs[type]})
-                self.body[-1].attr["type"].CopyFrom(proto.attr[type])
+            is_quantized = (
+                isinstance(type, str) and type in names | lists and (dtype := dtypes.as_dtype(x.dtype)).is_integer
+            )
+            if is_quantized and isinstance(x, Output) and x.node.type == "Const":
+                attrs = next(other.attr for other in self.body if other.name == self.names[x.node])
+                attrs["dtype"].type = attrs["value"].tensor.dtype = _quantized(dtype)
+            elif is_quantized and not (isinstance(x, Output) and _is_quantized(x.node)):
+                proto.input[position] = self._add("Bitcast", [proto.input[position]], {"T": dtype})
+                self.body[-1].attr["type"].type = _quantized(dtype)
 
     def tensor(self, x):
         if isinstance(x, Output):

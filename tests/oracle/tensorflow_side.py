@@ -8,12 +8,18 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-os.environ.update(TF_ENABLE_ONEDNN_OPTS="0", TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="")
+os.environ.update(
+    TF_ENABLE_ONEDNN_OPTS=str(int(sys.argv[2] == "onednn")), TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES=""
+)
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import script_ops
+
+if sys.argv[2] == "add-ons":
+    import tensorflow_text  # noqa: F401
+    import ydf_tf  # noqa: F401
 
 CONFIG = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=2, operation_timeout_in_ms=20_000)
 CONFIG.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0

@@ -70,9 +70,9 @@ def write_results(path: str, results: Mapping[str, Array]) -> None:
 
 
 def _storable(name: str, array: Array) -> Array:
-    """NumPy's files have no bfloat16, and hold objects only as pickles."""
+    """NumPy's files have no bfloat16 or float8, and hold objects only as pickles."""
     if array.dtype != object:
-        return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+        return array.astype(np.float32) if array.dtype.name.startswith(("bfloat16", "float8")) else array
     if not all(isinstance(item, bytes) for item in array.flat):
         raise UnimplementedError(f"'{name}' is a handle, which cannot be written to a file")
     if any(item.endswith(b"\0") for item in array.flat):

@@ -5,9 +5,11 @@ from functools import reduce
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
+from tflower.compiler.ops.array import float8
 from tflower.compiler.ops.common.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
+from tflower.runtime.errors import UnimplementedError
 
 _MANTISSA_BITS = {dtypes.bfloat16: 7, dtypes.float16: 10, dtypes.float32: 23, dtypes.float64: 52}
 _FROM_COMPLEX = {"T": dtypes.complex64, "Tout": dtypes.float32}
@@ -30,6 +32,11 @@ def _truncated(x: Value, dtype: DType) -> Value:
 
 @op("Cast", "x: SrcT -> y: DstT")
 def cast(x: Value, *, DstT: DType, Truncate: bool = False) -> Value:
+    if x.dtype is not DstT and "V" in (x.dtype.kind, DstT.kind):
+        if Truncate and DstT.kind == "V":
+            raise UnimplementedError(f"A cast to {DstT.name} cannot truncate")
+        x = float8.widened(x) if x.dtype.kind == "V" else x
+        return float8.narrowed(x, DstT) if DstT.kind == "V" else core.convert(x, DstT)
     if Truncate and x.dtype.kind in "fc" and DstT.kind in "fc":
         x = _truncated(x, DstT)
     return core.convert(x, DstT)

@@ -108,14 +108,8 @@ class OpDef(Kind):
     def complete(self, attrs: Mapping[str, Any], input_dtypes: Sequence[DType]) -> dict[str, Any]:
         """`attrs` with what they leave out taken from the inputs, or else from the defaults."""
         attrs = dict(attrs)
-        lists = [argument for argument in self.inputs if argument.is_list]
         position = 0
-        for argument in self.inputs:
-            deciding = argument.count or (str(argument.type) if argument.is_mixed else None)
-            if deciding is None or deciding in attrs:
-                length = argument.length(attrs)
-            else:
-                length = max(len(input_dtypes) - len(self.inputs) + len(lists), 0) // len(lists)
+        for argument, length in zip(self.inputs, self._lengths(attrs, len(input_dtypes))):
             given = [dtype.base_dtype for dtype in input_dtypes[position : position + length]]
             position += length
             if argument.count:
@@ -125,6 +119,16 @@ class OpDef(Kind):
         if position != len(input_dtypes):
             raise InvalidArgumentError(f"{self.type} takes {position} inputs, but has {len(input_dtypes)}")
         return {**self.defaults, **attrs}
+
+    def _lengths(self, attrs: Mapping[str, Any], total: int) -> list[int]:
+        """How many tensors each input has. A list that is not told has its default length if that fits, as in a file
+        whose default attributes were stripped. Those that remain share equally what the others leave."""
+        for told in ({**self.defaults, **attrs}, attrs):
+            lengths = [a.length(told) if not a.is_list or (a.count or a.type) in told else None for a in self.inputs]
+            left, untold = total - sum(filter(None, lengths)), lengths.count(None)
+            if left == 0 or (left > 0 and untold):
+                break
+        return [max(left, 0) // untold if length is None else length for length in lengths]
 
     def input_dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
         return [dtype for argument in self.inputs for dtype in argument.dtypes(attrs)]

@@ -9,6 +9,7 @@ from tflower.compiler.ops.array.pads import shifted
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.linalg import eigenvalues as spectra
 from tflower.compiler.ops.linalg import factorization as f
+from tflower.compiler.ops.linalg import schur
 from tflower.compiler.ops.linalg.products import adjoint_of, broadcast_batches, require_matrices, transposed
 from tflower.compiler.ops.math.reductions import product_along
 from tflower.runtime import dtypes
@@ -138,6 +139,13 @@ def self_adjoint_eig_packed(x: Value) -> Value:
     """The eigenvalues in the first row, and the eigenvectors below."""
     values, vectors = self_adjoint_eig(x)
     return core.concat([core.expand_dims(values, -2), vectors], -2)
+
+
+@op("Eig", "input: T -> e: Tout, v: Tout")
+def eig(x: Value, *, Tout: DType, compute_v: bool = True) -> list[Value]:
+    core.require(Tout.is_complex, "Tout must be complex, not {}", Tout.name)
+    parts = [_unstacked(part, core.convert(x, Tout)) for part in schur.eig(_squares(x), compute_v)]
+    return parts if compute_v else [*parts, core.zeros((), Tout)]
 
 
 @op("Svd BatchSvd", "input: T -> s: T, u: T, v: T")

@@ -11,7 +11,8 @@ from tflower.compiler.ops.image import resizing
 from tflower.compiler.ops.linalg import products
 from tflower.compiler.ops.nn import convolution, pooling
 from tflower.compiler.ops.quantized.conversions import Range, range_end, saturated
-from tflower.runtime.dtypes import DType, float32, float64, int32, int64, uint8
+from tflower.compiler.ops.quantized.onednn import plain_convolution
+from tflower.runtime.dtypes import DType, float32, float64, int8, int32, int64, uint8
 
 
 def _ends(*names: str) -> str:
@@ -45,6 +46,10 @@ def convolve(
     dilations: Ints = (1, 1, 1, 1),
     out_type: DType = int32,
 ) -> list[Value]:
+    if filter.dtype is int8:
+        return plain_convolution(
+            x, filter, *ends, out_type=out_type, strides=strides, padding=padding, dilations=dilations
+        )
     x, filter, limits = _factors(x, filter, ends, out_type)
     return [convolution.convolution(x, filter, strides=strides, padding=padding, dilations=dilations), *limits]
 
@@ -156,6 +161,17 @@ def concat(axis: Value, parts: list[Value], lows: list[Value], highs: list[Value
         for x, own in zip(parts, ranges)
     ]
     return [core.concat(moved, core.static_int(axis, "concat_dim")), *total.ends]
+
+
+@op(
+    "QuantizedConcatV2",
+    "values: N * T, axis: Tidx, input_mins: N * float32, input_maxes: N * float32"
+    " -> output: T, output_min: float32, output_max: float32",
+    ranks=(None, 0),
+    defaults={"Tidx": int32},
+)
+def concat_v2(parts: list[Value], axis: Value, lows: list[Value], highs: list[Value]) -> list[Value]:
+    return concat(axis, parts, lows, highs)
 
 
 @op(

@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from notation import array, c128, case, f32, f64, fails, grid, i64, op, values
+from notation import array, c64, c128, case, f32, f64, fails, grid, i64, op, values
 
 SQUARES = (((4, 4), f32), ((2, 3, 5, 5), f64), ((2, 3, 3), c128), ((1, 1), f64), ((0, 0), f64), ((0, 2, 2), f64))
 RECTANGLES = (((5, 3), f32), ((2, 3, 6), f64), ((2, 4, 4), f64), ((4, 3), c128), ((2, 4), c128), ((0, 3, 2), f64))
@@ -110,3 +110,18 @@ def older_names():
     yield case(op("BatchSelfAdjointEigV2", a), view=_eigen_view)
     for name in ("SelfAdjointEig", "BatchSelfAdjointEig"):
         yield case(op(name, a), view=np.abs)
+
+
+def _spectrum(values, vectors):
+    """TensorFlow's order is its algorithm's, and a vector has any phase."""
+    order = np.argsort(values.real.round(3) + 1j * values.imag.round(3))
+    sizes = np.take_along_axis(np.abs(vectors), order[..., None, :], -1) if vectors.ndim else 0.0
+    return np.take_along_axis(values, order, -1), sizes
+
+
+def general_eigenvalues():
+    cycle = np.roll(np.eye(4), 1, 0)
+    for x, result in ((values((2, 5, 5)), c64), (values((7, 7), c128), c128), (cycle, c128), (values((1, 1)), c64)):
+        yield case(op("Eig", x, Tout=result), view=_spectrum)
+    yield case(op("Eig", values((3, 3), f64), Tout=c128, compute_v=False)[0], view=lambda e: _spectrum(e, e[0]))
+    yield fails(op("Eig", values((2, 3)), Tout=c64))

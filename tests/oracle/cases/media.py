@@ -5,7 +5,7 @@ import struct
 import zlib
 
 import numpy as np
-from notation import array, case, f32, f64, fails, grid, i32, i64, op, u8, u16, values
+from notation import array, case, f32, f64, fails, grid, i32, i64, op, shape, string, u8, u16, values
 from PIL import Image
 
 from tflower.runtime import protos
@@ -167,3 +167,39 @@ def summaries():
     yield fails(op("ScalarSummary", "a", values(2)))
     yield fails(op("HistogramSummary", "h", [np.nan]))
     yield fails(op("ImageSummary", "i", values((1, 2, 2, 2))))
+
+
+def _events(*arrays):
+    """Without their times, and the first, which names the writer."""
+    events = [protos.Event.FromString(record) for record in arrays[-1][1:]]
+    return [np.array(x) for event in events for x in (event.step, len(event.graph_def), *_fields(event.summary))]
+
+
+def summary_writers():
+    writer, step = op("SummaryWriter", shared_name="w"), array(7, i64)
+    start = op("CreateSummaryFileWriter", writer, "logs", 10, 1000, ".v2")
+    summary = protos.Summary(value=[{"tag": "raw", "simple_value": 2}])
+    writes = [
+        op("WriteScalarSummary", writer, step, "loss", 0.5),
+        op("WriteHistogramSummary", writer, step + 1, "weights", values(9)),
+        op(
+            "WriteSummary",
+            writer,
+            step,
+            values((2, 2)),
+            "tensor",
+            protos.SummaryMetadata(display_name="t").SerializeToString(),
+        ),
+        op("WriteImageSummary", writer, step, "image", values((1, 2, 2, 3)), array([9, 0, 0], u8)),
+        op("WriteAudioSummary", writer, step, "audio", values((1, 8)) / 2, 8000.0),
+        op("WriteRawProtoSummary", writer, step, [summary.SerializeToString()] * 2),
+        op("WriteGraphSummary", writer, step, protos.GraphDef(node=[{"name": "a"}]).SerializeToString()),
+        op("ImportEvent", writer, protos.Event(step=3, summary=summary).SerializeToString()),
+        op("FlushSummaryWriter", writer),
+        op("CloseSummaryWriter", writer),
+    ]
+    kind = {"output_types": (string,), "output_shapes": (shape(None),)}
+    records = op("TFRecordDataset", op("MatchingFiles", "logs/events.out.tfevents.*.v2"), "", array(0, i64))
+    batch = op("BatchDataset", records, array(99, i64), **kind)
+    yield case(start, *writes, op("DatasetToSingleElement", batch, **kind), view=_events)
+    yield fails(writes[0])

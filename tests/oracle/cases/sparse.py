@@ -150,3 +150,19 @@ def sets():
     yield op("DenseToDenseSetOperation", [[1]], [[2]], set_operation="intersection")
     yield fails(op("DenseToDenseSetOperation", [[1]], [[2], [3]], set_operation="union"))
     yield fails(op("SetSize", longs([[1, 0], [0, 0]]), [1, 2], longs([2, 2])))
+
+
+def sparse_counts():
+    x, splits = values((3, 5), i64, 0, 7), array([0, 4, 4, 15], i64)
+    indices = np.argwhere(x >= 0)
+    for attrs in ({}, {"maxlength": 4}, {"minlength": 9}, {"maxlength": 12, "binary_output": True}):
+        attrs = {"binary_output": False, **attrs}
+        weights = values(0, i64) if attrs["binary_output"] or "minlength" in attrs else values(15)
+        yield op("DenseCountSparseOutput", x, weights.reshape(-1, 5), **attrs)
+        yield op("RaggedCountSparseOutput", splits, x.ravel(), weights, **attrs)
+        yield op("SparseCountSparseOutput", indices, x.ravel(), array([4, 5], i64), weights, **attrs)
+    for numbers in (values(6, i32, 0, 4), values(0, i32), values((2, 0), i32)):
+        yield op("DenseCountSparseOutput", numbers, values(0), binary_output=False)
+    yield op("SparseCountSparseOutput", indices[:5, 1:], x[0], array([5], i64), values(0), binary_output=True)
+    yield fails(op("DenseCountSparseOutput", [-1], values(0), binary_output=True))
+    yield fails(op("DenseCountSparseOutput", x, values(3), binary_output=False))

@@ -1,8 +1,6 @@
 """The event files that TensorBoard reads."""
 
-import itertools
 import os
-import socket
 import threading
 import time
 import warnings
@@ -14,12 +12,10 @@ from google.protobuf.message import DecodeError
 from tflower.compiler.frontend.graph import Graph, get_default_graph
 from tflower.runtime import protos
 from tflower.runtime.errors import DataLossError
+from tflower.runtime.formats.events import new_event_file
 from tflower.runtime.formats.records import RecordFollower, RecordWriter
 from tflower.runtime.os.files import FilePath
-from tflower.runtime.os.folders import make_folders
 from tflower.v1.framework.wrapping import either
-
-_file_numbers = itertools.count()
 
 
 class FileWriter:
@@ -51,10 +47,7 @@ class FileWriter:
         """After `close`, go on in a new file."""
         with self._lock:
             if self._records is None:
-                make_folders(self._logdir)
-                origin = f"{int(time.time()):010}.{socket.gethostname()}.{os.getpid()}.{next(_file_numbers):04}"
-                self._records = RecordWriter(os.path.join(self._logdir, f"events.out.tfevents.{origin}{self._suffix}"))
-                self._add(None, file_version="brain.Event:2")
+                self._records = new_event_file(self._logdir, self._suffix)
 
     def add_event(self, event: Any) -> None:
         with self._lock:
