@@ -20,23 +20,10 @@ def _adjoint(x: Any, wanted: bool = True) -> Tensor:
 class LinearOperator:
     """Answers from the dense matrix, which a run computes only if a result needs it. The `is_*` hints are only kept."""
 
-    def __init__(
-        self,
-        matrix: Any,
-        is_non_singular: bool | None = None,
-        is_self_adjoint: bool | None = None,
-        is_positive_definite: bool | None = None,
-        is_square: bool | None = None,
-        name: str | None = None,
-    ) -> None:
-        self._matrix = convert_to_tensor(matrix, name="matrix")
-        self.shape: TensorShape = self._matrix.shape.with_rank_at_least(2)
-        self.dtype, self.name = self._matrix.dtype.base_dtype, name or type(self).__name__
-        self.batch_shape, self.tensor_rank = self.shape[:-2], self.shape.rank
-        self.range_dimension, self.domain_dimension = self.shape[-2], self.shape[-1]
-        self.is_non_singular, self.is_self_adjoint = is_non_singular, is_self_adjoint
-        self.is_positive_definite = is_positive_definite
-        self.is_square = self.range_dimension == self.domain_dimension if is_square is None else is_square
+    _matrix: Tensor
+    shape: TensorShape
+    dtype: dtypes.DType
+    name: str
 
     def to_dense(self, name: str = "to_dense") -> Tensor:
         return self._matrix
@@ -99,10 +86,26 @@ class LinearOperator:
 
 
 class LinearOperatorFullMatrix(LinearOperator):
-    pass
+    def __init__(
+        self,
+        matrix: Any,
+        is_non_singular: bool | None = None,
+        is_self_adjoint: bool | None = None,
+        is_positive_definite: bool | None = None,
+        is_square: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        self._matrix = convert_to_tensor(matrix, name="matrix")
+        self.shape = self._matrix.shape.with_rank_at_least(2)
+        self.dtype, self.name = self._matrix.dtype.base_dtype, name or type(self).__name__
+        self.batch_shape, self.tensor_rank = self.shape[:-2], self.shape.rank
+        self.range_dimension, self.domain_dimension = self.shape[-2], self.shape[-1]
+        self.is_non_singular, self.is_self_adjoint = is_non_singular, is_self_adjoint
+        self.is_positive_definite = is_positive_definite
+        self.is_square = self.range_dimension == self.domain_dimension if is_square is None else is_square
 
 
-class _Triangular(LinearOperator):
+class _Triangular(LinearOperatorFullMatrix):
     def determinant(self, name: str = "det") -> Tensor:
         return reduce_prod(self.diag_part(), -1)
 
@@ -148,7 +151,7 @@ class LinearOperatorIdentity(LinearOperatorScaledIdentity):
         super().__init__(num_rows, ones, **hints)
 
 
-class LinearOperatorComposition(LinearOperator):
+class LinearOperatorComposition(LinearOperatorFullMatrix):
     def __init__(self, operators: Sequence[LinearOperator], *hints: Any, **named_hints: Any) -> None:
         self.operators = list(operators)
         super().__init__(reduce(matmul, [part.to_dense() for part in self.operators]), *hints, **named_hints)

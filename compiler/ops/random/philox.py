@@ -5,11 +5,13 @@ Words are held in 64 bits, so that one multiplication gives both halves of a pro
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from tflower.compiler import core
 from tflower.compiler.ir.builder import current
-from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ir.nodes import Dim, Op, Value
 from tflower.runtime import dtypes
 
 WORDS = 4  # That one value of the counter gives.
@@ -26,6 +28,24 @@ def unsigned(x: Dim) -> Value:
 
 def join_words(low: Value, high: Value) -> Value:
     return low | (high << 32)
+
+
+def _state(node: str, seed: int, seed2: int) -> Value:
+    """The variable in which a stateful op keeps its stream."""
+    return core.variable(f"{node}:random:{seed}:{seed2}", core.Contents(dtypes.uint64, (3,), True))
+
+
+def _first_state(seed: int, seed2: int) -> list[Value]:
+    key, high = (seed, seed2) if seed or seed2 else (core.entropy(), core.entropy())
+    return [core.stack([unsigned(key), unsigned(0), unsigned(high)])]
+
+
+def rewind_streams(ops: Iterable[Op]) -> None:
+    """Take the seeded ones among these ops of the `tf` dialect back to their first numbers."""
+    for node, seed, seed2 in dict.fromkeys((op.node, op.attrs.get("seed", 0), op.attrs.get("seed2", 0)) for op in ops):
+        if seed or seed2:
+            with core.updating(handle := _state(node, seed, seed2)):
+                core.list_set(handle, 0, *_first_state(seed, seed2))
 
 
 @dataclass(frozen=True)
@@ -47,12 +67,7 @@ class Stream:
     @classmethod
     def of_node(cls, seed: int, seed2: int, advance: Dim) -> Stream:
         """The stream of a stateful op, which then moves on by `advance`. Without seeds it starts anywhere."""
-        handle = core.variable(f"{current().node}:random:{seed}:{seed2}", core.Contents(dtypes.uint64, (3,), True))
-
-        def start() -> list[Value]:
-            key, high = (seed, seed2) if seed or seed2 else (core.entropy(), core.entropy())
-            return [core.stack([unsigned(key), unsigned(0), unsigned(high)])]
-
+        handle, start = _state(current().node, seed, seed2), partial(_first_state, seed, seed2)
         with core.updating(handle):
             (state,) = core.cond(core.list_has(handle, 0), lambda: [core.list_get(handle, 0)], start)
             stream = cls(*(core.pick(state, i) for i in range(3)))

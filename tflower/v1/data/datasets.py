@@ -28,11 +28,14 @@ from tflower.v1.data.options import Options
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import Assert, with_dependencies
 from tflower.v1.framework.specs import SparseTensorSpec, TensorSpec
+from tflower.v1.framework.wrapping import either, with_hints
 from tflower.v1.ops import random
 
 AUTOTUNE = -1
 _OPTIONS = ("dataset options",)  # A key that is no string keeps the collection out of exported graphs.
 Function = Callable[..., Any]
+
+named = with_hints(name=None)  # A name serves only TensorFlow's profiler.
 
 
 class DatasetSpec(TensorSpec):
@@ -94,16 +97,19 @@ class Dataset(structure.Described):
     # Sources
 
     @staticmethod
+    @named
     def from_tensors(tensors: Any) -> Dataset:
         specs = structure.specs_of(element := structure.normalized(tensors))
         return made("TensorDataset", specs, structure.pack(specs, element))
 
     @staticmethod
+    @named
     def from_tensor_slices(tensors: Any) -> Dataset:
         specs = structure.specs_of(element := structure.normalized(tensors))
         return made("TensorSliceDataset", _sliced(specs), structure.pack(specs, element, is_sliced=True))
 
     @staticmethod
+    @named
     def from_generator(
         generator: Callable[..., Iterable[Any]],
         output_types: Any = None,
@@ -131,7 +137,9 @@ class Dataset(structure.Described):
         return made("RangeDataset", TensorSpec((), output_type), *map(count, bounds))
 
     @staticmethod
-    def zip(datasets: Any) -> Dataset:
+    def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
+        """Takes one structure of datasets, or several datasets."""
+        datasets = either(datasets=datasets, args=args[0] if len(args) == 1 else args or None)
         parts = nest.flatten(datasets)
         if isinstance(datasets, list) or not all(isinstance(part, Dataset) for part in parts):
             raise TypeError(f"The argument to `Dataset.zip()` must be tuples or dicts of datasets, not {datasets!r}")
@@ -139,6 +147,7 @@ class Dataset(structure.Described):
         return made("ZipDataset", specs, [part.variant for part in parts])
 
     @staticmethod
+    @named
     def list_files(file_pattern: Any, shuffle: bool | None = None, seed: int | None = None) -> Dataset:
         """Shuffled unless told otherwise."""
         names = raw.MatchingFiles(file_pattern)
@@ -156,21 +165,27 @@ class Dataset(structure.Described):
         with self._in_graph():
             return made(op_type, self.element_spec, self.variant, *map(count, counts), **attrs)
 
+    @named
     def repeat(self, count: Any = None) -> Dataset:
         return self._with_counts("RepeatDataset", -1 if count is None else count)
 
+    @named
     def take(self, count: Any) -> Dataset:
         return self._with_counts("TakeDataset", count)
 
+    @named
     def skip(self, count: Any) -> Dataset:
         return self._with_counts("SkipDataset", count)
 
+    @named
     def shard(self, num_shards: Any, index: Any) -> Dataset:
         return self._with_counts("ShardDataset", num_shards, index)
 
+    @named
     def prefetch(self, buffer_size: Any) -> Dataset:
         return self._with_counts("PrefetchDataset", AUTOTUNE if buffer_size is None else buffer_size)
 
+    @named
     def shuffle(self, buffer_size: Any, seed: Any = None, reshuffle_each_iteration: bool | None = None) -> Dataset:
         with self._in_graph():
             seeds = (random.get_seed(1)[0], seed) if isinstance(seed, TensorLike) else random.get_seed(seed)
@@ -178,19 +193,23 @@ class Dataset(structure.Described):
         reshuffles = reshuffle_each_iteration is not False
         return self._with_counts("ShuffleDataset", buffer_size, first, second, reshuffle_each_iteration=reshuffles)
 
+    @named
     def cache(self, filename: Any = "") -> Dataset:
         return made("CacheDataset", self.element_spec, self.variant, filename)
 
+    @named
     def concatenate(self, dataset: Dataset) -> Dataset:
         specs = structure.common_specs(self.element_spec, dataset.element_spec, "Datasets to concatenate")
         return made("ConcatenateDataset", specs, self.variant, dataset.variant)
 
+    @named
     def enumerate(self, start: Any = 0) -> Dataset:
         with self._in_graph():
             return Dataset.zip((Dataset.range(start, dtypes.int64.max), self))
 
     # Batches
 
+    @named
     def batch(
         self,
         batch_size: Any,
@@ -203,6 +222,7 @@ class Dataset(structure.Described):
             specs = nest.map_structure(lambda spec: spec.batched(fixed), self.element_spec)
             return made("BatchDatasetV2", specs, self.variant, size, drop_remainder)
 
+    @named
     def padded_batch(
         self, batch_size: Any, padded_shapes: Any = None, padding_values: Any = None, drop_remainder: Any = False
     ) -> Dataset:
@@ -220,6 +240,7 @@ class Dataset(structure.Described):
             specs = nest.pack_sequence_as(self.element_spec, padded)
             return made("PaddedBatchDatasetV2", specs, self.variant, size, shapes, fills, drop_remainder)
 
+    @named
     def window(self, size: Any, shift: Any = None, stride: Any = 1, drop_remainder: Any = False) -> Dataset:
         """Each element has a dataset for each component: `size` values, `stride` apart. The next starts `shift` on."""
         specs = nest.map_structure(DatasetSpec, self.element_spec)
@@ -227,6 +248,7 @@ class Dataset(structure.Described):
             counts = map(count, (size, size if shift is None else shift, stride))
             return made("WindowDataset", specs, self.variant, *counts, drop_remainder)
 
+    @named
     def unbatch(self) -> Dataset:
         source, specs = self, self.element_spec
         if any(isinstance(spec, SparseTensorSpec) for spec in nest.flatten(specs)):
@@ -239,6 +261,7 @@ class Dataset(structure.Described):
         with self._in_graph():
             return trace(purpose, func, spread(self.element_spec) if parameters is None else parameters)
 
+    @with_hints(synchronous=None, use_unbounded_threadpool=False, name=None)
     def map(self, map_func: Function, num_parallel_calls: Any = None, deterministic: bool | None = None) -> Dataset:
         """The order is always kept."""
         function, captured, specs = self._traced("map", map_func)
@@ -255,9 +278,11 @@ class Dataset(structure.Described):
             raise ValueError(f"`predicate` must return a scalar boolean tensor, but returns {specs}")
         return made(op_type, self.element_spec, self.variant, captured, predicate=function)
 
+    @named
     def filter(self, predicate: Function) -> Dataset:
         return self._tested("FilterDataset", "filter", predicate)
 
+    @named
     def take_while(self, predicate: Function) -> Dataset:
         return self._tested("TakeWhileDataset", "take_while", predicate)
 
@@ -267,10 +292,12 @@ class Dataset(structure.Described):
             raise TypeError(f"The function given to `{purpose}` must return a `Dataset` object, but returns {specs}")
         return Traced(function, captured, specs.element_spec)
 
+    @named
     def flat_map(self, map_func: Function) -> Dataset:
         function, captured, specs = self._expanding("flat_map", map_func)
         return made("FlatMapDataset", specs, self.variant, captured, f=function)
 
+    @named
     def interleave(
         self,
         map_func: Function,
@@ -302,14 +329,17 @@ class Dataset(structure.Described):
                     return structure.pack(specs, state), specs, traced
                 specs = common
 
+    @named
     def scan(self, initial_state: Any, scan_func: Function) -> Dataset:
         state, _, (function, captured, specs) = self._folding("scan", initial_state, scan_func, emits=True)
         return made("ScanDataset", specs[1], self.variant, state, captured, f=function)
 
+    @named
     def reduce(self, initial_state: Any, reduce_func: Function) -> Any:
         state, specs, (function, captured, _) = self._folding("reduce", initial_state, reduce_func, emits=False)
         return structure.read("ReduceDataset", specs, self.variant, state, captured, f=function)
 
+    @named
     def group_by_window(
         self,
         key_func: Function,
@@ -329,15 +359,18 @@ class Dataset(structure.Described):
         inputs, attrs = [step.captured for step in steps.values()], {name: s.function for name, s in steps.items()}
         return made("GroupByWindowDataset", steps["reduce_func"].specs, self.variant, *inputs, **attrs)
 
+    @with_hints(log_warning=False, name=None)
     def ignore_errors(self) -> Dataset:
         return self._with_counts("IgnoreErrorsDataset")
 
+    @named
     def unique(self) -> Dataset:
         spec = self.element_spec
         if type(spec) is not TensorSpec or spec.dtype not in (dtypes.int32, dtypes.int64, dtypes.string):
             raise TypeError(f"`unique` needs elements that are one int32, int64 or string tensor, not {spec}")
         return self._with_counts("UniqueDataset")
 
+    @named
     def with_options(self, options: Options) -> Dataset:
         with self._in_graph():
             marked = raw.Identity(self.variant, name="with_options")
@@ -352,6 +385,7 @@ class Dataset(structure.Described):
         given = (options for marked, options in self.variant.graph.get_collection(_OPTIONS) if marked in set(sources))
         return functools.reduce(Options.merge, given, Options())
 
+    @named
     def get_single_element(self) -> Any:
         return structure.read("DatasetToSingleElement", self.element_spec, self.variant)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, raw
 from tflower.runtime import dtypes
-from tflower.v1.data.datasets import Dataset, count
+from tflower.v1.data.datasets import Dataset, count, named
 from tflower.v1.framework import nest
 from tflower.v1.framework.specs import TensorSpec
 from tflower.v1.framework.wrapping import apply
@@ -35,6 +35,7 @@ class _DelimitedDataset(_FileDataset):
 
     _op_type: str
 
+    @named
     def __init__(
         self, filenames: Any, compression_type: Any = None, buffer_size: Any = None, num_parallel_reads: Any = None
     ) -> None:
@@ -53,6 +54,7 @@ class TextLineDataset(_DelimitedDataset):
 
 
 class FixedLengthRecordDataset(_FileDataset):
+    @named
     def __init__(
         self,
         filenames: Any,

@@ -83,6 +83,7 @@ def embedding_lookup_sparse(
         return apply("DivNoNan", raw.SegmentSum(rows * weights, segments), divisor, name=scope)
 
 
+@with_hints(allow_fast_lookup=False)
 def safe_embedding_lookup_sparse(
     embedding_weights: Any,
     sparse_ids: Any,

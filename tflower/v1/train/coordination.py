@@ -97,7 +97,12 @@ class QueueRunner:
         close_op: Any = None,
         cancel_op: Any = None,
         queue_closed_exception_types: Sequence[type[errors.OpError]] | None = None,
+        queue_runner_def: protos.QueueRunnerDef | None = None,
+        import_scope: str | None = None,
     ) -> None:
+        if queue_runner_def is not None:
+            vars(self).update(vars(self.from_proto(queue_runner_def, import_scope)))
+            return
         if queue is None or not enqueue_ops:
             raise ValueError("Must provide queue and enqueue_ops.")
         self.queue, self.name, self.enqueue_ops = queue, queue.name, list(enqueue_ops)

@@ -79,6 +79,8 @@ class Saver:
         save_relative_paths: bool = False,
         filename: str | None = None,
     ) -> None:
+        if builder is not None:
+            raise ValueError("A Saver makes its own ops, and cannot take a `builder`")
         self._step_format = "{}-{:08d}" if pad_step_number else "{}-{}"
         self._recent: list[tuple[str, float]] = []  # Each checkpoint that may yet be deleted, and when it was made.
         self._last_kept = time.time()

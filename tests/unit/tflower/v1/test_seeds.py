@@ -37,3 +37,19 @@ pytestmark = pytest.mark.usefixtures("sess")
 )
 def test_seeded_ops(draw, expected):
     np.testing.assert_allclose(tf.Session().run(draw()).ravel(), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [7, None])
+def test_only_seeded_ops_start_again_with_their_iterator(sess, seed):
+    def noise(_):
+        return tf.random_uniform([], seed=seed)
+
+    plain = tf.data.Dataset.range(2).map(noise, num_parallel_calls=1).repeat(2)
+    nested = tf.data.Dataset.range(2).flat_map(lambda _: tf.data.Dataset.range(2).map(noise))
+    iterator = tf.data.Dataset.zip(plain, nested).batch(4).prefetch(1).make_initializable_iterator()
+    batch, epochs = iterator.get_next(), []
+    for _ in range(2):
+        sess.run(iterator.initializer)
+        epochs.append(np.array(sess.run(batch)))
+    assert len(set(epochs[0][0])) == 4  # A repetition goes on with new numbers.
+    assert np.equal(*epochs).tolist() == [[seed is not None] * 4] * 2
