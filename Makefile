@@ -5,7 +5,7 @@ PEERS ?= .venv-peers
 CONSUMERS ?= .venv-mlir
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-oracle test-mlir fuzz bench protos
+.PHONY: demo test lint test-oracle test-mlir test-jax fuzz bench protos
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/spirals.py
@@ -30,6 +30,10 @@ test-oracle: $(VENV)/.ready $(PEERS)/.ready
 # CASES may name case folders, to run in place of the table of primitives.
 test-mlir: $(VENV)/.ready $(CONSUMERS)/.ready
 	TFLOWER_MLIR_PYTHON=$(abspath $(CONSUMERS))/bin/python $(BIN)/python tests/oracle/mlir $(CASES)
+
+test-jax: export TFLOWER_ORACLE_PYTHON = $(abspath $(PEERS))/bin/python
+test-jax: $(VENV)/.ready $(PEERS)/.ready $(CONSUMERS)/.ready
+	TFLOWER_MLIR_PYTHON=$(abspath $(CONSUMERS))/bin/python $(BIN)/python tests/oracle/mlir/importing.py
 
 fuzz: $(VENV)/.ready
 	TFLOWER_FUZZ_COUNT=20000 $(BIN)/python -m pytest -q -n auto
