@@ -37,6 +37,7 @@ class Model(Named):
         py_funcs: PyFuncs | None,
         options: OptimizerOptions | None,
         precision: str = "exact",
+        threads: int | None = None,
         shapes: Shapes | None = None,
         saved: Snapshot | None = None,
     ) -> None:
@@ -45,9 +46,8 @@ class Model(Named):
         self._modules = Modules(source.module([dtypes.float32] * len(source.inputs)), source.initializer())
         py_funcs = callbacks.as_py_funcs(py_funcs)
         callbacks.require_bound(py_funcs, self._modules.tokens())
-        self._state = State(
-            py_funcs, saved.variables_for(source) if saved else source.variables(self._modules), precision
-        )
+        variables = saved.variables_for(source) if saved else source.variables(self._modules)
+        self._state = State(py_funcs, variables, precision, threads)
         self._by_dtypes: dict[tuple[dtypes.DType, ...], Executable] = {}
         self._lock, self._is_started = renewed_lock(), False
         main, initializer = self._modules
@@ -125,6 +125,7 @@ class Model(Named):
             self._state.py_funcs,
             self._options,
             self._state.backend.precision,
+            self._state.threads,
             self._shapes,
             saved,
         )
@@ -144,6 +145,7 @@ def load(
     *,
     shapes: Shapes | None = None,
     function: str | None = None,
+    threads: int | None = None,
     precision: str = "exact",
 ) -> Model:
     """Open a GraphDef, a MetaGraph, a SavedModel or IR text.
@@ -152,7 +154,7 @@ def load(
     or else to the placeholders and the tensors that nothing consumes. `py_funcs` binds the tokens of `PyFunc` nodes.
     `shapes` gives inputs' shapes, with None for a size that varies, and has the model compiled for them at once.
     `function` is the path of a SavedModel's saved function, to call in place of a signature.
-    A `precision` other than "exact" lets results differ from TensorFlow's, for speed.
+    A `precision` other than "exact" lets results differ from TensorFlow's, for speed. A call uses at most `threads`.
     """
     source = open_source(path, inputs, outputs, signature, checkpoint, function=function)
-    return Model(source, py_funcs, options, precision, shapes)
+    return Model(source, py_funcs, options, precision, threads, shapes)

@@ -107,10 +107,12 @@ class _Trace(Executable):
 class Jitted(Switched):
     """A call goes to the native entry used last, so one that fits it runs no Python."""
 
-    def __init__(self, function: Callable[..., Any], options: Any = None, precision: str = "exact") -> None:
+    def __init__(
+        self, function: Callable[..., Any], options: Any = None, precision: str = "exact", threads: int | None = None
+    ) -> None:
         functools.update_wrapper(self, function)
         self._function, self._options = function, options
-        self._graph, self._state = _TracedGraph(), State(py_funcs, precision=precision)
+        self._graph, self._state = _TracedGraph(), State(py_funcs, precision=precision, threads=threads)
         self._traces: dict[Hashable, _Trace | None] = {}  # None where the function needs to know more sizes.
         self._initialized: set[Operation] = set()
         self._lock = renewed_lock()
@@ -225,12 +227,19 @@ def _as_result(leaf: Any) -> Any:
     return leaf if leaf is None or isinstance(leaf, Operation) else convert_to_tensor(leaf)
 
 
-def jit(function: Callable[..., Any] | None = None, /, *, options: Any = None, precision: str = "exact") -> Any:
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    options: Any = None,
+    threads: int | None = None,
+    precision: str = "exact",
+) -> Any:
     """Compile a function of `tflower.v1` ops. The result takes its arguments by position.
 
     NumPy arrays and scalars become tensors. Other values stay as they are, and each gets a trace of its own, as under
     `tf.function`. Called with tensors, it just builds its ops.
     """
     if function is None:
-        return functools.partial(jit, options=options, precision=precision)
-    return Jitted(function, options, precision)
+        return functools.partial(jit, options=options, threads=threads, precision=precision)
+    return Jitted(function, options, precision, threads)

@@ -42,9 +42,10 @@ class State(NativeState):
         py_funcs: Mapping[str, Callable[..., Any]] | None = None,
         initial: Mapping[str, Array] | None = None,
         precision: str = "exact",
+        threads: int | None = None,
     ) -> None:
         self.backend = Cpu(precision=precision)
-        super().__init__(loading.support(), py_funcs, initial)
+        super().__init__(loading.support(), py_funcs, initial, threads)
         state = weakref.proxy(self)
         self.host.compiler = lambda function: Executable(_as_module(function), state)
         self.executables: weakref.WeakSet[Executable] = weakref.WeakSet()

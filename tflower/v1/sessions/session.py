@@ -49,7 +49,8 @@ class Session:
                 config.graph_options.optimizer_options.SerializeToString()
             )
         self._timeout = getattr(config, "operation_timeout_in_ms", 0)
-        self._state = State(py_funcs, precision=os.environ.get("TFLOWER_PRECISION") or "exact")
+        threads = max(getattr(config, "intra_op_parallelism_threads", 0), 0)
+        self._state = State(py_funcs, precision=os.environ.get("TFLOWER_PRECISION") or "exact", threads=threads)
         self._steps: dict[Any, Step] = {}  # By the caller's own spelling of the fetches and feeds.
         self._executables: dict[Signature, Executable] = {}
         self._edits = self.graph.edits
