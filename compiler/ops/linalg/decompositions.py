@@ -216,9 +216,12 @@ def tridiagonal_matmul(above: Value, main: Value, below: Value, rhs: Value) -> V
     return _unstacked(main * b + neighbours + core.select(rows > 0, below * shifted(b, 1, axis=1), 0), rhs)
 
 
-@op("TridiagonalSolve", "diagonals: T, rhs: T -> output: T", defaults={"perturb_singular": False})
-def tridiagonal_solve(diagonals: Value, rhs: Value, *, partial_pivoting: bool = True) -> Value:
+@op("TridiagonalSolve", "diagonals: T, rhs: T -> output: T")
+def tridiagonal_solve(
+    diagonals: Value, rhs: Value, *, partial_pivoting: bool = True, perturb_singular: bool = False
+) -> Value:
     """Elimination in linear time. A row holds its three coefficients from the pivot's column on, and its right side."""
+    core.require(partial_pivoting or not perturb_singular, "perturb_singular needs partial_pivoting")
     b = _stacked(rhs)
     batch, size, width = b.shape
     bands = _stacked(core.conform(diagonals, (*rhs.shape[:-2], 3, size), "The diagonals have shape {}, but need {}"))
@@ -234,9 +237,14 @@ def tridiagonal_solve(diagonals: Value, rhs: Value, *, partial_pivoting: bool = 
         incoming = f.row(rows, i + 1)
         swaps = (core.abs_(f.column(incoming, 0)) > core.abs_(f.column(pending, 0))) & partial_pivoting
         pivot, other = core.select(swaps, incoming, pending), core.select(swaps, pending, incoming)
-        return [core.update(rows, pivot, [0, i, 0]), advanced(other - f.column(other, 0) / f.column(pivot, 0) * pivot)]
+        factor = core.select(core.equal(f.column(pivot, 0), 0), 0, f.column(other, 0) / f.column(pivot, 0))
+        return [core.update(rows, pivot, [0, i, 0]), advanced(other - factor * pivot)]
 
     upper, _ = core.for_loop(size, eliminate, [rows, advanced(f.row(rows, 0))])
+    if perturb_singular:  # A pivot of zero becomes one that is lost among the other coefficients.
+        limits, sizes = b.dtype.real_dtype.limits, core.abs_(core.slice_(upper, [0, 0, 0], [batch, size, 3]))
+        small = core.maximum(core.reduce(sizes, "max", [1, 2], keep_dims=True) * float(limits.eps), float(limits.tiny))
+        upper = core.select(core.equal(places, 0) & core.equal(upper, 0), core.convert(small, b.dtype), upper)
 
     def back(count: Value, x: Value) -> list[Value]:
         i = size - 1 - count

@@ -45,7 +45,7 @@ def rewind_streams(ops: Iterable[Op]) -> None:
     for node, seed, seed2 in dict.fromkeys((op.node, op.attrs.get("seed", 0), op.attrs.get("seed2", 0)) for op in ops):
         if seed or seed2:
             with core.updating(handle := _state(node, seed, seed2)):
-                core.list_set(handle, 0, *_first_state(seed, seed2))
+                core.list_set(handle, 0, _first_state(seed, seed2)[0])
 
 
 @dataclass(frozen=True)

@@ -125,3 +125,9 @@ def general_eigenvalues():
         yield case(op("Eig", x, Tout=result), view=_spectrum)
     yield case(op("Eig", values((3, 3), f64), Tout=c128, compute_v=False)[0], view=lambda e: _spectrum(e, e[0]))
     yield fails(op("Eig", values((2, 3)), Tout=c64))
+
+
+def perturbed_tridiagonal_systems():
+    for bands in ([[1, 0], [1, 1], [0, 1]], [[0, 0, 0], [1, 0, 2], [0, 0, 0]], [[3, 5, 0], [1, 4, 7], [0, 2, 2]]):
+        sides = np.ones((len(bands[0]), 1)).cumsum(0)
+        yield op("TridiagonalSolve", np.float64(bands), sides, perturb_singular=True)

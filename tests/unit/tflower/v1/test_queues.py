@@ -42,8 +42,8 @@ def test_shuffle_batch_loses_nothing_to_its_threads(sess, tmp_path):
 
 
 def test_damaged_file_reaches_the_coordinator(sess, tmp_path):
-    path = write_records(tmp_path / "cut", [b"one", b"two"], "GZIP")
-    (tmp_path / "cut").write_bytes((tmp_path / "cut").read_bytes()[:-4])
+    path = write_records(tmp_path / "cut", [b"one", b"two", bytes(range(99))], "GZIP")
+    (tmp_path / "cut").write_bytes((tmp_path / "cut").read_bytes()[:-40])
     _, records = tf.TFRecordReader(options="GZIP").read_up_to(tf.train.string_input_producer([path]), 5)
     batch = tf.train.batch([records], 2, enqueue_many=True)
     with pytest.raises(tf.errors.DataLossError, match="offset 38"), runners(sess):
