@@ -36,15 +36,16 @@ _FORMATS = {
     "windows": _Formats(".dll", ".lib", ".obj", "windows"),
     "web": _Formats(".wasm", None, None, "wasi"),
 }
-_IMPLIED_TARGETS = {"windows": "x86_64-windows", "macos": "aarch64-macos", "web": "wasm32"}
+_IMPLIED_TARGETS = {".dylib": "aarch64-macos", ".wasm": "wasm32"} | dict.fromkeys(
+    (".dll", ".lib", ".obj"), "x86_64-windows"
+)
 _WEB_STACK_BYTES = 1 << 20
 _INSTALL = "Install tflower's link extra (pip install ziglang)"
 
 
 def implied_target(suffix: str) -> str | None:
     """The target for a suffix that only another system uses, such as .dll on Linux."""
-    systems = [system for system, formats in _FORMATS.items() if suffix in formats]
-    return None if not systems or Target.host().system in systems else _IMPLIED_TARGETS.get(systems[0], "x86_64-linux")
+    return None if suffix in _FORMATS[Target.host().system] else _IMPLIED_TARGETS.get(suffix)
 
 
 class Packager:
