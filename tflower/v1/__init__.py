@@ -186,6 +186,7 @@ __all__ = [
 _ON_FIRST_USE = {
     "estimator": "estimator",
     "feature_column": "feature_column",
+    "keras": "keras",
     "metrics": "metrics",
     "app": "app",
     "config": "config",

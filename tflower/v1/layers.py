@@ -20,6 +20,7 @@ from tflower.v1.ops.elementwise import cast
 from tflower.v1.ops.products import matmul, tensordot
 from tflower.v1.state import initializers
 from tflower.v1.state.assignment import assign_sub
+from tflower.v1.state.variable_scopes import get_variable_scope, variable_scope
 
 __all__ = [
     "AveragePooling1D", "AveragePooling2D", "AveragePooling3D", "BatchNormalization", "Conv1D", "Conv2D",
@@ -316,8 +317,10 @@ class BatchNormalization(Layer):
         self.dtype = dtypes.float32 if dtypes.as_dtype(self.dtype).size == 2 else self.dtype
         self.gamma = self._add_parameter("gamma", sizes) if self.scale else None
         self.beta = self._add_parameter("beta", sizes) if self.center else None
-        self.moving_mean = self._add_parameter("moving_mean", sizes, trainable=False)
-        self.moving_variance = self._add_parameter("moving_variance", sizes, trainable=False)
+        with variable_scope(get_variable_scope(), auxiliary_name_scope=False) as scope:
+            scope.set_partitioner(None)  # The averages are assigned whole.
+            self.moving_mean = self._add_parameter("moving_mean", sizes, trainable=False)
+            self.moving_variance = self._add_parameter("moving_variance", sizes, trainable=False)
 
     def call(self, inputs: Any, training: Any = False) -> Any:
         rank, sizes = known_rank(inputs, "Batch normalisation"), self._broadcast_shape(inputs.shape)

@@ -306,7 +306,8 @@ class Estimator:
 
 
 def _as_pair(metric: Any) -> tuple[Any, Any]:
-    if hasattr(metric, "result"):  # A metric of Keras.
+    if hasattr(metric, "result"):  # A metric of Keras, whose totals are in no collection.
+        metric.variables[0].graph.get_collection_ref(GraphKeys.LOCAL_VARIABLES).extend(metric.variables)
         return metric.result(), metric.updates
     if not isinstance(metric, tuple) or len(metric) != 2:
         raise TypeError(f"Values of eval_metric_ops must be (metric_value, update_op) tuples, given: {metric!r}")

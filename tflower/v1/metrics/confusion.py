@@ -13,18 +13,18 @@ from tflower.v1.ops.elementwise import cast
 from tflower.v1.ops.indexing import confusion_matrix
 from tflower.v1.ops.reductions import argmin, reduce_all, reduce_max, reduce_mean, reduce_min, reduce_sum
 
-_OUTCOMES = {  # The label and the prediction of each.
+OUTCOMES = {  # The label and the prediction of each.
     "true_positives": (True, True),
     "false_negatives": (True, False),
     "true_negatives": (False, False),
     "false_positives": (False, True),
 }
-_TP, _FN, _TN, _FP = _OUTCOMES
+_TP, _FN, _TN, _FP = OUTCOMES
 _NUDGE = 1e-7
 
 
 def _count(outcome: str, labels: Tensor, predicted: Tensor, weights: Tensor, axis: int | None = None) -> Tensor:
-    label, prediction = _OUTCOMES[outcome]
+    label, prediction = OUTCOMES[outcome]
     matches = (labels if label else ~labels) & (predicted if prediction else ~predicted)
     return reduce_sum(cast(matches, dtypes.float32) * weights, axis)
 
@@ -34,7 +34,7 @@ def _counts(outcomes: Sequence[str], labels: Any, predictions: Any, weights: Any
     return [_count(outcome, labels, predictions, weights_for(predictions, weights)) for outcome in outcomes]
 
 
-def _counts_at(
+def counts_at(
     thresholds: Sequence[float], outcomes: Sequence[str], labels: Any, predictions: Any, weights: Any
 ) -> dict[str, Tensor]:
     labels, scores = aligned(cast(labels, dtypes.bool_), cast(predictions, dtypes.float32))
@@ -56,12 +56,12 @@ def _counter(outcome: str) -> Callable[..., Metric]:
 def _counter_at_thresholds(outcome: str) -> Callable[..., Metric]:
     @metric(outcome)
     def count(labels: Any, predictions: Any, thresholds: Sequence[float], weights: Any = None) -> Metric:
-        return streamed(lambda total: total, _counts_at(thresholds, [outcome], labels, predictions, weights))
+        return streamed(lambda total: total, counts_at(thresholds, [outcome], labels, predictions, weights))
 
     return count
 
 
-true_positives, false_negatives, true_negatives, false_positives = map(_counter, _OUTCOMES)
+true_positives, false_negatives, true_negatives, false_positives = map(_counter, OUTCOMES)
 true_positives_at_thresholds, false_negatives_at_thresholds = map(_counter_at_thresholds, (_TP, _FN))
 true_negatives_at_thresholds, false_positives_at_thresholds = map(_counter_at_thresholds, (_TN, _FP))
 
@@ -76,7 +76,7 @@ def _share(name: str, mistake: str) -> tuple[Callable[..., Metric], Callable[...
 
     @metric(f"{name}_at_thresholds")
     def at_thresholds(labels: Any, predictions: Any, thresholds: Sequence[float], weights: Any = None) -> Metric:
-        counts = _counts_at(thresholds, [_TP, mistake], labels, predictions, weights)
+        counts = counts_at(thresholds, [_TP, mistake], labels, predictions, weights)
         return streamed(lambda right, wrong: right / (_NUDGE + right + wrong), counts)
 
     return binary, at_thresholds
@@ -90,7 +90,7 @@ def _spread(count: int) -> list[float]:
     return [step / (count - 1) for step in range(1, count - 1)]
 
 
-def _interpolated_pr_area(tp: Tensor, fp: Tensor, fn: Tensor) -> Tensor:
+def interpolated_pr_area(tp: Tensor, fp: Tensor, fn: Tensor) -> Tensor:
     """After Davis and Goadrich: between two thresholds the counts change linearly, and precision does not."""
     predicted, gained = tp + fp, tp[:-1] - tp[1:]
     slope = ratio(gained, predicted[:-1] - predicted[1:])
@@ -126,13 +126,13 @@ def auc(
 
     def area(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
         if curve == "PR" and summation_method == "careful_interpolation":
-            return _interpolated_pr_area(tp, fp, fn)
+            return interpolated_pr_area(tp, fp, fn)
         found = (tp + 1e-6) / (tp + fn + 1e-6)
         x, y = (fp / (fp + tn + 1e-6), found) if curve == "ROC" else (found, (tp + 1e-6) / (tp + fp + 1e-6))
         return reduce_sum((x[:-1] - x[1:]) * _HEIGHTS[summation_method](y[:-1], y[1:]))
 
     inner = _spread(num_thresholds) if thresholds is None else sorted(thresholds)
-    return streamed(area, _counts_at([-_NUDGE, *inner, 1 + _NUDGE], list(_OUTCOMES), labels, predictions, weights))
+    return streamed(area, counts_at([-_NUDGE, *inner, 1 + _NUDGE], list(OUTCOMES), labels, predictions, weights))
 
 
 def _require_rate(name: str, value: float) -> None:
@@ -150,7 +150,7 @@ def sensitivity_at_specificity(
         return (tp / (tp + fn + _NUDGE))[argmin(abs(tn / (tn + fp + _NUDGE) - specificity), 0)]
 
     thresholds = [-_NUDGE, *_spread(num_thresholds), 1 + _NUDGE]
-    return streamed(at_nearest, _counts_at(thresholds, list(_OUTCOMES), labels, predictions, weights))
+    return streamed(at_nearest, counts_at(thresholds, list(OUTCOMES), labels, predictions, weights))
 
 
 @metric("specificity_at_sensitivity")
@@ -165,7 +165,7 @@ def specificity_at_sensitivity(
         return (tn / (tn + fp + _NUDGE))[last]
 
     thresholds = [-_NUDGE, *_spread(num_thresholds), 1 - _NUDGE]
-    return streamed(at_last_nearest, _counts_at(thresholds, list(_OUTCOMES), labels, predictions, weights))
+    return streamed(at_last_nearest, counts_at(thresholds, list(OUTCOMES), labels, predictions, weights))
 
 
 def _by_class(labels: Any, predictions: Any, classes: int, weights: Any, dtype: Any) -> Tensor:

@@ -71,7 +71,9 @@ class TextFileInitializer:
         path = convert_to_tensor(self.filename, dtypes.string, name="asset_filepath")
         if path.op.type == "Const":  # A SavedModel takes the file along.
             path.graph.add_to_collection(GraphKeys.ASSET_FILEPATHS, path)
-        return raw.InitializeTableFromTextFileV2(table.resource_handle, path, offset=self.value_index_offset, **attrs)
+        return raw.InitializeTableFromTextFileV2(
+            table.resource_handle, path, offset=self.value_index_offset or None, **attrs
+        )
 
 
 class DatasetInitializer:

@@ -1,0 +1,60 @@
+"""`tf.keras.estimator`."""
+
+from typing import Any
+
+from tflower.v1 import train
+from tflower.v1.estimator import Estimator, EstimatorSpec, ModeKeys
+from tflower.v1.framework.graphs import group
+from tflower.v1.keras import backend as K
+from tflower.v1.keras import optimizers
+from tflower.v1.keras.engine.feeding import by_position
+from tflower.v1.keras.engine.serialization import custom_object_scope, serialize
+from tflower.v1.keras.models import clone_model, load_model
+
+__all__ = ["model_to_estimator"]
+
+
+def _like(x: Any, model_tensor: Any) -> Any:
+    x = K.cast(x, model_tensor.dtype)
+    return K.expand_dims(x) if K.ndim(x) == 1 and K.ndim(model_tensor) == 2 else x
+
+
+def model_to_estimator(
+    keras_model: Any = None,
+    keras_model_path: Any = None,
+    custom_objects: Any = None,
+    model_dir: Any = None,
+    config: Any = None,
+) -> Estimator:
+    """The Estimator starts from the model's present weights. It must be compiled, and know its inputs."""
+    model = keras_model or load_model(keras_model_path, custom_objects)
+    if model.optimizer is None or not model.inputs:
+        raise ValueError("model_to_estimator needs a compiled model whose input shapes are known")
+    weights, optimizer = model.get_weights(), model.optimizer
+    recipe = serialize(optimizer) if isinstance(optimizer, optimizers.Optimizer) else optimizer.optimizer
+
+    def model_fn(features: Any, labels: Any, mode: str) -> EstimatorSpec:
+        K.set_learning_phase(mode == ModeKeys.TRAIN)
+        with custom_object_scope(custom_objects):
+            copy = clone_model(
+                model, list(map(_like, by_position(features, model.input_names, "inputs"), model.inputs))
+            )
+        for variable, value in zip(copy.weights, weights):
+            variable.initializer._update_input(1, K.constant(value, variable.dtype))
+        predictions = dict(zip(model.output_names, copy.outputs))
+        if mode == ModeKeys.PREDICT:
+            return EstimatorSpec(mode, predictions)
+        targets = list(map(_like, by_position(labels, model.output_names, "labels"), copy.outputs))
+        scores = [
+            x.from_config(x.get_config()) if hasattr(x, "result") else x for x in model._compiled["metrics"] or ()
+        ]
+        copy.compile(recipe, **model._compiled | {"target_tensors": targets, "metrics": scores})
+        objective = copy._ready()
+        if mode == ModeKeys.EVAL:
+            return EstimatorSpec(mode, predictions, objective.total_loss, eval_metric_ops=objective.metrics)
+        copy.optimizer.iterations = train.get_global_step()
+        with K.name_scope("training"):
+            step = group(objective.updates, copy.optimizer.get_updates(objective.total_loss, objective.weights))
+        return EstimatorSpec(mode, predictions, objective.total_loss, step)
+
+    return Estimator(model_fn, model_dir, config)

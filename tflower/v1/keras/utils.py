@@ -1,0 +1,132 @@
+"""`tf.keras.utils`."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tarfile
+import time
+import urllib.request
+import zipfile
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tflower.runtime.errors import DataLossError
+from tflower.runtime.os import files
+from tflower.v1.keras.engine.serialization import custom_object_scope, get_custom_objects
+from tflower.v1.keras.engine.serialization import serialize as serialize_keras_object
+
+__all__ = [
+    "CustomObjectScope", "Progbar", "Sequence", "custom_object_scope", "get_custom_objects", "get_file", "normalize",
+    "serialize_keras_object", "to_categorical",
+]  # fmt: skip
+
+CustomObjectScope = custom_object_scope
+
+
+def to_categorical(y: Any, num_classes: int | None = None, dtype: Any = "float32") -> Any:
+    ids = np.asarray(y, int)
+    ids = ids[..., 0] if ids.ndim > 1 and ids.shape[-1] == 1 else ids
+    rows = np.zeros((*ids.shape, num_classes or ids.max() + 1), dtype)
+    np.put_along_axis(rows, ids[..., None], 1, -1)
+    return rows
+
+
+def normalize(x: Any, axis: int = -1, order: int = 2) -> Any:
+    norms = np.linalg.norm(x, order, axis, keepdims=True)
+    return x / np.where(norms == 0, 1, norms)
+
+
+class Sequence:
+    """Batches by number. A subclass defines `__getitem__` and `__len__`."""
+
+    def __getitem__(self, index: int) -> Any:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def on_epoch_end(self) -> None:
+        """A chance to change the batches."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+
+class Progbar:
+    """Shows the running means of values. On a terminal it redraws its line, and elsewhere prints only the last."""
+
+    def __init__(
+        self,
+        target: int | None,
+        width: int = 30,
+        verbose: int = 1,
+        interval: float = 0.05,
+        stateful_metrics: Any = None,
+    ) -> None:
+        self.target, self.width, self.verbose, self.interval = target, width, verbose, interval
+        self._latest, self._seen = set(stateful_metrics or ()), 0
+        self._sums: dict[str, Any] = {}
+        self._start = self._drawn = time.monotonic()
+
+    def add(self, n: int, values: Iterable[tuple[str, Any]] | None = None) -> None:
+        self.update(self._seen + n, values)
+
+    def update(self, current: int, values: Iterable[tuple[str, Any]] | None = None) -> None:
+        for name, value in values or ():
+            weight = max(current - self._seen, 1)
+            self._sums[name] = np.add(
+                0 if name in self._latest else self._sums.get(name, 0), (np.mean(value) * weight, weight)
+            )
+        self._seen, now = current, time.monotonic()
+        is_done, redraws = self.target is not None and current >= self.target, self.verbose == 1 and sys.stdout.isatty()
+        if self.verbose and (is_done or (redraws and now > self._drawn + self.interval)):
+            filled = "=" * (self.width * current // self.target) if self.target else ""
+            line = f"{current}/{self.target or 'Unknown'}" + (
+                f" [{filled:.<{self.width}}]" if self.verbose == 1 else ""
+            )
+            line += f" - {now - self._start:.0f}s" + "".join(f" - {k}: {a / b:.4f}" for k, (a, b) in self._sums.items())
+            print("\r" * redraws + line, end="\n" * is_done, flush=True)
+            self._drawn = now
+
+
+def _has_hash(path: str, expected: str | None) -> bool:
+    with open(path, "rb") as file:
+        return (
+            not expected
+            or hashlib.file_digest(file, "sha256" if len(expected) == 64 else "md5").hexdigest() == expected
+        )
+
+
+def get_file(
+    fname: str,
+    origin: str,
+    untar: bool = False,
+    md5_hash: str | None = None,
+    file_hash: str | None = None,
+    cache_subdir: str = "datasets",
+    hash_algorithm: str = "auto",
+    extract: bool = False,
+    archive_format: str = "auto",
+    cache_dir: str | None = None,
+) -> str:
+    """The path of a file in the cache, ~/.keras by default. If it is not there, or differs, it is downloaded."""
+    folder = os.path.join(os.path.expanduser(cache_dir or os.path.join("~", ".keras")), cache_subdir)
+    target, expected = os.path.join(folder, fname), file_hash or md5_hash
+    path = f"{target}.tar.gz" if untar else target
+    if not (os.path.exists(path) and _has_hash(path, expected)):
+        print("Downloading data from", origin)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with urllib.request.urlopen(origin) as source, files.write_atomically(path) as file:
+            shutil.copyfileobj(source, file)
+        if not _has_hash(path, expected):
+            os.unlink(path)
+            raise DataLossError(f"What {origin} gave does not have the hash {expected}")
+    if (extract or (untar and not os.path.exists(target))) and tarfile.is_tarfile(path):
+        with tarfile.open(path) as archive:
+            archive.extractall(folder, filter="data")
+    elif extract and zipfile.is_zipfile(path):
+        shutil.unpack_archive(path, folder, "zip")
+    return target
