@@ -191,7 +191,11 @@ _ON_FIRST_USE = {
     "app": "app",
     "config": "config",
     "contrib": "contrib",
+    "distributions": "distributions",
     "flags": "flags",
+    "ragged": "ragged",
+    "RaggedTensor": "ragged.tensors:RaggedTensor",
+    "RaggedTensorSpec": "ragged.tensors:RaggedTensorSpec",
 }
 """Large or rare names, with their homes: `module` or `module:attribute`."""
 

@@ -3,8 +3,9 @@
 import math
 
 from tflower.compiler.frontend.gradients.arithmetic import Slope, by_slopes
-from tflower.compiler.frontend.gradients.common import ops, scalar
-from tflower.compiler.frontend.graph import Tensor
+from tflower.compiler.frontend.gradients.common import Gradients, ops, scalar
+from tflower.compiler.frontend.gradients.registry import gradient
+from tflower.compiler.frontend.graph import Operation, Tensor
 
 _ROOT_PI = math.sqrt(math.pi)
 
@@ -56,3 +57,10 @@ by_slopes("Polygamma", None, lambda n, x, z: ops.Polygamma(n + 1, x))
 by_slopes("Betainc", None, None, lambda a, b, x, z: _beta_density(a, b, x))
 by_slopes("Igamma", lambda a, x, z: ops.IgammaGradA(a, x), lambda a, x, z: _gamma_density(a, x))
 by_slopes("Igammac", lambda a, x, z: -ops.IgammaGradA(a, x), lambda a, x, z: -_gamma_density(a, x))
+
+
+@gradient("RandomGamma")
+def _random_gamma(op: Operation, grad: Tensor) -> Gradients:
+    """How a sample moves with `alpha` while its quantile stays."""
+    shape, alpha = op.inputs
+    return [None, ops.Sum(grad * ops.RandomGammaGrad(alpha, op.outputs[0]), ops.Range(0, ops.Size(shape), 1))]

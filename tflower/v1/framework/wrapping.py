@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from tflower.compiler.frontend.graph import Tensor, build, constant_value, convert_to_tensor
 from tflower.compiler.frontend.graph.building import apply as apply
 from tflower.compiler.frontend.graph.signatures import find_op
+from tflower.v1.framework.composites import dispatching
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -32,7 +33,7 @@ def wrap(
     wrapper.__name__ = wrapper.__qualname__ = op_type
     wrapper.__doc__ = f"Adds the op {op_type} to the graph."
     wrapper.__dict__["__signature__"] = signature
-    return wrapper
+    return dispatching(wrapper)
 
 
 def _extended(

@@ -4,6 +4,7 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
+from tflower.v1.framework.composites import dispatching
 from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.framework.wrapping import apply, as_list, known_rank, with_hints
 from tflower.v1.ops import sparse
@@ -33,6 +34,7 @@ def _from_shards(shards: list[Any], ids: Tensor, strategy: str) -> Tensor:
     return apply("Reshape", found, concat([shape(ids), shape(shards[0])[1:]], 0))
 
 
+@dispatching
 def embedding_lookup(
     params: Any,
     ids: Any,

@@ -17,6 +17,7 @@ from tflower.compiler.frontend.graph import (
 from tflower.compiler.frontend.graph.conversion import as_array
 from tflower.compiler.frontend.graph.shapes import as_static_shape
 from tflower.runtime import dtypes
+from tflower.v1.framework.composites import dispatching
 from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.framework.wrapping import apply, as_list, either, normalize_axis, with_hints, wrap
 from tflower.v1.ops.elementwise import cast, less, range_
@@ -186,6 +187,7 @@ def _is_axis(value: Any) -> bool:
     return isinstance(value, int | np.integer)
 
 
+@dispatching
 def concat(values: Any = None, axis: Any = None, name: str | None = "concat", concat_dim: Any = None) -> Tensor:
     """Before TensorFlow 1.0 the axis came first. Both orders work."""
     if isinstance(axis, list | tuple) and _is_axis(values):

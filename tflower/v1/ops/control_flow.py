@@ -19,6 +19,7 @@ from tflower.compiler.frontend.graph.shapes import StaticShape, are_compatible, 
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 from tflower.v1.framework import nest
+from tflower.v1.framework.composites import Composite
 from tflower.v1.framework.graphs import Assert, with_dependencies
 from tflower.v1.framework.indexed_slices import IndexedSlices
 from tflower.v1.framework.sparse_tensor import SparseTensor
@@ -33,7 +34,7 @@ def _tensors(item: Any, hint: DType | None = None) -> list[Tensor]:
     """The tensors that carry a value into or out of a function."""
     if isinstance(item, TensorArray):
         return [item.flow]
-    if isinstance(item, SparseTensor | IndexedSlices):
+    if isinstance(item, Composite):
         return list(item.parts)
     if isinstance(item, Operation):
         return [with_dependencies([item], constant(True))]
@@ -43,10 +44,8 @@ def _tensors(item: Any, hint: DType | None = None) -> list[Tensor]:
 def _rebuilt(item: Any, tensors: Iterator[Tensor]) -> Any:
     if isinstance(item, TensorArray):
         return item.with_flow(next(tensors))
-    if isinstance(item, SparseTensor):
-        return SparseTensor(next(tensors), next(tensors), next(tensors))
-    if isinstance(item, IndexedSlices):
-        return IndexedSlices(*(next(tensors) for _ in item.parts))
+    if isinstance(item, Composite):
+        return item.with_parts(*(next(tensors) for _ in item.parts))
     return None if item is None else next(tensors)
 
 
@@ -71,7 +70,7 @@ def _matched(item: Any, alternatives: Sequence[Any]) -> Any:
 
 def _carried(item: Any) -> Any:
     """A plain result as a tensor. It is converted with the rest of its branch, so that nodes are numbered in order."""
-    return item if item is None or isinstance(item, TensorArray | SparseTensor | IndexedSlices) else _tensors(item)[0]
+    return item if item is None or isinstance(item, TensorArray | Composite) else _tensors(item)[0]
 
 
 def _region(name: str) -> FunctionGraph:
@@ -252,6 +251,8 @@ def _invariants(loop_vars: Any, groups: Sequence[Sequence[Tensor]], stated: Any)
         elif isinstance(item, IndexedSlices):
             values = item.values.static_shape if stated is None else as_static_shape(invariant)
             shapes += [values, (values[0] if values else None,), *(tensor.static_shape for tensor in group[2:])]
+        elif isinstance(item, Composite):
+            shapes += [(TensorShape([None]) + tensor.shape[1:]).sizes for tensor in group]
         elif stated is None or isinstance(item, TensorArray) or not group:
             shapes += [tensor.static_shape for tensor in group]
         else:

@@ -9,9 +9,8 @@ import numpy as np
 from tflower.compiler.frontend.graph import Tensor, TensorLike, convert_to_tensor, name_scope, operators
 from tflower.compiler.frontend.graph.operators import OPERATORS
 from tflower.runtime import dtypes
-from tflower.v1.framework.composites import Composite
+from tflower.v1.framework.composites import Composite, dispatching
 from tflower.v1.framework.indexed_slices import map_values
-from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.framework.wrapping import apply, wrap
 
 __all__ = [
@@ -31,7 +30,7 @@ def _also_sparse(function: Callable[..., Tensor]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def extended(x: Any, name: str | None = None) -> Any:
-        return x.with_values(function(x.values, name)) if isinstance(x, SparseTensor) else function(x, name)
+        return x.with_values(extended(x.values, name)) if isinstance(x, Composite) else function(x, name)
 
     return extended
 
@@ -80,10 +79,12 @@ def _operator(operator: str, x: Any, y: Any, name: str | None, default_name: str
     return OPERATORS[operator](x, y, name or default_name)
 
 
+@dispatching
 def add(x: Any, y: Any, name: str | None = None) -> Tensor:
     return _operator("add", x, y, name, "Add")
 
 
+@dispatching
 def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Integers become floats."""
     return _operator("truediv", x, y, name, "truediv")

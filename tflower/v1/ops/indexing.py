@@ -5,6 +5,7 @@ from typing import Any
 from tflower.compiler.frontend.graph import Tensor, constant_value, convert_to_tensor, name_scope, raw
 from tflower.compiler.frontend.graph.conversion import dtype_within
 from tflower.runtime import dtypes
+from tflower.v1.framework.composites import dispatching
 from tflower.v1.framework.wrapping import apply, known_ints, known_rank, normalize_axis, sizes_of, wrap
 from tflower.v1.ops.arrays import concat, expand_dims, move_axis, ones_like, reshape, shape, stack, zeros
 from tflower.v1.ops.elementwise import cast, range_
@@ -33,6 +34,7 @@ histogram_fixed_width = wrap(
 )
 
 
+@dispatching
 def gather(
     params: Any,
     indices: Any,

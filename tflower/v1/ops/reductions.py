@@ -7,6 +7,7 @@ import numpy as np
 
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
+from tflower.v1.framework.composites import dispatching
 from tflower.v1.framework.indexed_slices import map_values, values_of
 from tflower.v1.framework.wrapping import apply, either, wrap
 from tflower.v1.ops.arrays import (
@@ -75,7 +76,8 @@ def reduction(default_name: str, reducer: Reducer | None = None) -> Callable[...
             result.set_shape(())
         return result
 
-    return reduce
+    reduce.__name__ = default_name
+    return dispatching(reduce)
 
 
 def _log_sum_exp(x: Tensor, axes: Any, keep: bool, name: str) -> Tensor:

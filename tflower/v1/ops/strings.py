@@ -1,4 +1,4 @@
-"""`tf.strings`. Splitting gives a SparseTensor."""
+"""`tf.strings`."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.framework.wrapping import apply, as_list, either, wrap
 from tflower.v1.ops.arrays import reshape
 from tflower.v1.ops.reductions import all_axes
+from tflower.v1.ragged.tensors import RaggedTensor
 
 __all__ = [
     "as_string", "format", "join", "length", "lower", "reduce_join", "regex_full_match", "regex_replace", "split",
@@ -70,9 +71,10 @@ def reduce_join(
     return apply("ReduceJoin", x, axis, keep_dims=keep, separator=separator, name=name)
 
 
-def _require_sparse(result_type: str) -> None:
-    if result_type != "SparseTensor":
-        raise NotImplementedError(f"tflower splits strings into a SparseTensor, not a {result_type}")
+def _as_result(parts: Any, result_type: str) -> Any:
+    if result_type not in ("SparseTensor", "RaggedTensor"):
+        raise ValueError(f"`result_type` must be 'SparseTensor' or 'RaggedTensor', but is {result_type!r}")
+    return SparseTensor(*parts) if result_type == "SparseTensor" else RaggedTensor.from_sparse(SparseTensor(*parts))
 
 
 def split(
@@ -82,12 +84,14 @@ def split(
     result_type: str = "SparseTensor",
     source: Any = None,
     name: str | None = None,
-) -> SparseTensor:
+) -> Any:
     """As Python splits: `sep` is one separator, and by default any run of white space."""
-    _require_sparse(result_type)
     x = convert_to_tensor(either(input=input, source=source), dtypes.string)
-    x = reshape(x, [1]) if x.static_shape == () else x
-    return SparseTensor(*raw.StringSplitV2(x, "" if sep is None else sep, maxsplit=maxsplit, name=name))
+    is_scalar = x.static_shape == ()
+    parts = raw.StringSplitV2(
+        reshape(x, [1]) if is_scalar else x, "" if sep is None else sep, maxsplit=maxsplit, name=name
+    )
+    return parts[1] if is_scalar and result_type == "RaggedTensor" else _as_result(parts, result_type)
 
 
 def string_split(
@@ -97,11 +101,12 @@ def string_split(
     delimiter: Any = None,
     result_type: str = "SparseTensor",
     name: str | None = None,
-) -> SparseTensor:
+) -> Any:
     """Each character of `sep` separates; if it is empty, the strings fall into bytes."""
-    _require_sparse(result_type)
     sep = either(sep=sep, delimiter=delimiter)
-    return SparseTensor(*raw.StringSplit(source, " " if sep is None else sep, skip_empty=skip_empty, name=name))
+    return _as_result(
+        raw.StringSplit(source, " " if sep is None else sep, skip_empty=skip_empty, name=name), result_type
+    )
 
 
 def format(template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None) -> Tensor:

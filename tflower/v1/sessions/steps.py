@@ -143,7 +143,7 @@ class Step:
     def _spread(self, values: Iterable[Any]) -> Iterator[Any]:
         for key, value in zip(self._keys, values):
             for leaf, part in zip(nest.flatten(key), nest.flatten_up_to(key, value)):
-                given = [x for x in part if x is not None] if isinstance(leaf, Composite) else [part]
+                given = leaf.parts_of(part) if isinstance(leaf, Composite) else [part]
                 if len(given) != (count := len(_parts(leaf))):
                     raise ValueError(f"{leaf!r} is fed a value for each of its {count} tensors, in that order")
                 yield from given

@@ -69,3 +69,12 @@ def special():
     yield op("Betainc", fixed(positive(3)), fixed(positive(3)), values(3, low=0.1, high=0.3))
     for name in ("Igamma", "Igammac"):
         yield op(name, positive(2, 1), np.array([0.5, 9.0]))
+
+
+def gamma_samples():
+    def quantiles(alpha):
+        """Those of the samples have no gradient, so the rule must cancel Igamma's own."""
+        found = raw.Igamma(alpha, raw.RandomGamma([2], alpha))
+        return alpha + found - raw.StopGradient(found)
+
+    yield through(quantiles, positive(3))

@@ -1,0 +1,168 @@
+"""What `tf.gather`, `tf.concat`, the reductions and the elementwise functions do with ragged tensors."""
+
+import functools
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor
+from tflower.runtime import dtypes
+from tflower.v1.framework.composites import VERSIONS
+from tflower.v1.framework.graphs import control_dependencies, with_dependencies
+from tflower.v1.framework.wrapping import apply, either, known_ints, normalize_axis
+from tflower.v1.ops import arrays, indexing
+from tflower.v1.ops import reductions as dense
+from tflower.v1.ops.arrays import ones_like, pad, reshape, shape, size, transpose
+from tflower.v1.ops.debugging import assert_equal
+from tflower.v1.ops.elementwise import cast, maximum, range_, truediv
+from tflower.v1.ragged.tensors import (
+    RaggedTensor,
+    as_ragged_or_dense,
+    elementwise,
+    map_flat_values,
+    ragged_range,
+    row_count,
+    take_rows,
+)
+
+_ELEMENTWISE = """Abs Acos Acosh add Asin Asinh AsString Atan Atanh Ceil Cos Cosh Digamma DivNoNan Equal Erf Erfc Exp
+    Expm1 Floor FloorDiv FloorMod Greater GreaterEqual Identity IsFinite IsInf IsNan Less LessEqual Lgamma Log Log1p
+    LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual Pow RealDiv Reciprocal Relu Rint Rsqrt Sigmoid
+    Sign Sin Sinh Sqrt Square SquaredDifference StringLower StringStrip StringToHashBucketFast StringUpper Sub Tan
+    Tanh truediv"""
+_OPERANDS = ("x", "y", "input", "features")
+
+
+def _on_each(function: Callable[..., Any], **arguments: Any) -> Any:
+    names = [name for name in arguments if name in _OPERANDS]
+    return elementwise(lambda *flat: function(**arguments | dict(zip(names, flat))), *map(arguments.get, names))
+
+
+def _gathered(function: Any, params: Any, indices: Any, axis: Any = None, batch_dims: int = 0, **hints: Any) -> Any:
+    if axis or batch_dims:
+        raise NotImplementedError("tflower gathers ragged tensors only along their first axis")
+    if isinstance(indices, RaggedTensor):
+        return indices.with_flat_values(take_rows(params, indices.flat_values))
+    indices = convert_to_tensor(indices)
+    return params[indices] if indices.shape.rank == 0 else take_rows(params, indices)
+
+
+def _looked_up(function: Callable[..., Any], ids: Any, **arguments: Any) -> Any:
+    return ids.with_flat_values(function(ids=ids.flat_values, **arguments))
+
+
+def _ragged(x: Any, rank: int) -> Any:
+    """With at least so many ragged axes."""
+    x = as_ragged_or_dense(x)
+    if not rank:
+        return x
+    x = x if isinstance(x, RaggedTensor) else RaggedTensor.from_tensor(x)
+    return x.with_values(_ragged(x.values, rank - 1))
+
+
+def _joined(parts: Sequence[Any], axis: int) -> Any:
+    rank = max(getattr(part, "ragged_rank", 0) for part in parts)
+    if not rank:
+        return arrays.concat(parts, axis)
+    parts = [_ragged(part, rank) for part in parts]
+    if axis > 1:
+        checked = (
+            map_flat_values(lambda _, x: x, *(x.with_values(x.value_rowids()) for x in (parts[0], part)))
+            for part in parts
+        )
+        with control_dependencies([x.values for x in checked]):
+            return parts[0].with_values(_joined([part.values for part in parts], axis - 1))
+    lengths = [cast(part.row_lengths(), dtypes.int64) for part in parts]
+    rows = RaggedTensor.from_row_lengths(_joined([x.values for x in parts], 0), arrays.concat(lengths, 0), None, False)
+    if not axis:
+        return rows
+    table = arrays.stack(lengths)
+    order = reshape(transpose(reshape(range_(size(table)), shape(table))), [-1])
+    woven = take_rows(rows, order)
+    return RaggedTensor(woven.values, woven.row_splits[:: len(parts)])
+
+
+def _concatenated(function: Any, values: Sequence[Any], axis: Any = None, concat_dim: Any = None, **hints: Any) -> Any:
+    parts = list(map(as_ragged_or_dense, values))
+    return _joined(parts, normalize_axis(either(axis=axis, concat_dim=concat_dim), len(parts[0].shape)))
+
+
+def stack(values: Sequence[Any], axis: int = 0, name: str | None = None) -> Any:
+    """The values may have different shapes."""
+    if axis:
+        raise NotImplementedError("tflower stacks ragged tensors only along the first axis")
+    parts = list(map(as_ragged_or_dense, values))
+    rank = len(parts[0].shape) - 1
+    if rank < 0:
+        return arrays.stack(parts, name=name)
+    joined = _joined([_ragged(part, rank) for part in parts], 0)
+    return RaggedTensor.from_row_lengths(joined, [row_count(part) for part in parts], name, False)
+
+
+def boolean_mask(data: Any, mask: Any, name: str | None = None) -> Any:
+    """Drops elements from the last of the mask's axes, and keeps the axes before it."""
+    data, mask = as_ragged_or_dense(data), as_ragged_or_dense(mask)
+    if len(mask.shape) == 1:
+        checks = [assert_equal(row_count(data), row_count(mask), message="The mask does not fit the data.")]
+        return take_rows(data, with_dependencies(checks, indexing.where(mask))[:, 0])
+    data, mask = _ragged(data, 1), _ragged(mask, 1)
+    with control_dependencies([assert_equal(data.row_splits, cast(mask.row_splits, data.row_splits.dtype))]):
+        kept = boolean_mask(data.values, mask.values)
+    if len(mask.shape) > 2:
+        return data.with_values(kept)
+    counts = pad(dense.cumsum(cast(mask.values, dtypes.int64)), [[1, 0]])
+    return RaggedTensor(kept, indexing.gather(counts, mask.row_splits))
+
+
+def _places(x: RaggedTensor) -> Any:
+    """Each value's place in its row."""
+    return ragged_range(x.row_lengths()).values
+
+
+def _segments(combine: Callable[..., Tensor], x: Any, ids: Tensor, count: Any) -> Any:
+    """Combines the rows of each segment, place by place. The result is as long as the longest."""
+    if not isinstance(x, RaggedTensor):
+        return combine(x, ids, count)
+    lengths = maximum(dense.unsorted_segment_max(x.row_lengths(), ids, count), 0)
+    splits = pad(dense.cumsum(lengths), [[1, 0]])
+    places = indexing.gather(splits, indexing.gather(ids, x.value_rowids())) + _places(x)
+    return RaggedTensor(_segments(combine, x.values, places, splits[-1]), splits)
+
+
+_SEGMENT_OPS = {
+    "Sum": dense.unsorted_segment_sum,
+    "Prod": dense.unsorted_segment_prod,
+    "Min": dense.unsorted_segment_min,
+    "Max": dense.unsorted_segment_max,
+}
+
+
+def _along(kind: str, x: Any, axis: int) -> Any:
+    if not isinstance(x, RaggedTensor):
+        return apply(kind, x, axis)
+    if axis > 1:
+        return x.with_values(_along(kind, x.values, axis - 1))
+    ids, count = (x.value_rowids(), x.nrows()) if axis else (_places(x), x.bounding_shape(1))
+    return _segments(_SEGMENT_OPS[kind], x.values, ids, count)
+
+
+def _reduced(kind: str, x: RaggedTensor, axis: Any) -> Any:
+    if axis is None:
+        return apply(kind, reshape(x.flat_values, [-1]), 0)
+    if kind == "Mean":
+        return truediv(_reduced("Sum", x, axis), _reduced("Sum", x.with_flat_values(ones_like(x.flat_values)), axis))
+    if kind in ("All", "Any"):
+        return _reduced("Min" if kind == "All" else "Max", cast(x, dtypes.int32), axis) > 0
+    axes = sorted({normalize_axis(own, len(x.shape)) for own in known_ints(axis, "The axis")}, reverse=True)
+    return functools.reduce(partial(_along, kind), axes, x)
+
+
+def _reduction(kind: str, function: Any, input_tensor: Any, axis: Any, reduction_indices: Any, **options: Any) -> Any:
+    if options["keepdims"] or options["keep_dims"]:
+        raise ValueError("keepdims=True is not supported for RaggedTensors.")
+    return _reduced(kind, input_tensor, either(axis=axis, reduction_indices=reduction_indices))
+
+
+VERSIONS.update(dict.fromkeys(_ELEMENTWISE.split(), _on_each))
+VERSIONS.update({kind: partial(_reduction, kind) for kind in (*_SEGMENT_OPS, "Mean", "All", "Any")})
+VERSIONS.update(gather=_gathered, embedding_lookup=_looked_up, concat=_concatenated)
