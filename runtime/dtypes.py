@@ -19,8 +19,9 @@ _BY_NAME: dict[str, DType] = {}
 class DType:
     """An element type. There is one object for each.
 
-    `kind` is NumPy's letter: b, i, u, f, c, O for the types that native code holds as 64-bit handles, or V for the
-    eight-bit floats, which it holds as bytes and does not compute in.
+    `kind` is NumPy's letter: b, i, u, f, c, O for the types that are objects in Python, or V for the
+    eight-bit floats, which native code holds as bytes and does not compute in. It holds a string as a pointer and a
+    length, and any other object as a 64-bit handle.
     `short` is the type's spelling in IR text.
     """
 
@@ -126,7 +127,7 @@ def _ml_dtypes() -> Any:
 
 
 def _define(number: int, name: str, short: str, kind: str) -> DType:
-    size = {"b": 1, "O": 8, "V": 1}.get(kind) or int(short.lstrip("bcfiu")) // 8
+    size = {"b": 1, "O": 16 if name == "string" else 8, "V": 1}.get(kind) or int(short.lstrip("bcfiu")) // 8
     DType(number + REF_OFFSET, f"{name}_ref", f"{short}_ref", kind, size)
     return DType(number, name, short, kind, size)
 

@@ -4,7 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from string import Template
 
-from tflower.compiler.aot.c_surface import OPTIONAL_TOKEN, is_bindable, shape_text, sites_by_token, string_ports
+from tflower.compiler.aot.c_surface import (
+    OPTIONAL_TOKEN,
+    is_bindable,
+    is_object,
+    object_ports,
+    shape_text,
+    sites_by_token,
+)
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -32,6 +39,12 @@ extern "C" {
 enum {
 $dtypes
 };
+
+/* An element of a tensor of TFLOWER_STRING: any bytes, with no zero at their end. */
+typedef struct {
+    const char *data;
+    int64_t size;
+} tflower_string;
 
 /* Dense and row-major. `shape` has `rank` sizes. */
 typedef struct {
@@ -78,12 +91,12 @@ void ${stem}_destroy(${stem}_context *context);
 
 
 def header_text(stem: str, manifest: Manifest, target: Target) -> str:
-    description, numeric = manifest.main.description, (dtype for dtype in dtypes.ALL if dtype.kind != "O")
+    description, passed = manifest.main.description, (dtype for dtype in dtypes.ALL if not is_object(dtype))
     return _HEADER.substitute(
         stem=stem,
         advice=" Link with -lm -pthread." if target.system in ("linux", "musl") else "",
         summary="\n".join(f" * {line}".rstrip() for line in _summary(manifest, target)),
-        dtypes=",\n".join(f"    TFLOWER_{dtype.name.upper()} = {dtype.as_datatype_enum}" for dtype in numeric),
+        dtypes=",\n".join(f"    TFLOWER_{dtype.name.upper()} = {dtype.as_datatype_enum}" for dtype in passed),
         input_count=len(description.inputs),
         output_count=len(description.outputs),
     )
@@ -100,8 +113,11 @@ def _summary(manifest: Manifest, target: Target) -> Iterator[str]:
     yield f"Target: {target.name}, {target.cpu}. A size of ? is known only at run time."
     yield from _ports("inputs", description.inputs)
     yield from _ports("outputs", description.outputs)
-    if string_ports(description):
-        yield from ("", "C cannot pass strings: this library runs only through tflower.runtime.load_library.")
+    if object_ports(description):
+        yield from (
+            "",
+            "C cannot pass the host's objects: this library runs only through tflower.runtime.load_library.",
+        )
     tokens = {token: sites for token, sites in sites_by_token(manifest.parts).items() if token != OPTIONAL_TOKEN}
     if tokens:
         yield from ("", "Callbacks to bind:")

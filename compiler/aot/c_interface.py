@@ -5,6 +5,7 @@ this one will do.
 """
 
 import ctypes
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,15 +15,14 @@ from functools import partial
 from tflower.compiler.aot import processor
 from tflower.compiler.aot.c_surface import (
     OPTIONAL_TOKEN,
-    host_ops,
     is_bindable,
+    object_ports,
     shape_text,
     sites_by_token,
-    string_ports,
 )
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import F64, I32, I64, NULL, PTR, U32, VOID, Number, Reg, Ty, Unit, const
-from tflower.compiler.codegen.support import heap, lists, pool, run
+from tflower.compiler.codegen.support import heap, lists, pool, run, strings
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import count_fork, fork_count, return_if
 from tflower.compiler.codegen.support.system import system
@@ -42,6 +42,7 @@ def _context_layout(manifest: Manifest) -> type[ctypes.Structure]:
         *((name, c_int64) for name in ("forks", "is_unfit", "is_initialised")),
         ("outputs", Slot * len(manifest.main.description.outputs)),
         *((part.symbol, c_void_p * part.description.binding_count) for part in manifest.parts),
+        ("strings", c_void_p * len(manifest.parts)),  # The blocks with each program's constant strings.
         ("message", c_char * (2 * MESSAGE_SIZE)),
     ]
     return type("Context", (ctypes.Structure,), {"_fields_": fields})
@@ -64,7 +65,7 @@ def _fail_if(context: Record, condition: Reg, code: int, template: str, *details
 
 
 class Interface:
-    """`variables` has their first values and `strings` each program's constant strings, as handles, in `weights`."""
+    """`variables` has their first values and `texts` each program's constant strings, in `weights`."""
 
     def __init__(
         self,
@@ -73,10 +74,10 @@ class Interface:
         manifest: Manifest,
         weights: Reg,
         variables: Mapping[str, Placed],
-        strings: Mapping[str, Placed],
+        texts: Mapping[str, Placed],
     ) -> None:
         self.unit, self.stem, self.manifest, self.weights = unit, stem, manifest, weights
-        self.variables, self.strings = variables, strings
+        self.variables, self.strings = variables, texts
         self.layout = _context_layout(manifest)
 
     def define(self) -> None:
@@ -129,14 +130,21 @@ class Interface:
             context.forks = fork_count().load(I64)
             _size_pool(Record(Pool, context.pool), threads.to(I64))
             for part in self.manifest.parts:
-                for position, placed in enumerate((part.constants, self.strings[part.symbol])):
-                    self._binding(context, part, position).store(self.weights.at(placed.offset))
+                self._binding(context, part, 0).store(self.weights.at(part.constants.offset))
             for part, site in sites_by_token(self.manifest.parts).get(OPTIONAL_TOKEN, ()):
                 self._binding(context, part, site.binding).store(ignore.address)
-            self._create_variables(context)
+            self._create_state(context)
 
-    def _create_variables(self, context: Record) -> None:
+    def _relocated(self, placed: Placed, failed: str) -> Reg:
+        block = strings.relocated(self.weights.at(placed.offset), math.prod(placed.shape))
+        llvm.jump_if(block.eq(NULL), failed, rarely=True)
+        return block
+
+    def _create_state(self, context: Record) -> None:
         failed, slot = llvm.label(), Record.on_stack(Slot)
+        for position, part in enumerate(self.manifest.parts):
+            context.strings.at(position, PTR).store(block := self._relocated(self.strings[part.symbol], failed))
+            self._binding(context, part, 1).store(heap.data_of(block))
         for name, bindings in self._variable_bindings(context).items():
             handle = lists.list_new(1)
             llvm.jump_if(handle.eq(NULL), failed, rarely=True)
@@ -144,6 +152,9 @@ class Interface:
                 binding.store(handle)
             if placed := self.variables.get(name):
                 slot.data, slot.owner, slot.rank = self.weights.at(placed.offset), NULL, len(placed.shape)
+                if placed.dtype is dtypes.string:
+                    slot.owner = self._relocated(placed, failed)
+                    slot.data = heap.data_of(slot.owner)
                 slot.dtype = placed.dtype.as_datatype_enum
                 for axis, size in enumerate(placed.shape):
                     slot.dims.at(axis, I64).store(size)
@@ -174,7 +185,7 @@ class Interface:
             for token, sites in tokens.items():
                 with llvm.when(system().texts_are_equal(given, llvm.text(token))):
                     is_refused = const(not all(is_bindable(site) for _, site in sites), llvm.BOOL)
-                    refusal = f"'%s' passes strings or objects of the host, which C cannot. {_USE_PYTHON}"
+                    refusal = f"'%s' passes objects of the host, which C cannot. {_USE_PYTHON}"
                     _fail_if(context, is_refused, errors.UNIMPLEMENTED, refusal, given)
                     for part, site in sites:
                         for position, pointer in enumerate((function, user)):
@@ -189,9 +200,8 @@ class Interface:
         inputs, outputs = main.description.inputs, main.description.outputs
         with self._function("run", I32, PTR, PTR, PTR) as (address, given, wanted):
             context = self._enter(address)
-            if strings := string_ports(main.description):
-                ops = "".join(f", which also runs '{token}'" for token in host_ops(self.manifest.parts)[:1])
-                _say(context, f"'%s' holds strings, which C cannot pass. {_USE_PYTHON}%s", strings[0], ops)
+            if objects := object_ports(main.description):
+                _say(context, f"'%s' holds objects of the host, which C cannot pass. {_USE_PYTHON}", objects[0])
                 return llvm.return_(_status(errors.UNIMPLEMENTED))
             for name, array, ports in (("inputs", given, inputs), ("outputs", wanted, outputs)):
                 if ports:
@@ -224,6 +234,7 @@ class Interface:
                 _release_slots(Record(Slot, context.outputs), len(self.manifest.main.description.outputs))
                 for binding, *_ in self._variable_bindings(context).values():
                     heap.release(binding.load(PTR))
+                heap.release_all(context.strings, len(self.manifest.parts))
                 heap.trim()
             system().free(address)
 
@@ -262,6 +273,9 @@ def _take_input(context: Record, ports: Sequence[Port], position: int, tensor: R
     if None in shape:
         refuse_if(extent > heap.LARGEST, "has a shape too large for any memory")
     refuse_if(is_filled & data.eq(NULL), "has null data")
+    if port.dtype is dtypes.string:
+        is_sound = strings.are_sound(data, lists.byte_count(slot.dims, slot.rank, 1))
+        refuse_if(~is_sound, "has a string with null data, or with an impossible size")
     for axis, earlier, other in port.ties:
         sizes = [slots[n].dims.at(at, I64).load(I64) for n, at in ((position, axis), (earlier, other))]
         template = f"has size %lld on axis {axis}, which must equal the %lld on axis {other} of '%s'"
@@ -276,6 +290,16 @@ def _execute(context: Record, part: Part, inputs: Record, outputs: Record) -> No
     """A callback may return any number, but only TensorFlow's codes are passed on."""
     this_run = run.new_run(context.field(part.symbol), context.pool)
     status = run.execute(this_run, Reg(PTR, f"@{part.symbol}"), inputs, outputs)
+    is_lost = llvm.Variable(const(False, llvm.BOOL))
+    for position, port in enumerate(part.description.outputs):
+        if port.dtype is dtypes.string:
+            with llvm.when(status.eq(errors.OK)):
+                is_lost.set(is_lost.get() | ~strings.contain(outputs[position].address))
+    strings.let_go(this_run)
+    with llvm.when(is_lost.get(), rarely=True):
+        _release_slots(outputs, len(part.description.outputs))
+        _say(context, "Out of memory")
+        llvm.return_(_status(errors.RESOURCE_EXHAUSTED))
     with llvm.when(status.ne(errors.OK), rarely=True):
         node = llvm.select(this_run.node.eq(NULL), llvm.text(""), this_run.node)
         llvm.branch(

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import DType
 from tflower.runtime.native.callbacks import HOST_PREFIX
 from tflower.runtime.native.program import CallbackSite, Description, Part, Port
 
@@ -23,15 +25,19 @@ def host_ops(parts: Sequence[Part]) -> list[str]:
     return [token for token in sites_by_token(parts) if token.startswith(HOST_PREFIX) and token != OPTIONAL_TOKEN]
 
 
-def string_ports(description: Description) -> list[str]:
-    return [port.name for port in (*description.inputs, *description.outputs) if port.dtype.kind == "O"]
+def is_object(dtype: DType) -> bool:
+    return dtype.kind == "O" and dtype is not dtypes.string
+
+
+def object_ports(description: Description) -> list[str]:
+    return [port.name for port in (*description.inputs, *description.outputs) if is_object(port.dtype)]
 
 
 def is_bindable(site: CallbackSite) -> bool:
-    """C cannot read or make a string, but it may ignore a host op that gives nothing, such as Print."""
+    """C cannot read or make the host's objects, but it may ignore a host op that gives nothing, such as Print."""
     if site.token.startswith(HOST_PREFIX) and not site.results:
         return True
-    return all(dtype.kind != "O" for dtype in (*site.operands, *site.results))
+    return not any(map(is_object, (*site.operands, *site.results)))
 
 
 def shape_text(port: Port) -> str:

@@ -4,7 +4,7 @@ import json
 from importlib import resources
 from typing import Any
 
-from tflower.compiler.aot.c_surface import OPTIONAL_TOKEN, sites_by_token, string_ports
+from tflower.compiler.aot.c_surface import OPTIONAL_TOKEN, sites_by_token
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, PTR, Unit
 from tflower.compiler.codegen.support.system.web import imported
@@ -16,7 +16,8 @@ from tflower.runtime.native.program import Manifest, Port
 
 def define_exports(unit: Unit, stem: str, manifest: Manifest) -> list[str]:
     """The names of those beyond the C interface. `STEM_callback` gives the `tflower_callback` that calls JavaScript."""
-    if strings := string_ports(manifest.main.description):
+    description = manifest.main.description
+    if strings := [port.name for port in (*description.inputs, *description.outputs) if port.dtype.kind == "O"]:
         raise UnimplementedError(f"JavaScript cannot pass strings to or from a model, as '{strings[0]}' needs")
     with unit.function(f"{stem}_callback", PTR, []):
         llvm.return_(imported("callback", I32, PTR, PTR, I32, PTR, I32))

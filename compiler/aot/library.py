@@ -21,8 +21,8 @@ from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 from tflower.runtime.native import container, support
 from tflower.runtime.native.abi import MAX_RANK
-from tflower.runtime.native.objects import Objects
 from tflower.runtime.native.program import Manifest, Part, Placed
+from tflower.runtime.native.strings import relocatable
 
 _MOST_WEIGHTS = (1 << 31) - (1 << 27)
 """Code reaches its data by offsets of 32 bits."""
@@ -34,12 +34,10 @@ class _Weights:
     def __init__(self) -> None:
         self.size = 0
         self._arrays: list[tuple[int, Array]] = []
-        self._objects = Objects()
 
     def add(self, array: Array) -> Placed:
-        """Strings become handles, which C only moves about."""
         placed = Placed(self.size, dtypes.as_dtype(array.dtype), array.shape)
-        array = self._objects.keep(array) if array.dtype == object else array
+        array = relocatable(array.ravel().tolist()) if array.dtype == object else array
         self._arrays.append((self.size, array))
         self.size += in_whole_lines(array.nbytes)
         if self.size > _MOST_WEIGHTS:

@@ -25,6 +25,7 @@ from tflower.compiler.core.state import (
     Contents, box, callback, contents, element_shape, entropy, host_call, list_copy, list_get, list_has, list_new,
     list_resize, list_set, list_size, refine, updating, variable,
 )
+from tflower.compiler.core.strings import from_string, string_compare, string_size, string_word, substring, to_string
 
 __all__ = [
     "Condition", "Contents", "NeedsConstant", "abs_", "acos", "acosh", "add", "agree", "apply", "argsort", "as_dim",
@@ -32,14 +33,14 @@ __all__ = [
     "box", "broadcast", "broadcast_all", "broadcast_shapes", "broadcast_to", "callback", "ceil", "choose", "clamp",
     "complex_", "complex_math", "concat", "cond", "conform", "conjugate", "constant", "contents", "convert", "cos",
     "cosh", "dialect", "dim", "dims", "divide", "dot", "element_shape", "entropy", "equal", "erf", "erfc", "exp",
-    "expand_dims",
-    "expm1", "flatten", "floor", "floor_divide", "floor_mod", "for_loop", "full", "gather", "host_call", "imag",
-    "invert", "iota", "is_nan", "known", "larger", "less", "less_equal", "lgamma", "list_copy", "list_get", "list_has",
-    "list_new", "list_resize", "list_set", "list_size", "log", "log1p", "logistic", "maximum", "minimum", "move_axis",
-    "multiply", "negate", "normalize_axis", "not_equal", "pad", "pick", "popcount", "power", "product", "real",
-    "reduce", "refine", "remainder", "replaced", "require", "require_in_range", "require_rank", "reshape", "reverse",
-    "round_", "same_size", "scalar", "scan", "scatter", "select", "shift_left", "shift_right", "sin", "sinh", "slice_",
-    "slice_axis", "smaller", "sqrt", "stack", "static", "static_int", "static_ints", "subtract", "tan", "tanh",
+    "expand_dims", "expm1", "flatten", "floor", "floor_divide", "floor_mod", "for_loop", "from_string", "full",
+    "gather", "host_call", "imag", "invert", "iota", "is_nan", "known", "larger", "less", "less_equal", "lgamma",
+    "list_copy", "list_get", "list_has", "list_new", "list_resize", "list_set", "list_size", "log", "log1p", "logistic",
+    "maximum", "minimum", "move_axis", "multiply", "negate", "normalize_axis", "not_equal", "pad", "pick", "popcount",
+    "power", "product", "real", "reduce", "refine", "remainder", "replaced", "require", "require_in_range",
+    "require_rank", "reshape", "reverse", "round_", "same_size", "scalar", "scan", "scatter", "select", "shift_left",
+    "shift_right", "sin", "sinh", "slice_", "slice_axis", "smaller", "sqrt", "stack", "static", "static_int",
+    "static_ints", "string_compare", "string_size", "string_word", "substring", "subtract", "tan", "tanh", "to_string",
     "transpose", "uniform_value", "update", "updating", "variable", "vector", "when", "while_loop", "widen", "window",
     "zeros",
 ]

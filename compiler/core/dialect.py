@@ -11,12 +11,14 @@ from tflower.compiler.core.typing_rules import BOUNDS_RULES, TRUTH, TYPE_RULES, 
 from tflower.compiler.ir.dialects import DIALECTS, Dialect, check_attributes
 from tflower.compiler.ir.nodes import CONSTANT, FUSED, INDEX, KERNEL, Block, Kind, Op, Trait, Type, Value
 from tflower.compiler.ir.verifier import expect
+from tflower.runtime import dtypes
 
 _FIXED_RESULTS: dict[Kind, Sequence[Type]] = {
     **dict.fromkeys((p.CHECK, p.LIST_RESIZE, p.LIST_SET, p.LIST_LOCK, p.LIST_UNLOCK), ()),
     **dict.fromkeys((p.VARIABLE, p.LIST_NEW, p.LIST_COPY), (LIST,)),
     **dict.fromkeys((p.ENTROPY, p.LIST_SIZE), (INDEX,)),
     p.LIST_HAS: (TRUTH,),
+    p.TO_STRING: (Type(dtypes.string, ()),),
 }
 _INDICES: dict[Kind, Callable[[Op], int]] = {
     **dict.fromkeys((p.LIST_NEW, p.LIST_RESIZE, p.LIST_HAS, p.LIST_GET, p.LIST_SET), lambda op: 1),
@@ -24,7 +26,7 @@ _INDICES: dict[Kind, Callable[[Op], int]] = {
     p.SLICE: lambda op: 2 * op.operand.rank,
     p.CHECK: lambda op: len(op.indices),
 }
-_SERIAL = (p.CHECK, p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT)
+_SERIAL = (p.CHECK, p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT, p.TO_STRING, p.FROM_STRING)
 
 
 @functools.cache
@@ -122,7 +124,7 @@ def _check_bounds(op: Op) -> None:
 def _infer(kind: Kind, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Sequence[Type] | None:
     if kind in _FIXED_RESULTS or not operands:
         return _FIXED_RESULTS.get(kind)
-    if kind.traits & Trait.ELEMENTWISE and kind not in (p.CONVERT, p.BITCAST):
+    if kind.traits & Trait.ELEMENTWISE and kind not in (p.CONVERT, p.BITCAST, p.STRING_WORD):
         return [elementwise_type(kind, operands)]
     if kind in (p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT, p.STAGE):
         return [operands[0].type]

@@ -336,6 +336,56 @@ def STAGE(site: Site, x: Array) -> Array:
     return x
 
 
+def _each_string(function: Callable[..., Any], site: Site, *operands: Array) -> Array:
+    found = map(function, *(x.ravel().tolist() for x in operands))
+    return np.fromiter(found, site.dtype.numpy, math.prod(site.shape)).reshape(site.shape)
+
+
+@_primitive(Trait.ELEMENTWISE, arity=1, kinds="O")
+def STRING_SIZE(site: Site, string: Array) -> Array:
+    """In bytes, as i64."""
+    return _each_string(len, site, string)
+
+
+@_primitive(Trait.ELEMENTWISE, arity=2, kinds="O", cost=4)
+def STRING_WORD(site: Site, string: Array, start: Array) -> Array:
+    """The little-endian unsigned integer whose first byte is at `start`. Bytes outside the string are zero."""
+
+    def word(text: bytes, first: int) -> int:
+        places = [place for place in range(first, first + site.dtype.size) if 0 <= place < len(text)]
+        return sum(text[place] << 8 * (place - first) for place in places)
+
+    return _each_string(word, site, string, start)
+
+
+@_primitive(Trait.ELEMENTWISE, arity=3, kinds="O", cost=6)
+def SUBSTRING(site: Site, string: Array, start: Array, size: Array) -> Array:
+    """`start` is clamped to the string, and `size` to what is left. No byte is copied."""
+    return _each_string(lambda text, first, count: text[max(first, 0) :][: max(count, 0)], site, string, start, size)
+
+
+@_primitive(Trait.ELEMENTWISE, arity=2, kinds="O", cost=40)
+def STRING_COMPARE(site: Site, first: Array, second: Array) -> Array:
+    """-1, 0 or 1, as i32, by the bytes as unsigned numbers."""
+    return _each_string(lambda a, b: (a > b) - (a < b), site, first, second)
+
+
+ON_STRINGS = (STRING_SIZE, STRING_WORD, SUBSTRING, STRING_COMPARE)
+
+
+@_primitive(arity=1, kinds="iufO")
+def TO_STRING(site: Site, x: Array) -> Array:
+    """One string of all the bytes of `x`, in order. If it holds strings, they are joined."""
+    return np.array(b"".join(x.flat) if x.dtype == object else x.tobytes(), object)
+
+
+@_primitive(arity=1, kinds="O")
+def FROM_STRING(site: Site, string: Array) -> Array:
+    """The numbers whose bytes are those of one string, which is cut or filled up with zeros to fit."""
+    size = math.prod(site.shape) * site.dtype.size
+    return np.frombuffer(string.item()[:size].ljust(size, b"\0"), site.dtype.numpy).reshape(site.shape)
+
+
 @_primitive(Trait.CHECKS, arity=1, kinds="b")
 def CHECK(site: Site, condition: Array, *, message: str, code: int) -> None:
     """Ends the run unless the condition holds. The indices fill the `{}`s of the message."""

@@ -43,6 +43,8 @@ def elementwise_type(kind: Kind, operands: Sequence[Value]) -> Type:
         dtype = dtypes.complex64 if dtype.size == 4 else dtypes.complex128
     elif kind in (p.REAL, p.IMAG):
         dtype = dtype.real_dtype
+    elif kind in p.ON_STRINGS:
+        dtype = {p.STRING_COMPARE: dtypes.int32, p.SUBSTRING: dtypes.string}.get(kind, dtypes.int64)
     shapes = {operand.type.shape for operand in operands}
     return Type(dtype, shapes.pop() if len(shapes) == 1 or not any(map(_is_open, operands)) else None)
 
@@ -50,11 +52,18 @@ def elementwise_type(kind: Kind, operands: Sequence[Value]) -> Type:
 @_rule(TYPE_RULES, *(kind for kind in p.PRIMITIVES.values() if kind.traits & Trait.ELEMENTWISE))
 def _elementwise(op: Op, *operands: Value) -> None:
     x, result = operands[-1], op.result
-    for other in operands[1 if op.kind is p.SELECT else 0 : -1]:
+    for other in operands[1 if op.kind in (p.SELECT, p.STRING_WORD, p.SUBSTRING) else 0 : -1]:
         expect(other.dtype is x.dtype, "The operands must have one dtype, but are {} and {}", other, x)
     if op.kind is p.SELECT:
         expect(op.operand.dtype.is_bool, "The condition must be bool, not {}", op.operand)
-    if op.kind is p.CONVERT:
+    if op.kind in p.ON_STRINGS:
+        last = dtypes.int64 if op.kind in (p.STRING_WORD, p.SUBSTRING) else dtypes.string
+        expect(
+            op.operand.dtype is dtypes.string and x.dtype is last, "{} cannot take {} and {}", op.kind, op.operand, x
+        )
+    if op.kind is p.STRING_WORD:
+        expect(result.dtype.is_unsigned, "A word is an unsigned integer, not {}", result)
+    elif op.kind is p.CONVERT:
         expect(result.dtype.kind in p.CONVERT.kinds, "convert cannot give {}", result)
     elif op.kind is p.BITCAST:
         expect(result.dtype.kind in p.BITCAST.kinds and result.dtype.size == x.dtype.size, "{} is no {}", x, result)
@@ -64,6 +73,17 @@ def _elementwise(op: Op, *operands: Value) -> None:
         expect(result.dtype is dtype, "The result must be {}, not {}", dtype.short, result.dtype.short)
     for operand in () if _is_open(result) else operands:
         expect(operand.type.shape == result.shape, "{} must have the shape of {}: broadcast it", operand, result)
+
+
+@_rule(TYPE_RULES, p.TO_STRING)
+def _to_string(op: Op, x: Value) -> None:
+    expect(x.dtype.kind != "O" or x.dtype is dtypes.string, "{} has no bytes", x)
+
+
+@_rule(TYPE_RULES, p.FROM_STRING)
+def _from_string(op: Op, string: Value) -> None:
+    expect(string.type == (dtypes.string, ()), "Expected one string, but got {}", string)
+    expect(op.result.dtype.kind in "iuf", "Bytes cannot be read as {}", op.result)
 
 
 def _gives(op: Op, shape: Iterable[Dim] | None = None, like: Value | None = None) -> None:

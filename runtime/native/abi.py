@@ -38,15 +38,23 @@ class Tensor(Structure):
     _fields_ = [*_words("*data *shape"), ("rank", c_int32), ("dtype", c_int32)]
 
 
+class String(Structure):
+    """`tflower_string` of the C interface, and an element of any tensor of strings."""
+
+    _fields_ = _words("*data size")
+
+
 class Run(Structure):
     """One call of a program.
 
     `bindings` is the array of pointers that the program's description lays out.
     `poll` is asked now and then whether a loop must stop. `lock` is the one that `list_lock` took, or null.
+    `kept` is a block that lists the `kept_count` blocks that the run's strings may point into.
     """
 
     _fields_ = [
         *_words("*bindings *pool *poll budget last_poll *stack_floor float_mode *held *lock *node status"),
+        *_words("*kept kept_count"),
         ("details", c_int64 * MOST_DETAILS),
         ("message", c_char * MESSAGE_SIZE),
     ]
@@ -126,6 +134,7 @@ CPYTHON_FUNCTIONS = [
     "PyErr_Fetch",
     "PyErr_NormalizeException",
 ]
+STRING_FUNCTIONS = ["PyBytes_FromStringAndSize", "PyBytes_Size", "PyErr_NoMemory"]
 NUMPY_FUNCTIONS = {"PyArray_Type": 2, "PyArray_Return": 76, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 """With their places in NumPy's table."""
 
@@ -137,4 +146,6 @@ class Python(Structure):
         *((name, c_void_p) for name in (*CPYTHON_FUNCTIONS, *NUMPY_FUNCTIONS, "none")),
         ("descriptors", c_void_p * 32),  # By DataType number.
         ("type_offset", c_int64),  # Of an object's pointer to its type. The free-threaded build has a longer header.
+        *_words("*bytes_type bytes_offset"),  # Where the contents of a `bytes` start.
+        *((name, c_void_p) for name in STRING_FUNCTIONS),
     ]

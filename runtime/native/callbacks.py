@@ -9,7 +9,7 @@ import numpy as np
 from tflower.runtime import dtypes, errors
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.host import find_host_op
-from tflower.runtime.host.common.table import ELEMENTWISE, Host
+from tflower.runtime.host.common.table import Host
 
 HOST_PREFIX = "host:"
 _REPORTED_AS: tuple[tuple[type[Exception] | tuple[type[Exception], ...], type[errors.OpError]], ...] = (
@@ -28,10 +28,6 @@ class Callback:
         self.token = token
         self.function = function
         self.results = tuple(results)
-
-    @property
-    def is_elementwise(self) -> bool:
-        return self.token.startswith(HOST_PREFIX) and self.token.removeprefix(HOST_PREFIX) in ELEMENTWISE
 
     def __call__(self, *operands: Array) -> tuple[Array, ...]:
         try:
@@ -80,7 +76,7 @@ def is_ready(value: Any, dtype: DType) -> TypeGuard[Array]:
     if type(value) is not np.ndarray or value.dtype is not dtype.numpy:
         return False
     if dtype is dtypes.string:
-        return set(map(type, value.flat)) <= {bytes} if value.ndim else type(value.item()) is bytes
+        return value.flags.c_contiguous and set(map(type, value.flat)) <= {bytes}
     return dtype.kind == "O" or ((flags := value.flags).c_contiguous and flags.aligned)
 
 

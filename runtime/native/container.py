@@ -88,6 +88,11 @@ class Container:
         if any(place.stop > len(data) for place in self.sections.values()):
             raise DataLossError(f"'{name}' is damaged or cut short")
 
+    @property
+    def version(self) -> int:
+        """Of the format, in a file whose `manifest` can be read."""
+        return int(_MANIFEST_HEADER.unpack_from(self.data[self.sections[MANIFEST]])[0])
+
     def manifest(self) -> Manifest:
         if MANIFEST not in self.sections or WEIGHTS not in self.sections:
             raise InvalidArgumentError(f"'{self.name}' is not a library that tflower compiled")

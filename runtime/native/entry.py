@@ -1,20 +1,21 @@
 """A compiled program as a Python function."""
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from types import TracebackType
 from typing import Any
 
 import numpy as np
 
-from tflower.runtime import errors
+from tflower.runtime import dtypes, errors
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.host.boxes import abandon_update
 from tflower.runtime.native import abi, callbacks
-from tflower.runtime.native.objects import Objects, skipping_repeats
+from tflower.runtime.native.objects import Objects
 from tflower.runtime.native.program import FIRST_BINDING, CallbackSite, Description, Port
 from tflower.runtime.native.state import NativeState
-from tflower.runtime.native.support import native_dtype
+from tflower.runtime.native.strings import in_memory
+from tflower.runtime.native.support import Support
 from tflower.runtime.os.deadlines import check_deadline
 
 
@@ -42,7 +43,10 @@ class Program:
         self.description, self._main, self._support, self._objects = description, main, state.support, state.objects
         self._pool = state.pool
         self.timers = np.zeros((len(description.timers), 2), np.int64)  # Nanoseconds and runs.
-        strings = state.objects.keep(np.array(description.strings, object), is_constant=True)
+        if dtypes.string in state.support.handled:
+            strings = state.objects.keep(np.array(description.strings, object), is_constant=True)
+        else:
+            strings = in_memory(description.strings)
         self._bindings = bindings = (ctypes.c_void_p * description.binding_count)()
         bindings[:FIRST_BINDING] = [array.ctypes.data for array in (constants, strings, self.timers)]
         self._kept: list[object] = [code, constants, strings, weights]
@@ -58,8 +62,8 @@ class Program:
         callback = callbacks.bind(state.py_funcs, state.host, site.token, site.attrs, site.results)
         accept: Callable[..., Any]
         function, accept, takes_scalars = callback.function, callback.accept, callback.takes_scalars
-        if _has_objects((*site.operands, *site.results)):
-            function = _with_objects(callback, site, state.objects)
+        if not self._support.handled.isdisjoint((*site.operands, *site.results)):
+            function = _with_objects(callback, site, state.objects, self._support.handled)
             accept, takes_scalars = tuple, False
         state.support.introduce((*site.operands, *site.results))
         binding = abi.Binding(id(function), id(accept), takes_scalars)
@@ -72,11 +76,11 @@ class Program:
         Any other arguments go to `miss`.
         """
         unwrap = unwrap and len(self.description.outputs) == 1
-        if not _meets_objects(self.description):
+        if not _meets_objects(self.description, handled := self._support.handled):
             return self._native(miss, unwrap)
         native, objects, description = self._native(lambda *_: None, False), self._objects, self.description
         types, keeps = [port.dtype for port in description.inputs], description.keeps_objects
-        inputs, outputs = _object_places(types), _object_places([port.dtype for port in description.outputs])
+        inputs, outputs = _places(types, handled), _places([port.dtype for port in description.outputs], handled)
 
         def run(*arrays: Any) -> Any:
             if len(arrays) != len(types):
@@ -102,7 +106,7 @@ class Program:
 
     def _native(self, miss: Callable[..., Any], unwrap: bool) -> Callable[..., Any]:
         description = self.description
-        inputs, outputs = _ports(description.inputs), _ports(description.outputs)
+        inputs, outputs = _ports(description.inputs, self._support), _ports(description.outputs, self._support)
         holder = np.zeros(ctypes.sizeof(abi.Entry), np.uint8).view(_Holder)
         holder.kept = self, inputs, outputs, miss
         entry = abi.Entry.from_address(holder.ctypes.data)
@@ -114,13 +118,14 @@ class Program:
         return self._support.function(holder)
 
 
-def _ports(ports: Sequence[Port]) -> "ctypes.Array[abi.Port]":
+def _ports(ports: Sequence[Port], support: Support) -> "ctypes.Array[abi.Port]":
     records = (abi.Port * len(ports))()
     for record, port in zip(records, ports):
         shape = port.shape or ()
         if len(shape) > abi.MAX_RANK:
             raise errors.UnimplementedError(f"'{port.name}' has {len(shape)} axes; the most is {abi.MAX_RANK}")
-        record.descriptor, record.item_size, record.rank = id(native_dtype(port.dtype)), port.dtype.size, len(shape)
+        passed = support.passed_as(port.dtype)
+        record.descriptor, record.item_size, record.rank = id(passed.numpy), passed.size, len(shape)
         record.dims[: len(shape)] = [-1 if size is None else size for size in shape]
         for axis, position, other in port.ties:
             record.dims[axis] = -2 - ((position * ctypes.sizeof(abi.Slot) + abi.Slot.dims.offset) // 8 + other)
@@ -145,18 +150,14 @@ def _fail(
     raise callbacks.report(raised).at(name) if isinstance(raised, Exception) else raised
 
 
-def _has_objects(found: Sequence[DType]) -> bool:
-    return any(dtype.kind == "O" for dtype in found)
-
-
-def _meets_objects(description: Description) -> bool:
+def _meets_objects(description: Description, handled: Set[DType]) -> bool:
     passed = [port.dtype for port in (*description.inputs, *description.outputs)]
     passed += [dtype for site in description.callbacks for dtype in (*site.operands, *site.results)]
-    return description.keeps_objects or _has_objects(passed)
+    return description.keeps_objects or not handled.isdisjoint(passed)
 
 
-def _object_places(found: Sequence[DType]) -> list[int]:
-    return [place for place, dtype in enumerate(found) if dtype.kind == "O"]
+def _places(found: Sequence[DType], handled: Set[DType]) -> list[int]:
+    return [place for place, dtype in enumerate(found) if dtype in handled]
 
 
 def _converted(arrays: Sequence[Array], places: Sequence[int], convert: Callable[[Array], Array]) -> list[Array]:
@@ -166,13 +167,12 @@ def _converted(arrays: Sequence[Array], places: Sequence[int], convert: Callable
     return converted
 
 
-def _with_objects(callback: callbacks.Callback, site: CallbackSite, objects: Objects) -> Callable[..., list[Array]]:
-    operands, results = _object_places(site.operands), _object_places(site.results)
+def _with_objects(
+    callback: callbacks.Callback, site: CallbackSite, objects: Objects, handled: Set[DType]
+) -> Callable[..., list[Array]]:
+    operands, results = _places(site.operands, handled), _places(site.results, handled)
 
     def call(*arrays: Array) -> list[Array]:
         return _converted(callback(*_converted(arrays, operands, objects.from_handles)), results, objects.to_handles)
 
-    def call_elementwise(*arrays: Array) -> list[Array]:
-        return [skipping_repeats(lambda *vectors: call(*vectors)[0], *arrays)] if arrays[0].ndim else call(*arrays)
-
-    return call_elementwise if callback.is_elementwise else call
+    return call

@@ -99,14 +99,14 @@ def _load_code(file: Container, manifest: Manifest) -> _Code:
     key = hashlib.sha256(bytes(file.data[: hole.start]) + file.data[hole.stop :]).digest()
     with _LOCK, translate_os_errors("load", file.name):
         if key not in _LOADED:
-            _LOADED[key] = _connect(system.load_copy(file.data, unused=hole), manifest)
+            _LOADED[key] = _connect(system.load_copy(file.data, unused=hole), manifest, file.version)
         return _LOADED[key]
 
 
-def _connect(loaded: ctypes.CDLL, manifest: Manifest) -> _Code:
+def _connect(loaded: ctypes.CDLL, manifest: Manifest, version: int) -> _Code:
     table = (ctypes.c_void_p * len(manifest.exports))()
     loaded[manifest.exporter](table)
     addresses = dict(zip(manifest.exports, table))
     if complaint := ctypes.CFUNCTYPE(ctypes.c_char_p)(addresses[container.COMPLAINT])():
         raise FailedPreconditionError(complaint.decode())
-    return _Code(addresses, Support(lambda name: addresses[f"tflower_{name}"]))
+    return _Code(addresses, Support(lambda name: addresses[f"tflower_{name}"], version))

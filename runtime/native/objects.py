@@ -1,11 +1,10 @@
-"""Strings and the host's objects as the 64-bit handles that native code moves about."""
+"""The host's objects as the 64-bit handles that native code moves about. In a library of version 1, strings too."""
 
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
-from functools import reduce
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from tflower.runtime.os.forking import renewed_lock
 _RUN: ContextVar[list[object] | None] = ContextVar("objects of the run", default=None)
 _LEAST_COLLECTED = 1 << 18
 """Bytes of new objects that are worth a look through the variables."""
-_FEWEST_WITH_REPEATS = 1024
-"""So many strings are often mostly padding, or one that was broadcast."""
 
 
 class Objects:
@@ -91,17 +88,5 @@ class Objects:
             scalar[()] = kept[handle] if handle >= 0 else met[~handle]
             return scalar
 
-        def look_up(flat: Array) -> Array:
-            return np.fromiter([kept[h] if h >= 0 else met[~h] for h in flat.tolist()], object, len(flat))
-
-        return skipping_repeats(look_up, handles)
-
-
-def skipping_repeats(function: Callable[..., Array], *handles: Array) -> Array:
-    """An elementwise function of vectors, on arrays of one shape. A stretch of equal places is computed once."""
-    shape, flats = handles[0].shape, [array.ravel() for array in handles]
-    if handles[0].size < _FEWEST_WITH_REPEATS:
-        return function(*flats).reshape(shape)
-    changes = reduce(np.logical_or, (flat[1:] != flat[:-1] for flat in flats))
-    bounds = np.concatenate([[True], changes, [True]]).nonzero()[0]
-    return function(*(flat[bounds[:-1]] for flat in flats)).repeat(bounds[1:] - bounds[:-1]).reshape(shape)
+        found = [kept[handle] if handle >= 0 else met[~handle] for handle in handles.ravel().tolist()]
+        return np.fromiter(found, object, len(found)).reshape(handles.shape)

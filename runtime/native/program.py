@@ -13,7 +13,7 @@ from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 
 FIRST_BINDING = 3
-"""Before the variables and callbacks come the constants, the handles of the constant strings, and the timers."""
+"""Before the variables and callbacks come the constants, the constant strings, and the timers."""
 
 
 class _Document:
@@ -66,7 +66,7 @@ class Description(_Document):
     strings: tuple[bytes, ...]
     binding_count: int
     is_brief: bool  # Too short to be worth letting other Python threads run.
-    keeps_objects: bool  # Strings may stay in variables, so their handles must outlive a run.
+    keeps_objects: bool  # The host's objects may stay in variables, so their handles must outlive a run.
     timers: tuple[Timer, ...] = ()
 
 

@@ -45,14 +45,15 @@ class NativeState:
 
     def _write(self, variable: Variable, array: Array) -> None:
         with self.objects.in_use():
-            variable.write(self.objects.keep(array) if array.dtype == object else array, as_dtype(array.dtype))
+            dtype = as_dtype(array.dtype)
+            variable.write(self.objects.keep(array) if dtype in self.support.handled else array, dtype)
 
     def read(self, name: str, dtype: DType) -> Array | None:
         if name in self.initial:
             return self.initial[name].copy()
         with self.objects.in_use():
             array = self.variable(name).read(dtype)
-            return self.objects.from_handles(array) if array is not None and dtype.kind == "O" else array
+            return self.objects.from_handles(array) if array is not None and dtype in self.support.handled else array
 
     def close(self) -> None:
         self.host.close()

@@ -1,6 +1,6 @@
 """A small program in IR text for each primitive and each kind of region, with the cases where engines part ways."""
 
-from tflower.compiler.core.primitives import PRIMITIVES
+from tflower.compiler.core.primitives import ON_STRINGS, PRIMITIVES
 from tflower.compiler.ir.nodes import Trait
 
 _SPECIAL = {
@@ -29,7 +29,7 @@ def _elementwise(primitive, dtype):
 ELEMENTWISE = {
     f"{name}-{_OF_KIND[kind]}": _elementwise(primitive, _OF_KIND[kind])
     for name, primitive in PRIMITIVES.items()
-    if primitive.traits & Trait.ELEMENTWISE and name not in _APART
+    if primitive.traits & Trait.ELEMENTWISE and name not in _APART and primitive not in ON_STRINGS
     for kind in primitive.kinds
 }
 
@@ -345,6 +345,17 @@ PACKED = """
         yield %staged
       }
       return %c
+    }"""
+
+STRINGS = """
+    func @f(%s: string[3], %at: i64[3]) {
+      %size = string_size %s
+      %word = string_word %s, %at : u16[3]
+      %part = substring %s, %at, %size
+      %order = string_compare %s, %part
+      %whole = to_string %part
+      %bytes = from_string %whole : u8[4]
+      return %word, %order, %bytes
     }"""
 
 STATEFUL = """

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tflower.compiler.aot.c_header import header_text
-from tflower.compiler.aot.c_surface import OPTIONAL_TOKEN, host_ops, string_ports
+from tflower.compiler.aot.c_surface import OPTIONAL_TOKEN, host_ops, object_ports
 from tflower.compiler.aot.javascript import module_text
 from tflower.compiler.aot.library import emit_library, stem_of
 from tflower.compiler.aot.toolchain import Packager
@@ -142,6 +142,6 @@ def _warnings(manifest: Manifest) -> list[str]:
     if ops := host_ops(manifest.parts):
         listed = ", ".join(token.removeprefix(HOST_PREFIX) for token in ops)
         warnings.append(f"The model has host ops, which tflower.runtime.load_library binds and C does not: {listed}")
-    if strings := string_ports(manifest.main.description):
-        warnings.append(f"C cannot pass strings, as {', '.join(map(repr, strings))} needs: use load_library")
+    if objects := object_ports(manifest.main.description):
+        warnings.append(f"C cannot pass the host's objects, as {', '.join(map(repr, objects))} needs: use load_library")
     return warnings

@@ -24,6 +24,8 @@ _LONGEST_TRANSPOSED = 16
 
 def vector_width(ops: Sequence[Op]) -> int:
     """The lanes that fill a register with the floats, or else the widest integers, that the ops work on."""
+    if any(op.kind in p.ON_STRINGS for op in ops):
+        return 1
     found = {value.dtype for op in ops for value in (op.result, *op.operands) if value.rank}
     sizes = [max(dtype.size, 4) for dtype in found if dtype.is_floating] or [dtype.size for dtype in found]
     return min(llvm.current().unit.target.vector_bytes // max(sizes, default=8), 32)

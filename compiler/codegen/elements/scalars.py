@@ -1,6 +1,6 @@
 """Elementwise primitives on registers, scalars and vectors alike.
 
-A 16-bit float, a complex number and a handle are held as unsigned integers of their size; a bool is one bit.
+A 16-bit float, a complex number, a string and a handle are held as unsigned integers of their size; a bool is one bit.
 """
 
 import operator
@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.elements import vector_math
+from tflower.compiler.codegen.elements import strings, vector_math
 from tflower.compiler.codegen.llvm import BOOL, F32, F64, I32, I64, U8, U16, U32, Reg, Ty, const, select
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import Kind
@@ -168,6 +168,8 @@ _EMITTERS: dict[Kind, Callable[..., Reg]] = {
 
 def compute(kind: Kind, source: DType, dtype: DType, *operands: Reg) -> Reg:
     """An elementwise primitive whose last operand has the dtype `source`, and whose result has `dtype`."""
+    if kind in p.ON_STRINGS:
+        return strings.compute(kind, register_type(dtype), *operands)
     match kind:
         case p.SELECT:
             return select(*operands)

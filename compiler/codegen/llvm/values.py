@@ -121,11 +121,11 @@ class Reg:
             return self
         return pure(f"getelementptr {ty.times(1)}, {self}, {index}", PTR.times(index.ty.lanes))
 
-    def load(self, ty: Ty, mask: Reg | None = None, *, unchanging: bool = False) -> Reg:
+    def load(self, ty: Ty, mask: Reg | None = None, *, unchanging: bool = False, aligned: bool = True) -> Reg:
         """Lanes outside `mask` are zero and touch no memory. A vector of addresses gathers."""
         emit = pure if unchanging else instruction
         if mask is None and self.ty.lanes == 1:
-            return emit(f"load {ty}, {self}, align {min(ty.size, 8)}", ty)
+            return emit(f"load {ty}, {self}, align {min(ty.size, 8) if aligned else 1}", ty)
         name = f"llvm.masked.{'load' if self.ty.lanes == 1 else 'gather'}.{ty.suffix}.{self.ty.suffix}"
         mask = const(True, BOOL) if mask is None else mask
         arguments = self, const(min(ty.size, 8), I32), mask.splat(ty.lanes), const(0, ty)

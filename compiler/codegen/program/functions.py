@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
+import numpy as np
+
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.indexing import Index
@@ -21,7 +23,7 @@ from tflower.compiler.codegen.support.system import system
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_alias
 from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, FUSED, IF, WHILE, Block, Function, Op, Trait, Value
-from tflower.runtime import errors
+from tflower.runtime import dtypes, errors
 from tflower.runtime.native.abi import Slot
 
 _CALLBACK_CYCLES = 4000
@@ -128,6 +130,10 @@ class _Emitter:
                 stateful.emit_callback(frame, op, binding.load(PTR), binding.at(1, PTR).load(PTR))
         elif kind is p.VARIABLE:
             stateful.emit_variable(frame, op, self.bindings.at(self.linking.variable(op.attrs["name"]), PTR))
+        elif kind is p.TO_STRING:
+            stateful.emit_to_string(frame, op)
+        elif kind is p.FROM_STRING:
+            stateful.emit_from_string(frame, op)
         elif kind is p.ENTROPY:
             stateful.emit_entropy(frame, op)
         elif is_alias(op):
@@ -140,9 +146,11 @@ class _Emitter:
 
     def _constant(self, value: Value) -> None:
         assert value.known is not None
-        if value.dtype.kind == "O":
-            address = self.bindings.at(1, PTR).load(PTR).at(self.linking.strings(value.known), I64)
+        if value.dtype is dtypes.string:
+            address = self.bindings.at(1, PTR).load(PTR).at(self.linking.strings(value.known) * value.dtype.size)
             self.frame.copy_in(value, address)
+        elif value.dtype.kind == "O":  # The only constant among the host's objects is "none", whose handle is 0.
+            self.frame.copy_in(value, self.constants.at(self.linking.constant(np.zeros(value.known.shape, np.int64))))
         elif is_scalar(value):
             self.frame.values[value] = scalars.immediate(value.known, value.dtype)
         elif (binding := self.linking.weight(value.known)) is not None:

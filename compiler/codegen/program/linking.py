@@ -66,7 +66,7 @@ class Linking:
         return data
 
     def strings(self, array: Array) -> int:
-        """Where the handles of these strings start, in the array that the loader makes."""
+        """Where these strings start in the array that the loader makes."""
         self.texts += np.ravel(array).tolist()
         return len(self.texts) - array.size
 

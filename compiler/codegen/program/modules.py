@@ -45,7 +45,7 @@ def emit_program(
         strings=tuple(linking.texts),
         binding_count=linking.binding_count,
         is_brief=linking.is_brief and linking.cycles < _BRIEF_CYCLES,
-        keeps_objects=bool(linking.variables and stored & {dtypes.string, dtypes.resource}),
+        keeps_objects=bool(linking.variables and dtypes.resource in stored),
         timers=tuple(linking.timers),
     )
     return description, linking.constant_bytes()

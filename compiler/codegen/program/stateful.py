@@ -1,16 +1,17 @@
-"""The primitives on lists and boxes, and callbacks."""
+"""The primitives on lists and boxes, those that make and read whole strings, and callbacks."""
 
 from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.elements.strings import data_of, size_of, string_of
 from tflower.compiler.codegen.llvm import I32, I64, NULL, PTR, Reg
 from tflower.compiler.codegen.program.frame import Frame, Reference
 from tflower.compiler.codegen.program.storage import is_list
-from tflower.compiler.codegen.support import failures, heap, lists, run
+from tflower.compiler.codegen.support import failures, heap, lists, run, strings
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.system import processor, system
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.checks import escape
 from tflower.compiler.ir.nodes import Op, Value
-from tflower.runtime import errors
+from tflower.runtime import dtypes, errors
 from tflower.runtime.native.abi import Header, Tensor
 
 LIST_OPS = {p.BOX, p.UNBOX, p.LIST_NEW, p.LIST_COPY, p.LIST_SIZE, p.LIST_RESIZE}
@@ -65,13 +66,40 @@ def emit_list_op(frame: Frame, op: Op) -> None:
             frame.replaced = None
         case p.LIST_SET:
             fill_unboxed(frame, slot, op.operands[1])
+            if op.operands[1].dtype is dtypes.string:
+                frame.attempt(failures.has_memory, strings.contain(slot.address))
             frame.attempt(failures.write_slot, handle, index, slot.address, op.operands[1].dtype.size)
         case p.LIST_GET:
             if_empty = failures.reason(op.attrs["code"], op.attrs["message"])
             frame.attempt(failures.read_slot, handle, index, slot.address, frame.expected_type(op.result), if_empty)
             if frame.replaced is not None:
                 frame.replaced += (slot.owner,)
+            if op.result.dtype is dtypes.string:  # The slot may be overwritten while its strings are still in use.
+                heap.retain(block := slot.owner)
+                is_kept = strings.keep(frame.run.address, block)
+                with llvm.when(~is_kept, rarely=True):
+                    heap.release(block)
+                frame.attempt(failures.has_memory, is_kept)
             _receive(frame, op.result)
+
+
+def emit_to_string(frame: Frame, op: Op) -> None:
+    x, size = op.operand, frame.byte_count(op.operand)
+    if x.dtype is dtypes.string:
+        room = frame.make_room(op.result)
+        frame.attempt(
+            failures.has_memory, strings.join(frame.run.address, frame.address(x), size // strings.SIZE, room)
+        )
+        return frame.settle(op.result, room)
+    data, owner = frame.take(x)
+    frame.attempt(failures.has_memory, strings.keep(frame.run.address, owner))
+    frame.values[op.result] = string_of(data, size)
+
+
+def emit_from_string(frame: Frame, op: Op) -> None:
+    string, room = frame.values[op.operand], frame.make_room(op.result)
+    strings.read_bytes(room, frame.byte_count(op.result), data_of(string), size_of(string))
+    frame.settle(op.result, room)
 
 
 def emit_callback(frame: Frame, op: Op, function: Reg, user: Reg) -> None:
@@ -110,6 +138,8 @@ def _lend(frame: Frame, tensor: Record, value: Value) -> None:
 
 def _copy_result(frame: Frame, tensor: Record, value: Value) -> None:
     frame.attempt(failures.accept_result, tensor.address, frame.slot.address, frame.expected_type(value))
+    if value.dtype is dtypes.string:
+        frame.attempt(failures.accept_strings, frame.slot.address)
     if value.is_box:
         return _receive(frame, value)
     frame.borrow(frame.slot, value)

@@ -50,7 +50,7 @@ def static_bytes(value: Value) -> int | None:
 
 
 def _handed_on(op: Op) -> Sequence[Value]:
-    if op.kind in (WHILE, CALL, p.BOX, p.LIST_SET):
+    if op.kind in (WHILE, CALL, p.BOX, p.LIST_SET, p.TO_STRING):
         return op.operands
     return op.operands[:1] if op.kind in (p.SCATTER, p.UPDATE) else ()
 

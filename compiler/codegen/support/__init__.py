@@ -4,10 +4,10 @@ The JIT loads them once for the process. A library carries its own.
 """
 
 from tflower.compiler.codegen.llvm import Unit
-from tflower.compiler.codegen.support import failures, heap, lists, pool, python, run, sorting
+from tflower.compiler.codegen.support import failures, heap, lists, pool, python, run, sorting, strings
 from tflower.compiler.codegen.support.routine import ROUTINES
 
-__all__ = ["ROUTINES", "define_support", "failures", "heap", "lists", "pool", "python", "run", "sorting"]
+__all__ = ["ROUTINES", "define_support", "failures", "heap", "lists", "pool", "python", "run", "sorting", "strings"]
 
 
 def define_support(unit: Unit, linkage: str = "") -> None:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import BOOL, I8, I64, NULL, PTR, U64, VOID, Number, Reg, const
-from tflower.compiler.codegen.support import heap, lists
+from tflower.compiler.codegen.support import heap, lists, strings
 from tflower.compiler.codegen.support.records import Record
-from tflower.compiler.codegen.support.routine import routine
+from tflower.compiler.codegen.support.routine import return_if, routine
 from tflower.compiler.codegen.support.system import system
 from tflower.runtime import dtypes, errors
 from tflower.runtime.native.abi import MAX_RANK, MESSAGE_SIZE, MOST_DETAILS, Header, Run, Slot, Tensor
@@ -147,3 +147,15 @@ def accept_result(run: Reg, node: Reg, address: Reg, destination: Reg, expected:
     _refuse_if(tensor.data.eq(NULL) & ~is_empty, run, node, "A callback's result has no data")
     slot.data, slot.owner, slot.dtype, slot.rank = tensor.data, NULL, dtype, rank
     return conforms(run, node, destination, expected)
+
+
+@routine(BOOL, PTR, PTR, PTR)
+def accept_strings(run: Reg, node: Reg, address: Reg) -> Reg:
+    """Point a slot that borrows a callback's strings at some that last until the run ends."""
+    slot = Record(Slot, address)
+    return_if(strings.is_kept(run, slot.data), _YES)
+    is_sound = strings.are_sound(slot.data, lists.byte_count(slot.dims, slot.rank, 1))
+    _refuse_if(~is_sound, run, node, "A callback's result has a string with no data, or with an impossible size")
+    return_if(~has_memory(run, node, strings.contain(address)), _NO)
+    block, slot.owner = slot.owner, NULL
+    return has_memory(run, node, strings.keep(run, block))

@@ -22,6 +22,7 @@ def new_run(bindings: Reg, pool: Reg, poll: Reg = NULL) -> Record:
     run = Record(Run, llvm.stack(ctypes.sizeof(Run) + 8, 16))
     run.bindings, run.pool, run.poll, run.budget, run.last_poll = bindings, pool, poll, POLL_BUDGET, 0
     run.stack_floor, run.held, run.lock, run.node = run.address.at(-stack.ASSUMED_BYTES), NULL, NULL, NULL
+    run.kept, run.kept_count = NULL, 0
     return run
 
 
@@ -31,7 +32,7 @@ def poll_argument(run: Record) -> Reg:
 
 
 def execute(run: Record, main: Reg, inputs: Record, outputs: Record) -> Reg:
-    """Run a program and give its status. On success the caller owns the outputs."""
+    """Run a program and give its status. On success the caller owns the outputs. It must `strings.let_go`."""
     run.float_mode = mode = processor.float_mode()
     processor.set_float_mode(processor.flushing(mode))
     status = llvm.call(main, I32, run.address, inputs.address, outputs.address)

@@ -26,8 +26,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Resource = TypeVar("_Resource")
 
 HOST_OPS: dict[str, Callable[..., Any]] = {}
-ELEMENTWISE: set[str] = set()
-"""The ops whose operands are all strings of one shape, and that treat each place by itself."""
 
 
 @dataclass
@@ -72,11 +70,9 @@ def closed_error() -> CancelledError:
     return CancelledError("The session has been closed")
 
 
-def host_op(name: str, *, elementwise: bool = False) -> Callable[[_Function], _Function]:
+def host_op(name: str) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
         HOST_OPS[name] = function
-        if elementwise:
-            ELEMENTWISE.add(name)
         return function
 
     return register

@@ -43,7 +43,7 @@ def parse_number(string: bytes, dtype: DType) -> Any:
     return None
 
 
-@host_op("StringToNumber", elementwise=True)
+@host_op("StringToNumber")
 def to_number(host: Host, strings: Array, *, dtype: DType) -> Array:
     def convert(string: bytes) -> Any:
         number = parse_number(string, dtype)

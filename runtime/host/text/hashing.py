@@ -60,7 +60,7 @@ def combined(first: int, second: int) -> int:
     return _mix(_times(_mix(_absorb(first ^ _MULTIPLIER, second))))
 
 
-@host_op("HashBucket", elementwise=True)
+@host_op("HashBucket")
 def hash_bucket(host: Host, strings: Array, *, method: str, buckets: int, key: Sequence[int] = ()) -> Array:
     function = keyed_hash(key) if method == "keyed" else murmur if method == "murmur" else _farmhash()
     hashes = map_strings(function, strings, dtype=dtypes.uint64)

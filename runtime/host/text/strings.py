@@ -31,12 +31,12 @@ def _units(string: bytes, unit: str) -> Sequence[Any]:
     return string if unit == "BYTE" else _CHARACTER.findall(string)
 
 
-@host_op("StringAdd", elementwise=True)
+@host_op("StringAdd")
 def string_add(host: Host, x: Array, y: Array) -> Array:
     return np.asarray(np.add(x, y), object)
 
 
-@host_op("StringEqual", elementwise=True)
+@host_op("StringEqual")
 def string_equal(host: Host, x: Array, y: Array) -> Array:
     return np.asarray(np.equal(x, y), bool)
 
@@ -48,17 +48,17 @@ def string_ranks(host: Host, strings: Array) -> Array:
     return np.array([ranks[text] for text in strings.flat], np.int64).reshape(strings.shape)
 
 
-@host_op("StringLength", elementwise=True)
+@host_op("StringLength")
 def length(host: Host, strings: Array, *, unit: str) -> Array:
     return map_strings(lambda string: len(_units(string, unit)), strings, dtype=dtypes.int32)
 
 
-@host_op("StringStrip", elementwise=True)
+@host_op("StringStrip")
 def strip(host: Host, strings: Array) -> Array:
     return map_strings(bytes.strip, strings)
 
 
-@host_op("StringCase", elementwise=True)
+@host_op("StringCase")
 def change_case(host: Host, strings: Array, *, upper: bool, unicode: bool) -> Array:
     if not unicode:
         return map_strings(bytes.upper if upper else bytes.lower, strings)

@@ -207,26 +207,55 @@ def test_a_loop_gives_a_shape_that_depends_on_data_and_a_failed_assertion_names_
     assert capsys.readouterr().err == ""
 
 
-@pytest.mark.parametrize(
-    ("output", "status", "message"),
-    [("length", 5, "No function is bound to 'host:AsString'"), ("text", 12, "'text' holds strings.*'host:AsString'")],
-)
-def test_host_ops_and_strings_are_warned_of_and_refused(tmp_path, capsys, output, status, message):
+def test_strings_pass_through_inputs_callbacks_variables_and_outputs(tmp_path):
     with saved_graph(tmp_path / "m.pb"):
-        tf.strings.length(tf.as_string(tf.placeholder(tf.int32, [], "x"), name="text"), name="length")
-    library = compile_model(tmp_path / "m.pb", tmp_path / "net.so", "--output", output)
-    assert re.search("warning: The model has host ops.*AsString", capsys.readouterr().err)
-    body = rf"""
+        words = tf.placeholder(tf.string, [2], "words")
+        (echoed,) = tf.raw_ops.PyFunc(input=[words[::-1]], token="echo", Tout=[tf.string])
+        latest = tf.raw_ops.VariableV2(dtype=tf.string, shape=[2])
+        tf.concat([tf.assign(latest, tf.ensure_shape(echoed, [2])), [b"constant"]], 0, name="y")
+    echo = """
+        static int echo(void *user, const tflower_tensor *in, int n, tflower_tensor *out, int m) {
+            (void)user, (void)n, (void)m;
+            out[0] = in[0];
+            return 0;
+        }
+    """
+    body = r"""
         net_context *context = net_create(1);
-        int32_t x = 123;
-        tflower_tensor in = {{&x, NULL, 0, TFLOWER_INT32}}, out;
-        CHECK(net_bind(context, "host:AsString", nothing, NULL) == 12);
-        CHECK(net_run(context, &in, &out) == {status});
+        char first[] = "one";
+        tflower_string words[] = {{first, 3}, {"tw\0o", 4}}, *got;
+        int64_t shape[] = {2};
+        tflower_tensor in = {words, shape, 1, TFLOWER_STRING}, out;
+        CHECK(net_bind(context, "echo", echo, NULL) == 0 && net_run(context, &in, &out) == 0);
+        first[0] = 'X';
+        got = (tflower_string *)out.data;
+        CHECK(out.dtype == TFLOWER_STRING && out.shape[0] == 3 && got[0].size == 4 && got[0].data[3] == 'o');
+        printf("%.*s %.*s\n", (int)got[1].size, got[1].data, (int)got[2].size, got[2].data);
+        words[1].size = -1;
+        CHECK(net_run(context, &in, &out) == 3);
+        puts(net_error(context));
+        net_destroy(context);
+    """
+    library = compile_model(tmp_path / "m.pb", tmp_path / "net.so", "--output", "y")
+    printed = run_c(body, library, before=echo).splitlines()
+    assert printed == ["one constant", "The input 'words:0' has a string with null data, or with an impossible size"]
+    assert load_library(library, {"echo": np.copy})(["a", b"b\0"]).tolist() == [b"b\0", b"a", b"constant"]
+
+
+def test_host_ops_are_warned_of_and_refused(tmp_path, capsys):
+    with saved_graph(tmp_path / "m.pb"):
+        tf.read_file(tf.placeholder(tf.string, [], "x"), name="y")
+    library = compile_model(tmp_path / "m.pb", tmp_path / "net.so", "--output", "y")
+    assert re.search("warning: The model has host ops.*ReadFile", capsys.readouterr().err)
+    body = r"""
+        net_context *context = net_create(1);
+        tflower_string x = {"name", 4};
+        tflower_tensor in = {&x, NULL, 0, TFLOWER_STRING}, out;
+        CHECK(net_run(context, &in, &out) == 5);
         puts(net_error(context));
     """
-    nothing = "static int nothing() { return 0; }"
-    assert re.match(message, run_c(body, library, before=nothing, flags=["-std=gnu11"]))
-    assert load_library(library)(123).item() == {"length": 3, "text": b"123"}[output]
+    assert re.match("No function is bound to 'host:ReadFile'", run_c(body, library))
+    assert load_library(library)(str(tmp_path / "m.pb")).item() == (tmp_path / "m.pb").read_bytes()
 
 
 def test_a_context_survives_fork(dense):

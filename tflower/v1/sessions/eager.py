@@ -18,7 +18,7 @@ from tflower.compiler.frontend.graph.conversion import as_array, dtype_within
 from tflower.compiler.frontend.graph.exporting import is_stateful
 from tflower.compiler.frontend.graph.graphs import get_default_graph
 from tflower.compiler.frontend.graph.liveness import Search, has_own_effect
-from tflower.driver import cache
+from tflower.driver.digests import key_of
 from tflower.driver.executable import Executable, State
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
@@ -103,7 +103,7 @@ class _Callback:
 
     def _compile(self, graph: Graph, signature: Signature) -> Executable:
         module = signature.module(graph)
-        if (program := self._programs.get(key := cache.key_of([module]))) is None:
+        if (program := self._programs.get(key := key_of([module]))) is None:
             if len(self._programs) >= _MOST_PROGRAMS:
                 self._programs.clear()
             program = self._programs[key] = Executable(module, self._state)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from engines import interpret
 from mutations import COUNT, check_mutations
-from primitive_table import OTHERS, PACKED, PORTABLE, STATEFUL
+from primitive_table import OTHERS, PACKED, PORTABLE, STATEFUL, STRINGS
 
 from passes import seeded_inputs
 from tflower.compiler.core.interpreter import Interpreter
@@ -83,7 +83,7 @@ def test_layout_does_not_matter(change):
 
 
 def test_every_primitive_survives_text():
-    modules = [through_text(parse_module(text)) for text in (*PORTABLE.values(), PACKED, STATEFUL)]
+    modules = [through_text(parse_module(text)) for text in (*PORTABLE.values(), PACKED, STATEFUL, STRINGS)]
     assert {op.kind.name for module in modules for op in module.walk()} >= set(PRIMITIVES)
 
 
@@ -211,7 +211,7 @@ def test_damaged_bytes_give_a_module_or_a_typed_error(text):
 
 def test_text_with_swapped_words_is_refused_or_runs_in_bounds():
     """Such damage gets past the grammar, so it is the verifier that must keep NumPy from a wrong shape or index."""
-    texts = [*OTHERS.values(), PACKED, STATEFUL, CANONICAL]
+    texts = [*OTHERS.values(), PACKED, STATEFUL, STRINGS, CANONICAL]
     words = re.compile(r'%\w+|-?\d+\b|"[^"]*"|\w+|[?*]')
     everything = sorted({word for text in texts for word in words.findall(text)} | set(PRIMITIVES))
     ran = 0
