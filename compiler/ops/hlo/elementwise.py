@@ -84,8 +84,19 @@ def _round_away_from_zero(x: Value) -> Value:
 
 
 def _cube_root(x: Value) -> Value:
+    if x.dtype.is_complex:
+        return core.power(x, 1 / 3)
     wide = core.convert(x, dtypes.float64)
     return core.convert(arithmetic.sign(wide) * core.power(core.abs_(wide), 1 / 3), x.dtype)
+
+
+def _atan2(y: Value, x: Value) -> Value:
+    return core.log((x + y * 1j) / core.sqrt(x * x + y * y)) * -1j if x.dtype.is_complex else core.atan2(y, x)
+
+
+def _precedes(x: Value, y: Value) -> Value:
+    """Complex numbers are ordered by their real parts, and then by their imaginary ones."""
+    return core.select(core.equal(core.real(x), core.real(y)), core.imag(x) < core.imag(y), core.real(x) < core.real(y))
 
 
 _TENSORFLOW_NAMES = {
@@ -137,9 +148,9 @@ _BINARY: dict[str, Function] = {
     "divide": _divide,
     "remainder": _remainder,
     "power": _power,
-    "atan2": core.atan2,
-    "minimum": core.minimum,
-    "maximum": core.maximum,
+    "atan2": _atan2,
+    "minimum": lambda x, y: core.select(_precedes(x, y), x, y) if x.dtype.is_complex else core.minimum(x, y),
+    "maximum": lambda x, y: core.select(_precedes(x, y), y, x) if x.dtype.is_complex else core.maximum(x, y),
     "and": core.bitwise_and,
     "or": core.bitwise_or,
     "xor": core.bitwise_xor,
@@ -242,7 +253,7 @@ def convert(x: Value, *, R: DType) -> Value:
 
 @hlo("bitcast_convert", "operand: T -> result: R")
 def bitcast_convert(x: Value, *, R: DType) -> Value:
-    return bitcast(x, type=R)
+    return x if x.dtype is R else bitcast(x, type=R)
 
 
 @hlo("map", "inputs: *T -> result: R")
