@@ -38,7 +38,13 @@ _define("OneShotIterator", "-> handle: resource", shared_name="")
 _define("SymbolicGradient", "input: *Tin -> output: *Tout")
 
 
-def _of_a_module(*, module: str, platforms: tuple[str, ...] = (), dim_args_spec: tuple[str, ...] = ()) -> None:
+def _of_a_module(
+    *,
+    module: str,
+    platforms: tuple[str, ...] = (),
+    dim_args_spec: tuple[str, ...] = (),
+    disabled_checks: tuple[str, ...] = (),
+) -> None:
     """The attributes that translation reads."""
 
 

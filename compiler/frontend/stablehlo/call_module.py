@@ -12,6 +12,7 @@ from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.dialects import check_attributes
 from tflower.compiler.ir.nodes import CALL, ENTRY, Module, Op, Symbol, Value
 from tflower.compiler.ir.rewriting import rewrite
+from tflower.compiler.ops.hlo.table import HLO_OPS
 from tflower.runtime.errors import InvalidArgumentError, OpError, UnimplementedError
 
 _ORIGIN = "The module of XlaCallModule"
@@ -39,6 +40,9 @@ def _as_call(module: Module, op: Op) -> list[Value]:
     platforms = [platform.upper() for platform in attrs["platforms"]]
     program = parse(as_text(attrs["module"].encode("utf-8", "surrogateescape"), _ORIGIN), _ORIGIN)
     functions = Importer(program, op.node).functions(may_lack=len(platforms) > 1)
+
+    for function in functions.values() if "shape_assertions" in attrs["disabled_checks"] else ():
+        rewrite(function.body, lambda inner: [] if inner.kind is HLO_OPS["hlo.shape_assertion"] else None)
 
     body, arguments = functions[ENTRY].body, list(op.operands)
     if len(platforms) > 1 and body.params:

@@ -288,12 +288,15 @@ module attributes {jax.uses_shape_polymorphism = true} {
 
 
 def modules():
-    def call(x, *platforms):
+    def call(x, *platforms, **attrs):
         takes, start = ("%platform: tensor<i32>, ", "%platform") if len(platforms) > 1 else ("", "%two")
         module = _MODULE.replace("PLATFORM", takes).replace("START", start)
-        return op("XlaCallModule", x, module=module, version=9, platforms=platforms, Tout=(f32,), Sout=(shape(None),))
+        return op(
+            "XlaCallModule", x, module=module, version=9, platforms=platforms, Tout=(f32,), Sout=(shape(None),), **attrs
+        )
 
     yield call(values((5, 3), f32, -4, 4), "CPU")
     yield call(values((5, 3)), "CUDA", "CPU", "TPU")
     yield fails(call(values((1, 3)), "CPU"))
+    yield call(values((1, 3)), "CPU", disabled_checks=("shape_assertions",))
     yield fails(call(values((5, 3), f64), "CPU"))

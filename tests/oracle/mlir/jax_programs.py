@@ -16,7 +16,11 @@ from jax.scipy import linalg, special
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 BATCH = 3
-OPTIONS = {"xla_cpu_enable_fast_min_max": False, "xla_allow_excess_precision": False}
+OPTIONS = {
+    "xla_cpu_enable_fast_min_max": False,
+    "xla_allow_excess_precision": False,
+    "xla_backend_optimization_level": 0,
+}
 PROGRAMS = {}
 _random = np.random.default_rng(0)
 SPECIALS = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 0.49999997, 3e9, -3e9, 300, -27])
