@@ -19,11 +19,11 @@ from tflower.runtime.protos import (
     NodeDef, OptimizerOptions, RunMetadata, RunOptions, SessionLog, Summary, SummaryMetadata,
 )
 from tflower.v1 import (
-    compat, data, function, image, io, layers, linalg, logging, losses, manip, math, nn, saved_model, test, train,
-    version,
+    compat, data, function, image, io, layers, linalg, logging, losses, manip, math, nn, saved_model, strings, test,
+    train, version,
 )
 from tflower.v1.io import audio, gfile, python_io, queues as queue, summary
-from tflower.v1.ops import bitwise, debugging, dtypes, quantization, random, sets, signal, sparse, spectral, strings
+from tflower.v1.ops import bitwise, debugging, dtypes, quantization, random, sets, signal, sparse, spectral
 from tflower.v1.framework import graph_util, namespaces, nest, script_ops
 from tflower.v1.state import initializers, lookup
 from tflower.v1.ops.arrays import *

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tflower.runtime import dtypes
-from tflower.v1 import linalg
+from tflower.v1 import linalg, strings
 from tflower.v1.framework.wrapping import wrap
 from tflower.v1.io import summary
-from tflower.v1.ops import arrays, elementwise, indexing, products, sparse, spectral, strings
+from tflower.v1.ops import arrays, elementwise, indexing, products, sparse, spectral
 
 __all__ = [
     "arg_max", "arg_min", "as_string", "batch_cholesky", "batch_cholesky_solve", "batch_fft", "batch_fft2d",

@@ -61,7 +61,8 @@ def sums_to_one(x: Tensor) -> Any:
 def _of_value(method: str) -> Callable[..., Any]:
     def call(self: Distribution, value: Any, name: str = method) -> Any:
         with name_scope(self.name), name_scope(name):
-            return self._defined(method)(convert_to_tensor(value, name="value", preferred_dtype=self.dtype))
+            dtype = self.dtype if self.dtype.is_floating and isinstance(value, np.ndarray | np.generic) else None
+            return self._defined(method)(convert_to_tensor(value, dtype, "value", self.dtype))
 
     call.__name__ = call.__qualname__ = method
     return call
