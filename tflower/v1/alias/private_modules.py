@@ -16,6 +16,7 @@ _CELLS = "tflower.v1.nn.cells"
 _CELL_PARTS = f"_linear=tflower.v1.contrib.rnn.wrappers:linear _zero_state_tensors={_CELLS}:zero_state_tensors"
 _SEQ2SEQ = "tflower.v1.contrib.seq2seq"
 _DECORATORS, _HELPERS = "tflower.v1.alias.decorators:", "tflower.v1.alias.helpers:"
+_TENSORBOARD = "tflower.v1.alias.tensorboard:"
 _GENERATED = "tflower.v1.alias.generated_ops:"
 
 
@@ -27,6 +28,7 @@ PRIVATE_MODULES = {
     "contrib.framework.python": {
         "framework.checkpoint_utils framework.tensor_util ops ops.variables": "tf.contrib.framework",
     },
+    "contrib.graph_editor": {"": ""},  # Imported for an option that saves a GPU's memory.
     "contrib.layers.python.layers": {
         " layers initializers normalization optimizers regularizers summaries": "tf.contrib.layers",
         "utils": "tf_slim.layers.utils:",
@@ -37,6 +39,7 @@ PRIVATE_MODULES = {
         "preprocessing preprocessing.categorical_vocabulary preprocessing.text": "tf.contrib.learn.preprocessing",
     },
     "contrib.losses.python.losses": {" loss_ops": "tf.contrib.losses"},
+    "contrib.metrics.python.ops": {"metric_ops": "tf.contrib.metrics", "set_ops": "tf.sets"},
     "contrib.opt.python.training": {"lazy_adam_optimizer nadam_optimizer weight_decay_optimizers": "tf.contrib.opt"},
     "contrib.data.python.ops": {"batching grouping interleave_ops sliding": "tf.contrib.data"},
     "contrib.crf.python.ops": {"crf": "tf.contrib.crf"},
@@ -50,6 +53,7 @@ PRIVATE_MODULES = {
         "decoder": "tf.contrib.seq2seq _transpose_batch_time=tflower.v1.nn.recurrence:transpose_batch_time",
     },
     "contrib.slim.python.slim": {" data": "tf.contrib.slim"},
+    "contrib.tensorboard.plugins": {"projector": _TENSORBOARD},
     "contrib.training.python.training": {"evaluation hparam training": "tf.contrib.training"},
     "core.example": {"example_pb2 feature_pb2": _PROTOS},
     "core.framework": {
@@ -67,7 +71,7 @@ PRIVATE_MODULES = {
         "keras.engine.input_spec": "InputSpec=tf.layers.InputSpec",
         "debug": "",  # Programs import the debugger, and use it only under a flag.
         "tf2": f"enabled={_HELPERS}never",
-        "pywrap_tensorflow": "NewCheckpointReader=tf.train.NewCheckpointReader",
+        "pywrap_tensorflow": f"NewCheckpointReader=tf.train.NewCheckpointReader {_TENSORBOARD}",
     },
     "python.client": {
         "device_lib": f"list_local_devices={_HELPERS}list_local_devices",
@@ -77,7 +81,7 @@ PRIVATE_MODULES = {
     "python.data": {
         "": "tf.data",
         "experimental.ops.batching experimental.ops.grouping experimental.ops.interleave_ops": "tf.data.experimental",
-        "ops.dataset_ops ops.iterator_ops ops.readers": "tf.data",
+        "ops.dataset_ops ops.iterator_ops ops.readers": "DatasetV1=tf.data.Dataset DatasetV2=tf.data.Dataset tf.data",
         "util.nest": "tf.nest",
     },
     "python.eager": {

@@ -65,8 +65,8 @@ class _Fused(Optimizer):
         given: dict[str, Any] = {"var": var, **gradient}
         given |= {key: self._slots[name][var] for key, (name, _) in self._slot_inputs.items()}
         for key, value in self._scalars().items():
-            is_attribute = key in definition.parameters
-            given[key] = value if is_attribute else cast(convert_to_tensor(value, preferred_dtype=var.dtype), var.dtype)
+            is_as_given = key in definition.parameters or key == "global_step"
+            given[key] = value if is_as_given else cast(convert_to_tensor(value, preferred_dtype=var.dtype), var.dtype)
         return build(definition.type, **given)
 
 
@@ -105,6 +105,32 @@ class AdagradOptimizer(_Fused):
             raise ValueError(f"initial_accumulator_value must be positive: {initial_accumulator_value}")
         slots = {"accum": ("accumulator", initial_accumulator_value)}
         super().__init__(name, "Adagrad", slots, lr=("_learning_rate", learning_rate))
+
+
+class AdagradDAOptimizer(_Fused):
+    def __init__(
+        self,
+        learning_rate: Any,
+        global_step: Any,
+        initial_gradient_squared_accumulator_value: float = 0.1,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "AdagradDA",
+    ) -> None:
+        firsts = {"gradient_accumulator": 0, "gradient_squared_accumulator": initial_gradient_squared_accumulator_value}
+        super().__init__(
+            name,
+            "AdagradDA",
+            {key: (key, value) for key, value in firsts.items()},
+            lr=("_learning_rate", learning_rate),
+            l1=("_l1_regularization_strength", l1_regularization_strength),
+            l2=("_l2_regularization_strength", l2_regularization_strength),
+        )
+        self._global_step = global_step
+
+    def _scalars(self) -> dict[str, Any]:
+        return super()._scalars() | {"global_step": self._global_step + 1}
 
 
 class AdadeltaOptimizer(_Fused):

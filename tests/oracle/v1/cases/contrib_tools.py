@@ -1,4 +1,4 @@
-"""`HParams`, vocabularies, MNIST's batches, freezing, gradient checks and `tf.contrib.image`."""
+"""`HParams`, vocabularies, MNIST's batches, freezing, gradient checks, TensorBoard's files and `tf.contrib.image`."""
 
 import gzip
 import struct
@@ -7,8 +7,10 @@ import numpy as np
 import tensorflow as tf
 from inputs import batch, normal
 from tensorflow.contrib import learn
+from tensorflow.contrib.tensorboard.plugins import projector
 from tensorflow.contrib.training import HParams
 from tensorflow.examples.tutorials.mnist import input_data
+from tensorflow.python import pywrap_tensorflow
 from tensorflow.python.tools import freeze_graph
 
 
@@ -81,3 +83,15 @@ def jacobians():
     with tf.Session(graph=tf.Graph()):
         x = tf.placeholder(tf.float64, [2, 2])
         return tf.test.compute_gradient(x, [2, 2], tf.reduce_sum(x**3, 0), [2], np.float64(normal(2, 2)))
+
+
+def files_for_tensorboard():
+    config = projector.ProjectorConfig()
+    config.embeddings.add(tensor_name="words", metadata_path='a "b".tsv').sprite.single_image_dim.extend([2, 3])
+    projector.visualize_embeddings(tf.summary.FileWriter("."), config)
+    tf.gfile.MakeDirs("log")
+    writer = pywrap_tensorflow.EventsWriter(b"log/events")
+    writer.WriteEvent(tf.Event(step=7))
+    writer.Close()
+    events = tf.train.summary_iterator(*tf.gfile.Glob("log/events.out.tfevents.*"))
+    return tf.gfile.GFile("projector_config.pbtxt").read(), [event.step for event in events]

@@ -28,6 +28,10 @@ def proximal():
     )
 
 
+def dual_averaging():
+    return _steps(tf.train.AdagradDAOptimizer(0.1, tf.constant(3, tf.int64), 0.2, 0.01, 0.3))
+
+
 def weight_decay():
     """The gradients are constants, since TensorFlow lets the decay race with those that read the weights."""
     extended = opt.extend_with_decoupled_weight_decay(tf.train.AdagradOptimizer)(0.1, learning_rate=0.1)
