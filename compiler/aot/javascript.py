@@ -4,7 +4,7 @@ import json
 from importlib import resources
 from typing import Any
 
-from tflower.compiler.aot.c_surface import OPTIONAL_TOKEN, sites_by_token
+from tflower.compiler.aot.c_surface import OPTIONAL_TOKEN, is_object, object_ports, sites_by_token
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I32, PTR, Unit
 from tflower.compiler.codegen.support.system.web import imported
@@ -16,9 +16,8 @@ from tflower.runtime.native.program import Manifest, Port
 
 def define_exports(unit: Unit, stem: str, manifest: Manifest) -> list[str]:
     """The names of those beyond the C interface. `STEM_callback` gives the `tflower_callback` that calls JavaScript."""
-    description = manifest.main.description
-    if strings := [port.name for port in (*description.inputs, *description.outputs) if port.dtype.kind == "O"]:
-        raise UnimplementedError(f"JavaScript cannot pass strings to or from a model, as '{strings[0]}' needs")
+    if objects := object_ports(manifest.main.description):
+        raise UnimplementedError(f"'{objects[0]}' holds objects of the host, which JavaScript cannot pass")
     with unit.function(f"{stem}_callback", PTR, []):
         llvm.return_(imported("callback", I32, PTR, PTR, I32, PTR, I32))
     return [f"{stem}_callback", "malloc", "free"]
@@ -35,7 +34,7 @@ def module_text(stem: str, file: str, manifest: Manifest) -> str:
         "inputs": list(map(_port, description.inputs)),
         "outputs": list(map(_port, description.outputs)),
         "tokens": list(dict.fromkeys(site.token for site in sites if site.token != OPTIONAL_TOKEN)),
-        "dtypes": [_dtype(dtype) for dtype in dtypes.ALL if dtype in used and dtype.kind != "O"],
+        "dtypes": [_dtype(dtype) for dtype in dtypes.ALL if dtype in used and not is_object(dtype)],
     }
     template = resources.files(__package__).joinpath("module.mjs").read_text("utf-8")
     return template.replace("/* The model. */ null", json.dumps(model).replace("<", r"\u003c"))
@@ -47,6 +46,8 @@ def _port(port: Port) -> dict[str, Any]:
 
 def _dtype(dtype: DType) -> dict[str, Any]:
     """A complex number is two items of its typed array, and a 16-bit float is given as its bits."""
+    if dtype is dtypes.string:
+        return {"name": dtype.name, "number": dtype.as_datatype_enum, "array": "Array", "items": 1}
     items = 2 if dtype.is_complex else 1
     bits = 8 * dtype.size // items
     kind = "Float" if dtype.kind in "fc" and bits > 16 else "Int" if dtype.kind == "i" else "Uint"

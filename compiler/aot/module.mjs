@@ -42,23 +42,36 @@ async function read(source) {
 
 const product = (sizes) => sizes.reduce((a, b) => a * b, 1);
 
-/** A tensor as `{data, shape}`, checked. A bare array takes the shape `declared`, of which one size may be null. */
+const isNumber = (item) => ["number", "bigint", "boolean"].includes(typeof item);
+const isText = (item) => typeof item === "string" || item instanceof Uint8Array;
+
+/** An array with the bytes of each string. */
+function asStrings(data, refuse) {
+  if (isText(data)) data = [data];
+  if (!Array.isArray(data) || !data.every(isText)) refuse("takes a flat array of strings or Uint8Arrays");
+  return data.map((item) => typeof item === "string" ? new TextEncoder().encode(item) : item);
+}
+
+/** The dtype's typed array. Plain numbers are converted if only a float's precision can be lost. */
+function asNumbers(data, dtype, refuse) {
+  const Type = globalThis[dtype.array], given = isNumber(data) ? [data] : data;
+  if (given instanceof Uint8ClampedArray && Type === Uint8Array) return given; // A canvas's pixels.
+  if (given instanceof Type) return given;
+  if (!Array.isArray(given)) refuse(`takes a ${dtype.array}, but was given ${given?.constructor.name ?? given}`);
+  if (!given.every(isNumber)) refuse("must be a flat array of numbers");
+  if (dtype.name.endsWith("float16")) refuse("takes the bits of its numbers, in a Uint16Array");
+  if (dtype.array.startsWith("Float")) return Type.from(given, Number);
+  if (!given.every((item) => Number.isInteger(Number(item)))) refuse(`takes ${dtype.name}, not fractions`);
+  const integers = Type.from(given, dtype.array.startsWith("Big") ? BigInt : Number);
+  if (given.some((item, place) => item != integers[place])) refuse(`has a number that ${dtype.name} cannot hold`);
+  return integers;
+}
+
+/** A tensor as `{data, shape}`, checked. Bare data take the shape `declared`, of which one size may be null. */
 function asTensor(value, dtype, declared, what) {
   const refuse = (why) => { throw new ModelError(`${what} ${why}`, INVALID_ARGUMENT); };
-  const Type = globalThis[dtype.array];
   let { data, shape } = value?.data === undefined ? { data: value } : value;
-  if (["number", "bigint", "boolean"].includes(typeof data)) data = [data];
-  if (Array.isArray(data)) {
-    if (!data.every((item) => ["number", "bigint", "boolean"].includes(typeof item))) refuse("must be a flat array of numbers");
-    if (dtype.name.endsWith("float16")) refuse("takes the bits of its numbers, in a Uint16Array");
-    const convert = dtype.array.startsWith("Big") ? BigInt : Number, given = data;
-    const isInteger = !dtype.array.startsWith("Float");
-    if (isInteger && !given.every((item) => Number.isInteger(Number(item)))) refuse(`takes ${dtype.name}, not fractions`);
-    data = Type.from(given, convert);
-    if (isInteger && given.some((item, place) => item != data[place])) refuse(`has a number that ${dtype.name} cannot hold`);
-  }
-  if (data instanceof Uint8ClampedArray) data = new Uint8Array(data.buffer, data.byteOffset, data.length);
-  if (!(data instanceof Type)) refuse(`takes a ${dtype.array}, but was given ${data?.constructor.name ?? data}`);
+  data = dtype.name === "string" ? asStrings(data, refuse) : asNumbers(data, dtype, refuse);
   const count = data.length / dtype.items;
   if (shape === undefined) {
     if (declared.filter((size) => size === null).length > 1) refuse("needs a shape: give {data, shape}");
@@ -107,8 +120,9 @@ class Model {
     if (this.#isRunning) throw new ModelError("A callback cannot run its own model", FAILED_PRECONDITION);
     const given = new Map(Object.entries(feeds).map(([key, value]) => {
       const port = inputs.find(({ name }) => name === key) ?? inputs.find(({ name }) => name === `${key}:0`);
-      if (!port) throw new ModelError(`There is no input '${key}'. The model has ${inputs.map(({ name }) => name).join(", ")}`, INVALID_ARGUMENT);
-      return [port, value];
+      if (port) return [port, value];
+      const known = inputs.map(({ name }) => name).join(", ");
+      throw new ModelError(`There is no input '${key}'. The model has ${known}`, INVALID_ARGUMENT);
     }));
     const tensors = inputs.map((port) => {
       if (!given.has(port)) throw new ModelError(`The input '${port.name}' is not fed`, INVALID_ARGUMENT);
@@ -134,11 +148,12 @@ class Model {
     try {
       this.#freeFrom(this.#inputBlocks);
       const [token, callback] = this.#callbacks[number];
-      const returned = callback(...Array.from({ length: operandCount }, (_, n) => this.#read(operands + TENSOR.size * n)));
+      const tensors = Array.from({ length: operandCount }, (_, n) => this.#read(operands + TENSOR.size * n));
+      const returned = callback(...tensors);
       for (let n = 0; n < resultCount; n++) {
         const address = results + TENSOR.size * n, value = resultCount === 1 ? returned : returned[n];
-        const shape = value?.length === undefined ? [] : [null];
-        this.#write(address, asTensor(value, this.#dtypeAt(address), shape, `Result ${n} of '${token}'`));
+        const dtype = this.#dtypeAt(address), isScalar = dtype.name === "string" ? isText(value) : isNumber(value);
+        this.#write(address, asTensor(value, dtype, isScalar ? [] : [null], `Result ${n} of '${token}'`));
       }
       return 0;
     } catch (error) {
@@ -185,6 +200,9 @@ class Model {
 
   #write(tensor, { data, shape, dtype }) {
     const sizes = BigInt64Array.from(shape, BigInt);
+    if (dtype.name === "string") { // Each element is an address and a length.
+      data = BigInt64Array.from(data.flatMap((bytes) => [this.#store(bytes), bytes.length]), BigInt);
+    }
     const fields = { data: this.#store(data), shape: this.#store(sizes), rank: shape.length, dtype: dtype.number };
     for (const [name, value] of Object.entries(fields)) this.#field(tensor, name)[0] = value;
   }
@@ -192,6 +210,11 @@ class Model {
   #read(tensor) {
     const [data, sizes, rank] = ["data", "shape", "rank"].map((name) => this.#field(tensor, name)[0]);
     const shape = Array.from(this.#view(BigInt64Array, sizes, rank), Number), dtype = this.#dtypeAt(tensor);
+    if (dtype.name === "string") {
+      const words = this.#view(Uint32Array, data, 4 * product(shape));
+      const bytesAt = (_, place) => this.#view(Uint8Array, words[4 * place], words[4 * place + 2]).slice();
+      return { data: Array.from({ length: product(shape) }, bytesAt), shape };
+    }
     return { data: this.#view(globalThis[dtype.array], data, product(shape) * dtype.items).slice(), shape };
   }
 }

@@ -15,7 +15,6 @@ from other_systems import ROOT, execute
 
 import tflower
 import tflower.v1 as tf
-from tflower.tools.main import main
 
 ODD_NAME = "</script>*/`${x}`\"'\u2028"
 
@@ -86,11 +85,17 @@ def test_a_callbacks_exception_is_the_cause_of_the_error(node):
     assert node("model.run({x: [], n: 1})", "() => model.run({})")[2] == "A callback cannot run its own model"
 
 
-def test_strings_are_refused(tmp_path, capsys):
+def test_strings_go_in_as_text_or_bytes_and_come_out_as_bytes(tmp_path):
     with saved_graph(tmp_path / "m.pb"):
-        tf.identity(tf.placeholder(tf.string, [], "text"))
-    assert main(["compile", str(tmp_path / "m.pb"), "-o", str(tmp_path / "net.wasm")]) == 1
-    assert "JavaScript cannot pass strings" in capsys.readouterr().err
+        text = tf.placeholder(tf.string, [None], "text")
+        tf.concat([text[::-1], ["end"]], 0, name="y")
+    compile_model(tmp_path / "m.pb", tmp_path / "net.wasm", "--output", "y")
+    script = """
+        const { y } = (await (await import("./net.mjs")).load()).run({ text: ["é", "", "no", Uint8Array.of(255, 0)] });
+        console.log(JSON.stringify(y.data.map((bytes) => [...bytes])));
+    """
+    printed = execute("node", "--input-type=module", "-e", script, cwd=tmp_path)
+    assert list(map(bytes, json.loads(printed))) == [b"\xff\0", b"no", b"", "é".encode(), b"end"]
 
 
 def test_the_example_page_runs_in_chromium(tmp_path):

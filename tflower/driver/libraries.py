@@ -141,7 +141,7 @@ def _warnings(manifest: Manifest) -> list[str]:
     warnings = []
     if ops := host_ops(manifest.parts):
         listed = ", ".join(token.removeprefix(HOST_PREFIX) for token in ops)
-        warnings.append(f"The model has host ops, which tflower.runtime.load_library binds and C does not: {listed}")
+        warnings.append(f"The model has host ops, which only tflower.runtime.load_library binds: {listed}")
     if objects := object_ports(manifest.main.description):
         warnings.append(f"C cannot pass the host's objects, as {', '.join(map(repr, objects))} needs: use load_library")
     return warnings
