@@ -23,6 +23,7 @@ test-oracle: $(VENV)/.ready $(PEERS)/.ready
 	$(BIN)/python tests/oracle
 	$(BIN)/python tests/oracle/python_api.py
 	$(BIN)/python tests/oracle/public_names.py
+	$(BIN)/python tests/oracle/positions.py
 	$(BIN)/python tests/oracle/exports.py
 	$(BIN)/python tests/oracle/exchange.py
 	$(BIN)/python tests/oracle/coexistence.py

@@ -5,11 +5,12 @@ import os
 import re
 import shutil
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from tflower.runtime.errors import FailedPreconditionError, NotFoundError, PermissionDeniedError
-from tflower.runtime.os.files import located
+from tflower.runtime.os.files import located, open_file, write_atomically
 from tflower.runtime.os.schemes import FilePath, locate
 from tflower.runtime.os.system import replace
 
@@ -87,6 +88,22 @@ def remove_tree(path: FilePath) -> None:
             shutil.rmtree(name)
         else:
             os.unlink(name)
+
+
+@contextmanager
+def temporary_folder(parent: str) -> Iterator[str]:
+    """A new folder in `parent`, to fill and then move things out of. It goes when the block ends."""
+    make_folders(path := os.path.join(parent, f"temp-{os.urandom(8).hex()}"))
+    try:
+        yield path
+    finally:
+        with suppress(NotFoundError):  # An object store has no empty folders.
+            remove_tree(path)
+
+
+def copy(source: FilePath, target: FilePath) -> None:
+    with open_file(source) as original, write_atomically(target) as file:
+        shutil.copyfileobj(original, file)
 
 
 def rename(source: FilePath, target: FilePath) -> None:

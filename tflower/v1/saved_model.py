@@ -1,8 +1,6 @@
 """`tf.saved_model`: a session's graph and variables, to and from a SavedModel."""
 
-import filecmp
 import os
-import shutil
 from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -14,7 +12,7 @@ from tflower.compiler.frontend.model_files.opening import DEFAULT_SIGNATURE, rea
 from tflower.runtime import dtypes, protos
 from tflower.runtime.errors import AlreadyExistsError, InvalidArgumentError
 from tflower.runtime.formats.attributes import encode_shape
-from tflower.runtime.os import files
+from tflower.runtime.os import files, folders
 from tflower.v1.framework.graphs import GraphKeys, get_static_value, group
 from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.sessions.session import Session
@@ -119,10 +117,9 @@ class Builder:
 
     def __init__(self, export_dir: Any) -> None:
         self._folder, self._model = os.fsdecode(export_dir), protos.SavedModel(saved_model_schema_version=1)
-        if os.path.isdir(self._folder) and os.listdir(self._folder):
+        if folders.names_in(self._folder):
             raise AlreadyExistsError(f"The folder '{self._folder}' is not empty: give a new one")
-        with files.translate_os_errors("write", self._folder):
-            os.makedirs(os.path.join(self._folder, VARIABLES_DIRECTORY), exist_ok=True)
+        folders.make_folders(os.path.join(self._folder, VARIABLES_DIRECTORY))
 
     def add_meta_graph_and_variables(self, sess: Session, tags: Iterable[str], *args: Any, **options: Any) -> None:
         """Takes the further arguments of `add_meta_graph`."""
@@ -167,11 +164,11 @@ class Builder:
     def _copy(self, path: str) -> str:
         """Different files of one name are numbered."""
         folder, name, number = os.path.join(self._folder, ASSETS_DIRECTORY), os.path.basename(path), 0
-        with files.translate_os_errors("copy", path):
-            os.makedirs(folder, exist_ok=True)
-            while os.path.exists(target := os.path.join(folder, name)) and not filecmp.cmp(path, target, False):
-                name = f"{os.path.basename(path)}_{(number := number + 1)}"
-            shutil.copyfile(path, target)
+        contents = files.read_bytes(path)
+        folders.make_folders(folder)
+        while folders.exists(target := os.path.join(folder, name)) and files.read_bytes(target) != contents:
+            name = f"{os.path.basename(path)}_{(number := number + 1)}"
+        folders.copy(path, target)
         return name
 
     def save(self, as_text: bool = False) -> bytes:
@@ -213,7 +210,7 @@ def _initialize_everything() -> Operation:
 
 def contains_saved_model(export_dir: Any) -> bool:
     names = SAVED_MODEL_FILENAME_PB, SAVED_MODEL_FILENAME_PBTXT
-    return any(os.path.isfile(os.path.join(os.fsdecode(export_dir), name)) for name in names)
+    return any(folders.is_file(os.path.join(os.fsdecode(export_dir), name)) for name in names)
 
 
 def load(

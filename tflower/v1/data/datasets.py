@@ -270,7 +270,9 @@ class Dataset(structure.Described):
         with self._in_graph():
             return made("ParallelMapDatasetV2", specs, self.variant, captured, count(num_parallel_calls), f=function)
 
-    map_with_legacy_function = map
+    @with_hints(deterministic=None, use_unbounded_threadpool=False)
+    def map_with_legacy_function(self, map_func: Function, num_parallel_calls: Any = None) -> Dataset:
+        return self.map(map_func, num_parallel_calls)
 
     def _tested(self, op_type: str, purpose: str, predicate: Function) -> Dataset:
         function, captured, specs = self._traced(purpose, predicate)

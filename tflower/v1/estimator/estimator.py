@@ -4,7 +4,6 @@ import copy
 import inspect
 import itertools
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,6 +14,7 @@ import numpy as np
 
 from tflower.compiler.frontend.graph import Graph
 from tflower.runtime import protos
+from tflower.runtime.os import folders
 from tflower.v1 import data, logging, metrics, saved_model, train
 from tflower.v1.estimator.export import signatures
 from tflower.v1.estimator.run_config import RunConfig
@@ -72,13 +72,13 @@ class Estimator:
             raise ValueError(f"model_fn must take `features`, and `params` if there are any, but takes {list(taken)}")
         if not isinstance(config := config or RunConfig(), RunConfig):
             raise ValueError(f"config must be an instance of RunConfig, not {config!r}")
-        folders = {os.fsdecode(folder) for folder in (model_dir, config.model_dir) if folder}
-        if len(folders) > 1:
-            raise ValueError(f"model_dir is set both in the constructor and in RunConfig, and differs: {folders}")
-        if not folders:
-            folders = {tempfile.mkdtemp()}
-            logging.warning("Using temporary folder as model directory: %s", *folders)
-        self._config, self._model_fn = config.replace(model_dir=folders.pop()), model_fn
+        given = {os.fsdecode(folder) for folder in (model_dir, config.model_dir) if folder}
+        if len(given) > 1:
+            raise ValueError(f"model_dir is set both in the constructor and in RunConfig, and differs: {given}")
+        if not given:
+            given = {tempfile.mkdtemp()}
+            logging.warning("Using temporary folder as model directory: %s", *given)
+        self._config, self._model_fn = config.replace(model_dir=given.pop()), model_fn
         self._params = copy.deepcopy({} if params is None else params)
         is_complete = warm_start_from is None or isinstance(warm_start_from, WarmStartSettings)
         self._warm_start_settings = warm_start_from if is_complete else WarmStartSettings(warm_start_from)
@@ -284,8 +284,7 @@ class Estimator:
                 self._warm_start_settings.ckpt_to_initialize_from
             )._checkpoint.prefix
         checkpoint_path = checkpoint_path or self._trained()
-        os.makedirs(base, exist_ok=True)
-        with self._new_graph() as graph, tempfile.TemporaryDirectory(prefix="temp-", dir=base) as staging:
+        with self._new_graph() as graph, folders.temporary_folder(base) as staging:
             receiver, folder = serving_input_receiver_fn(), os.path.join(staging, "model")
             spec = self._call_model_fn(receiver.features, None, ModeKeys.PREDICT, self.config)
             saver, writer = spec.scaffold.saver or train.Saver(), saved_model.Builder(folder)
@@ -296,10 +295,10 @@ class Estimator:
                 writer.add_meta_graph_and_variables(session, ["serve"], by_key, assets, start, True, saver=saver)
             writer.save(as_text)
             for name, source in (assets_extra or {}).items():
-                os.makedirs(os.path.dirname(target := os.path.join(folder, "assets.extra", name)), exist_ok=True)
-                shutil.copyfile(source, target)
+                folders.make_folders(os.path.dirname(target := os.path.join(folder, "assets.extra", name)))
+                folders.copy(source, target)
             paths = (os.path.join(base, str(second)) for second in itertools.count(int(time.time())))
-            os.rename(folder, path := next(path for path in paths if not os.path.exists(path)))
+            folders.rename(folder, path := next(path for path in paths if not folders.exists(path)))
         return os.fsencode(path)
 
     export_savedmodel = export_saved_model

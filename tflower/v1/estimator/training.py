@@ -1,12 +1,12 @@
 """Training with evaluations in between, and the exporters that follow each evaluation."""
 
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tflower.runtime.os import folders
 from tflower.v1 import train
 from tflower.v1.estimator.estimator import Estimator
 from tflower.v1.estimator.experimental import read_eval_metrics
@@ -51,8 +51,8 @@ class _ModelExporter(Exporter):
             raise ValueError("`exports_to_keep`, if provided, must be a positive number")
         options = self.serving_input_receiver_fn, self.assets_extra, self.as_text, checkpoint
         path = estimator.export_saved_model(folder, *options)
-        for name in sorted(filter(str.isdecimal, os.listdir(folder)), key=int)[:-kept] if kept else ():
-            shutil.rmtree(os.path.join(folder, name))
+        for name in sorted(filter(str.isdecimal, folders.list_folder(folder)), key=int)[:-kept] if kept else ():
+            folders.remove_tree(os.path.join(folder, name))
         return path
 
 

@@ -1,7 +1,6 @@
 """`tf.gfile` and `tf.io.gfile`. Failures are `tf.errors`, as TensorFlow's are."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, Self
 
@@ -164,8 +163,7 @@ def _require_free(path: FilePath, overwrite: bool) -> None:
 
 def copy(src: FilePath, dst: FilePath, overwrite: bool = False) -> None:
     _require_free(dst, overwrite)
-    with files.open_file(src) as source, files.write_atomically(dst) as target:
-        shutil.copyfileobj(source, target)
+    folders.copy(src, dst)
 
 
 def rename(src: FilePath, dst: FilePath, overwrite: bool = False) -> None:

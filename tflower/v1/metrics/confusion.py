@@ -107,7 +107,7 @@ _HEIGHTS: dict[str, Callable[[Tensor, Tensor], Any]] = {
 }
 
 
-@metric("auc")
+@metric("auc", before_name=1)
 def auc(
     labels: Any,
     predictions: Any,

@@ -21,16 +21,18 @@ Metric = tuple[Any, Any]
 _SHARED = ("metrics_collections", "updates_collections", "name")
 
 
-def metric(scope: str) -> Callable[[Callable[..., Metric]], Callable[..., Metric]]:
+def metric(scope: str, before_name: int = 0) -> Callable[[Callable[..., Metric]], Callable[..., Metric]]:
     """Builds in a scope of that default name, and adds the three parameters that every metric has.
 
-    As in TensorFlow, they come between the function's positional parameters and its keyword-only ones.
+    As in TensorFlow, they come between the function's positional parameters and its keyword-only ones, of which
+    the first `before_name` precede `name`.
     """
 
     def decorate(function: Callable[..., Metric]) -> Callable[..., Metric]:
         kind, own = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.signature(function).parameters.values()
         shared = [inspect.Parameter(name, kind, default=None) for name in _SHARED]
         late = [parameter.replace(kind=kind) for parameter in own if parameter.kind is not kind]
+        late.insert(before_name, shared.pop())
         signature = inspect.Signature([*(parameter for parameter in own if parameter.kind is kind), *shared, *late])
 
         @functools.wraps(function)

@@ -217,6 +217,16 @@ class MutableHashTable(_Table):
         if checkpoint:
             get_default_graph().add_to_collection(GraphKeys.SAVEABLE_OBJECTS, self)
 
+    def lookup(  # type: ignore[override]  # TensorFlow's order.
+        self, keys: Any, dynamic_default_values: Any = None, name: str | None = None
+    ) -> Any:
+        """`dynamic_default_values` takes the default's place: one value, or one for each key."""
+        if dynamic_default_values is None:
+            return super().lookup(keys, name)
+        keys = convert_to_tensor(keys, self.key_dtype)
+        defaults = convert_to_tensor(dynamic_default_values, self.value_dtype)
+        return apply("LookupTableFindV2", self.resource_handle, keys, defaults, name=name)
+
     def insert(self, keys: Any, values: Any, name: str | None = None) -> Any:
         keys, values = convert_to_tensor(keys, self.key_dtype), convert_to_tensor(values, self.value_dtype)
         return raw.LookupTableInsertV2(self.resource_handle, keys, values, name=name)

@@ -8,6 +8,7 @@ from tflower.compiler.frontend.graph import init_scope
 from tflower.runtime import dtypes, protos
 from tflower.runtime.formats.checkpoint_paths import write_checkpoint_state
 from tflower.runtime.formats.checkpoints import read_checkpoint, write_checkpoint
+from tflower.runtime.os import folders
 from tflower.v1.framework.graphs import get_default_session
 from tflower.v1.state.variables import Variable
 from tflower.v1.train import object_graphs
@@ -149,7 +150,7 @@ class CheckpointManager:
         self._most, self._hours, self._last_kept = max_to_keep, keep_checkpoint_every_n_hours, time.time()
         state = get_checkpoint_state(directory) or protos.CheckpointState()
         self.latest_checkpoint: str | None = state.model_checkpoint_path or None
-        self.checkpoints = [path for path in state.all_model_checkpoint_paths if os.path.exists(f"{path}.index")]
+        self.checkpoints = [path for path in state.all_model_checkpoint_paths if folders.exists(f"{path}.index")]
 
     def save(self, checkpoint_number: Any = None) -> str:
         session = _session(None)
@@ -161,7 +162,7 @@ class CheckpointManager:
         expired, self.checkpoints = (paths[: -self._most], paths[-self._most :]) if self._most else ([], paths)
         write_checkpoint_state(self.directory, self.checkpoints)
         for path in expired:
-            made = os.path.getmtime(f"{path}.index")
+            made = folders.status(f"{path}.index").mtime_nsec / 1e9
             if self._hours and made - self._last_kept >= 3600 * self._hours:
                 self._last_kept = made
             else:

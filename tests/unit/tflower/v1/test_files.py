@@ -66,6 +66,18 @@ def test_records_and_folders_on_a_file_system(root):
         run(tf.read_file(f"{root}/inner/a"))
 
 
+def test_an_estimator_exports_to_a_file_system(root):
+    def model(features, labels, mode):
+        y = features["x"] * tf.get_variable("w", initializer=2.0)
+        return tf.estimator.EstimatorSpec(mode, y, tf.reduce_sum(y), tf.train.get_global_step().assign_add(1))
+
+    estimator = tf.estimator.Estimator(model, root).train(lambda: ({"x": tf.ones([1])}, None), steps=1)
+    inputs = tf.estimator.export.build_raw_serving_input_receiver_fn({"x": tf.ones([1])})
+    exported = estimator.export_saved_model(f"{root}/export", inputs).decode()
+    assert tf.gfile.Glob(f"{root}/export/*") == [exported]
+    assert tflower.load(exported)(np.float32([3])) == 6
+
+
 def test_an_unknown_scheme_is_an_error(tmp_path, monkeypatch):
     with pytest.raises(tf.errors.UnimplementedError, match="'nosuch'"):
         run(tf.write_file("nosuch://bucket/a", "text"))
