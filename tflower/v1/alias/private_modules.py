@@ -17,6 +17,7 @@ _CELL_PARTS = f"_linear=tflower.v1.contrib.rnn.wrappers:linear _zero_state_tenso
 _SEQ2SEQ = "tflower.v1.contrib.seq2seq"
 _DECORATORS, _HELPERS = "tflower.v1.alias.decorators:", "tflower.v1.alias.helpers:"
 _TENSORBOARD = "tflower.v1.alias.tensorboard:"
+_TENSOR_LIKE = "_TensorLike=tflower.compiler.frontend.graph:TensorLike is_dense_tensor_like=tf.is_tensor"
 _GENERATED = "tflower.v1.alias.generated_ops:"
 
 
@@ -38,6 +39,7 @@ PRIVATE_MODULES = {
         "datasets": "tf.contrib.learn.datasets",
         "preprocessing preprocessing.categorical_vocabulary preprocessing.text": "tf.contrib.learn.preprocessing",
     },
+    "contrib.keras": {" api.keras python.keras": "tf.keras"},
     "contrib.losses.python.losses": {" loss_ops": "tf.contrib.losses"},
     "contrib.metrics.python.ops": {"metric_ops": "tf.contrib.metrics", "set_ops": "tf.sets"},
     "contrib.opt.python.training": {"lazy_adam_optimizer nadam_optimizer weight_decay_optimizers": "tf.contrib.opt"},
@@ -54,6 +56,7 @@ PRIVATE_MODULES = {
     },
     "contrib.slim.python.slim": {" data": "tf.contrib.slim"},
     "contrib.tensorboard.plugins": {"projector": _TENSORBOARD},
+    "contrib.tpu.python.tpu": {"tpu_config tpu_estimator tpu_optimizer": "tf.contrib.tpu"},
     "contrib.training.python.training": {"evaluation hparam training": "tf.contrib.training"},
     "core.example": {"example_pb2 feature_pb2": _PROTOS},
     "core.framework": {
@@ -68,7 +71,6 @@ PRIVATE_MODULES = {
     "examples.tutorials.mnist": {"input_data": "tf.contrib.learn.datasets.mnist"},
     "python": {
         "": "tf",
-        "keras.engine.input_spec": "InputSpec=tf.layers.InputSpec",
         "debug": "",  # Programs import the debugger, and use it only under a flag.
         "tf2": f"enabled={_HELPERS}never",
         "pywrap_tensorflow": f"NewCheckpointReader=tf.train.NewCheckpointReader {_TENSORBOARD}",
@@ -87,6 +89,13 @@ PRIVATE_MODULES = {
     "python.eager": {
         "backprop context": f"in_eager_mode={_HELPERS}never tf",
     },
+    "python.estimator": {
+        " canned.dnn canned.dnn_linear_combined canned.linear estimator estimator_lib exporter": "tf.estimator",
+        "model_fn run_config training": "tf.estimator",
+        "export export.export export.export_lib export.export_output": "tf.estimator.export",
+        "inputs inputs.numpy_io inputs.pandas_io": "tf.estimator.inputs",
+    },
+    "python.feature_column": {"feature_column feature_column_lib feature_column_v2": "tf.feature_column"},
     "python.framework": {
         "constant_op importer random_seed sparse_tensor tensor_spec": "tf",
         "dtypes": "tf.dtypes tf",
@@ -96,12 +105,21 @@ PRIVATE_MODULES = {
         "graph_util graph_util_impl": "tf.graph_util",
         "device device_spec": "DeviceSpecV1=tf.DeviceSpec tf",
         "indexed_slices": "tf",
-        "ops": f"_get_graph_from_inputs={_HELPERS}graph_from_inputs tf",
+        "ops": f"_get_graph_from_inputs={_HELPERS}graph_from_inputs {_TENSOR_LIKE} tf",
         "smart_cond": _HELPERS,
         "subscribe": "subscribe=tf.subscribe",
         "tensor_shape": f"as_shape=tf.TensorShape tf {_HELPERS}",
         "tensor_util": "constant_value=tf.get_static_value MakeNdarray=tf.make_ndarray tf",
         "test_util": "TensorFlowTestCase=tf.test.TestCase",
+    },
+    "python.keras": {
+        "": "tf.keras",
+        "engine engine.base_layer engine.input_layer engine.input_spec": "tf.keras.layers",
+        "engine.network engine.sequential engine.training": "Network=tf.keras.Model tf.keras.models",
+        "layers.advanced_activations layers.convolutional layers.core layers.embeddings": "tf.keras.layers",
+        "layers layers.merge layers.normalization layers.pooling layers.recurrent layers.wrappers": "tf.keras.layers",
+        "utils utils.data_utils utils.generic_utils utils.np_utils": "tf.keras.utils",
+        "utils.tf_utils": "get_reachable_from_inputs=tflower.v1.keras.engine.layer:downstream",
     },
     "python.layers": {
         "base core layers normalization pooling": "tf.layers",
@@ -148,6 +166,11 @@ PRIVATE_MODULES = {
         "gfile": "tf.gfile",
         "googletest test": "tf.test",
         "tf_logging": "tf.logging",
+    },
+    "python.saved_model": {
+        "builder builder_impl": "tf.saved_model.builder",
+        "signature_constants signature_def_utils signature_def_utils_impl": "tf.saved_model",
+        "constants loader loader_impl simple_save tag_constants utils utils_impl": "tf.saved_model",
     },
     "python.summary": {
         "summary summary_iterator writer.writer": "tf.summary tf.train",

@@ -22,6 +22,7 @@ from tflower.v1.estimator.specs import EstimatorSpec, ModeKeys
 from tflower.v1.framework.graphs import GraphKeys
 from tflower.v1.io import summary
 from tflower.v1.sessions.session import Session
+from tflower.v1.state.variable_scopes import variable_scope
 
 Hooks = Iterable[train.SessionRunHook] | None
 _MODEL_PARAMETERS = ("features", "labels", "mode", "params", "config")
@@ -58,6 +59,8 @@ def _require_positive(**counts: int | None) -> None:
 
 class Estimator:
     """`model_fn` takes `features`, and any of `labels`, `mode`, `params` and `config`. It returns an EstimatorSpec."""
+
+    _has_resource_step = False
 
     def __init__(
         self,
@@ -136,7 +139,8 @@ class Estimator:
     def _new_graph(self) -> Iterator[Graph]:
         with Graph().as_default() as graph:
             graph.seed = self._config.tf_random_seed
-            train.create_global_step()
+            with variable_scope("", use_resource=self._has_resource_step or None):
+                train.create_global_step()
             yield graph
 
     def _build(self, input_fn: Callable[..., Any], mode: str) -> tuple[EstimatorSpec, list[Any]]:

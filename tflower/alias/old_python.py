@@ -1,0 +1,13 @@
+"""Names that Python has dropped since 3.7, the last version of TensorFlow 1. Keras 2 and many programs use them."""
+
+import collections
+import collections.abc
+import inspect
+
+from tflower.v1.alias.decorators import getargspec
+
+
+def restore_dropped_names() -> None:
+    for name in collections.abc.__all__:
+        vars(collections).setdefault(name, getattr(collections.abc, name))
+    vars(inspect).setdefault("getargspec", getargspec)
