@@ -311,8 +311,8 @@ def _simplex_entropy(concentration: Tensor) -> Any:
 class Beta(Continuous):
     def __init__(
         self,
-        concentration1: Any,
-        concentration0: Any,
+        concentration1: Any = None,
+        concentration0: Any = None,
         validate_args: bool = False,
         allow_nan_stats: bool = True,
         name: str = "",

@@ -9,7 +9,6 @@ from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 from tflower.v1.framework.sparse_packing import deserialize_sparse, serialize_many_sparse, serialize_sparse
 from tflower.v1.framework.sparse_tensor import SparseTensor
-from tflower.v1.framework.wrapping import either
 
 
 class TensorSpec:
@@ -48,8 +47,8 @@ class TensorSpec:
             raise ValueError("Unbatching a tensor is only supported for rank >= 1")
         return self.with_shape(self.shape[1:])
 
-    def is_compatible_with(self, spec_or_tensor: Any = None, spec_or_value: Any = None) -> bool:
-        other = either(spec_or_tensor=spec_or_tensor, spec_or_value=spec_or_value)
+    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        other = spec_or_tensor
         is_same_kind = isinstance(other, SparseTensor | SparseTensorSpec) == (self.value_type is SparseTensor)
         return (
             is_same_kind and self.dtype.is_compatible_with(other.dtype) and self.shape.is_compatible_with(other.shape)
