@@ -9,6 +9,7 @@ from types import ModuleType
 OWN = ("function.", "script_ops", "subscribe", "get_gradient_function", "with_dependencies", "IndexedSlicesValue")
 """TensorFlow keeps these in private modules. docs/tensorflow-1.md lists them."""
 DROPPED = ("image.per_image_whitening", "logging.WARNING", "nest.is_sequence", "train.SummaryWriter")
+DROPPED += ("data.experimental.MapVectorizationOptions",)
 KERAS = ("layers", "nn.rnn_cell")  # TensorFlow has what is in these only beside tf_keras.
 
 

@@ -111,7 +111,9 @@ _SCALARS = (0, 0, 0)
 
 
 def _stated(sizes: Sequence[Value], *settings: Any) -> Layout:
-    return Layout.of(core.static_int(sizes[0], "The number of layers"), *map(core.dim, sizes[1:]), *settings)
+    return Layout.of(
+        core.static_int(sizes[0], "The number of layers"), core.dim(sizes[1]), core.dim(sizes[2]), *settings
+    )
 
 
 @op("CudnnRNNParamsSize", f"{_SIZES} -> params_size: S", ranks=_SCALARS)

@@ -212,7 +212,8 @@ class _Network:
         return [core.convert(x, self._given[0].dtype) for x in (self.sequence(sequence), *parts)]
 
     def run(self, masks: Value | None, keeps_history: bool = False) -> tuple[Value, list[list[Value]]]:
-        x, layout, lasts = self.x, self.layout, []
+        x, layout = self.x, self.layout
+        lasts: list[list[Value]] = []
         for layer in range(layout.layers):
             x = x * core.pick(masks, layer - 1) if layer and masks is not None else x
             outputs = []

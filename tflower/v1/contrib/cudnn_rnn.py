@@ -111,13 +111,14 @@ class _AsCells:
     def restored(self, values: Sequence[Tensor]) -> Any:
         """Biases that add up get equal shares."""
         network, shapes = self._network, self._network.canonical_weight_shapes
-        matrices, biases = [None] * len(shapes), [None] * len(shapes)
+        parts = {}
         for (_, blocks), kernel, bias in zip(self._maps(), values[::2], values[1::2]):
             for block, rows, total in zip(
                 blocks, split(transpose(kernel, [1, 0]), len(blocks)), split(bias, len(blocks))
             ):
                 for number, matrix in zip(block, split(rows, [shapes[n][1] for n in block], 1)):
-                    matrices[number], biases[number] = matrix, total / len(block)
+                    parts[number] = matrix, total / len(block)
+        matrices, biases = zip(*(parts[number] for number in range(len(shapes))))
         return assign(network.kernel, network.convert("CudnnRNNCanonicalToParams", matrices, biases))
 
 
@@ -163,7 +164,7 @@ class _CudnnRNN(Layer):
             return
         self.input_size = known_size(TensorShape(input_shape).with_rank(3), 2)
         sizes = self.num_layers, self.num_units, self.input_size
-        matrices, biases = Layout.of(*sizes, *self._attrs.values(), 0).canonical_shapes()
+        matrices, biases = Layout.of(*sizes, self.rnn_mode, self.input_mode, self.direction, 0).canonical_shapes()
         self.canonical_weight_shapes, self.canonical_bias_shapes = matrices, biases
         usual = self.name or f"cudnn_{self.rnn_mode}"
         with variable_scope(self._scope, usual, auxiliary_name_scope=False) as self._scope, init_scope():

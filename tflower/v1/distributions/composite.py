@@ -46,7 +46,7 @@ class _MultivariateNormal(Distribution):
     """A standard normal vector times a scale, plus `loc`. The scale is a diagonal, or else a lower triangle."""
 
     def _set_up(self, loc: Any, diagonal: Tensor, triangle: Tensor | None, *settings: Any) -> None:
-        Distribution.__init__(self, diagonal.dtype, FULLY_REPARAMETERIZED, *settings[:2], name=settings[2])
+        Distribution.__init__(self, diagonal.dtype, FULLY_REPARAMETERIZED, settings[0], settings[1], name=settings[2])
         self.loc = zeros_like(diagonal) if loc is None else convert_to_tensor(loc, self.dtype)
         self._event_like = self._center = self.loc + zeros_like(diagonal)
         diagonal = self._checked(diagonal, lambda x: not_equal(x, 0), "The scale must not be singular.")
@@ -222,7 +222,7 @@ class _Mixture(Distribution):
     def _set_up(self, chooser: Any, component: Any, *settings: Any) -> None:
         if not isinstance(chooser, Categorical):
             raise TypeError(f"A mixture's choice must be a Categorical, but is {chooser!r}")
-        Distribution.__init__(self, component.dtype, NOT_REPARAMETERIZED, *settings[:2], name=settings[2])
+        Distribution.__init__(self, component.dtype, NOT_REPARAMETERIZED, settings[0], settings[1], name=settings[2])
         self._chooser, self._component, self._axis = chooser, component, -1 - len(component.event_shape)
 
     def _of_each(self, method: str) -> Any:

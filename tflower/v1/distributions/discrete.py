@@ -42,7 +42,9 @@ class _OfChances(Distribution):
         if (logits is None) == (probs is None):
             raise ValueError("Give `logits` or `probs`, but not both")
         (given,) = parameters_of(logits if probs is None else probs)
-        Distribution.__init__(self, dtype or given.dtype, NOT_REPARAMETERIZED, *settings[:2], name=settings[2])
+        Distribution.__init__(
+            self, dtype or given.dtype, NOT_REPARAMETERIZED, settings[0], settings[1], name=settings[2]
+        )
         if probs is None:
             self.logits, self.probs = given, softmax(given) if is_vector else sigmoid(given)
         else:

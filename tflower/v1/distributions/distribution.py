@@ -39,7 +39,7 @@ FULLY_REPARAMETERIZED, NOT_REPARAMETERIZED = ReparameterizationType
 
 def parameters_of(*values: Any) -> list[Tensor]:
     """Tensors of one floating dtype, which Python's numbers take from the others."""
-    dtype = next((x.dtype.base_dtype for x in values if isinstance(x, TensorLike)), None)
+    dtype = next((convert_to_tensor(x).dtype.base_dtype for x in values if isinstance(x, TensorLike)), None)
     tensors = [
         convert_to_tensor(values[0], dtype, preferred_dtype=dtypes.float32 if not dtype_within(values[0]) else None)
     ]

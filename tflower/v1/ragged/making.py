@@ -27,7 +27,8 @@ def _levels(
     """The flat values as a list, and the splits from the inside out."""
     if ragged_rank is None:
         ragged_rank = max(_depth(pylist) - 1 - len(inner_shape or ()), 0)
-    values, nested = pylist, []
+    values = pylist
+    nested: list[Any] = []
     for _ in range(ragged_rank):
         if not all(map(_is_list, values)):
             raise ValueError("All the scalars of a ragged constant must be nested equally deep")
@@ -49,7 +50,7 @@ def constant(
     with name_scope(name, "RaggedConstant"):
         flat = convert_to_tensor(values, dtype, "values")
         flat = flat if inner_shape is None else reshape(flat, [len(values), *inner_shape])
-        return functools.reduce(RaggedTensor, map(convert_to_tensor, nested), flat)  # type: ignore[arg-type]
+        return functools.reduce(RaggedTensor, map(convert_to_tensor, nested), flat)
 
 
 def constant_value(

@@ -82,22 +82,22 @@ def as_ragged_or_dense(value: Any, dtype: Any = None) -> Any:
     return value if isinstance(value, RaggedTensor) else convert_to_tensor(value, preferred_dtype=dtype)
 
 
-def row_count(x: Any, dtype: Any = dtypes.int64) -> Tensor:
+def row_count(x: Any, dtype: Any = dtypes.int64) -> Any:
     return x.nrows(dtype) if isinstance(x, RaggedTensor) else shape(x, out_type=dtype)[0]
 
 
-def _partition(value: Any) -> Tensor:
+def _partition(value: Any) -> Any:
     tensor = convert_to_tensor(value, preferred_dtype=dtypes.int64)
     if tensor.dtype.base_dtype not in (dtypes.int32, dtypes.int64):
         raise ValueError(f"Rows are described by int32 or int64, not {tensor.dtype.name}")
     return ensure_shape(tensor, [None])
 
 
-def _splits_of(lengths: Tensor) -> Tensor:
+def _splits_of(lengths: Tensor) -> Any:
     return pad(cumsum(lengths), [[1, 0]])
 
 
-def row_splits_to_segment_ids(splits: Any, name: str | None = None, out_type: Any = None) -> Tensor:
+def row_splits_to_segment_ids(splits: Any, name: str | None = None, out_type: Any = None) -> Any:
     splits = _partition(splits)
     ids = searchsorted(splits[1:], range_(splits[-1]), "right", out_type or splits.dtype.base_dtype)
     return identity(ids, name)
@@ -105,7 +105,7 @@ def row_splits_to_segment_ids(splits: Any, name: str | None = None, out_type: An
 
 def segment_ids_to_row_splits(
     segment_ids: Any, num_segments: Any = None, out_type: Any = None, name: str | None = None
-) -> Tensor:
+) -> Any:
     ids = _partition(segment_ids)
     count = maximum(reduce_max(ids), -1) + 1 if num_segments is None else num_segments
     return cast(_splits_of(unsorted_segment_sum(ones_like(ids), ids, count)), out_type or ids.dtype, name)
@@ -294,8 +294,8 @@ class RaggedTensor(Composite, Dispatching):
     def parts(self) -> tuple[Tensor, ...]:
         return self.flat_values, *self.nested_row_splits
 
-    def with_parts(self, values: Tensor, *nested: Tensor) -> Any:
-        return functools.reduce(RaggedTensor, nested[::-1], values)
+    def with_parts(self, *parts: Any) -> Any:
+        return functools.reduce(RaggedTensor, parts[:0:-1], parts[0])
 
     def value_of(self, *parts: Any) -> Any:
         return functools.reduce(RaggedTensorValue, parts[:0:-1], parts[0])
@@ -322,8 +322,8 @@ class RaggedTensor(Composite, Dispatching):
 
     # Its rows
 
-    def nrows(self, out_type: Any = None, name: str | None = None) -> Tensor:
-        return subtract(size(self.row_splits, out_type=out_type or self.row_splits.dtype), 1, name)  # type: ignore[no-any-return]
+    def nrows(self, out_type: Any = None, name: str | None = None) -> Any:
+        return subtract(size(self.row_splits, out_type=out_type or self.row_splits.dtype), 1, name)
 
     def row_starts(self, name: str | None = None) -> Any:
         return self.row_splits[:-1]
@@ -342,7 +342,7 @@ class RaggedTensor(Composite, Dispatching):
     def nested_row_lengths(self, name: str | None = None) -> tuple[Tensor, ...]:
         return tuple(level.row_lengths() for level in self._levels)
 
-    def value_rowids(self, name: str | None = None) -> Tensor:
+    def value_rowids(self, name: str | None = None) -> Any:
         return row_splits_to_segment_ids(self.row_splits, name)
 
     def nested_value_rowids(self, name: str | None = None) -> tuple[Tensor, ...]:

@@ -44,7 +44,7 @@ def of_positive_numbers():
 def of_classes():
     hot = np.eye(3, dtype=np.float32)[[2, 0]]
     return (
-        _told(core.Bernoulli(X), SHARES, f"{_MOMENTS} entropy mode", core.Bernoulli(probs=SHARES)),
+        _told(core.Bernoulli(X), tf.constant(SHARES), f"{_MOMENTS} entropy mode", core.Bernoulli(probs=SHARES)),
         _told(core.Categorical(X), [[2], [1], [0]], "log_prob. cdf. entropy mode", core.Categorical(probs=SHARES)),
         _told(more.OneHotCategorical(X), hot, "log_prob. entropy variance", more.OneHotCategorical(Y)),
         _told(core.Multinomial([4.0, 2.0], X), hot * [[4], [2]], f"{_MOMENTS} covariance"),

@@ -218,3 +218,31 @@ def test_exported_pipeline_runs(sess, tmp_path):
 def test_mistakes_show_while_building(sess, build, error, words):
     with pytest.raises(error, match=words):
         build()
+
+
+def _listed(sess, dataset):
+    """By way of optionals, which tell the end without an error."""
+    iterator = dataset.make_initializable_iterator()
+    following = tf.data.experimental.get_next_as_optional(iterator)
+    element = tf.cond(following.has_value(), following.get_value, lambda: tf.zeros([0], tf.int64))
+    sess.run(iterator.initializer)
+    return list(iter(lambda: sess.run(element).tolist(), []))
+
+
+def test_windows_overlap_skip_and_end_short(sess):
+    windows = Dataset.range(7).window(3, 2, 2).flat_map(lambda window: window.batch(3))
+    assert _listed(sess, windows) == [[0, 2, 4], [2, 4, 6], [4, 6], [6]]
+
+
+def test_a_bucket_is_batched_when_it_is_full(sess):
+    sequences = Dataset.from_tensor_slices([1, 3, 2, 4]).map(lambda n: tf.ones([n], tf.int64))
+    batches = sequences.apply(tf.data.experimental.bucket_by_sequence_length(tf.size, [3], [2, 1]))
+    assert _listed(sess, batches.map(lambda batch: tf.reduce_sum(batch, 1))) == [[3], [1, 2], [4]]
+
+
+def test_tables_are_filled_from_a_dataset_and_from_a_list(sess):
+    pairs = Dataset.from_tensor_slices((["a", "b"], [1.5, 2.5]))
+    prices = tf.lookup.StaticHashTable(tf.data.experimental.DatasetInitializer(pairs), 0.0)
+    numbers, words = tf.contrib.lookup.index_table_from_tensor(["a", "b"], 1), tf.constant(["b", "c"])
+    sess.run(tf.tables_initializer())
+    assert [x.tolist() for x in sess.run([prices.lookup(words), numbers.lookup(words)])] == [[2.5, 0], [1, 2]]
