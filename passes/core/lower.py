@@ -27,7 +27,7 @@ from tflower.compiler.ir.nodes import (
 )
 from tflower.compiler.ir.rewriting import Substitution, copy_module
 from tflower.compiler.ops import OpDef
-from tflower.compiler.ops.common.lowering import lower_op
+from tflower.compiler.ops.common.templates import lower_repeated
 from tflower.compiler.ops.state.basic import identity
 from tflower.compiler.ops.xla.computations import Computation, is_computation
 from tflower.passes.core.deferral import defer, opens_a_variable, outputs_of, stretch_ends
@@ -164,7 +164,8 @@ class _Lowering:
     def _expand(self, op: Op, definition: OpDef, operands: list[Value]) -> Sequence[Value]:
         attrs = {name: self._attribute(definition, name, value) for name, value in op.attrs.items()}
         try:
-            return lower_op(definition, operands, definition.complete(attrs, [value.dtype for value in op.operands]))
+            attrs = definition.complete(attrs, [value.dtype for value in op.operands])
+            return lower_repeated(definition, operands, attrs, current())
         except core.NeedsConstant as need:
             if error := self._from_inputs(need):
                 raise error from None

@@ -147,6 +147,9 @@ class Frame:
     def take(self, value: Value) -> Reference:
         """A reference that may outlive the block."""
         root, home = self.plan.root(value), self.plan.home(value)
+        if home is Home.BORROWED and is_list(value):
+            heap.retain(self.values[value])
+            return Reference(self.values[value], self.values[value])
         if home is Home.BORROWED:
             return Reference(self.values[value], NULL)
         if home is not Home.HEAP or root in self.plan.buffers:

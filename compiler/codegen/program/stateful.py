@@ -12,7 +12,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.checks import escape
 from tflower.compiler.ir.nodes import Op, Value
 from tflower.runtime import dtypes, errors
-from tflower.runtime.native.abi import Header, Tensor
+from tflower.runtime.native.abi import MAX_RANK, Header, Tensor
 
 LIST_OPS = {p.BOX, p.UNBOX, p.LIST_NEW, p.LIST_COPY, p.LIST_SIZE, p.LIST_RESIZE}
 LIST_OPS |= {p.LIST_HAS, p.LIST_GET, p.LIST_SET, p.LIST_LOCK, p.LIST_UNLOCK}
@@ -64,6 +64,8 @@ def emit_list_op(frame: Frame, op: Op) -> None:
         case p.LIST_UNLOCK:
             run.unlock(frame.run)
             frame.replaced = None
+        case p.LIST_SET if (x := op.operands[1]).type.is_static and x.dtype.kind != "O" and x.rank <= MAX_RANK:
+            frame.attempt(failures.write_tensor, handle, index, *frame.take(x), frame.expected_type(x), x.dtype.size)
         case p.LIST_SET:
             fill_unboxed(frame, slot, op.operands[1])
             if op.operands[1].dtype is dtypes.string:
@@ -146,9 +148,7 @@ def _copy_result(frame: Frame, tensor: Record, value: Value) -> None:
 
 
 def emit_variable(frame: Frame, op: Op, binding: Reg) -> None:
-    handle = binding.load(PTR)
-    heap.retain(handle)
-    frame.adopt(op.result, Reference(handle, handle))
+    frame.values[op.result] = binding.load(PTR)
 
 
 def emit_entropy(frame: Frame, op: Op) -> None:

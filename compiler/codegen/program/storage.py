@@ -32,7 +32,7 @@ class Home(enum.Enum):
     STACK = enum.auto()
     ARENA = enum.auto()
     HEAP = enum.auto()
-    BORROWED = enum.auto()  # A constant or an input: it outlives the run.
+    BORROWED = enum.auto()  # A constant, an input or a variable: it outlives the run.
 
 
 def is_list(value: Value) -> bool:
@@ -94,7 +94,7 @@ class MemoryPlan:
         size = static_bytes(value)
         if is_scalar(value):
             home = Home.REGISTER
-        elif guarded_side():
+        elif guarded_side() and not is_list(value):
             home = None  # Only the heap has guard pages, so inputs and constants are copied there too.
         elif home is None and size is not None:
             if size <= SMALL_BYTES:
@@ -126,7 +126,7 @@ class MemoryPlan:
             for result in op.results:
                 if result not in self._roots:
                     is_computed = op.kind in (*FUSED, p.SCAN, p.ARGSORT)
-                    self._place(result, Home.BORROWED if op.kind is CONSTANT else None, is_computed)
+                    self._place(result, Home.BORROWED if op.kind in (CONSTANT, p.VARIABLE) else None, is_computed)
             self.deaths[op] = self._counted(dying[op])
             self._plan_regions(op)
             self._vacate([value for value in dying[op] if value not in inherited])

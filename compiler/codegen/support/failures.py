@@ -131,6 +131,16 @@ def write_slot(run: Reg, node: Reg, handle: Reg, index: Reg, slot: Reg, item_siz
     return has_memory(run, node, lists.list_set(handle, index, slot, item_size))
 
 
+@routine(BOOL, PTR, PTR, PTR, I64, PTR, PTR, PTR, I64)
+def write_tensor(run: Reg, node: Reg, handle: Reg, index: Reg, data: Reg, owner: Reg, type: Reg, item_size: Reg) -> Reg:
+    """`write_slot`, for a reference to a tensor of an `expected_type` that leaves nothing open."""
+    slot = Record.on_stack(Slot)
+    slot.data, slot.owner, slot.dtype, slot.rank = data, owner, type.load(I64), type.at(1, I64).load(I64)
+    with llvm.loop(0, slot.rank) as axis:
+        slot.dims.at(axis, I64).store(type.at(axis + 2, I64).load(I64))
+    return write_slot(run, node, handle, index, slot.address, item_size)
+
+
 @routine(BOOL, PTR, PTR, PTR, PTR, PTR)
 def accept_result(run: Reg, node: Reg, address: Reg, destination: Reg, expected: Reg) -> Reg:
     """Make a slot of what a callback gave, which stays the callback's."""

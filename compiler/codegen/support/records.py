@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import ctypes
+from functools import cache
 from typing import Any
 
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.llvm import I32, I64, PTR, Number, Reg
+from tflower.compiler.codegen.llvm import I32, I64, PTR, Number, Reg, Ty
 
 _TYPES = {ctypes.c_void_p: PTR, ctypes.c_int64: I64, ctypes.c_int32: I32}
+
+
+@cache
+def _fields(layout: type[ctypes.Structure]) -> dict[str, tuple[int, Ty | None]]:
+    """Each one's offset, and its type unless it is an array."""
+    return {name: (getattr(layout, name).offset, _TYPES.get(kind)) for name, kind, *_ in layout._fields_}
 
 
 class Record:
@@ -29,11 +36,13 @@ class Record:
         return Record(self.layout, self.address.at(llvm.as_reg(index) * ctypes.sizeof(self.layout)))
 
     def field(self, name: str) -> Reg:
-        return self.address.at(getattr(self.layout, name).offset)
+        return self.address.at(_fields(self.layout)[name][0])
 
     def __getattr__(self, name: str) -> Reg:
-        ty = _TYPES.get(dict(self.layout._fields_)[name])
+        _, ty = _fields(self.layout)[name]
         return self.field(name) if ty is None else self.field(name).load(ty)
 
     def __setattr__(self, name: str, value: Number) -> None:
-        self.field(name).store(llvm.as_reg(value).to(_TYPES[dict(self.layout._fields_)[name]]))
+        _, ty = _fields(self.layout)[name]
+        assert ty, "An array is written through its address"
+        self.field(name).store(llvm.as_reg(value).to(ty))

@@ -1,5 +1,7 @@
 """Gradients of the ops that reshape, slice, join, reorder and pad: each moves the gradient back."""
 
+import numpy as np
+
 from tflower.compiler.frontend.gradients.common import (
     Gradients,
     cast,
@@ -124,7 +126,10 @@ def _split_sizes(op: Operation, *grads: Tensor) -> Gradients:
 @gradient("Transpose ConjugateTranspose")
 def _transpose(op: Operation, grad: Tensor) -> Gradients:
     order = op.inputs[1]
-    moved = ops.Transpose(grad, ops.InvertPermutation(order % ops.Size(order, out_type=order.dtype.base_dtype)))
+    if (known := constant_value(order)) is not None:
+        moved = ops.Transpose(grad, np.argsort(known % max(known.size, 1)).astype(np.int32))
+    else:
+        moved = ops.Transpose(grad, ops.InvertPermutation(order % ops.Size(order, out_type=order.dtype.base_dtype)))
     return [moved if op.type == "Transpose" else conjugate(moved), None]
 
 

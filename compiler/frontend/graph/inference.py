@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 from tflower.compiler import core
 from tflower.compiler.frontend.graph import signatures as kinds
-from tflower.compiler.frontend.graph.graphs import Operation, Tensor
+from tflower.compiler.frontend.graph.graphs import Graph, Operation, Tensor
 from tflower.compiler.frontend.graph.shapes import StaticShape, TensorShape, are_compatible, common_shape, merge_shapes
-from tflower.compiler.ir.builder import building
+from tflower.compiler.ir.builder import Builder, building
 from tflower.compiler.ir.nodes import Block, Type, UnknownRank, Value
-from tflower.compiler.ops.common.lowering import lower_op
+from tflower.compiler.ops.common.templates import lower_repeated
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, OpError
@@ -24,6 +25,7 @@ from tflower.runtime.formats.attributes import ShapeAttr
 # Integer arguments that TensorFlow looks at only when it runs, unlike shapes and axes.
 _DATA = {"x", "y", "input", "data", "indices", "index", "labels", "targets", "segment_ids", "arr", "seq_lengths"}
 _MISMATCHES = ("Incompatible shapes", "Matrix size-incompatible")
+_TEMPLATES: WeakKeyDictionary[Graph, Builder] = WeakKeyDictionary()
 
 
 def static_shape(tensor: Tensor) -> StaticShape:
@@ -54,7 +56,11 @@ def partial_value(tensor: Tensor) -> StaticShape:
 def narrow(tensor: Tensor, shape: StaticShape) -> None:
     """Let the ops built from now on rely on `shape`."""
     value = _abstract_value(tensor)
-    if value.contents is None and are_compatible(cast(StaticShape, value.type.erased().shape), shape):
+    if (
+        shape is not None
+        and value.contents is None
+        and are_compatible(cast(StaticShape, value.type.erased().shape), shape)
+    ):
         with building(Block()):
             tensor.abstract_value = core.refine(value, shape)
 
@@ -79,6 +85,8 @@ def check(op: Operation) -> None:
 
 
 def _abstract_value(tensor: Tensor) -> Value:
+    if tensor.abstract_value is not None:
+        return tensor.abstract_value
     entered: set[Operation] = set()
     pending = [tensor]
     while tensor.abstract_value is None:
@@ -142,9 +150,11 @@ def _of_lowering(op: Operation) -> Sequence[Value]:
         tensor.dtype in (dtypes.resource, dtypes.variant) or (argument.is_ref and value.contents is None)
         for tensor, argument, value in zip(op.inputs, arguments, operands)
     )
+    if op.graph.outermost not in _TEMPLATES:
+        _TEMPLATES[op.graph.outermost] = Builder(Block())
     for is_last_try in (False, True):
         try:
-            return lower_op(definition, operands, attrs)
+            return lower_repeated(definition, operands, attrs, _TEMPLATES[op.graph.outermost])
         except (UnknownRank, core.NeedsConstant):
             break
         except OpError as error:

@@ -1,10 +1,11 @@
 """Products of matrices and tensors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph import Tensor, constant_value, convert_to_tensor, name_scope, raw
 from tflower.compiler.frontend.graph.conversion import dtype_within
 from tflower.runtime import dtypes
 from tflower.v1.framework.wrapping import apply, wrap
@@ -55,7 +56,7 @@ def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> list[Tensor]:
         axes = int(axes)
         if axes < 0 or any(x.shape.rank is not None and x.shape.rank < axes for x in (a, b)):
             raise ValueError(f"Cannot sum over {axes} axes of tensors of shapes {a.shape} and {b.shape}")
-        return [range_(-axes, 0), range_(axes)]
+        return [convert_to_tensor(np.arange(start, start + axes, dtype=np.int32)) for start in (-axes, 0)]
     if isinstance(axes, list | tuple) and len(axes) != 2:
         raise ValueError(f"`axes` must be an integer or have length 2, but is {axes}")
     of_a, of_b = (reshape(convert_to_tensor(axes[side], dtypes.int32), [-1]) for side in (0, 1))
@@ -66,6 +67,8 @@ def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> list[Tensor]:
 
 def _as_matrix(x: Tensor, summed: Tensor, summed_first: bool) -> tuple[Tensor, Tensor]:
     """`x` with the summed axes merged into one and the others into another; and the sizes of those others."""
+    if x.static_shape is not None and (listed := constant_value(summed)) is not None:
+        return _as_matrix_by_known_axes(x, x.static_shape, listed.tolist(), summed_first)
     summed = apply("SelectV2", summed < 0, summed + rank(x), summed)
     free = raw.ListDiff(range_(rank(x)), summed)[0]
     groups = [summed, free] if summed_first else [free, summed]
@@ -73,10 +76,33 @@ def _as_matrix(x: Tensor, summed: Tensor, summed_first: bool) -> tuple[Tensor, T
     return reshape(transpose(x, concat(groups, 0)), [apply("Prod", part, 0) for part in sizes]), sizes[summed_first]
 
 
+def _as_matrix_by_known_axes(
+    x: Tensor, sizes: Sequence[int | None], listed: Sequence[int], summed_first: bool
+) -> tuple[Tensor, Tensor]:
+    """`_as_matrix`, with nodes only for what is left to run time."""
+    if not all(-len(sizes) <= axis < len(sizes) for axis in listed):
+        raise ValueError(f"Cannot sum over the axes {listed} of a tensor of shape {x.shape}")
+    summed = [axis % len(sizes) for axis in listed]
+    free = [axis for axis in range(len(sizes)) if axis not in summed]
+    groups, whole = [summed, free] if summed_first else [free, summed], shape(x) if None in sizes else None
+
+    def sizes_of(axes: Sequence[int]) -> Any:
+        known = [sizes[axis] for axis in axes]
+        return apply("GatherV2", whole, axes, 0) if None in known else np.array(known, np.int32)
+
+    parts, order = list(map(sizes_of, groups)), [*groups[0], *groups[1]]
+    x = x if order == sorted(set(order)) else transpose(x, order)
+    if any(len(group) != 1 for group in groups):
+        x = reshape(x, [apply("Prod", part, 0) if isinstance(part, Tensor) else int(part.prod()) for part in parts])
+    return x, convert_to_tensor(parts[summed_first])
+
+
 def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "Tensordot", [a, b]) as scope:
         a, b = _operands(a, b)
         (left, rows), (right, columns) = map(_as_matrix, (a, b), _paired_axes(axes, a, b), (False, True))
+        if rows.static_shape == columns.static_shape == (1,):
+            return apply("MatMul", left, right, name=scope)
         return apply("Reshape", apply("MatMul", left, right), concat([rows, columns], 0), name=scope)
 
 
