@@ -139,6 +139,8 @@ class TensorShape:
     def dims(self) -> list[Dimension] | None:
         return None if self.sizes is None else list(self)
 
+    _dims = dims  # Keras 2 reads it.
+
     def as_list(self) -> list[int | None]:
         if self.sizes is None:
             raise ValueError("as_list() is not defined on an unknown TensorShape.")
