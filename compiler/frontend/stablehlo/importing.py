@@ -77,11 +77,8 @@ class Importer:
                 arguments = [_token() if leaf is TOKEN else next(fed) for leaf in takes]
                 results = builder.create(CALL, arguments, gives, {"callee": self._add("with_tokens", inner)}).results
             body.results = [result for result, leaf in zip(results, gives) if leaf is not TOKEN]
-        fitting = (
-            names if len(names) == len(values) else ()
-            for names, values in ((inputs, body.params), (outputs, body.results))
-        )
-        return Function(ENTRY, body, *fitting)
+        inputs = inputs if len(inputs) == len(body.params) else ()
+        return Function(ENTRY, body, inputs, outputs if len(outputs) == len(body.results) else ())
 
     def _name_at(self, location: str) -> str:
         return self.program.locations.get(location, location) or ""
@@ -155,7 +152,7 @@ class Importer:
         functions += map(self._callee, _as_tuple(given.get("called_computations", ())))
         wanted = [name for name in definition.parameters if is_computation(definition, name)]
         expect(len(functions) == len(wanted), "It takes {} regions, not {}", len(wanted), len(functions))
-        attrs = dict(zip(wanted, functions))
+        attrs: dict[str, Any] = dict(zip(wanted, functions))
         for name, parameter in definition.parameters.items():
             if name in given and name not in attrs:
                 is_list = get_origin(parameter.annotation) in (tuple, Sequence)

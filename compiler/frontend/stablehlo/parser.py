@@ -224,7 +224,7 @@ class _Parser(AttributeParser):
             return
         value = self.attribute(is_typed=False)
         if name == "window" and isinstance(value, dict):
-            op.attrs |= {_KEYWORDS.get(key, key): setting for key, setting in value.items()}
+            op.attrs |= {_KEYWORDS.get(key, str(key)): setting for key, setting in value.items()}
         elif self.match(_TIMES):
             role = name.removesuffix("_dims")
             op.attrs |= {f"lhs_{role}_dimensions": value, f"rhs_{role}_dimensions": self.attribute(is_typed=False)}
