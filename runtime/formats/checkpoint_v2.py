@@ -36,7 +36,7 @@ from tflower.runtime.formats.sorted_table import SortedTable, encode_table
 from tflower.runtime.formats.tensors import as_bytes, storable, string_array
 from tflower.runtime.formats.text import HEAD_BYTES
 from tflower.runtime.os import folders
-from tflower.runtime.os.files import FilePath, OpenFile, located, open_file, take_turns, write_atomically
+from tflower.runtime.os.files import FilePath, OpenFile, file_lock, located, open_file, write_atomically
 from tflower.runtime.os.schemes import has_scheme
 from tflower.runtime.protos.wire import Cursor, encode_varint, from_raw_bytes
 
@@ -131,7 +131,7 @@ def write_checkpoint(prefix: FilePath, tensors: Mapping[str, Any]) -> None:
     with located("write", prefix) as (system, prefix):
         folder, name = os.path.split(prefix)
         folders.make_folders(folder)
-        with nullcontext() if system else take_turns(os.path.join(folder, f".{name}.lock")):
+        with nullcontext() if system else file_lock(os.path.join(folder, f".{name}.lock")):
             _replace_checkpoint(prefix, tensors)
 
 

@@ -95,7 +95,7 @@ class OpenFile:
 
 
 @contextmanager
-def take_turns(lock_path: str) -> Iterator[None]:
+def file_lock(lock_path: str) -> Iterator[None]:
     """Lets one thread of one process at a time into the block. The local file at `lock_path` exists only meanwhile."""
     from filelock import FileLock  # Slow to import.
 

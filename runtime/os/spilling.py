@@ -72,7 +72,7 @@ class Shelf(Generic[_Key]):
         }
 
 
-def put_back(array: Array) -> None:
+def evict(array: Array) -> None:
     """If this is a view of a shelf, drop the pages that reading has brought into memory."""
     owner: Any = array
     while getattr(owner, "base", None) is not None:

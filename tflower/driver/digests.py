@@ -19,7 +19,7 @@ from tflower.compiler.ir.printer import print_module
 from tflower.runtime.dtypes import Array
 from tflower.runtime.formats.attributes import FunctionRef
 from tflower.runtime.os.guard_pages import guarded_side
-from tflower.runtime.os.spilling import put_back
+from tflower.runtime.os.spilling import evict
 
 _SMALLEST_REMEMBERED = 1 << 16
 _OF_BUFFERS: dict[int, bytes] = {}
@@ -70,7 +70,7 @@ def array_key(array: Array) -> bytes:
     if id(whole) not in _OF_BUFFERS:
         _OF_BUFFERS[id(whole)] = xxhash.xxh3_128_digest(whole.reshape(-1).view(np.uint8).data)
         weakref.finalize(whole, _OF_BUFFERS.pop, id(whole), None).atexit = False
-        put_back(whole)
+        evict(whole)
     place = f"{form} {array.ctypes.data - whole.ctypes.data} {array.strides}"
     return xxhash.xxh3_128_digest(place.encode() + _OF_BUFFERS[id(whole)])
 

@@ -16,7 +16,7 @@ from tflower.driver import cache
 from tflower.driver.digests import array_key
 from tflower.runtime.dtypes import Array
 from tflower.runtime.native.program import aligned_bytes
-from tflower.runtime.os.spilling import put_back
+from tflower.runtime.os.spilling import evict
 
 _BUNDLE_BYTES = 1 << 26
 """A bundle ends once it has so many. Each is laid out in memory before it is written, and keeps a file open."""
@@ -104,7 +104,7 @@ def _bundle(members: Mapping[bytes, Array]) -> Iterable[tuple[bytes, Held]]:
         own = np.frombuffer(aligned_bytes(end).data, np.uint8)  # Views must keep this array alive, not its owner.
         for place, array in zip(places, members.values()):
             own[place.start : place.end].view(array.dtype).reshape(array.shape)[...] = array
-            put_back(array)
+            evict(array)
         if not cache.store(name, own.data) or (bundle := _open(name, is_trusted=True)) is None:
             bundle = _BUNDLES[name] = own
     return [(place.key, _remember(place, bundle)) for place in places]

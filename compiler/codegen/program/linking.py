@@ -10,7 +10,7 @@ from tflower.compiler.codegen.program.devices import Device
 from tflower.compiler.ir.nodes import CONSTANT, ENTRY, Op, Trait
 from tflower.runtime.dtypes import Array
 from tflower.runtime.native.program import FIRST_BINDING, CallbackSite, Timer, aligned_bytes
-from tflower.runtime.os.spilling import put_back
+from tflower.runtime.os.spilling import evict
 
 SMALLEST_SHARED = 1 << 18
 """Bytes of a constant that is held once for all the programs that use it."""
@@ -62,7 +62,7 @@ class Linking:
         data = aligned_bytes(self._constants_size)
         for offset, array in self._constants.values():
             data[offset : offset + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
-            put_back(array)
+            evict(array)
         return data
 
     def strings(self, array: Array) -> int:

@@ -34,7 +34,7 @@ def test_large_numeric_arrays_move_and_keep_their_values():
     found = shelved()
     assert [name for name in ARRAYS if found[name] is not ARRAYS[name]] == ["weights", "halves"]
     for name, array in found.items():
-        shelves.put_back(array[1:].T)
+        shelves.evict(array[1:].T)
         assert array.dtype == ARRAYS[name].dtype
         assert np.array_equal(array, ARRAYS[name])
 
