@@ -144,8 +144,8 @@ class Importer:
         types = leaves(op.types)
         if definition is None:
             self.lacking.setdefault(name, op.line)
-            attrs = {"name": name, "R": tuple(type.dtype for type in types)}
-            return current().create(HLO_OPS["hlo.unknown"], operands, types, attrs).results
+            told = {"name": name, "R": tuple(type.dtype for type in types)}
+            return current().create(HLO_OPS["hlo.unknown"], operands, types, told).results
         given, shapes = _flattened(op.attrs), tuple(ShapeAttr(type.shape) for type in types)  # type: ignore[arg-type]
         given |= {"shapes": shapes, "shape": shapes[0] if shapes else None}
         functions = [self._computation(region, scope, op) for region in op.regions]
