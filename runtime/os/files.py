@@ -1,6 +1,7 @@
 """Reading and writing files on any file system, with the operating system's failures as typed errors."""
 
 import errno
+import logging
 import os
 import tempfile
 import weakref
@@ -99,6 +100,7 @@ def file_lock(lock_path: str) -> Iterator[None]:
     """Lets one thread of one process at a time into the block. The local file at `lock_path` exists only meanwhile."""
     from filelock import FileLock  # Slow to import.
 
+    logging.getLogger("filelock").setLevel(logging.INFO)  # Or a program that logs at DEBUG hears of every lock.
     with FileLock(lock_path):
         try:
             yield

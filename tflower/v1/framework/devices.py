@@ -38,10 +38,13 @@ def replica_device_setter(
     cluster: Any = None,
     ps_ops: Any = None,
     ps_strategy: Any = None,
-) -> None:
-    """With no parameter servers TensorFlow gives None too, which `tf.device` takes."""
-    if ps_tasks or cluster:
+) -> Any:
+    """What `tf.device` takes. Programs for one machine use it too, to keep the variables on the CPU."""
+    if cluster or (ps_tasks and "job" in parse_device(ps_device)):
         _refuse_clusters()
+    holders = ps_ops or ("Variable", "VariableV2", "VarHandleOp")
+    holder, worker = (DeviceSpec.from_string(name).to_string() for name in (ps_device, worker_device))
+    return (lambda op: op.device or (holder if op.type in holders else worker)) if ps_tasks else None
 
 
 def _refuse_clusters(*args: Any, **keywords: Any) -> NoReturn:

@@ -71,7 +71,7 @@ class Layer:
         else:
             inputs = convert_to_tensor(inputs, preferred_dtype=self.dtype)
         tensors, reuse = nest.flatten(inputs), self.reuse or self._reuse
-        usual = self.name or _WORD_BOUNDARY.sub("_", type(self).__name__).lower()
+        usual = self._base_name
         exact = self._scope or scope or (usual if reuse else None)
         is_known = isinstance(exact, VariableScope)  # Then the ops go to the name scope that it was made with.
         variables = variable_scope(exact, usual, tensors, reuse=reuse or self.built, auxiliary_name_scope=not is_known)
@@ -103,6 +103,10 @@ class Layer:
         with Graph().as_default():
             x = raw.Placeholder(dtype=self.dtype or dtypes.float32, shape=TensorShape(input_shape))
             return nest.map_structure(lambda output: output.shape, twin(x))
+
+    @cached_property
+    def _base_name(self) -> str:
+        return self.name or _WORD_BOUNDARY.sub("_", type(self).__name__).lower()
 
     @property
     def scope_name(self) -> str:

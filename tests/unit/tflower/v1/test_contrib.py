@@ -100,3 +100,11 @@ def test_logging_counts_the_calls_of_each_line(caplog):
 def test_eager_mode_and_clusters_are_refused(call):
     with pytest.raises(tf.errors.UnimplementedError, match=r"no eager mode|no clusters"):
         call()
+
+
+def test_a_device_setter_for_one_machine_places_the_variables(sess):
+    with tf.device(tf.train.replica_device_setter(1, "/cpu:0", "/gpu:0")):
+        weight = tf.Variable(2.0)
+        doubled = weight * 2
+    sess.run(weight.initializer)
+    assert (weight.device, doubled.device, sess.run(doubled)) == ("/device:CPU:0", "/device:GPU:0", 4)
