@@ -60,13 +60,15 @@ class TestCase(unittest.TestCase):
     _temp_dir: str | None = None
 
     def run(self, result: Any = None) -> Any:
-        # Not in setUp, which old tests often override without calling it.
+        TestCase.setUp(self)  # Old tests often override it without calling it.
+        return super().run(result)
+
+    def setUp(self) -> None:
         GRAPHS.items.clear()
         reset_default_graph()
         get_default_graph().seed = _SEED
         random.seed(_SEED)
         np.random.seed(_SEED)
-        return super().run(result)
 
     def get_temp_dir(self) -> str:
         if self._temp_dir is None:
