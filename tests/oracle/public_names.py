@@ -3,11 +3,12 @@
 import os
 import subprocess
 import sys
-from operator import attrgetter
+from functools import reduce
 from types import ModuleType
 
 OWN = ("function.", "script_ops", "subscribe", "get_gradient_function", "with_dependencies", "IndexedSlicesValue")
 """TensorFlow keeps these in private modules. docs/tensorflow-1.md lists them."""
+OWN += ("keras.backend.get_graph", "keras.backend.identity", "keras.backend.logsumexp")
 DROPPED = ("image.per_image_whitening", "logging.WARNING", "nest.is_sequence", "train.SummaryWriter")
 DROPPED += ("data.experimental.MapVectorizationOptions",)
 KERAS = ("layers", "nn.rnn_cell")  # TensorFlow has what is in these only beside tf_keras.
@@ -26,7 +27,7 @@ def print_those_that_tensorflow_lacks(names):
 
     for name in names:
         path, _, last = name.rpartition(".")
-        homes = [attrgetter(path)(tf) if path else tf]
+        homes = [reduce(lambda home, part: getattr(home, part, None), filter(None, path.split(".")), tf)]
         if path.endswith("gfile"):
             homes = [tf.gfile, tf.io.gfile]  # One module serves as both.
         if not any(last in dir(home) for home in homes):
@@ -37,15 +38,18 @@ def main():
     import tflower.v1 as tf
     from tflower.v1 import old_names
 
-    python = os.environ.get("TFLOWER_ORACLE_PYTHON")
-    if not python:
-        sys.exit("Set TFLOWER_ORACLE_PYTHON to a Python with TensorFlow")
+    pythons = [os.environ.get(name) for name in ("TFLOWER_ORACLE_PYTHON", "TFLOWER_ORACLE_V1_PYTHON")]
+    if not all(pythons):
+        sys.exit("Set TFLOWER_ORACLE_PYTHON to a Python with TensorFlow, and TFLOWER_ORACLE_V1_PYTHON to one with 1.15")
     old = {*old_names.__all__, *DROPPED}
     names = [name for name in public_names(tf) if not (name in old or name.startswith((*OWN, *KERAS, "contrib")))]
     names = [name for name in names if not name.endswith(("32_ref", "64_ref"))]
-    done = subprocess.run([python, "-I", __file__, *names], capture_output=True, text=True)
-    strangers = done.stdout.split() if done.returncode == 0 else sys.exit(done.stderr[-3000:])
-    print(*strangers, f"{len(names)} names: {len(strangers)} that TensorFlow lacks", sep="\n")
+    strangers = names
+    for python in pythons:
+        if strangers:
+            done = subprocess.run([python, "-I", __file__, *strangers], capture_output=True, text=True)
+            strangers = done.stdout.split() if done.returncode == 0 else sys.exit(done.stderr[-3000:])
+    print(*strangers, f"{len(names)} names: {len(strangers)} that both TensorFlows lack", sep="\n")
     return 1 if strangers else 0
 
 
