@@ -1,7 +1,7 @@
 """`tf.distributions`: probability distributions, in batches."""
 
 from tflower.v1.distributions.continuous import Beta, Dirichlet, Exponential, Gamma, Laplace, Normal, StudentT, Uniform
-from tflower.v1.distributions.discrete import Bernoulli, Categorical, Multinomial
+from tflower.v1.distributions.discrete import Bernoulli, Categorical, DirichletMultinomial, Multinomial
 from tflower.v1.distributions.distribution import (
     FULLY_REPARAMETERIZED,
     NOT_REPARAMETERIZED,
@@ -12,7 +12,7 @@ from tflower.v1.distributions.distribution import (
 )
 
 __all__ = [
-    "FULLY_REPARAMETERIZED", "NOT_REPARAMETERIZED", "Bernoulli", "Beta", "Categorical", "Dirichlet", "Distribution",
-    "Exponential", "Gamma", "Laplace", "Multinomial", "Normal", "RegisterKL", "ReparameterizationType", "StudentT",
-    "Uniform", "kl_divergence",
+    "FULLY_REPARAMETERIZED", "NOT_REPARAMETERIZED", "Bernoulli", "Beta", "Categorical", "Dirichlet",
+    "DirichletMultinomial", "Distribution", "Exponential", "Gamma", "Laplace", "Multinomial", "Normal", "RegisterKL",
+    "ReparameterizationType", "StudentT", "Uniform", "kl_divergence",
 ]  # fmt: skip

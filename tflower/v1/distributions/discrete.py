@@ -4,12 +4,13 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor
 from tflower.runtime import dtypes
-from tflower.v1.distributions.continuous import Logistic, covariance_of_shares
+from tflower.v1.distributions.continuous import Dirichlet, Logistic, covariance_of_shares
 from tflower.v1.distributions.distribution import (
     FULLY_REPARAMETERIZED,
     NOT_REPARAMETERIZED,
     Distribution,
     RegisterKL,
+    next_seed,
     parameters_of,
     sums_to_one,
 )
@@ -25,6 +26,7 @@ from tflower.v1.ops.elementwise import (
     floor,
     igammac,
     is_inf,
+    lbeta,
     lgamma,
     log,
     log1p,
@@ -205,8 +207,11 @@ class Multinomial(_OfChances):
     def _log_prob(self, counts: Tensor) -> Any:
         message = "The counts must sum to `total_count`."
         counts = self._checked(self._counts(counts), lambda x: equal(reduce_sum(x, -1), self.total_count), message)
-        each = _weighted(counts, log_softmax(self.logits)) - lgamma(counts + 1)
-        return reduce_sum(each, -1) + lgamma(self.total_count + 1)
+        return self._log_chance(counts) + lgamma(self.total_count + 1) - reduce_sum(lgamma(counts + 1), -1)
+
+    def _log_chance(self, counts: Tensor) -> Any:
+        """Of these counts, drawn in one particular order."""
+        return reduce_sum(_weighted(counts, log_softmax(self.logits)), -1)
 
     def _mean(self) -> Any:
         return self.total_count[..., None] * self.probs
@@ -216,6 +221,36 @@ class Multinomial(_OfChances):
 
     def _covariance(self) -> Any:
         return self.total_count[..., None, None] * covariance_of_shares(self.probs)
+
+
+class DirichletMultinomial(Multinomial):
+    """A Multinomial whose chances are drawn from a Dirichlet distribution."""
+
+    def __init__(
+        self,
+        total_count: Any,
+        concentration: Any,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: str = "",
+    ) -> None:
+        prior = Dirichlet(concentration, validate_args)
+        super().__init__(total_count, None, prior.mean(), validate_args, allow_nan_stats, name)
+        self.concentration, self.total_concentration = prior.concentration, prior.total_concentration
+        self._dispersion = (self.total_count + self.total_concentration) / (1 + self.total_concentration)
+
+    def _sample_n(self, n: Any, seed: int | None = None) -> Any:
+        chances = Dirichlet(self.concentration + zeros_like(self._batch_like)[..., None]).sample(n, seed)
+        return Multinomial(self.total_count, probs=chances).sample(seed=next_seed(seed, "counts"))
+
+    def _log_chance(self, counts: Tensor) -> Any:
+        return lbeta(self.concentration + counts) - lbeta(self.concentration)
+
+    def _variance(self) -> Any:
+        return self._dispersion[..., None] * super()._variance()
+
+    def _covariance(self) -> Any:
+        return self._dispersion[..., None, None] * super()._covariance()
 
 
 class Poisson(Distribution):

@@ -1,6 +1,7 @@
 """What `tf.layers` and the recurrent cells have in common."""
 
 import copy
+import inspect
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
@@ -81,6 +82,8 @@ class Layer:
                 self.dtype = self.dtype or tensors[0].dtype.base_dtype
                 self.build(nest.map_structure(lambda tensor: tensor.shape, inputs))
                 self.built = True
+            if "scope" in inspect.signature(self.call).parameters:
+                keywords["scope"] = self._scope
             outputs = self.call(inputs, *args, **keywords)
             for output in nest.flatten(outputs) if self.activity_regularizer else ():
                 penalty = as_regularizer(self.activity_regularizer)(output)

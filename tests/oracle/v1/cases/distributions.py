@@ -48,6 +48,7 @@ def of_classes():
         _told(core.Categorical(X), [[2], [1], [0]], "log_prob. cdf. entropy mode", core.Categorical(probs=SHARES)),
         _told(more.OneHotCategorical(X), hot, "log_prob. entropy variance", more.OneHotCategorical(Y)),
         _told(core.Multinomial([4.0, 2.0], X), hot * [[4], [2]], f"{_MOMENTS} covariance"),
+        _told(core.DirichletMultinomial(4.0, SHARES * 3), hot * 3 + hot[::-1], f"{_MOMENTS} covariance"),
         _told(more.Poisson(log_rate=X), hot * 3, f"{_MOMENTS} mode cdf."),
         _told(more.RelaxedBernoulli(0.5, X), SHARES, "log_prob."),
         _told(more.RelaxedOneHotCategorical(0.5, X), SHARES, "log_prob."),

@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 from inputs import batch, fed, normal, with_gradients
+from tensorflow.contrib.rnn.python.ops import core_rnn_cell
 
 rnn, crf, nest = tf.contrib.rnn, tf.contrib.crf, tf.nest
 
@@ -48,6 +49,18 @@ def subclasses_read_private_attributes():
 
     cell = rnn.LayerNormBasicLSTMCell(2)
     return _run(Backwards([cell, Wide(2)])), sorted(variable.name for variable in cell.trainable_variables)
+
+
+def a_call_is_given_the_cells_scope():
+    class Own(rnn.RNNCell):
+        state_size = output_size = 2
+
+        def call(self, inputs, state, scope=None):
+            with tf.variable_scope(scope or "unused"):
+                output = core_rnn_cell._Linear([inputs, state], 2, True)([inputs, state])
+            return output, output
+
+    return _step(Own(), rnn.ResidualWrapper(Own(name="mine")), features=2), Own()._base_name
 
 
 def second_cells_of_a_class():

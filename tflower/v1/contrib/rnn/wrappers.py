@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tflower.compiler.frontend.graph import Tensor
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor
 from tflower.v1.framework import nest
 from tflower.v1.framework.wrapping import as_list
 from tflower.v1.nn.activations import bias_add, softmax
@@ -20,16 +20,32 @@ from tflower.v1.state import initializers
 from tflower.v1.state.variable_scopes import get_variable, get_variable_scope, variable_scope
 
 
+class Linear:
+    """One or several matrices like `args`, side by side, times the current scope's `kernel`, plus its `bias`."""
+
+    def __init__(
+        self,
+        args: Any,
+        output_size: Any,
+        build_bias: bool,
+        bias_initializer: Any = None,
+        kernel_initializer: Any = None,
+    ) -> None:
+        parts = [convert_to_tensor(part) for part in as_list(args)]
+        shape = [sum(known_size(part.shape.with_rank(2), 1) for part in parts), int(output_size)]
+        dtype, start = parts[0].dtype.base_dtype, bias_initializer or initializers.zeros()
+        self._weights = get_variable("kernel", shape, dtype, kernel_initializer)
+        self._biases = get_variable("bias", shape[1:], dtype, start) if build_bias else None
+
+    def __call__(self, args: Any) -> Tensor:
+        product: Tensor = matmul(concat(as_list(args), 1), self._weights)
+        return product if self._biases is None else bias_add(product, self._biases)
+
+
 def linear(
     args: Any, output_size: Any, bias: bool, bias_initializer: Any = None, kernel_initializer: Any = None
 ) -> Tensor:
-    """One or several matrices, side by side, times the current scope's `kernel`, plus its `bias`."""
-    x = concat(as_list(args), 1)
-    shape = [known_size(x.shape.with_rank(2), 1), int(output_size)]
-    y: Tensor = matmul(x, get_variable("kernel", shape, x.dtype, kernel_initializer))
-    return (
-        bias_add(y, get_variable("bias", shape[1:], x.dtype, bias_initializer or initializers.zeros())) if bias else y
-    )
+    return Linear(args, output_size, bias, bias_initializer, kernel_initializer)(args)
 
 
 class EmbeddingWrapper(Wrapper):
