@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= .venv-peers
+ADD_ONS ?= .venv-add-ons
 CONSUMERS ?= .venv-mlir
 BIN := $(VENV)/bin
 
@@ -19,7 +20,8 @@ lint: $(VENV)/.ready
 	$(BIN)/mypy --strict
 
 test-oracle: export TFLOWER_ORACLE_PYTHON = $(abspath $(PEERS))/bin/python
-test-oracle: $(VENV)/.ready $(PEERS)/.ready
+test-oracle: export TFLOWER_ADD_ONS_PYTHON = $(abspath $(ADD_ONS))/bin/python
+test-oracle: $(VENV)/.ready $(PEERS)/.ready $(ADD_ONS)/.ready
 	$(BIN)/python tests/oracle
 	$(BIN)/python tests/oracle/python_api.py
 	$(BIN)/python tests/oracle/public_names.py
@@ -59,6 +61,13 @@ $(PEERS)/.ready:
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet tensorflow-cpu tf2onnx onnxruntime
 	$(PEERS)/bin/pip install --quiet --no-deps openvino
+	touch $@
+
+# TensorFlow Text and the forests' ops are built for one release of TensorFlow, and not always the newest.
+$(ADD_ONS)/.ready:
+	$(PYTHON) -m venv $(ADD_ONS)
+	$(ADD_ONS)/bin/pip install --quiet --no-compile 'tensorflow-cpu==2.21.*'
+	$(ADD_ONS)/bin/pip install --quiet --no-compile --no-deps 'tensorflow-text==2.21.*' 'ydf-tf==2.21.*'
 	touch $@
 
 $(CONSUMERS)/.ready:

@@ -37,7 +37,7 @@ class Primitive(Kind):
     """
 
     evaluate: Callable[..., Any] | None = None
-    kinds: str = "biufcO"
+    kinds: str = "biufcOV"
     arity: int | None = None
     cost: int = 1
 
@@ -151,7 +151,7 @@ NOT = _exact("not", 1, "biu", np.invert)
 SHIFT_LEFT = _exact("shift_left", 2, "iu", _shift(np.left_shift))
 SHIFT_RIGHT = _exact("shift_right", 2, "iu", _shift(np.right_shift))
 POPCOUNT = _exact("popcount", 1, "iu", lambda x: np.bitwise_count(x.view(f"u{x.dtype.itemsize}")))
-SELECT = _exact("select", 3, "biufcO", np.where)
+SELECT = _exact("select", 3, "biufcOV", np.where)
 REAL = _exact("real", 1, "c", np.real)
 IMAG = _exact("imag", 1, "c", np.imag)
 

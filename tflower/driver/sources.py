@@ -17,7 +17,7 @@ from tflower.compiler.frontend.graph_defs.importing import graph_from_def
 from tflower.compiler.frontend.graph_defs.reading import node_name
 from tflower.compiler.frontend.model_files.function_calls import default_function, with_function
 from tflower.compiler.frontend.model_files.opening import StoredModel, is_ir_text, read_model
-from tflower.compiler.frontend.model_files.restoration import has_tables, table_contents, variable_values
+from tflower.compiler.frontend.model_files.restoration import has_tables, table_contents, variable_values, with_forests
 from tflower.compiler.frontend.model_files.table_filling import table_initializers
 from tflower.compiler.frontend.model_files.thawing import thaw
 from tflower.compiler.frontend.stablehlo.files import is_stablehlo, read_stablehlo
@@ -156,8 +156,7 @@ def open_source(
     names_nodes = outputs and not {node.name for node in stored.graph_def.node}.isdisjoint(map(node_name, outputs))
     if function is None and not targets and not names_nodes:
         function = default_function(stored)
-    if function is not None:
-        stored = with_function(stored, function)
+    stored = with_forests(stored if function is None else with_function(stored, function))
     return (_from_stored if stored.objects.nodes else _from_frozen)(stored, inputs, outputs, targets)
 
 
@@ -180,11 +179,12 @@ def _unpack(
     if not files:
         return _from_stored(stored, inputs, outputs, targets)
     folder = tempfile.mkdtemp(prefix="tflower-assets-")
-    moved = {path: os.path.join(folder, str(number), os.path.basename(path)) for number, path in enumerate(files)}
+    homes = {home: str(number) for number, home in enumerate(map(os.path.dirname, files))}  # Neighbours stay so.
+    moved = {path: os.path.join(folder, homes[os.path.dirname(path)], os.path.basename(path)) for path in files}
     stored = replace(stored, assets={name: moved[path] for name, path in stored.assets.items()})
     weakref.finalize(stored, _remove_own, folder, os.getpid())
     for path, content in files.items():
-        os.mkdir(os.path.dirname(moved[path]))
+        os.makedirs(os.path.dirname(moved[path]), exist_ok=True)
         with write_atomically(moved[path]) as file:
             file.write(content)
     return _from_stored(stored, inputs, outputs, targets)

@@ -165,7 +165,9 @@ def _attribute_item(kind: str, value: Any) -> Any:
 
 @cache
 def _result_type(definition: OpDef) -> Any:
-    return namedtuple(definition.type.lstrip("_"), [argument.name for argument in definition.outputs], rename=True)
+    return namedtuple(
+        definition.type.lstrip.rpartition(">")[2]("_"), [argument.name for argument in definition.outputs], rename=True
+    )
 
 
 def _results(op: Operation, definition: OpDef) -> Any:

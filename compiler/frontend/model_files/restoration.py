@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from tflower.compiler.frontend.model_files.objects import bound_tensors, children
@@ -12,7 +13,7 @@ from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, OpError
 from tflower.runtime.formats.attributes import decode_shape
 from tflower.runtime.formats.checkpoints import Checkpoint, read_checkpoint
-from tflower.runtime.formats.tensors import decode_dtype
+from tflower.runtime.formats.tensors import decode_dtype, encode_tensor
 
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
@@ -61,6 +62,19 @@ def table_contents(stored: StoredModel) -> dict[str, tuple[Array, Array]]:
         name: (read(keys.key, keys.shape_and_slice), read(values.key, values.shape_and_slice))
         for name, (keys, values) in _trace(stored).tables.items()
     }
+
+
+def with_forests(stored: StoredModel) -> StoredModel:
+    """Boosted trees and their buckets are restored by ops, which join the graph as its first init ops."""
+    if stored.checkpoint is None or not any(node.op.startswith("BoostedTrees") for node in stored.graph_def.node):
+        return stored
+    read, nodes, added = read_checkpoint(stored.checkpoint).read, stored.graph_def.node, []
+    for name, (op, sources) in _trace(stored).others.items():
+        values = (encode_tensor(read(source.key, source.shape_and_slice)) for source in sources)
+        attrs = ({"value": {"tensor": value}, "dtype": {"type": value.dtype}} for value in values)
+        inputs = [nodes.add(name=f"{name}/_saved_{i}", op="Const", attr=attr).name for i, attr in enumerate(attrs)]
+        added.append(nodes.add(name=f"{name}/_restore", op=op, input=[name, *inputs]).name)
+    return replace(stored, init_ops=(*added, *stored.init_ops))
 
 
 def has_tables(graph_def: protos.GraphDef) -> bool:

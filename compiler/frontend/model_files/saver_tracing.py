@@ -14,6 +14,7 @@ from tflower.runtime.formats.tensors import decode_tensor
 
 _ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 _TABLE_IMPORTS = frozenset({"LookupTableImport", "LookupTableImportV2"})
+_DESERIALIZERS = frozenset({"BoostedTreesDeserializeEnsemble", "BoostedTreesQuantileStreamResourceDeserialize"})
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 _RESTORES = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
 _FORWARDING = frozenset({"Identity", "RefIdentity"})
@@ -35,6 +36,7 @@ class Restores:
 
     variables: dict[str, list[Source]] = field(default_factory=lambda: defaultdict(list))
     tables: dict[str, tuple[Source, Source]] = field(default_factory=dict)
+    others: dict[str, tuple[str, list[Source]]] = field(default_factory=dict)  # With the op that takes these tensors.
 
 
 class _Output(NamedTuple):
@@ -101,7 +103,7 @@ def trace_restores(graph_def: protos.GraphDef, restore_op: str | None) -> Restor
     while pending:
         scope, nodes = pending.pop()
         for node in nodes:
-            if node.op in _ASSIGNMENTS or node.op in _TABLE_IMPORTS:
+            if node.op in _ASSIGNMENTS or node.op in _TABLE_IMPORTS or node.op in _DESERIALIZERS:
                 target = scope.operand(node, 0)
                 if target is not None and target.scope is top:
                     _record(restores, target.node.name, scope, node)
@@ -122,6 +124,11 @@ def _record(restores: Restores, target: str, scope: _Scope, node: Any) -> None:
     if node.op in _ASSIGNMENTS:
         lenient = node.op == "Assign" and "validate_shape" in node.attr and not node.attr["validate_shape"].b
         restores.variables[target].append(first._replace(validate_shape=not lenient))
+    elif node.op in _DESERIALIZERS:
+        count = sum(not reference.startswith("^") for reference in node.input)
+        sources = [source for index in range(1, count) if (source := _source(scope.operand(node, index)))]
+        if len(sources) == count - 1:
+            restores.others[target] = (node.op, sources)
     elif second := _source(scope.operand(node, 2)):
         restores.tables[target] = (first, second)
 

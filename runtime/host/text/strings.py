@@ -145,7 +145,7 @@ def ngrams(
 
 
 @lru_cache(256)
-def _expression(pattern: bytes) -> Any:
+def expression(pattern: bytes) -> Any:
     re2 = import_package("re2", "A regular expression", "google-re2")
     options = re2.Options()
     options.log_errors = False
@@ -157,17 +157,17 @@ def _expression(pattern: bytes) -> Any:
 
 @host_op("RegexFullMatch")
 def full_match(host: Host, strings: Array, pattern: Array) -> Array:
-    match = _expression(pattern.item()).fullmatch
+    match = expression(pattern.item()).fullmatch
     return map_strings(lambda string: match(string) is not None, strings, dtype=dtypes.bool_)
 
 
 @host_op("RegexReplace")
 def replace(host: Host, strings: Array, pattern: Array, rewrite: Array, *, everywhere: bool) -> Array:
     """RE2's rules, not Python's: only `\\0` to `\\9` and `\\\\` are special, and no empty match follows a match."""
-    expression = _expression(pattern.item())
+    compiled = expression(pattern.item())
     pieces: list[Any] = re.split(rb"\\([0-9\\])", rewrite.item())
     pieces[1::2] = [int(escaped) if escaped.isdigit() else escaped for escaped in pieces[1::2]]
-    if any(isinstance(piece, int) and piece > expression.groups for piece in pieces):
+    if any(isinstance(piece, int) and piece > compiled.groups for piece in pieces):
         return strings
 
     def expand(match: Any) -> bytes:
@@ -176,7 +176,7 @@ def replace(host: Host, strings: Array, pattern: Array, rewrite: Array, *, every
     def rewritten(string: bytes) -> bytes:
         parts: list[bytes] = []
         end = 0
-        for match in expression.finditer(string):
+        for match in compiled.finditer(string):
             if parts and match.end() == end:
                 continue
             if match.start() == match.end() < len(string) and string[match.start()] & 0xC0 == 0x80:

@@ -1,0 +1,1 @@
+"""Inference with ensembles of decision trees."""

@@ -1,0 +1,1 @@
+"""Reads ensembles of decision trees into the arrays that compiled code walks."""

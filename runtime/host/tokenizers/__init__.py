@@ -1,0 +1,1 @@
+"""The normalisers and tokenisers of TensorFlow Text."""
