@@ -165,9 +165,8 @@ def _attribute_item(kind: str, value: Any) -> Any:
 
 @cache
 def _result_type(definition: OpDef) -> Any:
-    return namedtuple(
-        definition.type.lstrip.rpartition(">")[2]("_"), [argument.name for argument in definition.outputs], rename=True
-    )
+    name = definition.type.lstrip("_").rpartition(">")[2]
+    return namedtuple(name, [argument.name for argument in definition.outputs], rename=True)
 
 
 def _results(op: Operation, definition: OpDef) -> Any:
