@@ -18,7 +18,7 @@ from tflower.compiler.ir.nodes import Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
-from tflower.runtime.os.spilling import Shelf, evict
+from tflower.runtime.os.spilling import SpillFile, evict
 
 _POINTS = (0, 1, -1, 0.5, -2)
 """Where polynomials are evaluated, besides infinity. They are near 1 in size, which keeps the factors small."""
@@ -33,14 +33,14 @@ _LEAST_SAVED = 100
 
 
 def winograd(module: Module) -> None:
-    with Shelf[Op]() as shelf:
+    with SpillFile[Op]() as spill:
         for op in filter(_is_worthwhile, module.walk()):
             weights = op.operands[1].known
             assert weights is not None
             _, of_weights, _ = _mixers(len(weights))
-            shelf.put(op, np.stack([np.float32(np.einsum("j,j...", row, weights)) for row in of_weights]))
+            spill.put(op, np.stack([np.float32(np.einsum("j,j...", row, weights)) for row in of_weights]))
             evict(weights)
-        mixed = shelf.arrays()
+        mixed = spill.arrays()
     for function in module.functions.values() if mixed else ():
         rewrite(function.body, lambda op: _guarded(op, mixed[op]) if op in mixed else None)
 

@@ -18,7 +18,7 @@ from tflower.runtime.os.system import drop_pages
 
 RESIDENT_BYTES = 4 << 20
 """So much stays in memory, so a small model needs no file."""
-_SMALLEST_SHELVED = 1 << 16
+_SMALLEST_SPILLED = 1 << 16
 _Key = TypeVar("_Key")
 
 
@@ -32,7 +32,7 @@ class _Mapping(mmap.mmap):
     """Its pages can be dropped at any time, since the file still has them."""
 
 
-class Shelf(Generic[_Key]):
+class SpillFile(Generic[_Key]):
     """Takes arrays one at a time, and gives them all back. Without room for a file, they stay in memory."""
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ class Shelf(Generic[_Key]):
 
     def put(self, name: _Key, array: Array) -> None:
         self._items[name] = array
-        if array.nbytes < _SMALLEST_SHELVED or array.dtype == object or not array.flags.c_contiguous:
+        if array.nbytes < _SMALLEST_SPILLED or array.dtype == object or not array.flags.c_contiguous:
             return
         self._taken += array.nbytes
         if self._taken > RESIDENT_BYTES:
@@ -61,7 +61,7 @@ class Shelf(Generic[_Key]):
                     self._items[name], self._end = _Place(array.shape, array.dtype, offset), offset + array.nbytes
 
     def arrays(self) -> dict[_Key, Array]:
-        """They are read-only, and outlive the shelf."""
+        """They are read-only, and stay valid after the block."""
         mapping: Any = None
         if self._file and self._end:
             with translate_os_errors("map weights in", tempfile.gettempdir()):
@@ -73,7 +73,7 @@ class Shelf(Generic[_Key]):
 
 
 def evict(array: Array) -> None:
-    """If this is a view of a shelf, drop the pages that reading has brought into memory."""
+    """If this is a view of spilled weights, drop the pages that reading has brought into memory."""
     owner: Any = array
     while getattr(owner, "base", None) is not None:
         owner = owner.base

@@ -34,7 +34,7 @@ from tflower.runtime.errors import InvalidArgumentError, NotFoundError, Resource
 from tflower.runtime.formats.text import decode_text
 from tflower.runtime.native.feeds import position_of
 from tflower.runtime.os.files import FilePath, read_bytes, write_atomically
-from tflower.runtime.os.spilling import Shelf
+from tflower.runtime.os.spilling import SpillFile
 
 Names = tuple[str, ...] | None
 
@@ -96,10 +96,10 @@ class Source:
             return thawed
         values = variable_values(self.stored)
         names = {name: op.node for name, op in modules.variable_ops() if op.node in values}
-        with Shelf[str]() as shelf:
+        with SpillFile[str]() as spill:
             for name, node in names.items():
-                shelf.put(name, values[node])
-            return thawed | shelf.arrays()
+                spill.put(name, values[node])
+            return thawed | spill.arrays()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.stored is None:

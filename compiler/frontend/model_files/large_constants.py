@@ -13,7 +13,7 @@ from tflower.runtime.errors import DataLossError, OpError
 from tflower.runtime.formats.tensors import decode_tensor
 from tflower.runtime.os.files import open_file, translate_os_errors
 from tflower.runtime.os.folders import status
-from tflower.runtime.os.spilling import Shelf
+from tflower.runtime.os.spilling import SpillFile
 from tflower.runtime.protos.wire import Cursor, encode_varint
 
 LARGE_BYTES = 1 << 16
@@ -24,7 +24,7 @@ _LONGEST_HEAD = 11  # A tag and a length.
 def split_constants(path: str) -> tuple[bytes, dict[str, Array]]:
     """A file's bytes less the values of its large Const nodes, and those values by the names of the nodes."""
     kept = bytearray()
-    with translate_os_errors("read", path), open_file(path) as file, Shelf[str]() as constants:
+    with translate_os_errors("read", path), open_file(path) as file, SpillFile[str]() as constants:
         size = status(path).length
         while size > LARGE_BYTES and (length := _enter_node(file, size)) is not None:
             content = file.read(length) if length < LARGE_BYTES else _without_value(file, length, constants)
@@ -45,7 +45,7 @@ def _enter_node(file: BinaryIO, size: int) -> int | None:
     return length if is_whole else None
 
 
-def _without_value(file: BinaryIO, length: int, constants: Shelf[str]) -> bytes:
+def _without_value(file: BinaryIO, length: int, constants: SpillFile[str]) -> bytes:
     """Whatever is faulty stays as it is, to be reported if a run needs it."""
     start = file.tell()
     try:

@@ -7,7 +7,7 @@ import pytest
 
 import tflower
 import tflower.v1 as tf
-from tflower.runtime.os import spilling as shelves
+from tflower.runtime.os import spilling
 
 ARRAYS = {
     "weights": np.arange(100_001, dtype=np.float32).reshape(11, -1),
@@ -20,28 +20,28 @@ ARRAYS = {
 
 @pytest.fixture(autouse=True)
 def nothing_resident(monkeypatch):
-    monkeypatch.setattr(shelves, "RESIDENT_BYTES", 0)
+    monkeypatch.setattr(spilling, "RESIDENT_BYTES", 0)
 
 
-def shelved():
-    with shelves.Shelf() as shelf:
+def spilled():
+    with spilling.SpillFile() as spill:
         for name, array in ARRAYS.items():
-            shelf.put(name, array)
-        return shelf.arrays()
+            spill.put(name, array)
+        return spill.arrays()
 
 
 def test_large_numeric_arrays_move_and_keep_their_values():
-    found = shelved()
+    found = spilled()
     assert [name for name in ARRAYS if found[name] is not ARRAYS[name]] == ["weights", "halves"]
     for name, array in found.items():
-        shelves.evict(array[1:].T)
+        spilling.evict(array[1:].T)
         assert array.dtype == ARRAYS[name].dtype
         assert np.array_equal(array, ARRAYS[name])
 
 
 def test_without_a_temporary_folder_they_stay(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    assert all(array is ARRAYS[name] for name, array in shelved().items())
+    assert all(array is ARRAYS[name] for name, array in spilled().items())
 
 
 def test_a_model_compiles_again_and_pickles_after_its_file_is_overwritten(tmp_path):
