@@ -13,6 +13,7 @@ from tflower.driver.options import OptimizerOptions
 from tflower.driver.snapshots import Snapshot
 from tflower.driver.sources import Source, open_source
 from tflower.driver.versions import stated_shapes
+from tflower.passes.cpu.quantize import require_nodes
 from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.native import callbacks
@@ -39,6 +40,7 @@ class Model(Named):
         precision: str = "exact",
         threads: int | None = None,
         shapes: Shapes | None = None,
+        keep_exact: Sequence[str] = (),
         saved: Snapshot | None = None,
     ) -> None:
         self.inputs, self.outputs = source.inputs, source.outputs
@@ -47,7 +49,7 @@ class Model(Named):
         py_funcs = callbacks.as_py_funcs(py_funcs)
         callbacks.require_bound(py_funcs, self._modules.tokens())
         variables = saved.variables_for(source) if saved else source.variables(self._modules)
-        self._state = State(py_funcs, variables, precision, threads)
+        self._state = State(py_funcs, variables, precision, threads, require_nodes(self._modules.main, keep_exact))
         self._by_dtypes: dict[tuple[dtypes.DType, ...], Executable] = {}
         self._lock, self._is_started = renewed_lock(), False
         main, initializer = self._modules
@@ -127,6 +129,7 @@ class Model(Named):
             self._state.backend.precision,
             self._state.threads,
             self._shapes,
+            self._state.backend.exact_nodes,
             saved,
         )
 
@@ -147,6 +150,7 @@ def load(
     function: str | None = None,
     threads: int | None = None,
     precision: str = "exact",
+    keep_exact: Sequence[str] = (),
 ) -> Model:
     """Open a GraphDef, a MetaGraph, a SavedModel or IR text.
 
@@ -154,7 +158,8 @@ def load(
     or else to the placeholders and the tensors that nothing consumes. `py_funcs` binds the tokens of `PyFunc` nodes.
     `shapes` gives inputs' shapes, with None for a size that varies, and has the model compiled for them at once.
     `function` is the path of a SavedModel's saved function, to call in place of a signature.
-    A `precision` other than "exact" lets results differ from TensorFlow's, for speed. A call uses at most `threads`.
+    A `precision` other than "exact" lets results differ from TensorFlow's, for speed. The weights of the nodes and
+    scopes in `keep_exact` keep all their bits. A call uses at most `threads`.
     """
     source = open_source(path, inputs, outputs, signature, checkpoint, function=function)
-    return Model(source, py_funcs, options, precision, threads, shapes)
+    return Model(source, py_funcs, options, precision, threads, shapes, keep_exact)

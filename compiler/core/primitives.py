@@ -305,13 +305,28 @@ def ARGSORT(site: Site, keys: Array) -> Array:
 
 @_primitive(arity=2, kinds="iuf")
 def DOT(
-    site: Site, a: Array, b: Array, *, batch: int, depth: int, tile: Sequence[int] = (), packed: bool = False
+    site: Site,
+    a: Array,
+    b: Array,
+    *,
+    batch: int,
+    depth: int,
+    tile: Sequence[int] = (),
+    packed: bool = False,
+    pairs: bool = False,
 ) -> Array:
     """[batch..., rows..., depth...] times [batch..., depth..., columns...]; the attributes count axes.
 
     Over a `window`, this is convolution. `tile` is the rows and columns to keep in registers, and `packed` says that
-    `b` comes from `pack`.
+    `b` comes from `pack`. Sums have the dtype of `a`, to which a narrower `b` is widened as it is loaded. With `pairs`,
+    each i32 of `a` holds two i16 and each i16 of `b` two i8, and the products of both halves are added.
     """
+    if pairs:
+        lows, highs = (a.astype(np.int16).astype(a.dtype), b.astype(np.int8)), (a >> 16, b >> 8)
+        assert DOT.evaluate
+        low, high = (DOT.evaluate(site, x, y, batch=batch, depth=depth, packed=packed) for x, y in (lows, highs))
+        return np.asarray(low + high)
+    b = b.astype(a.dtype, copy=False)
     if packed:
         panels = np.moveaxis(b, batch, -2)
         b = panels.reshape(*panels.shape[:-2], math.prod(panels.shape[-2:]))[..., : site.shape[-1]]

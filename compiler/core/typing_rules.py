@@ -273,9 +273,23 @@ def _argsort(op: Op, keys: Value) -> None:
 
 
 @_rule(TYPE_RULES, p.DOT)
-def _dot(op: Op, a: Value, b: Value, *, batch: int, depth: int, tile: Sequence[int] = (), packed: bool = False) -> None:
+def _dot(
+    op: Op,
+    a: Value,
+    b: Value,
+    *,
+    batch: int,
+    depth: int,
+    tile: Sequence[int] = (),
+    packed: bool = False,
+    pairs: bool = False,
+) -> None:
     expect(not tile or (len(tile) == 2 and min(tile) > 0), "A tile has a number of rows and of columns")
-    expect(min(batch, depth) >= 0 and a.dtype is b.dtype, "Give operands of one dtype, and counts of axes")
+    expect(not pairs or (a.dtype, b.dtype) == (dtypes.int32, dtypes.int16), "Pairs are held in i32 and in i16")
+    is_widened = pairs or (a.dtype, b.dtype) == (dtypes.float32, dtypes.bfloat16)
+    expect(
+        min(batch, depth) >= 0 and (a.dtype is b.dtype or is_widened), "Give operands of one dtype, and counts of axes"
+    )
     right = _unpacked(b, batch, op.result) if packed else b.shape
     fits = batch + depth <= a.rank and (*a.shape[:batch], *a.shape[a.rank - depth :]) == right[: batch + depth]
     expect(fits, "{} and {} do not share {} batch and {} depth axes", a, b, batch, depth)

@@ -16,7 +16,8 @@ from tflower.compiler.core.axes import views_behind
 from tflower.compiler.core.emission import emit, evaluate
 from tflower.compiler.ir.nodes import Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
-from tflower.runtime.dtypes import Array
+from tflower.passes.cpu.weights import as_bfloat16, constant_behind
+from tflower.runtime import dtypes
 
 _ASSUMED = 256
 """Stands in for a size that is left to run time."""
@@ -42,13 +43,15 @@ def _tile(target: Target, op: Op) -> Value | None:
     (a, b), batch, depth = op.operands, op.attrs["batch"], op.attrs["depth"]
     rows, inner, columns = a.shape[batch : a.rank - depth], b.shape[batch:][:depth], b.shape[batch + depth :]
     count, leading = core.product(columns), a.shape[: a.rank - depth]
-    weights = _constant(b)
+    weights, pairs = constant_behind(b), op.attrs.get("pairs", False)
+    if weights is not None and b.shape[-1:] != (1,) and (halves := as_bfloat16(weights)) is not None:
+        weights, b = halves, core.constant(halves, dtypes.bfloat16)
     is_across = weights is None and _is_transposed(b)
-    if count == 1 or (is_across and _estimate(rows) == 1):
+    if a.dtype is b.dtype and (count == 1 or (is_across and _estimate(rows) == 1)):
         return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
     is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in views_behind(a)) and not _is_transposed(a)
     run = _run(rows, is_dense) if all(isinstance(size, int) for size in inner) else None
-    best = partial(_best_tile, target, a.dtype.size, _estimate([count]), _estimate(inner))
+    best = partial(_best_tile, target, a.dtype.size, pairs, _estimate([count]), _estimate(inner))
     is_shared = weights is not None and weights.nbytes >= SMALLEST_SHARED
     height, breadth = best(_estimate(rows), run, best(_TYPICAL_ROWS, None)[1] if is_shared else None)
     b = core.reshape(b, (*b.shape[: batch + depth], count))
@@ -59,7 +62,9 @@ def _tile(target: Target, op: Op) -> Value | None:
     if weights is not None and b.op:
         columns_as_one = weights.reshape(*weights.shape[: batch + depth], math.prod(weights.shape[batch + depth :]))
         b = core.constant(evaluate(b.op, p.Site.of(b.op), [columns_as_one]), b.dtype)
-    attrs = {"batch": batch, "depth": depth, "tile": (height, breadth), "packed": is_packed}
+    attrs = {"batch": batch, "depth": depth, "tile": (height, breadth), "packed": is_packed} | (
+        {"pairs": True} if pairs else {}
+    )
     return core.reshape(emit(p.DOT, [a, b], a.dtype, (*leading, count), (), **attrs), op.result.shape)
 
 
@@ -69,14 +74,6 @@ def _run(rows: Sequence[Dim], is_dense: bool) -> int | None:
     if len(fixed) < len(rows) and math.prod(fixed) < _TALLEST:  # There may be fewer rows than a tile has.
         return None
     return 0 if is_dense or len(rows) < 2 else rows[-1] if isinstance(rows[-1], int) else None
-
-
-def _constant(x: Value) -> Array | None:
-    """A constant, also behind views that only rearrange it."""
-    if x.known is not None or x.op is None or x.op.kind not in (p.RESHAPE, p.TRANSPOSE, p.SLICE):
-        return x.known
-    source = _constant(x.op.operand) if len(x.op.uses()) == 1 else None
-    return None if source is None else evaluate(x.op, p.Site.of(x.op), [source])
 
 
 def _is_transposed(x: Value) -> bool:
@@ -97,7 +94,14 @@ def _as_reduction(a: Value, b: Value, batch: int, depth: int) -> Value:
 
 @lru_cache(1024)
 def _best_tile(
-    target: Target, item_size: int, columns: int, depth: int, rows: int, run: int | None, breadth: int | None = None
+    target: Target,
+    item_size: int,
+    pairs: bool,
+    columns: int,
+    depth: int,
+    rows: int,
+    run: int | None,
+    breadth: int | None = None,
 ) -> tuple[int, int]:
     """The rows and columns with the fewest estimated cycles. `breadth` leaves only the rows to choose."""
     width = min(target.vector_bytes // item_size, 1 << (columns - 1).bit_length())
@@ -117,7 +121,7 @@ def _best_tile(
 
     def is_allowed(height: int, vectors: int) -> bool:
         is_even = run is not None and run % height == 0 and (depth * item_size) % 2048 != 0
-        held = 0 if height == 1 else vectors
+        held = (0 if height == 1 else vectors) + pairs  # A product of pairs needs a register before it is added.
         return height * vectors + held < target.vector_registers and (is_even or height <= _MOST_ROW_ADDRESSES)
 
     counts = [breadth // width] if breadth else range(1, 9)

@@ -70,7 +70,7 @@ def _is_worthwhile(dot: Op) -> bool:
         return False
     weights, strides, rank = dot.operands[1].known, window.attrs["strides"], window.operand.rank
     form = (window.attrs["axis"], len(strides), dot.attrs["batch"], dot.attrs["depth"], dot.result.rank)
-    if weights is None or dot.result.dtype is not dtypes.float32 or form != (1, rank - 2, 0, rank - 1, rank):
+    if weights is None or dot.operands[1].dtype is not dtypes.float32 or form != (1, rank - 2, 0, rank - 1, rank):
         return False
     (taps, *_, inputs, outputs), (batch, height, *others, _) = weights.shape, dot.result.shape
     if taps not in _TAPS or (strides[0], window.attrs["dilations"][0]) != (1, 1):

@@ -18,7 +18,7 @@ ORDERS = {
     "tflower.runtime": ["os", "formats", "host", "native"],
     "tflower.compiler": ["ir", "core", "ops", "frontend", "codegen", "backends", "aot"],
     "tflower.compiler.frontend": ["graph", "graph_defs", "scheduling", "gradients", "translation"],
-    "tflower.compiler.codegen": ["llvm", "elements", "support", "program"],
+    "tflower.compiler.codegen": ["llvm", "support", "elements", "program"],
     "tflower": ["driver", "v1"],
     "tflower.tools": ["views", "commands"],
 }

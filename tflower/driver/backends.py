@@ -16,6 +16,7 @@ from tflower.compiler.ir.nodes import WHILE, Kind, Module
 from tflower.passes.core.hoist import hoist
 from tflower.passes.cpu.contract import contract
 from tflower.passes.cpu.merge_rows import merge_rows
+from tflower.passes.cpu.quantize import quantize
 from tflower.passes.cpu.split import split_reductions
 from tflower.passes.cpu.split_depth import split_depths
 from tflower.passes.cpu.strips import cut_into_strips
@@ -29,7 +30,7 @@ from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.native.program import Description
 
-PRECISIONS = ("exact", "fast")
+PRECISIONS = ("exact", "fast", "bfloat16", "int8")
 """Each allows the compiler all that those before it do."""
 
 
@@ -61,6 +62,7 @@ class Cpu:
 
     target: Target = field(default_factory=Target.host)
     precision: str = "exact"
+    exact_nodes: tuple[str, ...] = ()  # Nodes and scopes whose weights keep all their bits.
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
@@ -79,8 +81,14 @@ class Cpu:
         is_fast, products = self.allows("fast"), (p.DOT,)
         tile = partial(tile_products, target=self.target)
         strips = partial(cut_into_strips, strip_bytes=self.target.working_set_bytes)
+        is_narrow = self.allows("bfloat16")
+        narrow = partial(
+            quantize, precision="int8" if self.allows("int8") else "bfloat16", exact_nodes=self.exact_nodes
+        )
         return [
+            Pass("quantize", narrow, "Needs the weights as the model has them.", (p.DOT, p.GATHER), is_narrow),
             Pass("winograd", winograd, "Needs convolutions whole, before they are cut or tiled.", products, is_fast),
+            Pass("prune", prune, "Frees the weights that were replaced.", (), is_fast),
             Pass("split-depth", split_depths, "Makes sums of partial products, which `split` must see.", products),
             Pass("split", split_reductions, "Gives long sums tasks for every thread.", (p.REDUCE,)),
             Pass("tile", tile, "Products have their final shapes now.", products),

@@ -43,8 +43,9 @@ class State(NativeState):
         initial: Mapping[str, Array] | None = None,
         precision: str = "exact",
         threads: int | None = None,
+        keep_exact: tuple[str, ...] = (),
     ) -> None:
-        self.backend = Cpu(precision=precision)
+        self.backend = Cpu(precision=precision, exact_nodes=keep_exact)
         super().__init__(loading.support(), py_funcs, initial, threads)
         state = weakref.proxy(self)
         self.host.compiler = lambda function: Executable(_as_module(function), state)

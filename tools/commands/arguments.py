@@ -37,6 +37,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--precision", choices=PRECISIONS, default="exact", help="how far results may differ from TensorFlow's"
     )
+    group.add_argument("--keep-exact", metavar="NODE", help="a node or scope whose weights keep their bits", **repeated)
     group.add_argument("--opt-level", choices=("L0", "L1"), default="L1", help="L1 turns the next three on; L0 off")
     for flag, meaning in (("cse", "merge equal ops"), ("fold", "fold constants"), ("inline", "inline functions")):
         group.add_argument(f"--{flag}", action=argparse.BooleanOptionalAction, help=meaning)

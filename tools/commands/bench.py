@@ -15,6 +15,7 @@ from tflower.driver.executable import Executable
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.os.system import peak_memory
+from tflower.tools.commands.accuracy import measure_errors
 from tflower.tools.commands.arguments import add_model_arguments, positive
 from tflower.tools.commands.arrays import type_of
 from tflower.tools.commands.job import Job
@@ -56,6 +57,8 @@ def execute(arguments: argparse.Namespace) -> None:
             "peak_memory_bytes": peak_memory(),
             "kernels": _kernels(job.executable(report, profile=True), feeds, arguments.seconds / 2),
         }
+        if job.backend.precision != "exact":
+            facts["accuracy"] = measure_errors(job, feeds)
     if arguments.json:
         print(json.dumps(facts, indent=2))
     else:
@@ -111,6 +114,16 @@ def _duration(seconds: float) -> str:
     return f"{seconds / scale:#.3g}".removesuffix(".").replace("1.00e+03", "1000") + f" {unit}"
 
 
+def _show_accuracy(accuracy: dict[str, Any], top: int) -> None:
+    rows = [
+        (f"{x['error']:.2e}", "" if x["largest_difference"] is None else f"{x['largest_difference']:.2e}", x["name"])
+        for x in accuracy["outputs"]
+    ]
+    show_table("Error against exact precision", (">relative", ">largest", "output"), rows)
+    if layers := [(f"{layer['error']:.2e}", layer["node"]) for layer in accuracy["layers"][:top]]:
+        show_table("Layers that lose most (see --keep-exact)", (">relative", "node"), layers)
+
+
 def _show(facts: dict[str, Any], top: int) -> None:
     spread = f"{_duration(facts['fastest_seconds'])} to {_duration(facts['slowest_seconds'])}"
     rows = [
@@ -121,6 +134,8 @@ def _show(facts: dict[str, Any], top: int) -> None:
         ("peak memory", f"{spell_bytes(facts['peak_memory_bytes'])} (the whole process)"),
     ]
     show_table("Model", ("", ""), rows)
+    if accuracy := facts.get("accuracy"):
+        _show_accuracy(accuracy, top)
     kernels = facts["kernels"]
     total = sum(kernel["seconds"] for kernel in kernels) or 1
 

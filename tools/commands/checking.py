@@ -13,7 +13,6 @@ from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import CONSTANT, FUSED, Block, Module, Op, Trait, Value
 from tflower.compiler.ir.printer import print_op
 from tflower.compiler.ir.rewriting import copy_module, rewrite
-from tflower.driver.backends import Cpu
 from tflower.driver.executable import Executable, State
 from tflower.driver.pipeline import Observer, Pipeline
 from tflower.passes.core.lower import is_lowered, lower
@@ -33,7 +32,7 @@ class Checker:
 
     def __init__(self, job: Job, tolerance: float | None, observe: Observer) -> None:
         self.job, self.tolerance, self.feeds = job, tolerance, job.feeds()
-        self.pipeline, self.backend = Pipeline(job.options, observe), Cpu(precision=job.precision)
+        self.pipeline, self.backend = Pipeline(job.options, observe), job.backend
 
     def run(self) -> Sequence[Array]:
         """Native code's results. Raises `InternalError` if the interpreter's, without any optimisation, differ."""

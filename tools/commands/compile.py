@@ -1,11 +1,11 @@
 """`tflower compile`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from tflower.compiler.aot.toolchain import implied_target
 from tflower.compiler.codegen.llvm.target import Target
-from tflower.driver.backends import Cpu
 from tflower.driver.libraries import write_library
 from tflower.driver.pipeline import Pipeline
 from tflower.tools.commands.arguments import add_model_arguments, add_target_arguments
@@ -30,10 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     target = arguments.target or implied_target(Path(arguments.file).suffix)
-    backend = Cpu(Target.named(target, arguments.cpu), arguments.precision)
+    machine = Target.named(target, arguments.cpu)
     with progress("Compiling") as report:
         job = Job(arguments, arguments.run)
-        pipeline = Pipeline(job.options, report)
+        pipeline, backend = Pipeline(job.options, report), replace(job.backend, target=machine)
         warnings = write_library(arguments.file, *job.modules, job.variables, pipeline, backend, job.source.graph)
     for warning in warnings:
         say(f"warning: {warning}")

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from tflower.compiler.backends.stablehlo.variables import starting_values
 from tflower.compiler.codegen.llvm.machine import translate
@@ -14,8 +15,8 @@ from tflower.compiler.ir.rewriting import copy_module
 from tflower.compiler.ir.verifier import MalformedIR, verify
 from tflower.driver.backends import Cpu, Pass
 from tflower.driver.pipeline import Pipeline, Specialization
+from tflower.driver.stablehlo import export_stablehlo
 from tflower.passes.core.lower import is_lowered
-from tflower.passes.stablehlo import export_stablehlo
 from tflower.runtime.errors import InternalError, InvalidArgumentError
 from tflower.runtime.os.files import write_atomically
 from tflower.tools.commands.arguments import add_model_arguments, add_target_arguments
@@ -86,7 +87,7 @@ def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
         with progress("Compiling") as report:
             job = Job(arguments)
             pipeline = Pipeline(job.options, observe)
-            backend = Cpu(Target.named(arguments.target, arguments.cpu), arguments.precision)
+            backend = replace(job.backend, target=Target.named(arguments.target, arguments.cpu))
             for name, module in _stages(job, pipeline, backend, _MADE_FROM.get(stage, stage), arguments.passes):
                 if (is_page and not every_pass) or (every_pass and name == "graph"):
                     history.record(name, module)

@@ -13,12 +13,14 @@ from tflower.compiler.frontend.graph.shapes import are_compatible, merge_shapes
 from tflower.compiler.frontend.translation.endpoints import find_tensor
 from tflower.compiler.ir.nodes import Module, Type
 from tflower.compiler.ir.printer import print_type
+from tflower.driver.backends import Cpu
 from tflower.driver.executable import Executable, State
 from tflower.driver.modules import Modules
 from tflower.driver.pipeline import Observer, Pipeline, Specialization
 from tflower.driver.readiness import require_files, require_state
 from tflower.driver.sources import open_source
 from tflower.passes.core.lower import NeedsInputs, lower
+from tflower.passes.cpu.quantize import require_nodes
 from tflower.passes.graph.prune import prune
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
@@ -36,7 +38,8 @@ class Job:
     def __init__(self, arguments: argparse.Namespace, targets: Sequence[str] = ()) -> None:
         named = read_inputs(arguments.input)
         self.values = {name: value for name, value in named.items() if value is not None}
-        self.options, self.precision = optimizer_options(arguments), arguments.precision
+        self.options, self._precision = optimizer_options(arguments), arguments.precision
+        self._keep_exact = arguments.keep_exact
         inputs, outputs = list(named) or None, arguments.output or None
         self.source = open_source(
             arguments.model, inputs, outputs, arguments.signature, arguments.checkpoint, targets, arguments.function
@@ -95,6 +98,10 @@ class Job:
         return as_feeds(values, ports)
 
     @cached_property
+    def backend(self) -> Cpu:
+        return Cpu(precision=self._precision, exact_nodes=require_nodes(self.module, self._keep_exact))
+
+    @cached_property
     def modules(self) -> Modules:
         return Modules(self.module, self.source.initializer())
 
@@ -136,7 +143,8 @@ class Job:
 
     def new_state(self, **more_py_funcs: Callable[..., Any]) -> State:
         """As it is when the model has just been loaded."""
-        state = State({**self.py_funcs, **more_py_funcs}, self.variables, self.precision)
+        backend = self.backend
+        state = State({**self.py_funcs, **more_py_funcs}, self.variables, backend.precision, None, backend.exact_nodes)
         self.modules.initialize(state, self.options)
         return state
 

@@ -17,11 +17,13 @@ from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.elements.sums import summing_nest
-from tflower.compiler.codegen.llvm import I8, I64, Reg
+from tflower.compiler.codegen.llvm import I8, I64, Reg, Ty
 from tflower.compiler.codegen.program.arena import LINE
+from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import runs
 from tflower.compiler.ir.nodes import Block, Op, Trait, Value
 
+_I16 = Ty("i", 16)
 _MOST_PREFETCHING_TILES = 64
 _SMALLEST_PREFETCHED_RESULT = 1 << 19
 _CHAINS = 8
@@ -39,12 +41,24 @@ class _Product:
         self.a, self.b = dot.operands
         self.batch, self.depth, self.is_packed = dot.attrs["batch"], dot.attrs["depth"], dot.attrs.get("packed", False)
         self.height, self.breadth = dot.attrs["tile"]
+        self.has_pairs = dot.attrs.get("pairs", False)
         self.row_axes = range(self.batch, self.a.rank - self.depth)
         self.depth_axes = range(self.a.rank - self.depth, self.a.rank)
         sizes = (self.a.shape[axis] for axis in self.row_axes)
         self.fixed_rows = math.prod(size for size in sizes if isinstance(size, int))  # The rows are a multiple of it.
         self.ty = scalars.register_type(dot.result.dtype)
         self.width = min(llvm.current().unit.target.vector_bytes // self.ty.size, self.breadth & -self.breadth)
+
+    def widened(self, right: Reg) -> Reg:
+        """A vector of the right operand, which may be stored in fewer bits, as `multiply_add` takes it."""
+        if self.has_pairs:
+            return right.splat(self.width).regrouped(I8).to(_I16)
+        return right if self.b.dtype is self.a.dtype else scalars.compute(p.CONVERT, self.b.dtype, self.a.dtype, right)
+
+    def multiply_add(self, left: Reg, right: Reg, total: Reg) -> Reg:
+        if self.has_pairs:
+            return total + llvm.multiply_pairs(left.splat(self.width).regrouped(_I16), right)
+        return llvm.multiply_add(left, right, total)
 
     def launch(self, tasks: Tasks, output: Reg) -> None:
         """A task is a tile. They go block by block, and within a block of rows, panel by panel."""
@@ -79,7 +93,7 @@ class _Product:
         cached = llvm.current().unit.target.working_set_bytes
         if depth.number is None:
             return llvm.minimum(tiles, 16)
-        if columns.number is not None and columns.number * depth.number * self.ty.size <= cached // 2:
+        if columns.number is not None and columns.number * depth.number * self.b.dtype.size <= cached // 2:
             return llvm.const(1)
         source = self.a
         while source.op and source.op.operands:
@@ -180,11 +194,11 @@ class _Tile:
             for chain in range(chains):
                 placed = {group[-1]: step for group, step in zip(groups, (*outer, last * chains + chain))}
                 depth = [placed.get(axis, ZERO) for axis in of.depth_axes]
-                rights = [self._right(depth, vector, active) for vector, active in enumerate(lanes)]
+                rights = [of.widened(self._right(depth, vector, active)) for vector, active in enumerate(lanes)]
                 for row, totals in zip(rows, sums):
                     left = elements.at(of.a, [*self.batch, *row, *depth], Lanes())
                     for right, total in zip(rights, totals):
-                        total[chain].set(llvm.multiply_add(left, right, total[chain].get()))
+                        total[chain].set(of.multiply_add(left, right, total[chain].get()))
         return [[sum((more.get() for more in rest), one.get()) for one, *rest in totals] for totals in sums]
 
     def _right(self, depth: list[Index], vector: int, lanes: Lanes) -> Reg:
@@ -199,8 +213,8 @@ class _Tile:
         is_shared = tiles.number is None or 1 < tiles.number <= _MOST_PREFETCHING_TILES
         if not (of.is_packed and of.b.static_size and of.b.op is None and is_shared):
             return
-        size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)) * of.ty.size
-        stride = llvm.ceil_divide(of.breadth * of.ty.size, tiles)
+        size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)) * of.b.dtype.size
+        stride = llvm.ceil_divide(of.breadth * of.b.dtype.size, tiles)
         start = self.elements.address(of.b, [*self.batch, self.panel, *[ZERO] * (of.depth + 1)])
         for line in range(0, stride.number or 1, LINE):
             llvm.prefetch((self.number * (size // tiles) + step * stride + (size + line)).address(start, I8))

@@ -1,1 +1,1 @@
-"""Core IR as StableHLO: rewrites into the forms that it has, then a printer. `passes/stablehlo.py` runs them."""
+"""Core IR as StableHLO: rewrites into the forms that it has, then a printer. `driver/stablehlo.py` runs them."""

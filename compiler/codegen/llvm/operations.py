@@ -74,3 +74,18 @@ def clear_bytes(destination: Reg, count: Number) -> None:
 
 def prefetch(address: Reg, level: int = 2) -> None:
     call("llvm.prefetch.p0", VOID, address, const(0, I32), const(4 - level, I32), const(1, I32))
+
+
+_PAIR_PRODUCTS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+
+
+def multiply_pairs(a: Reg, b: Reg) -> Reg:
+    """Of vectors of i16: the i32 sums of the products of neighbouring lanes.
+
+    Where the target has VNNI, LLVM joins this and the addition that follows into one instruction.
+    """
+    count = a.ty.lanes // 2
+    if current().unit.target.is_x86 and count in _PAIR_PRODUCTS:
+        return pure_call(f"llvm.x86.{_PAIR_PRODUCTS[count]}", I32.times(count), a, b)
+    products = a.to(I32) * b.to(I32)
+    return products.shuffle(range(0, 2 * count, 2)) + products.shuffle(range(1, 2 * count, 2))

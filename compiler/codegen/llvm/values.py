@@ -104,6 +104,11 @@ class Reg:
         ty = scalar.times(self.ty.lanes)
         return Reg(ty, self.ref) if str(ty) == str(self.ty) else pure(f"bitcast {self} to {ty}", ty)
 
+    def regrouped(self, scalar: Ty) -> Reg:
+        """The same bits, as however many lanes of another size they fill."""
+        ty = scalar.times(self.ty.bits * self.ty.lanes // scalar.bits)
+        return pure(f"bitcast {self} to {ty}", ty)
+
     def shuffle(self, lanes: Sequence[int], other: Reg | None = None) -> Reg:
         """Lanes of this vector, and from its length on, of `other`."""
         if len(lanes) == 1:
@@ -116,7 +121,10 @@ class Reg:
 
         A pointer is given 8 bytes of memory on every target, so records have one layout.
         """
-        index, ty = as_reg(index), I64 if ty == PTR else ty
+        ty = I64 if ty == PTR else ty
+        if type(index) is int:  # Most are the fields of records.
+            return pure(f"getelementptr {ty.times(1)}, {self}, i64 {index}", PTR) if index else self
+        index = as_reg(index)
         if index.number == 0 and index.ty.lanes == 1:
             return self
         return pure(f"getelementptr {ty.times(1)}, {self}, {index}", PTR.times(index.ty.lanes))

@@ -27,7 +27,7 @@ import tflower  # noqa: E402
 from passes import seeded_inputs  # noqa: E402
 from tflower.compiler.core.interpreter import Interpreter  # noqa: E402
 from tflower.compiler.ir.parser import parse_module  # noqa: E402
-from tflower.passes.stablehlo import export_stablehlo  # noqa: E402
+from tflower.driver.stablehlo import export_stablehlo  # noqa: E402
 
 ENGINES = ("xla", "iree", "tflower")
 GAPS = {

@@ -9,12 +9,12 @@ from primitive_table import ELEMENTWISE, PACKED, PORTABLE, STATEFUL
 import tflower
 import tflower.v1 as tf
 from passes import seeded_inputs
-from tflower.compiler.backends.stablehlo.legalize import legalize
 from tflower.compiler.core.interpreter import Interpreter
 from tflower.compiler.ir.parser import parse_module
 from tflower.compiler.ir.printer import print_module
+from tflower.compiler.ir.rewriting import copy_module
 from tflower.compiler.ir.verifier import verify
-from tflower.passes.stablehlo import export_stablehlo, prepare
+from tflower.driver.stablehlo import StableHlo, export_stablehlo
 from tflower.runtime.errors import UnimplementedError
 from tflower.tools.main import main
 
@@ -61,7 +61,10 @@ def test_the_text():
 def test_the_rewrites_keep_the_meaning_and_the_original(names):
     for name in names:
         module = parse_module(PORTABLE[name])
-        before, prepared = print_module(module), prepare(module, [legalize])[0]
+        before, prepared = print_module(module), copy_module(module)
+        for step in StableHlo().passes(prepared):
+            if step.name != "windows":  # What it makes has no meaning in NumPy.
+                step.run(prepared)
         verify(prepared)
         assert export_stablehlo(module).text.startswith("module @tflower {")
         assert print_module(module) == before

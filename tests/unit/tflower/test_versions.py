@@ -12,7 +12,7 @@ import tflower.v1 as tf
 from tflower.driver import executable, loading, weights
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
 
-MATRIX = np.random.default_rng(0).integers(-4, 4, (256, 515)).astype(np.float32)
+MATRIX = np.random.default_rng(0).integers(-4, 4, (256, 515)).astype(np.float32) * 257
 
 
 @pytest.fixture

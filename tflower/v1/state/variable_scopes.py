@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import enum
 import inspect
 import itertools
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -101,7 +101,7 @@ class VariableScope:
 class _Place(threading.local):
     def __init__(self) -> None:
         self.scope = VariableScope()
-        self.entries: Counter[str] = Counter()  # How often each scope was entered, to make default names unique.
+        self.entered: list[str] = []  # The scopes that were entered, to make default names unique. It is sorted.
 
 
 @dataclass
@@ -132,7 +132,7 @@ def _chained(inner: Callable[..., Any], outer: Callable[..., Any] | None) -> Cal
 
 def _unused_name(place: _Place, name: str) -> str:
     names = (f"{name}_{number}" if number else name for number in itertools.count())
-    return next(candidate for candidate in names if not place.entries[place.scope.path(candidate)])
+    return next(candidate for candidate in names if not _is_among(place.entered, place.scope.path(candidate)))
 
 
 class _Entrance:
@@ -185,7 +185,7 @@ def variable_scope(
     with ExitStack() as stack:
         graph = stack.enter_context(graph_of(values or ()).as_default())
         place = _store().place
-        outer, entries = place.scope, place.entries.copy()
+        outer, entered = place.scope, place.entered.copy()
         if isinstance(name_or_scope, VariableScope):
             scope, label = replace(name_or_scope), name_or_scope.name.rpartition("/")[2]
         else:
@@ -199,13 +199,18 @@ def variable_scope(
         settings |= _given(use_resource=use_resource, reuse=reuse or None, partitioner=partitioner)
         settings |= _given(custom_getter=custom_getter and _chained(custom_getter, scope.custom_getter))
         place.scope = replace(scope, **settings)
-        place.entries[scope.name] += 1
+        bisect.insort(place.entered, scope.name)
         try:
             yield place.scope
         finally:
             # Entering a scope again gives its inner scopes the same default names, so that they can be shared.
-            kept = {name: count for name, count in place.entries.items() if not name.startswith(f"{scope.name}/")}
-            place.scope, place.entries = outer, entries if isinstance(name_or_scope, VariableScope) else Counter(kept)
+            first, end = (bisect.bisect_left(place.entered, scope.name + after) for after in "/0")
+            del place.entered[first:end]
+            place.scope, place.entered = outer, entered if isinstance(name_or_scope, VariableScope) else place.entered
+
+
+def _is_among(ordered: list[str], name: str) -> bool:
+    return bisect.bisect_left(ordered, name) < bisect.bisect_right(ordered, name)
 
 
 def variable_op_scope(

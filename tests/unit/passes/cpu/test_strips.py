@@ -13,11 +13,12 @@ from tflower.compiler.frontend.translation.translate import to_module
 from tflower.compiler.ir.nodes import STRIPS
 from tflower.compiler.ir.parser import parse_module
 from tflower.compiler.ir.printer import print_module
+from tflower.compiler.ir.rewriting import copy_module
 from tflower.driver import backends
 from tflower.driver.backends import Cpu
 from tflower.driver.pipeline import Pipeline
 from tflower.passes.cpu import strips
-from tflower.passes.stablehlo import prepare
+from tflower.passes.stablehlo import flatten
 from tflower.runtime.errors import InvalidArgumentError
 
 CHAIN = """
@@ -128,7 +129,7 @@ def test_malformed_strips(right, wrong, message):
 
 def test_for_stablehlo_strips_become_a_loop():
     module, arrays = parse_module(version("-")), [np.float32(np.arange(32).reshape(4, 8)), np.eye(8, dtype="f")]
-    looped = prepare(module, ())
+    flatten(looped := copy_module(module))
     assert count_strips(looped) == 0
     assert interpret(looped, *arrays, dynamic=None)[0].tolist() == [7, 15, 23, 31]
 

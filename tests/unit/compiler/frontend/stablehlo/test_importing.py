@@ -20,8 +20,8 @@ from tflower.compiler.ir.nodes import WHILE, Module
 from tflower.compiler.ir.parser import parse_module
 from tflower.compiler.ir.printer import print_module
 from tflower.driver.pipeline import Pipeline
+from tflower.driver.stablehlo import export_stablehlo
 from tflower.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError, UnimplementedError
-from tflower.passes.stablehlo import export_stablehlo
 from tflower.runtime import dtypes, protos
 from tflower.runtime.formats.attributes import ShapeAttr, encode_attr
 from tflower.tools.main import main

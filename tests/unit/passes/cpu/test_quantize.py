@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from engines import assert_same, interpret, lower_for, run_native
+
+import tflower.v1 as tf
+from tflower.compiler.codegen.llvm.machine import translate
+from tflower.compiler.codegen.llvm.target import Target
+from tflower.compiler.core import primitives as p
+from tflower.compiler.frontend.translation.translate import to_module
+from tflower.driver.backends import Cpu
+from tflower.driver.pipeline import Pipeline
+from tflower.runtime import dtypes
+
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+MATRIX, FILTER = normal(131, 150) * np.float32(10) ** RANDOM.integers(-3, 3, 150, np.int8), normal(3, 3, 33, 70)
+LAYERS = {
+    "product": (lambda x: tf.matmul(x, MATRIX), normal(7, 131) * np.float32([[1e-4], [1], [1e5], [0], [1], [1], [1]])),
+    "one row, transposed": (lambda x: tf.matmul(x, MATRIX.T, transpose_b=True), normal(1, 131)),
+    "convolution": (lambda x: tf.nn.conv2d(x, FILTER, 2, "SAME"), normal(2, 7, 6, 33)),
+    "embedding": (lambda ids: tf.gather(MATRIX.T, ids), np.int32([[0, 149], [5, 5]])),
+}
+
+
+def module_of(function, x):
+    with tf.Graph().as_default() as graph, tf.name_scope("layer"):
+        fed = tf.placeholder(x.dtype, [None, *x.shape[1:]])
+        return to_module(graph, [fed], [function(fed)], [])
+
+
+def fused(module, x, backend):
+    pipeline = Pipeline()
+    return pipeline.to_backend(pipeline.to_core(lower_for(pipeline.optimize(module), [x])), backend)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("bfloat16", 2**-8), ("int8", 1 / 100)])
+@pytest.mark.parametrize(("name", "dynamic"), [*((name, False) for name in LAYERS), ("convolution", True)])
+def test_each_row_and_column_keeps_its_own_accuracy(name, dynamic, precision, tolerance):
+    function, x = LAYERS[name]
+    module = module_of(function, x)
+    (exact,), (got,) = interpret(module, x), run_native(module, x, dynamic=dynamic, precision=precision)
+    assert_same([got], interpret(fused(module, x, Cpu(precision=precision)), x, dynamic=None))
+    sizes = np.abs(MATRIX).max(0) if name in ("product", "one row, transposed") else 1
+    errors, norms = (np.linalg.norm((y / sizes).reshape(len(x), -1), axis=1) for y in (got - exact, exact))
+    assert errors.any() and (errors <= tolerance * norms).all()
+
+
+def test_the_largest_sums_do_not_saturate():
+    x, weights = np.full((2, 5000), -3, np.float32), np.full((5000, 8), 2, np.float32)
+    (got,) = run_native(module_of(lambda x: tf.matmul(x, weights), x), x, precision="int8")
+    np.testing.assert_allclose(got, -30000, 1e-6)
+
+
+def test_a_nan_reaches_its_own_row_alone():
+    function, x = LAYERS["product"]
+    x = np.where(np.eye(7, 131, -6, bool), np.nan, x)
+    assert np.isnan(run_native(module_of(function, x), x, precision="int8")[0]).sum(1).tolist() == [0] * 6 + [150]
+
+
+@pytest.mark.parametrize(("names", "dtype"), [((), "int16"), (("lay",), "int16"), (("layer",), "float32")])
+def test_a_scope_can_be_kept_exact(names, dtype):
+    module = fused(module_of(*LAYERS["product"]), LAYERS["product"][1], Cpu(precision="int8", exact_nodes=names))
+    assert [op.operands[1].dtype.name for op in module.walk() if op.kind is p.DOT] == [dtype]
+
+
+def test_weights_that_fit_16_bits_are_stored_so_with_unchanged_results():
+    weights, x = RANDOM.integers(-99, 99, (131, 150)).astype(np.float32), np.rint(normal(5, 131) * 9)
+    module = module_of(lambda x: tf.matmul(x, weights), x)
+    assert [op.operands[1].dtype for op in fused(module, x, Cpu()).walk() if op.kind is p.DOT] == [dtypes.bfloat16]
+    np.testing.assert_array_equal(run_native(module, x)[0], x @ weights)
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction"),
+    [
+        (Target.named("x86_64-linux-gnu"), "pmaddwd"),
+        (Target("x86_64-unknown-linux-gnu", "cascadelake", "+avx2,+fma,+avx512bw,+avx512vnni"), "vpdpwssd"),
+        (Target.named("aarch64-linux-gnu"), "smull"),
+    ],
+)
+def test_each_target_multiplies_pairs_in_vectors(target, instruction):
+    backend = Cpu(target, "int8")
+    unit = backend.emit(fused(module_of(*LAYERS["product"]), LAYERS["product"][1], backend)).unit
+    assert instruction in translate(str(unit), target, "asm")
