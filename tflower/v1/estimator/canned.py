@@ -42,7 +42,7 @@ class _Part:
         """Of the baseline: a bias alone."""
         first = next(iter(features.values()))
         bias = get_variable("bias", [units], initializer=initializers.zeros())
-        return bias * arrays.ones([arrays.shape(first)[0], units])
+        return arrays.ones([arrays.shape(first)[0], units]) * bias
 
     def minimize(self, loss: Tensor) -> Any:
         optimizer = self.optimizer() if callable(self.optimizer) else self.optimizer

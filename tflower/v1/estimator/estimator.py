@@ -22,7 +22,6 @@ from tflower.v1.estimator.specs import EstimatorSpec, ModeKeys
 from tflower.v1.framework.graphs import GraphKeys
 from tflower.v1.io import summary
 from tflower.v1.sessions.session import Session
-from tflower.v1.state.variable_scopes import variable_scope
 
 Hooks = Iterable[train.SessionRunHook] | None
 _MODEL_PARAMETERS = ("features", "labels", "mode", "params", "config")
@@ -60,8 +59,6 @@ def _require_positive(**counts: int | None) -> None:
 class Estimator:
     """`model_fn` takes `features`, and any of `labels`, `mode`, `params` and `config`. It returns an EstimatorSpec."""
 
-    _has_resource_step = False
-
     def __init__(
         self,
         model_fn: Callable[..., Any],
@@ -82,7 +79,7 @@ class Estimator:
             given = {tempfile.mkdtemp()}
             logging.warning("Using temporary folder as model directory: %s", *given)
         self._config, self._model_fn = config.replace(model_dir=given.pop()), model_fn
-        self._params = copy.deepcopy({} if params is None else params)
+        self._params: Any = copy.deepcopy({} if params is None else params)
         is_complete = warm_start_from is None or isinstance(warm_start_from, WarmStartSettings)
         self._warm_start_settings = warm_start_from if is_complete else WarmStartSettings(warm_start_from)
 
@@ -139,8 +136,7 @@ class Estimator:
     def _new_graph(self) -> Iterator[Graph]:
         with Graph().as_default() as graph:
             graph.seed = self._config.tf_random_seed
-            with variable_scope("", use_resource=self._has_resource_step or None):
-                train.create_global_step()
+            train.create_global_step()
             yield graph
 
     def _build(self, input_fn: Callable[..., Any], mode: str) -> tuple[EstimatorSpec, list[Any]]:
@@ -319,7 +315,7 @@ def _as_pair(metric: Any) -> tuple[Any, Any]:
 
 def _examples(batch: Any) -> Iterable[Any]:
     if not isinstance(batch, Mapping):
-        return iter(batch)
+        return list(batch)
     if len(sizes := {np.shape(values)[:1] for values in batch.values()}) > 1 or () in sizes:
         raise ValueError("Batch length of predictions should be same, or set yield_single_examples=False")
     return (dict(zip(batch, values)) for values in zip(*batch.values()))

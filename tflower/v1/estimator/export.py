@@ -1,7 +1,7 @@
 """`tf.estimator.export`: what a served model takes and gives."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tflower.runtime import dtypes
 from tflower.v1 import saved_model
@@ -31,7 +31,7 @@ class _Receiver(NamedTuple):
 class TensorServingInputReceiver(_Receiver):
     """`features` go to the model, and are computed from the placeholders `receiver_tensors`."""
 
-    def __new__(cls, features: Any, receiver_tensors: Any, receiver_tensors_alternatives: Any = None) -> Any:
+    def __new__(cls, features: Any, receiver_tensors: Any, receiver_tensors_alternatives: Any = None) -> Self:
         others = {name: _named(tensors, "input") for name, tensors in (receiver_tensors_alternatives or {}).items()}
         return super().__new__(cls, features, _named(receiver_tensors, "input"), others or None)
 
@@ -39,7 +39,7 @@ class TensorServingInputReceiver(_Receiver):
 class ServingInputReceiver(TensorServingInputReceiver):
     """The model always gets a dictionary."""
 
-    def __new__(cls, features: Any, receiver_tensors: Any, receiver_tensors_alternatives: Any = None) -> Any:
+    def __new__(cls, features: Any, receiver_tensors: Any, receiver_tensors_alternatives: Any = None) -> Self:
         return super().__new__(cls, _named(features, "feature"), receiver_tensors, receiver_tensors_alternatives)
 
 

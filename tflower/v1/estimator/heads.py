@@ -8,7 +8,7 @@ from tflower.compiler.frontend.graph import Tensor, constant, convert_to_tensor,
 from tflower.runtime import dtypes
 from tflower.v1 import losses, metrics, nn
 from tflower.v1.estimator.export import ClassificationOutput, PredictOutput, RegressionOutput
-from tflower.v1.estimator.specs import DEFAULT_KEY, EstimatorSpec, ModeKeys
+from tflower.v1.estimator.specs import EstimatorSpec, ModeKeys
 from tflower.v1.feature_column.base import Features
 from tflower.v1.framework.graphs import Assert, GraphKeys, group
 from tflower.v1.io import summary
@@ -16,6 +16,7 @@ from tflower.v1.ops import arrays
 from tflower.v1.ops.elementwise import cast, range_
 from tflower.v1.ops.indexing import gather
 from tflower.v1.ops.reductions import argmax, reduce_all, reduce_sum
+from tflower.v1.saved_model import DEFAULT_SERVING_SIGNATURE_DEF_KEY as DEFAULT_KEY
 from tflower.v1.state.lookup import KeyValueTensorInitializer, StaticHashTable
 
 
@@ -91,7 +92,7 @@ class MultiClassHead(Head):
     label_vocabulary: Sequence[str] | None
 
     def _classes(self, logits: Tensor) -> dict[str, Any]:
-        count = logits.shape[1].value
+        count = int(logits.shape[1])
         names = constant(list(self.label_vocabulary or map(str, range(count))))
         ids = arrays.expand_dims(argmax(logits, -1), -1)
         all_ids = arrays.tile([range_(count)], [arrays.shape(logits)[0], 1])

@@ -1,7 +1,7 @@
 """What a `model_fn` returns."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tflower.compiler.frontend.graph import convert_to_tensor
 from tflower.v1.estimator.export import ExportOutput, PredictOutput
@@ -34,11 +34,13 @@ class _Fields(NamedTuple):
 class EstimatorSpec(_Fields):
     """Training needs `loss` and `train_op`, evaluation `loss`, and prediction `predictions`."""
 
-    def __new__(cls, *args: Any, **options: Any) -> Any:
+    def __new__(cls, *args: Any, **options: Any) -> Self:
         spec = _Fields(*args, **options)
         if missing := [name for name in _REQUIRED.get(spec.mode, ()) if getattr(spec, name) is None]:
             raise ValueError(f"Missing {' and '.join(missing)} in the EstimatorSpec of mode '{spec.mode}'.")
-        fields = {name: tuple(x or ()) if name.endswith("hooks") else x for name, x in spec._asdict().items()}
+        fields: dict[str, Any] = {
+            name: tuple(x or ()) if name.endswith("hooks") else x for name, x in spec._asdict().items()
+        }
         fields["loss"], fields["scaffold"] = _scalar(spec.loss), spec.scaffold or Scaffold()
         fields["predictions"] = {} if spec.predictions is None else spec.predictions
         fields["eval_metric_ops"] = dict(spec.eval_metric_ops or {})

@@ -83,8 +83,6 @@ class TPUEstimatorSpec(NamedTuple):
 class TPUEstimator(Estimator):
     """Adds `batch_size` and `use_tpu` to the `params` of the input and model functions."""
 
-    _has_resource_step = True  # So a schedule reads the step before it is raised, even with no dependency between them.
-
     def __init__(
         self,
         model_fn: Any = None,

@@ -7,6 +7,7 @@ from tflower.v1.keras import (
     constraints,
     datasets,
     estimator,
+    experimental,
     initializers,
     layers,
     losses,
@@ -23,6 +24,6 @@ from tflower.v1.keras.packaged import applications, preprocessing
 
 __all__ = [
     "Input", "Model", "Sequential", "activations", "applications", "backend", "callbacks", "constraints", "datasets",
-    "estimator", "initializers", "layers", "losses", "metrics", "models", "optimizers", "preprocessing", "regularizers",
-    "utils",
+    "estimator", "experimental", "initializers", "layers", "losses", "metrics", "models", "optimizers", "preprocessing",
+    "regularizers", "utils",
 ]  # fmt: skip

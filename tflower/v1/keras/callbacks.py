@@ -149,7 +149,7 @@ class ModelCheckpoint(_Watcher):
             path = os.fspath(self.filepath).format(epoch=self._epoch + 1, **logs)
             if self.verbose:
                 print(f"Epoch {self._epoch + 1:05}: saving model to {path}")
-            is_whole = not self.save_weights_only and (self.model._wiring or hasattr(self.model, "pop"))
+            is_whole = not self.save_weights_only and self.model._listed()  # A subclass has no configuration.
             (self.model.save if is_whole else self.model.save_weights)(path)
 
 

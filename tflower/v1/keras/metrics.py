@@ -136,7 +136,7 @@ class MeanMetricWrapper(Mean):
         super().__init__(name or fn.__name__, dtype)
         self._fn, self._options = fn, options
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
         pair = losses.of_one_rank(K.cast(y_true, self.dtype), K.cast(y_pred, self.dtype))
         return super().update_state(self._fn(*pair, **self._options), sample_weight)
 
@@ -168,7 +168,7 @@ class RootMeanSquaredError(Mean):
     def __init__(self, name: str = "root_mean_squared_error", dtype: Any = None) -> None:
         super().__init__(name, dtype)
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
         t, p = losses.of_one_rank(K.cast(y_true, self.dtype), K.cast(y_pred, self.dtype))
         return super().update_state(K.square(p - t), sample_weight)
 

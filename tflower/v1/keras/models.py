@@ -118,7 +118,7 @@ def load_model(filepath: Any, custom_objects: Any = None, compile: bool = True) 
 def _fresh(layer: Any) -> Any:
     if isinstance(layer, Model):
         return clone_model(layer)
-    own = {layer.name: layer.function} if isinstance(layer, layers.Lambda) else {}
+    own: dict[Any, Any] = {layer.name: layer.function} if isinstance(layer, layers.Lambda) else {}
     return layers.deserialize(serialize(layer), own | {type(layer).__name__: type(layer)})
 
 

@@ -8,6 +8,7 @@ from tflower.v1 import train
 from tflower.v1.framework.graphs import control_dependencies, group, is_tensor
 from tflower.v1.framework.indexed_slices import IndexedSlices, deduplicated
 from tflower.v1.keras import backend as K
+from tflower.v1.keras import schedules
 from tflower.v1.keras.backend.state import track_variable
 from tflower.v1.keras.engine.serialization import Configurable, finder, serialize
 from tflower.v1.ops import arrays
@@ -15,7 +16,8 @@ from tflower.v1.ops.reductions import clip_by_norm
 from tflower.v1.state.assignment import scatter_update
 
 __all__ = [
-    "SGD", "Adadelta", "Adagrad", "Adam", "Adamax", "Nadam", "Optimizer", "RMSprop", "deserialize", "get", "serialize",
+    "SGD", "Adadelta", "Adagrad", "Adam", "Adamax", "Nadam", "Optimizer", "RMSprop", "deserialize", "get", "schedules",
+    "serialize",
 ]  # fmt: skip
 
 
@@ -27,11 +29,12 @@ class Optimizer(Configurable):
 
     def __init__(self, *args: Any, name: str | None = None, **options: Any) -> None:
         options |= {"learning_rate": options.pop("lr")} if "lr" in options else {}
-        self._clipping = {key: options.pop(key) for key in ("clipnorm", "clipvalue") if key in options}
+        self._clipping: dict[str, Any] = {key: options.pop(key) for key in ("clipnorm", "clipvalue") if key in options}
         if unknown := options.keys() - {*self.defaults, "decay"}:
             raise TypeError(f"Unexpected keyword argument passed to optimizer: {sorted(unknown)}")
         given = {key: x for key, x in (dict(zip(self.defaults, args)) | options).items() if x is not None}
         self._given = {"decay": 0.0, **self.defaults, **given}
+        self._given["learning_rate"] = schedules.deserialize(self._given.get("learning_rate"))
         self._name, self._slots = name or type(self).__name__, dict[str, dict[Any, Any]]()
         self._hyper: dict[str, Any] = {}
         self._iterations: Any = None
@@ -94,7 +97,8 @@ class Optimizer(Configurable):
 
     def get_config(self) -> dict[str, Any]:
         values = dict(zip(self._hyper, map(float, K.batch_get_value(list(self._hyper.values())))))
-        return {"name": self._name, **self._clipping, **self._given, **values}
+        given = {key: serialize(value) for key, value in self._given.items()}
+        return {"name": self._name, **self._clipping, **given, **values}
 
     def get_gradients(self, loss: Any, params: Sequence[Any]) -> list[Any]:
         with name_scope(f"{self._name}/gradients"):

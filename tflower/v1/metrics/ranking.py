@@ -53,7 +53,7 @@ def _share_found(labels: Any, chosen: Any, class_id: int | None, weights: Any, o
     return streamed(lambda a, b: a / (a + b), {name: reduce_sum(x * weights) for name, x in increments.items()})
 
 
-def _top(predictions: Any, k: Any) -> Tensor:
+def _top(predictions: Any, k: Any) -> Any:
     return cast(raw.TopKV2(predictions, k)[1], dtypes.int64)
 
 

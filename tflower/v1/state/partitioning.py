@@ -19,7 +19,7 @@ Partitioner = Callable[..., list[int]]
 
 def _along(axis: int, count: Callable[[list[int], Any], float]) -> Partitioner:
     def partitioner(shape: Any, dtype: Any = None) -> list[int]:
-        sizes = TensorShape(shape).as_list()
+        sizes = list(map(int, shape))
         counts = [1] * len(sizes)
         counts[axis] = max(1, min(math.ceil(count(sizes, dtype)), sizes[axis]))
         return counts

@@ -12,8 +12,10 @@ from tflower.runtime import protos
 from tflower.v1 import logging
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import GraphKeys
+from tflower.v1.io import gfile
 from tflower.v1.io.event_files import FileWriter, FileWriterCache
 from tflower.v1.sessions.session import Session
+from tflower.v1.sessions.timeline import Timeline
 from tflower.v1.train.coordination import Coordinator
 from tflower.v1.train.hooks import (
     SecondOrStepTimer,
@@ -223,6 +225,34 @@ class StepCounterHook(_StepHook):
             logging.info("%s: %g", tag, rate)
             if self._events is not None:
                 self._events.add_summary(protos.Summary(value=[{"tag": tag, "simple_value": rate}]), step)
+
+
+class ProfilerHook(_StepHook):
+    """Traces a run at intervals, and writes it as `timeline-STEP.json` for Chrome's viewer."""
+
+    def __init__(
+        self,
+        save_steps: int | None = None,
+        save_secs: float | None = None,
+        output_dir: Any = "",
+        show_dataflow: bool = True,
+        show_memory: bool = False,
+    ) -> None:
+        self._folder, self._timer, self._next_step = output_dir, SecondOrStepTimer(save_secs, save_steps), 0
+
+    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
+        is_due = self._timer.should_trigger_for_step(self._next_step)
+        return (
+            SessionRunArgs([], options=protos.RunOptions(trace_level="FULL_TRACE")) if is_due else SessionRunArgs(None)
+        )
+
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
+        self._next_step = (step := self._step(run_context.session)) + 1
+        if run_values.results is not None:
+            self._timer.update_last_triggered_step(step)
+            gfile.MakeDirs(self._folder or os.curdir)
+            with gfile.GFile(os.path.join(self._folder, f"timeline-{step}.json"), "w") as file:
+                file.write(Timeline(run_values.run_metadata.step_stats).generate_chrome_trace_format())
 
 
 class LoggingTensorHook(SessionRunHook):

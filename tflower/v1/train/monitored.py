@@ -54,10 +54,13 @@ class MonitoredSession:
         wanted = {place: request.fetches for place, request in enumerate(requests) if request.fetches is not None}
         feeds = _merged([feed_dict, *(request.feed_dict for request in requests)])
         all_options = [options, *(request.options for request in requests)]
-        options = protos.RunOptions(timeout_in_ms=max(getattr(x, "timeout_in_ms", 0) for x in all_options))
-        results, found = self._session.run([fetches, wanted], feeds, options if options.timeout_in_ms else None)
+        merged = {key: max(getattr(x, key, 0) for x in all_options) for key in ("timeout_in_ms", "trace_level")}
+        options, run_metadata = protos.RunOptions(**merged), run_metadata or protos.RunMetadata()
+        results, found = self._session.run(
+            [fetches, wanted], feeds, options if any(merged.values()) else None, run_metadata
+        )
         for place, hook in enumerate(self._hooks):
-            hook.after_run(context, SessionRunValues(found.get(place), options, run_metadata or protos.RunMetadata()))
+            hook.after_run(context, SessionRunValues(found.get(place), options, run_metadata))
         self._is_stopped |= context.stop_requested
         return results
 

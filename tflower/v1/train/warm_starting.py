@@ -45,7 +45,7 @@ def _remap(parts: list[Variable], stored: Any, info: VocabInfo) -> None:
     is_old = np.broadcast_to(np.expand_dims(sources >= 0, 1 - info.axis), values.shape)
     for part in parts:
         offset = part._save_slice_info.var_offset if part._save_slice_info else [0, 0]
-        sizes, dtype = part.shape.as_list(), part.dtype.base_dtype
+        sizes, dtype = list(map(int, part.shape)), part.dtype.base_dtype
         region = tuple(slice(start, start + size) for start, size in zip(offset, sizes))
         with name_scope("warm_start", values=[part]):
             backup = (info.backup_initializer or zeros)(sizes, dtype=dtype)

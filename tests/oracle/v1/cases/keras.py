@@ -1,6 +1,9 @@
 """`tf.keras`: layers on plain tensors, and models that train in a graph of their own from fixed weights."""
 
 import os
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import tensorflow as tf
@@ -200,3 +203,18 @@ def model_to_estimator():
     estimator = keras.estimator.model_to_estimator(model, model_dir="model")
     read = tf.estimator.inputs.numpy_input_fn({"top_input": normal(6, 4)}, np.arange(6) % 3, 4, shuffle=False)
     return estimator.train(read).evaluate(read), next(estimator.predict(read)), estimator.get_variable_names()
+
+
+def _public(module, path):
+    for name in vars(module).get("__all__", ()):
+        yield f"{path}.{name}"
+        if isinstance(getattr(module, name), ModuleType):
+            yield from _public(getattr(module, name), f"{path}.{name}")
+
+
+def public_names_are_tensorflows():
+    listing = Path("../names")
+    if not listing.exists():
+        listing.write_text(" ".join([*_public(keras, "keras"), *_public(tf.estimator, "estimator")]))
+    paths = (name.rpartition(".") for name in listing.read_text().split())
+    return " ".join(f"{path}.{name}" for path, _, name in paths if not hasattr(attrgetter(path)(tf), name)).encode()

@@ -44,7 +44,7 @@ def _filled(fill: Callable[..., Tensor]) -> Callable[..., Any]:
     return make
 
 
-zeros, ones, eye = map(_filled, (arrays.zeros, arrays.ones, arrays.eye))
+zeros, ones, eye = _filled(arrays.zeros), _filled(arrays.ones), _filled(arrays.eye)
 
 
 def int_shape(x: Any) -> tuple[int | None, ...] | None:

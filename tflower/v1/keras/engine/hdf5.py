@@ -22,7 +22,7 @@ _MOST_BYTES = 64512  # In one attribute. A longer list of names is split over se
 
 def is_hdf5(path: Any) -> bool:
     if not os.path.isfile(path):
-        return os.fspath(path).endswith((".h5", ".hdf5", ".keras"))
+        return str(path).endswith((".h5", ".hdf5", ".keras"))
     return files.read_bytes(path, 4) == b"\x89HDF"
 
 

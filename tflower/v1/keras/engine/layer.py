@@ -88,9 +88,9 @@ class History(NamedTuple):
         return self.layer._inbound_nodes[self.node_index]
 
 
-def downstream(tensors: Iterable[Any]) -> set[Any]:
-    """The tensors, and all the tensors and operations that are computed from them."""
-    pending = [part for x in tensors for part in (x.parts if K.is_sparse(x) else [x])]
+def downstream(tensors: Iterable[Any], targets: Any = None) -> set[Any]:
+    """The tensors, and all the tensors and operations that are computed from them, whatever the `targets`."""
+    pending = [part for x in filter(is_tensor, tensors) for part in (x.parts if K.is_sparse(x) else [x])]
     found = {*tensors, *pending}
     while pending:
         for op in set(pending.pop().consumers()) - found:

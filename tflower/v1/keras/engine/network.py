@@ -34,7 +34,7 @@ class InputLayer(Layer):
             raise NotImplementedError("A Keras model takes no ragged tensors")
         if input_tensor is not None:
             dtype, batch_input_shape = input_tensor.dtype, K.int_shape(input_tensor)
-        shapes = {"input_shape": [input_shape] if isinstance(input_shape, int) else input_shape}
+        shapes: dict[str, Any] = {"input_shape": [input_shape] if isinstance(input_shape, int) else input_shape}
         shapes |= {"batch_size": batch_size, "batch_input_shape": batch_input_shape}
         super().__init__(True, name or f"input_{K.get_uid('input')}", dtype or K.floatx(), **shapes)
         self.built, self.sparse, self.is_placeholder = True, sparse, input_tensor is None

@@ -47,7 +47,7 @@ class Configurable:
     """Its configuration is its fields, if it is a dataclass."""
 
     def get_config(self) -> dict[str, Any]:
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        fields: tuple[Any, ...] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         return {field.name: serialize(getattr(self, field.name)) for field in fields if field.init}
 
     @classmethod

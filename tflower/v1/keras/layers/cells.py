@@ -52,6 +52,10 @@ class _Cell(Layer):
         batch_size, dtype = (batch_size, dtype) if inputs is None else (K.shape(inputs)[0], inputs.dtype)
         return zero_states(self.state_size, batch_size, dtype)
 
+    def zero_state(self, batch_size: Any, dtype: Any) -> Any:
+        """For the loops of `tf.nn`."""
+        return nest.flatten(zero_states(self.state_size, batch_size, dtype))
+
     def build(self, input_shape: Any) -> None:
         width = self.gates * self.units
         self.kernel = self._add_parameter("kernel", [input_shape[-1], width])

@@ -108,7 +108,7 @@ class RNN(Layer):
 class _OfCell(RNN):
     """Takes the arguments of its cell, and those of RNN."""
 
-    kind: ClassVar[type[Layer]]
+    kind: ClassVar[Any]
 
     def __init__(self, *args: Any, **options: Any) -> None:
         own = {name: options.pop(name) for name in self.kind._settings if name in options}

@@ -1,0 +1,94 @@
+"""tests/oracle/v1 compares results, variable names and files with TensorFlow 1.15."""
+
+import numpy as np
+import pytest
+
+import tflower.v1 as tf
+
+keras = tf.keras
+L, K = keras.layers, keras.backend
+pytestmark = pytest.mark.usefixtures("sess")
+X = np.linspace(-1, 1, 8, dtype=np.float32)
+
+
+def line(**options):
+    return keras.Sequential([L.Dense(1, kernel_initializer="zeros", input_shape=(1,), **options)])
+
+
+def test_layers_work_on_plain_tensors_and_in_tf_nn(sess):
+    dense = L.Dense(2, kernel_initializer="ones")
+    y = dense(L.Dropout(0.5)(tf.ones([1, 1, 400])))
+    outputs, _ = tf.nn.dynamic_rnn(L.LSTMCell(3), y, dtype=tf.float32)
+    sess.run(tf.global_variables_initializer())
+    assert [v.name for v in dense.weights] == ["dense/kernel:0", "dense/bias:0"]
+    assert sess.run(y).tolist() == [[[400, 400]]] and sess.run(outputs).shape == (1, 1, 3)
+    assert len({sess.run(y, {K.learning_phase(): True}).max() for _ in range(9)}) > 1
+
+
+def test_fit_learns_and_tells_its_callbacks(tmp_path, capsys):
+    model, c = line(), keras.callbacks
+    model.compile(keras.optimizers.SGD(0.5), "mse", ["mae"])
+    callbacks = [c.EarlyStopping("loss", 1e-4), c.CSVLogger(tmp_path / "log"), c.TensorBoard(tmp_path, 1)]
+    callbacks += [c.ModelCheckpoint(tmp_path / "best.h5", save_best_only=True), c.ReduceLROnPlateau("loss", 0.5, 1)]
+    history = model.fit(X, 3 * X, 8, 99, callbacks=callbacks, validation_data=(X, 3 * X))
+    assert 3 < len(history.epoch) == len((tmp_path / "log").read_text().splitlines()) - 1 < 99
+    assert K.get_value(model.optimizer.lr) == 0.25 and "val_mean_absolute_error" in capsys.readouterr().out
+    assert keras.models.load_model(tmp_path / "best.h5").predict([2.0])[0] == pytest.approx([6], abs=0.05)
+
+
+def test_compile_fixes_which_layers_are_trained():
+    critic, maker = line(use_bias=False), line()
+    critic.compile(keras.optimizers.SGD(keras.optimizers.schedules.ExponentialDecay(0.5, 1, 0.5)), "mse")
+    critic.trainable = False
+    both = keras.Sequential([maker, critic])
+    both.compile(keras.optimizers.SGD(0.5), "mse")
+    assert [model.train_on_batch([1.0], [2.0]) for model in (critic, both)] == [4, 4]
+    assert [critic.get_weights()[0].item(), maker.get_weights()[0].item()] == [2, 4]
+
+
+def test_a_model_with_ops_between_its_layers_runs_again_and_is_exported(sess, tmp_path):
+    x = keras.Input((1,), name="x")
+    model = keras.Model(x, L.Lambda(lambda y: y + 1, name="next")(tf.square(L.Dense(1, weights=[[[3]], [0]])(x))))
+    assert sess.run(model(tf.ones([1, 1]))).tolist() == [[10]]
+    with pytest.raises(ValueError, match="runs no code"):
+        keras.models.model_from_json(model.to_json())
+    keras.experimental.export_saved_model(model, tmp_path / "served")
+    assert tf.contrib.predictor.from_saved_model(tmp_path / "served")({"x": [[2]]})["next"].tolist() == [[37]]
+
+
+def test_weights_go_through_a_checkpoint_of_objects(tmp_path):
+    first, second = line(bias_initializer="ones"), line()
+    first.save_weights(tmp_path / "weights")
+    second.load_weights(tmp_path / "weights").assert_consumed()
+    assert second.get_weights()[1] == 1
+
+
+def test_the_keras_teams_packages_build_with_these_layers():
+    tokenizer = keras.preprocessing.text.Tokenizer()
+    tokenizer.fit_on_texts(["b a b"])
+    padded = keras.preprocessing.sequence.pad_sequences(tokenizer.texts_to_sequences(["a", "b a b"]), 2)
+    assert padded.tolist() == [[0, 2], [2, 1]]
+    model = keras.applications.VGG16(include_top=False, weights=None, input_shape=(32, 32, 3))
+    assert (model.count_params(), model.output_shape) == (14_714_688, (None, 1, 1, 512))
+
+
+def test_get_file_keeps_only_what_has_the_hash(tmp_path):
+    (source := tmp_path / "source").write_bytes(b"abc")
+    with pytest.raises(tf.errors.DataLossError):
+        keras.utils.get_file("copy", source.as_uri(), md5_hash="0" * 32, cache_dir=tmp_path)
+    assert not (tmp_path / "datasets" / "copy").exists()
+    path = keras.utils.get_file("copy", source.as_uri(), False, "900150983cd24fb0d6963f7d28e17f72", cache_dir=tmp_path)
+    assert path == str(tmp_path / "datasets" / "copy")
+
+
+def test_mistakes_are_named():
+    a, b = keras.Input((1,)), keras.Input((1,))
+    with pytest.raises(ValueError, match="Graph disconnected"):
+        keras.Model(a, L.add([a, b]))
+    with pytest.raises(RuntimeError, match="compile"):
+        line().fit(X, X)
+    (model := line()).compile("sgd", "mse")
+    with pytest.raises(ValueError, match="its target has"):
+        model.train_on_batch(X, np.ones([8, 2]))
+    with pytest.raises(ValueError, match="same number of samples"):
+        model.fit(X, X[1:])

@@ -1,0 +1,71 @@
+"""Partitioned variables, checkpoints of objects, warm starts, the Supervisor, SavedModels and metrics."""
+
+import numpy as np
+import pytest
+
+import tflower.v1 as tf
+
+
+def test_a_partitioned_variable_is_stored_whole_and_can_be_split_anew(sess, tmp_path):
+    values = np.arange(10, dtype=np.float32).reshape(5, 2)
+    old = tf.get_variable("old", initializer=values, partitioner=tf.fixed_size_partitioner(2))
+    sess.run(tf.global_variables_initializer())
+    path = tf.train.Saver().save(sess, tmp_path / "model")
+    new = tf.get_variable("new", [5, 2], partitioner=tf.fixed_size_partitioner(2, axis=1))
+    tf.train.warm_start(path, "new", var_name_to_prev_var_name={"new": "old"})
+    sess.run(tf.global_variables_initializer())
+    assert [part.shape.as_list() for part in old] == [[3, 2], [2, 2]]
+    assert tf.train.list_variables(path) == [("old", [5, 2])]
+    assert sess.run(new + 0).tolist() == values.tolist()
+
+
+def test_objects_are_restored_by_their_attributes_and_old_checkpoints_go(sess, tmp_path):
+    saved = tf.train.Checkpoint(a=tf.Variable(1.0), b=tf.Variable(2.0))
+    sess.run(tf.global_variables_initializer())
+    manager = tf.train.CheckpointManager(saved, tmp_path, 1)
+    paths = [manager.save(), manager.save()]
+    assert [tf.train.checkpoint_exists(path) for path in paths] == [False, True]
+    later = tf.train.Checkpoint(c=tf.Variable(7.0))
+    status = later.restore(tf.train.latest_checkpoint(tmp_path))
+    later.b = tf.Variable(0.0)
+    status.initialize_or_restore()
+    assert sess.run([later.b, later.c, later.save_counter]) == [2, 7, 2]
+    with pytest.raises(AssertionError, match=r"a/\.ATTRIBUTES"):
+        status.assert_consumed()
+
+
+def test_a_supervisor_raises_the_error_of_its_block_and_starts_from_its_checkpoint(tmp_path):
+    with tf.Graph().as_default():
+        count = tf.Variable(0)
+        bump = count.assign_add(1)
+        for expected in (1, 2):
+            supervisor = tf.train.Supervisor(logdir=str(tmp_path), save_model_secs=0)
+            with pytest.raises(KeyError), supervisor.managed_session() as session:
+                assert session.run(bump) == expected
+                supervisor.saver.save(session, supervisor.save_path)
+                raise KeyError
+
+
+def test_a_builder_writes_each_graph_under_its_tags(sess, tmp_path):
+    x = tf.placeholder(tf.float32, [None], "x")
+    signature = tf.saved_model.predict_signature_def({"x": x}, {"y": x * tf.Variable(3.0)})
+    sess.run(tf.global_variables_initializer())
+    builder = tf.saved_model.Builder(tmp_path / "model")
+    builder.add_meta_graph_and_variables(sess, ["train"])
+    builder.add_meta_graph(["serve"], {"serving_default": signature})
+    assert not tf.saved_model.contains_saved_model(tmp_path / "model")
+    builder.save()
+    assert tf.contrib.predictor.from_saved_model(tmp_path / "model")({"x": [2]})["y"].tolist() == [6]
+    with pytest.raises(ValueError, match="takes strings"):
+        tf.saved_model.regression_signature_def(x, x)
+
+
+def test_metrics_keep_totals_and_a_failed_batch_changes_none(sess):
+    labels, scores = tf.placeholder(tf.bool, [None]), tf.placeholder(tf.float32, [None])
+    values, updates = zip(tf.metrics.auc(labels, scores, None, 5), tf.metrics.precision(labels, scores > 0.5))
+    sess.run(tf.local_variables_initializer())
+    sess.run(updates, {labels: [True, False], scores: [0.9, 0.6]})
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"in \[0, 1\]"):
+        sess.run(updates[0], {labels: [False], scores: [2]})
+    sess.run(updates, {labels: [True, False], scores: [0.3, 0.1]})
+    assert sess.run(values) == pytest.approx((0.75, 0.5), abs=1e-5)
