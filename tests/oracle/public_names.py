@@ -12,6 +12,7 @@ OWN += ("keras.backend.get_graph", "keras.backend.identity", "keras.backend.logs
 DROPPED = ("image.per_image_whitening", "logging.WARNING", "nest.is_sequence", "train.SummaryWriter")
 DROPPED += ("data.experimental.MapVectorizationOptions",)
 KERAS = ("layers", "nn.rnn_cell")  # TensorFlow has what is in these only beside tf_keras.
+OF_VERSION_1 = ("contrib", "estimator", "keras")  # tests/oracle/v1 checks the last two.
 
 
 def public_names(module, prefix=""):
@@ -42,7 +43,7 @@ def main():
     if not all(pythons):
         sys.exit("Set TFLOWER_ORACLE_PYTHON to a Python with TensorFlow, and TFLOWER_ORACLE_V1_PYTHON to one with 1.15")
     old = {*old_names.__all__, *DROPPED}
-    names = [name for name in public_names(tf) if not (name in old or name.startswith((*OWN, *KERAS, "contrib")))]
+    names = [name for name in public_names(tf) if not (name in old or name.startswith((*OWN, *KERAS, *OF_VERSION_1)))]
     names = [name for name in names if not name.endswith(("32_ref", "64_ref"))]
     strangers = names
     for python in pythons:
