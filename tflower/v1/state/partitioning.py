@@ -56,8 +56,9 @@ def variable_axis_size_partitioner(
     return _along(axis, count)
 
 
-def plan_parts(name: str, shape: list[int], counts: Sequence[int]) -> list[SaveSliceInfo]:
+def plan_parts(name: str, whole: TensorShape, counts: Sequence[int]) -> list[SaveSliceInfo]:
     """Where each part lies. The first parts have a row more than the rest."""
+    shape = list(map(int, whole))
     axes = [axis for axis, count in enumerate(counts) if count > 1] or [0]
     if len(counts) != len(shape) or len(axes) > 1 or min(counts) < 1:
         raise ValueError(f"A partitioner must split one axis of {name}, of shape {shape}, but gave {counts}")

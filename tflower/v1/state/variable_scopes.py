@@ -302,8 +302,10 @@ def _find_or_create(
         sizes = shape if whole is None else whole.shape
         if partitioner is None or not sizes.rank:
             return create(name, _first_value(name, shape, dtype, initializer))
+        if not sizes.is_fully_defined():
+            raise ValueError(f"Shape of a new partitioned variable ({name}) must be fully defined, but is {sizes}.")
         parts, counts = [], partitioner(shape=sizes, dtype=dtype if whole is None else whole.dtype)
-        for number, place in enumerate(plan_parts(name, sizes.as_list(), counts)):
+        for number, place in enumerate(plan_parts(name, sizes, counts)):
             if whole is None:
                 value = _first_value(name, TensorShape(place.var_shape), dtype, initializer, place)
             else:
