@@ -28,8 +28,8 @@ def _definer(define: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(define)
     def define_flag(*args: Any, **keywords: Any) -> Any:
         keywords = {_OLD_KEYWORDS.get(key, key): value for key, value in keywords.items()}
-        name = args[0] if args else keywords.get("name")
-        if FLAGS.find_module_defining_flag(name) in (app.__name__, logging.__name__):
+        name = args[0] if args else keywords.get("name", "")
+        if str(FLAGS.find_module_defining_flag(name)) in (app.__name__, logging.__name__):
             delattr(FLAGS, name)
         # `--help` lists the flags of the module that defines them, which is the caller's.
         return define(*args, **{"module_name": _name_of_module(sys._getframe(1).f_globals), **keywords})

@@ -14,7 +14,8 @@ from tflower.v1.ops.reductions import reduce_sum
 __all__ = [
     "Reduction", "absolute_difference", "add_loss", "compute_weighted_loss", "cosine_distance", "get_losses",
     "get_regularization_loss", "get_regularization_losses", "get_total_loss", "hinge_loss", "huber_loss", "log_loss",
-    "mean_squared_error", "sigmoid_cross_entropy", "softmax_cross_entropy", "sparse_softmax_cross_entropy",
+    "mean_pairwise_squared_error", "mean_squared_error", "sigmoid_cross_entropy", "softmax_cross_entropy",
+    "sparse_softmax_cross_entropy",
 ]  # fmt: skip
 
 
@@ -100,6 +101,25 @@ def mean_squared_error(
     with name_scope(scope, "mean_squared_error", [labels, predictions, weights]) as name:
         losses = apply("SquaredDifference", *_floats(labels, predictions))
         return compute_weighted_loss(losses, weights, name, loss_collection, reduction)
+
+
+def mean_pairwise_squared_error(
+    labels: Any,
+    predictions: Any,
+    weights: Any = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = GraphKeys.LOSSES,
+) -> Tensor:
+    """Of the differences between each two elements of an example, summed over the batch. A weight is an example's."""
+    with name_scope(scope, "mean_pairwise_squared_error", [predictions, labels, weights]):
+        labels, predictions = _floats(labels, predictions)
+        errors = apply("Reshape", predictions - labels, [shape(predictions)[0], -1])
+        count = cast(shape(errors)[1], errors.dtype)
+        spread = count * reduce_sum(errors * errors, 1) - reduce_sum(errors, 1) ** 2
+        each = apply("BroadcastTo", apply("Reshape", cast(weights, errors.dtype), [-1]), shape(spread))
+        loss = reduce_sum(apply("DivNoNan", 2 * spread, count * (count - 1)) * each)
+    add_loss(loss, loss_collection)
+    return loss
 
 
 def hinge_loss(

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, overload
 
+import numpy as np
+
 from tflower.runtime import protos
 from tflower.runtime.formats.attributes import ShapeAttr, decode_shape, encode_shape
 
@@ -17,7 +19,8 @@ def _size(value: Any) -> int | None:
     if value is None or isinstance(value, Dimension):
         return None if value is None else value.value
     try:
-        size = operator.index(value)
+        # TensorFlow 1 takes a whole float, which is what programs from Python 2 get by dividing.
+        size = int(value) if isinstance(value, float | np.floating) and value.is_integer() else operator.index(value)
     except TypeError:
         raise TypeError(f"Dimension value must be integer or None, but got {value!r}") from None
     if size < 0:

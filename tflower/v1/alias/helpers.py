@@ -12,6 +12,7 @@ from tflower.v1.metrics.streaming import aligned, weights_for
 from tflower.v1.ops import arrays
 from tflower.v1.ops.control_flow import cond
 from tflower.v1.state.variables import Variable
+from tflower.v1.train import optimizer
 
 
 def never(*args: Any) -> bool:
@@ -111,3 +112,11 @@ def _remove_squeezable_dimensions(predictions: Any, labels: Any, weights: Any) -
 
 def remove_squeezable_dimensions(labels: Any, predictions: Any, name: str | None = None) -> tuple[Any, Any]:
     return aligned(labels, predictions)
+
+
+def create_slot(primary: Any, val: Any, name: str, colocate_with_primary: bool = True) -> Variable:
+    return optimizer.create_slot(primary, val, name)
+
+
+def create_zeros_slot(primary: Any, name: str, dtype: Any = None, colocate_with_primary: bool = True) -> Variable:
+    return create_slot(primary, lambda: arrays.zeros(primary.shape, dtype or primary.dtype.base_dtype), name)

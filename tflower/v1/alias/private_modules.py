@@ -183,6 +183,7 @@ PRIVATE_MODULES = {
         "queue_runner_impl": "tf.train",
         "evaluation": "tflower.v1.alias.evaluation:",
         "moving_averages": "tflower.v1.train.averages:",
+        "slot_creator": _HELPERS,
         "training_ops": _GENERATED,
         "device_setter sync_replicas_optimizer": "tf.train",
         "rmsprop saver session_run_hook supervisor training training_util": "tf.train",

@@ -68,7 +68,7 @@ def flat_transforms_to_matrices(transforms: Any) -> Any:
     return arrays.reshape(arrays.pad(_rows(transforms, 8), [[0, 0], [0, 1]], constant_values=1), [-1, 3, 3])
 
 
-def matrices_to_flat_transforms(transform_matrices: Any) -> Tensor:
+def matrices_to_flat_transforms(transform_matrices: Any) -> Any:
     entries = _rows(transform_matrices, 9)
     return entries[:, :8] / entries[:, 8:]
 

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 _ROOT = "tflower.v1"
 
@@ -25,7 +25,7 @@ def list_only_public_names(namespace: ModuleType) -> None:
                 list_only_public_names(inner)
 
 
-def _is_namespace(value: Any) -> Any:
+def _is_namespace(value: Any) -> TypeGuard[ModuleType]:
     return isinstance(value, ModuleType) and value.__name__.startswith(f"{_ROOT}.")
 
 

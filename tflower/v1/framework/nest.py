@@ -66,6 +66,11 @@ def map_structure(func: Callable[..., Any], *structures: Any, check_types: bool 
     return refill(structures[0], iter([func(*leaves) for leaves in zip(*map(flatten, structures))]))
 
 
+def map_structure_up_to(shallow_tree: Any, func: Callable[..., Any], *inputs: Any) -> Any:
+    parts = zip(*(flatten_up_to(shallow_tree, structure) for structure in inputs))
+    return refill(shallow_tree, iter([func(*part) for part in parts]))
+
+
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> None:
     if is_nested(nest1) or is_nested(nest2):
         _require_same_level(nest1, nest2, check_types)

@@ -55,3 +55,14 @@ def a_custom_getter_sees_every_argument():
 def moments_in_two_steps():
     statistics = [tf.nn.sufficient_statistics(batch(2, 3, 4), [0, 1], shift) for shift in (None, 0.5)]
     return [(parts[:3], tf.nn.normalize_moments(*parts)) for parts in statistics]
+
+
+def whole_floats_as_sizes():
+    return tf.get_variable("weight", [4 / 2, 3]), tf.placeholder(tf.float32, [None, 6 / 2]).shape.as_list()
+
+
+def pairwise_errors():
+    labels, predictions = batch(2, 3, 2), batch(2, 3, 2, seed=1)
+    return [
+        tf.losses.mean_pairwise_squared_error(labels, predictions, weights) for weights in (0.5, [[[0.0]], [[2.0]]])
+    ]

@@ -2,7 +2,8 @@
 
 import tensorflow as tf
 from inputs import batch, fed
-from tensorflow.python.training import moving_averages
+from tensorflow.python.training import moving_averages, slot_creator
+from tensorflow.python.util import nest
 
 opt = tf.contrib.opt
 
@@ -67,3 +68,9 @@ def cosine_with_restarts():
     return [
         tf.train.cosine_decay_restarts(0.5, fed(step), 3, t, 0.8, 0.1) for step in (0, 2, 4, 11) for t in (1.0, 2.0)
     ]
+
+
+def slots_made_by_hand():
+    weights = {"a": tf.Variable([1.0, 2.0], name="a"), "b": tf.Variable(3.0, name="b")}
+    names = {"a": ("first", "x"), "b": ("second", "y")}
+    return nest.map_structure_up_to(weights, lambda v, name: slot_creator.create_zeros_slot(v, name[0]), weights, names)
