@@ -66,7 +66,7 @@ $(PEERS)/.ready:
 # TensorFlow Text and the forests' ops are built for one release of TensorFlow, and not always the newest.
 $(ADD_ONS)/.ready:
 	$(PYTHON) -m venv $(ADD_ONS)
-	$(ADD_ONS)/bin/pip install --quiet --no-compile 'tensorflow-cpu==2.21.*'
+	$(ADD_ONS)/bin/pip install --quiet --no-compile 'tensorflow-cpu==2.21.*' ydf
 	$(ADD_ONS)/bin/pip install --quiet --no-compile --no-deps 'tensorflow-text==2.21.*' 'ydf-tf==2.21.*'
 	touch $@
 

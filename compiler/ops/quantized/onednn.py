@@ -177,7 +177,7 @@ def _define_product(name: str, default: DType | None) -> None:
     outputs = ["out: Toutput", *_ends("out") * ("Dequantize" not in steps)]
 
     @op(
-        name, f"{', '.join(inputs)} -> {', '.join(outputs)}", ranks=(2, 2, 1), defaults=default and {"Toutput": default}
+        name, f"{', '.join(inputs)} -> {', '.join(outputs)}", ranks=(2, 2, 1), defaults={"Toutput": default} if default else {}
     )
     def lower(
         *operands: Value,

@@ -14,7 +14,7 @@ class FlatTable:
     """Its fields are known by their places in the schema. Nothing is copied, so opening one costs next to nothing."""
 
     def __init__(self, model: Array) -> None:
-        self.data = memoryview(model.reshape(-1))
+        self.data = model.reshape(-1).data
         self.start = self._read("<I", 0)
         self.slots = self.start - self._read("<i", self.start)
 
