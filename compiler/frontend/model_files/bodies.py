@@ -32,7 +32,8 @@ class Body:
         name, *port = reference.split(":")
         is_switch = name in self.nodes and self.nodes[name].op in kinds.SWITCHES
         is_second = port[:1] == ["value_index"]
-        return Output(self, name, int(port[-1]) + is_second if port and port[-1].isdecimal() and not is_switch else 0)
+        is_numbered = bool(port) and port[-1].isdecimal() and len(port[-1]) < 10
+        return Output(self, name, int(port[-1]) + is_second if is_numbered and not is_switch else 0)
 
     def needs(self, name: str, other: str) -> bool:
         """Whether a node depends on another one, within one pass of any loop."""

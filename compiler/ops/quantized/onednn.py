@@ -176,9 +176,9 @@ def _define_product(name: str, default: DType | None) -> None:
     inputs += _ends("freezed_output") * steps[-1].endswith("quantize")
     outputs = ["out: Toutput", *_ends("out") * ("Dequantize" not in steps)]
 
-    @op(
-        name, f"{', '.join(inputs)} -> {', '.join(outputs)}", ranks=(2, 2, 1), defaults={"Toutput": default} if default else {}
-    )
+    signature = f"{', '.join(inputs)} -> {', '.join(outputs)}"
+
+    @op(name, signature, ranks=(2, 2, 1), defaults={"Toutput": default} if default else {})
     def lower(
         *operands: Value,
         Toutput: DType,
