@@ -37,6 +37,8 @@ def spell_type(type: Type) -> str:
 def _spell_dtype(dtype: DType) -> str:
     if dtype.is_complex:
         return f"complex<{dtype.real_dtype.short}>"
+    if dtype.kind == "V":
+        return f"f{dtype.short[1:].upper()}"
     return "i1" if dtype.is_bool else f"ui{8 * dtype.size}" if dtype.is_unsigned else dtype.short
 
 
