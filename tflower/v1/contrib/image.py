@@ -73,7 +73,7 @@ def matrices_to_flat_transforms(transform_matrices: Any) -> Any:
     return entries[:, :8] / entries[:, 8:]
 
 
-def compose_transforms(*transforms: Any) -> Tensor:
+def compose_transforms(*transforms: Any) -> Any:
     product, *others = map(flat_transforms_to_matrices, transforms)
     for matrices in others:
         product = product @ matrices
