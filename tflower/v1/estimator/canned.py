@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from tflower.compiler.frontend.graph import Tensor
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor
 from tflower.v1 import layers, nn, train
 from tflower.v1.estimator.estimator import Estimator
 from tflower.v1.estimator.heads import Head, RegressionHead, classification_head
@@ -42,7 +42,7 @@ class _Part:
         """Of the baseline: a bias alone."""
         first = next(iter(features.values()))
         bias = get_variable("bias", [units], initializer=initializers.zeros())
-        return arrays.ones([arrays.shape(first)[0], units]) * bias
+        return convert_to_tensor(bias * arrays.ones([arrays.shape(first)[0], units]))
 
     def minimize(self, loss: Tensor) -> Any:
         optimizer = self.optimizer() if callable(self.optimizer) else self.optimizer

@@ -14,6 +14,7 @@ import numpy as np
 
 from tflower.compiler.frontend.graph import Graph
 from tflower.runtime import protos
+from tflower.runtime.formats.checkpoint_paths import find_checkpoint
 from tflower.runtime.os import folders
 from tflower.v1 import data, logging, metrics, saved_model, train
 from tflower.v1.estimator.export import signatures
@@ -280,9 +281,7 @@ class Estimator:
         """Writes a SavedModel to a new folder that is named after the time, and returns that."""
         base, is_cold = os.fsdecode(export_dir_base), not checkpoint_path and not self.latest_checkpoint()
         if is_cold and self._warm_start_settings:
-            checkpoint_path = train.load_checkpoint(
-                self._warm_start_settings.ckpt_to_initialize_from
-            )._checkpoint.prefix
+            checkpoint_path = find_checkpoint(self._warm_start_settings.ckpt_to_initialize_from)
         checkpoint_path = checkpoint_path or self._trained()
         with self._new_graph() as graph, folders.temporary_folder(base) as staging:
             receiver, folder = serving_input_receiver_fn(), os.path.join(staging, "model")

@@ -8,6 +8,7 @@ from types import ModuleType
 import numpy as np
 import tensorflow as tf
 from inputs import batch, fed, normal, with_gradients
+from tensorflow.python.keras import backend as private_backend
 
 keras = tf.keras
 L, K = keras.layers, keras.backend
@@ -216,5 +217,6 @@ def public_names_are_tensorflows():
     listing = Path("../names")
     if not listing.exists():
         listing.write_text(" ".join([*_public(keras, "keras"), *_public(tf.estimator, "estimator")]))
-    paths = (name.rpartition(".") for name in listing.read_text().split())
+    names = listing.read_text().split()
+    paths = (x.rpartition(".") for x in names if not (".backend." in x and hasattr(private_backend, x.split(".")[-1])))
     return " ".join(f"{path}.{name}" for path, _, name in paths if not hasattr(attrgetter(path)(tf), name)).encode()

@@ -1,5 +1,8 @@
 """tests/oracle/v1 compares results, variable names and files with TensorFlow 1.15."""
 
+import pickle
+import tarfile
+
 import numpy as np
 import pytest
 
@@ -79,6 +82,30 @@ def test_get_file_keeps_only_what_has_the_hash(tmp_path):
     assert not (tmp_path / "datasets" / "copy").exists()
     path = keras.utils.get_file("copy", source.as_uri(), False, "900150983cd24fb0d6963f7d28e17f72", cache_dir=tmp_path)
     assert path == str(tmp_path / "datasets" / "copy")
+
+
+def test_datasets_read_their_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(keras.datasets, "get_file", lambda name, *args, **options: tmp_path / name)
+    reviews = np.fromiter([[1, 9], [1, 2, 3]], object)
+    np.savez(tmp_path / "imdb.npz", x_train=reviews[:1], y_train=[1], x_test=reviews[1:], y_test=[0])
+    (x, y), (longer, _) = keras.datasets.imdb.load_data(num_words=6)
+    assert (x.tolist(), y.tolist(), longer.tolist()) == ([[1, 4, 2]], [1], [[1, 4, 5, 2]])
+    (tmp_path / "batch").write_bytes(pickle.dumps({b"data": np.repeat([[1, 2, 3]], 1024, 1), b"labels": [7]}))
+    with tarfile.open(tmp_path / "cifar-10-batches-py.tar.gz", "w:gz") as archive:
+        for name in ("data_batch_1", "data_batch_2", "test_batch"):
+            archive.add(tmp_path / "batch", f"cifar-10-batches-py/{name}")
+    (x, y), _ = keras.datasets.cifar10.load_data()
+    assert (x.shape, x[0, 0, 0].tolist(), y.tolist()) == ((2, 32, 32, 3), [1, 2, 3], [[7], [7]])
+
+
+def test_a_layer_of_tf_layers_lists_the_variables_of_its_keras_parts():
+    class Outer(tf.layers.Layer):
+        def call(self, x):
+            self.inner = L.Dense(1)
+            return self.inner(x)
+
+    (outer := Outer())(tf.ones([1, 1]))
+    assert outer.variables == outer.inner.weights != []
 
 
 def test_mistakes_are_named():

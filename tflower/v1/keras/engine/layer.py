@@ -134,7 +134,7 @@ class Layer(scoped.Layer):
         self.dtype = dtype and dtypes.as_dtype(dtype).name
         self.activity_regularizer = regularizers.get(kwargs.get("activity_regularizer"))
         self._inbound_nodes: list[Node] = []
-        self._weights: dict[Variable, str] = {}  # With the names that checkpoints of objects know them by.
+        self._weights: list[tuple[str, Variable]] = []  # With the names that checkpoints of objects know them by.
         self._added: dict[str, list[tuple[Any, list[Any]]]] = {"losses": [], "updates": [], "metrics": []}
         self._initial_weights = kwargs.get("weights")
         shape = kwargs.get("input_shape", (kwargs["input_dim"],) if "input_dim" in kwargs else None)
@@ -257,7 +257,7 @@ class Layer(scoped.Layer):
         settings = {"trainable": trainable is not False and self.trainable, "collections": options.get("collections")}
         variable = K.variable(value, dtype, name, constraints.get(constraint), **settings)
         variable.trainable = trainable is not False  # A layer that is made frozen can be thawed.
-        self._weights[variable] = name or variable.op.name.rpartition("/")[2]
+        self._weights.append((name or variable.op.name.rpartition("/")[2], variable))
         if (regularizer := regularizers.get(regularizer)) is not None:
             with init_scope(), name_scope(f"{variable.op.name}/Regularizer/"):
                 self._added["losses"].append((convert_to_tensor(regularizer(variable)), []))
@@ -308,8 +308,14 @@ class Layer(scoped.Layer):
                 yield layer
                 pending += reversed(layer._parts()) if isinstance(layer, Layer) else []
 
+    @property
+    def _own(self) -> Any:
+        """What a layer of `tf.layers` reads from those among its attributes."""
+        added = ([item for item, _ in self._added[kind]] for kind in ("losses", "updates"))
+        return scoped._Holdings(self._variables([self]), *added)
+
     def _trackable_children(self) -> dict[str, Any]:
-        return {name: variable for variable, name in self._weights.items()} | self._attributes()
+        return dict(self._weights) | self._attributes()
 
     @property
     def trainable(self) -> bool:
@@ -322,7 +328,9 @@ class Layer(scoped.Layer):
         self._trainable = value
 
     def _variables(self, layers: Iterable[Any]) -> list[Variable]:
-        held = ([*x._weights, *x._held(Variable)] if isinstance(x, Layer) else x.variables for x in layers)
+        held = (
+            [*(v for _, v in x._weights), *x._held(Variable)] if isinstance(x, Layer) else x.variables for x in layers
+        )
         return list(dict.fromkeys(variable for variables in held for variable in variables))
 
     @property
