@@ -41,17 +41,17 @@ class Kernels:
             return [scratch_bytes(caller, op)]
         return [product([*map(caller.size, op.result.shape), op.result.dtype.size])] if op.kind is p.ARGSORT else []
 
-    def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], is_in_loop: bool = False) -> None:
+    def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], may_inline: bool = False) -> None:
         dims = [dim for operand in op.operands for dim in operand.shape if isinstance(dim, Value)]
         needed = list(dict.fromkeys([*op.uses(), *dims, *op.captures()]))
         arguments = [caller.pool, *(caller.values[value] for value in needed), *outputs]
-        key = is_in_loop, _form(op, needed)
+        key = may_inline, _form(op, needed)
         if key not in self._defined:
-            self._defined[key] = self._define(op, needed, arguments, is_in_loop)
+            self._defined[key] = self._define(op, needed, arguments, may_inline)
         llvm.call(self._defined[key].address, VOID, *arguments)
         caller.cycles += self._defined[key].cycles
 
-    def _define(self, op: Op, needed: Sequence[Value], arguments: Sequence[Reg], is_in_loop: bool) -> _Defined:
+    def _define(self, op: Op, needed: Sequence[Value], arguments: Sequence[Reg], may_inline: bool) -> _Defined:
         types = [PTR, *(argument.ty for argument in arguments[1:])]
         with llvm.current().unit.function(op.kind.name, VOID, types, "internal", shared=True) as function:
             pool, *params = function.params
@@ -68,7 +68,7 @@ class Kernels:
                 emit_strips(tasks, op, outputs, self.call)
             else:
                 _SERIAL[op.kind](tasks, op, *outputs)
-            function.attributes = "alwaysinline" if is_in_loop and tasks.cycles <= _INLINE_CYCLES else "noinline"
+            function.attributes = "alwaysinline" if may_inline and tasks.cycles <= _INLINE_CYCLES else "noinline"
         return _Defined(function.address, tasks.cycles)
 
 

@@ -27,7 +27,7 @@ class Launcher(Protocol):
     def scratch_sizes(self, caller: Caller, op: Op) -> list[Reg]:
         """The bytes of each block that the op needs while it runs."""
 
-    def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], is_in_loop: bool = False) -> None:
+    def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], may_inline: bool = False) -> None:
         """`outputs` are the addresses of the op's results, and then those of its scratch blocks."""
 
 

@@ -16,7 +16,7 @@ from tflower.compiler.codegen.llvm import I32, I64, PTR, U64, Reg
 from tflower.compiler.codegen.program import stateful
 from tflower.compiler.codegen.program.frame import Frame, Reference
 from tflower.compiler.codegen.program.linking import Linking
-from tflower.compiler.codegen.program.storage import Home, MemoryPlan, is_list, is_scalar
+from tflower.compiler.codegen.program.storage import SMALL_BYTES, Home, MemoryPlan, is_list, is_scalar, static_bytes
 from tflower.compiler.codegen.support import heap, run, stack
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.system import system
@@ -28,7 +28,8 @@ from tflower.runtime.native.abi import Slot
 
 _CALLBACK_CYCLES = 4000
 _LONGEST_OPTIMISED = 400
-"""Lines of LLVM, in a function that has no loop."""
+"""Lines of LLVM, in a function that has no tight loop."""
+_MOST_TIGHT_KERNELS = 24
 _LONGEST_BASIC_BLOCK = 256
 """Ops. Instruction selection takes more than linear time in a block's length."""
 
@@ -74,7 +75,8 @@ class _Carrier:
 class _Emitter:
     def __init__(self, linking: Linking, frame: Frame, is_callee: bool) -> None:
         self.linking, self.frame, self.plan, self.caller = linking, frame, frame.plan, frame.caller
-        self.is_in_loop, self.has_loop, self.is_callee = False, False, is_callee
+        self.is_in_loop, self.is_callee = False, is_callee
+        self.is_tight = self.has_tight_loop = False  # The first is of the innermost loop around the op at hand.
         self.bindings = frame.run.bindings
         self.constants = self.bindings.load(PTR)
 
@@ -177,7 +179,7 @@ class _Emitter:
             outputs = [frame.make_room(result) for result in op.results]
         spares = [frame.reserve(size) for size in launcher.scratch_sizes(self.caller, op)]
         with self._timed(op):
-            launcher.call(self.caller, op, [*outputs, *map(frame.allocator.data_of, spares)], self.is_in_loop)
+            launcher.call(self.caller, op, [*outputs, *map(frame.allocator.data_of, spares)], self.is_tight)
         for spare in spares:
             heap.release(spare)
         for result, address in zip(op.results, outputs):
@@ -235,6 +237,8 @@ class _Emitter:
         for put_down in [carrier.pick_up(start) for carrier, start in zip(carriers, op.operands)]:
             put_down()
         was_in_loop, self.is_in_loop, before = self.is_in_loop, True, caller.cycles
+        was_tight, self.is_tight = self.is_tight, _is_tight(step)
+        self.has_tight_loop |= self.is_tight
         with llvm.forever() as finished:
             for carrier, *params in zip(carriers, test.params, step.params):
                 for param in params:
@@ -244,7 +248,7 @@ class _Emitter:
             self._yield(step, carriers)
             self.frame.node = op.node
             self.poll(caller.cycles - before + 4 * len(step.ops) + 4)
-        self.is_in_loop, self.has_loop, self.linking.is_brief = was_in_loop, True, False
+        self.is_in_loop, self.is_tight, self.linking.is_brief = was_in_loop, was_tight, False
         for carrier, result in zip(carriers, op.results):
             carrier.define(result)
 
@@ -275,6 +279,13 @@ class _Emitter:
             frame.drain(outputs[position], result)
 
 
+def _is_tight(body: Block) -> bool:
+    """Whether a loop's own instructions may be much of its time, and not only the kernels that it calls."""
+    results = (op.result for op in body.walk() if op.kind in FUSED)
+    sizes = (static_bytes(result) for result in results)
+    return sum(size is None or size > SMALL_BYTES for size in sizes) <= _MOST_TIGHT_KERNELS
+
+
 def _tensors_used(op: Op) -> list[Value]:
     return [*op.operands, *op.captures()]
 
@@ -300,5 +311,5 @@ def emit_function(linking: Linking, function: Function, may_recurse: bool) -> No
                     raise errors.UnimplementedError("A list or the handle of a variable cannot be fetched")
                 (stateful.fill_unboxed if is_entry else Frame.fill)(frame, outputs[position], result)
         frame.finish()
-        emitted.is_cold = not emitter.has_loop and emitted.length > _LONGEST_OPTIMISED
+        emitted.is_cold = not emitter.has_tight_loop and emitted.length > _LONGEST_OPTIMISED
         linking.cycles += frame.caller.cycles

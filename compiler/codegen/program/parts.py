@@ -1,14 +1,14 @@
 """Cuts a function into several, so that LLVM's time goes where the run's time does.
 
 LLVM takes more than linear time in a function's length, so a very long block is cut into parts. A long function that
-has no loop is not optimised at all, so its loops become parts too.
+has no tight loop is not optimised at all, so the loops in a long block become parts too.
 
 A part shares its ops and values with the module, which stays as it was. So parts are for emitting, and are not IR.
 """
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from tflower.compiler.codegen.program.storage import static_bytes
@@ -50,33 +50,34 @@ def in_parts(module: Module) -> list[Function]:
 
     def cut(block: Block) -> Block:
         if len(block.ops) <= LONGEST_WHOLE:
-            return replace(block, ops=[cut_regions(op) for op in block.ops])
+            return replace(block, ops=[_in_regions(cut, op) for op in block.ops])
         ops: list[Op] = []
         for stretch, part in _as_parts(block, _of_equal_length(_indivisible(_postponed(block)))):
             if _is_worth_a_call(part):
-                ops += outlined(stretch, replace(part, ops=[cut_regions(op) for op in part.ops]))
+                ops += outlined(stretch, replace(part, ops=[_in_regions(cut, op) for op in part.ops]))
             else:
-                ops += map(cut_regions, stretch)
+                ops += [_in_regions(cut, op) for op in stretch]
         return replace(block, ops=ops)
 
-    def cut_regions(op: Op) -> Op:
-        if op.kind in (IF, WHILE):
-            op = copy.copy(op)
-            op.regions = tuple(map(cut, op.regions))
-        return op
-
-    def without_loops(function: Function) -> Function:
-        runs = _indivisible(function.body.ops)
+    def without_loops(block: Block) -> Block:
+        runs = _indivisible([_in_regions(without_loops, op) for op in block.ops])
         if sum(len(run) for run in runs if not _has_loop(run)) <= LONGEST_WITH_LOOPS or not any(map(_has_loop, runs)):
-            return function
+            return replace(block, ops=[op for run in runs for op in run])
         ops: list[Op] = []
-        for stretch, part in _as_parts(function.body, runs):
+        for stretch, part in _as_parts(block, runs):
             ops += outlined(stretch, part) if _has_loop(stretch) and _fits_slots(part) else stretch
-        return replace(function, body=replace(function.body, ops=ops))
+        return replace(block, ops=ops)
 
     functions = [*(replace(function, body=cut(function.body)) for function in module.functions.values()), *parts]
     parts.clear()
-    return [*map(without_loops, functions), *parts]
+    return [*(replace(function, body=without_loops(function.body)) for function in functions), *parts]
+
+
+def _in_regions(change: Callable[[Block], Block], op: Op) -> Op:
+    if op.kind in (IF, WHILE):
+        op = copy.copy(op)
+        op.regions = tuple(map(change, op.regions))
+    return op
 
 
 def _has_loop(ops: Sequence[Op]) -> bool:
