@@ -51,7 +51,9 @@ def test_compile_fixes_which_layers_are_trained():
 
 def test_a_model_with_ops_between_its_layers_runs_again_and_is_exported(sess, tmp_path):
     x = keras.Input((1,), name="x")
-    model = keras.Model(x, L.Lambda(lambda y: y + 1, name="next")(tf.square(L.Dense(1, weights=[[[3]], [0]])(x))))
+    model = keras.Model(
+        x, L.Lambda(lambda y: y + 1, name="next")(tf.square(L.Dense(1, tf.nn.relu, weights=[[[3]], [0]])(x)))
+    )
     assert sess.run(model(tf.ones([1, 1]))).tolist() == [[10]]
     with pytest.raises(ValueError, match="runs no code"):
         keras.models.model_from_json(model.to_json())

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar, dataclass_transform
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,24 +24,18 @@ from tflower.compiler.frontend.graph import (
 from tflower.runtime import dtypes
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import is_tensor
-from tflower.v1.keras import activations, constraints, initializers, regularizers
 from tflower.v1.keras import backend as K
+from tflower.v1.keras import constraints, initializers, regularizers
 from tflower.v1.keras.backend.state import fixed_learning_phase, unique_name
 from tflower.v1.keras.engine.serialization import serialize, snake_case
 from tflower.v1.nn import layer as scoped
 from tflower.v1.state.variables import Variable
 from tflower.v1.train.object_graphs import is_tracked
 
-_COMMON = (
+COMMON_KEYWORDS = (
     "trainable", "name", "dtype", "dynamic", "input_shape", "batch_input_shape", "batch_size", "weights",
     "activity_regularizer", "input_dim",
 )  # fmt: skip
-_FINDERS: dict[str, Callable[[Any], Any]] = {
-    "activation": activations.get,
-    "initializer": initializers.get,
-    "regularizer": regularizers.get,
-    "constraint": constraints.get,
-}
 
 
 class _Call(NamedTuple):
@@ -125,7 +119,7 @@ class Layer(scoped.Layer):
     def __init__(
         self, trainable: bool = True, name: str | None = None, dtype: Any = None, dynamic: bool = False, **kwargs: Any
     ) -> None:
-        if unknown := kwargs.keys() - set(_COMMON):
+        if unknown := kwargs.keys() - set(COMMON_KEYWORDS):
             raise TypeError(f"Keyword argument not understood: {sorted(unknown)}")
         if dynamic:
             raise NotImplementedError("A dynamic layer needs eager mode, which tflower does not have")
@@ -400,31 +394,3 @@ class Layer(scoped.Layer):
 
     def _prepare(self) -> None:
         """For a `configured` layer: what follows its constructor."""
-
-
-_L = TypeVar("_L", bound=type[Layer])
-
-
-@dataclass_transform(eq_default=False)
-def configured(cls: _L) -> _L:
-    """Makes a layer's fields its arguments and its configuration. It takes the keywords of every Keras layer too.
-
-    Activations, initializers, regularizers and constraints may be given by name.
-    """
-    set_fields = dataclass(eq=False, repr=False)(cls).__init__
-    inherited = {field.name for field in dataclasses.fields(scoped.Layer)}
-    names = [field.name for field in dataclasses.fields(cls) if field.init and field.name not in inherited]
-
-    def __init__(self: Any, *args: Any, **options: Any) -> None:
-        common = {name: options.pop(name) for name in _COMMON if name in options and name not in names}
-        set_fields(self, *args, **options)
-        Layer.__init__(self, **common)
-        for name in names:
-            if find := _FINDERS.get(name.rpartition("_")[2]):
-                setattr(self, name, find(getattr(self, name)))
-        if "data_format" in names:
-            self.data_format = self.data_format or K.image_data_format()
-        self._prepare()
-
-    cls.__init__, cls._settings = __init__, names  # type: ignore[method-assign]
-    return cls

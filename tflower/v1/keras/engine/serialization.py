@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tflower.runtime.dtypes import DType
+from tflower.v1.framework.wrapping import wrap
 
 _CUSTOM: dict[str, Any] = {}
 
@@ -40,7 +41,12 @@ def serialize(value: Any) -> Any:
         return {"class_name": type(value).__name__, "config": value.get_config()}
     if isinstance(value, DType):
         return value.name
-    return getattr(value, "__name__", type(value).__name__) if callable(value) else value
+    if not callable(value):
+        return value
+    name = getattr(value, "__name__", type(value).__name__)
+    return (
+        snake_case(name) if getattr(value, "__module__", None) == wrap.__module__ else name
+    )  # `tf.nn.relu` has its op's name.
 
 
 class Configurable:

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 from tflower.v1.framework import nest
 from tflower.v1.keras import backend as K
-from tflower.v1.keras.engine.layer import Layer, configured, takes
+from tflower.v1.keras.engine.declaring import configured
+from tflower.v1.keras.engine.layer import Layer, takes
 from tflower.v1.keras.engine.serialization import serialize
 from tflower.v1.ops import arrays
 

@@ -12,7 +12,8 @@ from tflower.v1.feature_column.models import as_matrix, in_order
 from tflower.v1.framework import nest
 from tflower.v1.framework.wrapping import sizes_of
 from tflower.v1.keras import backend as K
-from tflower.v1.keras.engine.layer import Layer, configured, takes
+from tflower.v1.keras.engine.declaring import configured
+from tflower.v1.keras.engine.layer import Layer, takes
 from tflower.v1.keras.engine.serialization import get_custom_objects
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from tflower.v1.keras import backend as K
-from tflower.v1.keras.engine.layer import Layer, configured
+from tflower.v1.keras.engine.declaring import configured
+from tflower.v1.keras.engine.layer import Layer
 from tflower.v1.ops.products import matmul
 
 

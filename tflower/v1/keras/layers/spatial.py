@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 
 from tflower.v1 import layers
 from tflower.v1.keras import backend as K
-from tflower.v1.keras.engine.layer import Layer, configured
+from tflower.v1.keras.engine.declaring import configured
+from tflower.v1.keras.engine.layer import Layer
 from tflower.v1.keras.layers.core import SpatialDropout
 from tflower.v1.nn.windows import spatial_sizes
 from tflower.v1.ops.arrays import pad
