@@ -47,7 +47,7 @@ def apply_rule(rule: Rule, module: Module) -> None:
 def _flatten(module: Module, op: Op) -> Sequence[Value] | None:
     if op.kind is p.CHECK or op.attrs.get("token") == f"{HOST_PREFIX}Assert":
         return ()  # A StableHLO program cannot fail.
-    if op.kind is p.STAGE:
+    if op.kind is p.STORE:
         return op.operands
     if op.kind is KERNEL:
         return splice(op.regions[0], op.operands)

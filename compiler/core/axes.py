@@ -50,7 +50,7 @@ def sources(op: Op, position: int) -> list[int | None]:
     """For each axis of the result: the operand's axis that has the same index, None if none depends on it, or MIXED."""
     shape, operand, attrs = op.result.shape, op.operands[position].shape, op.attrs
     axes = range(len(shape))
-    if op.kind.traits & Trait.ELEMENTWISE or op.kind is p.STAGE:
+    if op.kind.traits & Trait.ELEMENTWISE or op.kind is p.STORE:
         return list(axes)
     match op.kind:
         case p.RESHAPE:

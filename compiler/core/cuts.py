@@ -28,8 +28,8 @@ class Cut:
     @staticmethod
     def of(kernel: Op) -> Cut | None:
         (region,) = kernel.regions
-        stages = [op.result for op in region.ops if op.kind is p.STAGE]
-        axes = {stage: _first_long(stage) for stage in stages}
+        stores = [op.result for op in region.ops if op.kind is p.STORE]
+        axes = {store: _first_long(store) for store in stores}
         for op in reversed(region.ops):
             axis = axes.setdefault(op.result, None)
             if any(isinstance(index, Value) for index in op.indices) or (
@@ -41,7 +41,7 @@ class Cut:
                 if source == MIXED or axes.setdefault(operand, source) != source:
                     return None
         others = (size for value, cut in axes.items() for axis, size in enumerate(value.shape) if axis != cut)
-        if not all(isinstance(size, int) and size for size in others) or None in map(axes.get, stages):
+        if not all(isinstance(size, int) and size for size in others) or None in map(axes.get, stores):
             return None
         if any(axes.get(param) not in (None, _first_long(param)) for param in region.params):
             return None

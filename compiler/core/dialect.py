@@ -89,7 +89,7 @@ def _check_kernel(op: Op, body: Block) -> None:
     rows = op.attrs.get("rows", 0)
     expect(type(rows) is int and rows >= 0 and op.attrs.keys() <= {"rows"}, "A kernel's one attribute counts its rows")
     expect(rows or len(body.results) == 1, "A kernel without rows has one result")
-    expect(all(result.defined_by(p.STAGE) for result in body.results), "A kernel yields the results of `stage` ops")
+    expect(all(result.defined_by(p.STORE) for result in body.results), "A kernel yields the results of `store` ops")
     for inner in body.ops:
         is_loop = isinstance(inner.kind, p.Primitive) and inner.kind.evaluate and inner.kind not in _SERIAL
         expect(is_loop or inner.kind is CONSTANT, "{} cannot be part of a kernel", inner.kind)
@@ -126,7 +126,7 @@ def _infer(kind: Kind, operands: Sequence[Value], attrs: Mapping[str, Any]) -> S
         return _FIXED_RESULTS.get(kind)
     if kind.traits & Trait.ELEMENTWISE and kind not in (p.CONVERT, p.BITCAST, p.STRING_WORD):
         return [elementwise_type(kind, operands)]
-    if kind in (p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT, p.STAGE):
+    if kind in (p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT, p.STORE):
         return [operands[0].type]
     return [Type(operands[0].dtype, None)] if kind is p.BOX else None
 

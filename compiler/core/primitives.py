@@ -346,7 +346,7 @@ def PACK(site: Site, x: Array, *, batch: int) -> Array:
 
 
 @_primitive(arity=1, cost=2)
-def STAGE(site: Site, x: Array) -> Array:
+def STORE(site: Site, x: Array) -> Array:
     """In a kernel: the operand is computed here, by a loop of its own, and written to memory."""
     return x
 

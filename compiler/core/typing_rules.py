@@ -311,7 +311,7 @@ def _pack(op: Op, x: Value, *, batch: int) -> None:
     expect(_unpacked(op.result, batch, x) == x.shape, "{} is not {} in panels", op.result, x)
 
 
-@_rule(TYPE_RULES, p.STAGE)
+@_rule(TYPE_RULES, p.STORE)
 def _stage(op: Op, x: Value) -> None:
     _gives(op, x.shape)
 

@@ -37,6 +37,8 @@ from tflower.runtime.errors import InvalidArgumentError, OpError, ResourceExhaus
 from tflower.runtime.formats.attributes import AttrPlaceholder, FunctionRef, ShapeAttr
 
 _LONGEST_NUMBER = 100
+_RENAMED_AFTER = {1: {"stage": "store"}}
+"""For each earlier version of the format, the ops that the next one calls by another name."""
 
 
 def parse_module(text: str, source_name: str = "<text>") -> Module:
@@ -63,6 +65,7 @@ class _Reader:
         self.entry = ENTRY
         self.scope: dict[str, Value] = {}
         self.depth = 0
+        self.version = 1
 
     def at(self, token: Node) -> str:
         self.position = token.start_pos
@@ -86,7 +89,8 @@ class _Reader:
     def module(self, tree: Node) -> Module:
         version, *functions = tree.children
         if version is not None:
-            expect(1 <= self.integer(version.children[0]) <= VERSION, "There is no such version of the format")
+            self.version = self.integer(version.children[0])
+            expect(1 <= self.version <= VERSION, "There is no such version of the format")
         if len(functions) == 1:
             self.entry = self.name(functions[0].children[0], skip=1)
         for function in functions:
@@ -160,6 +164,8 @@ class _Reader:
 
     def kind(self, word: Node) -> Kind:
         name = self.at(word)
+        for version in range(self.version, VERSION):
+            name = _RENAMED_AFTER[version].get(name, name)
         kinds = STRUCTURE if name in STRUCTURE else dialect_of(name).kinds
         if name not in kinds:
             near = difflib.get_close_matches(name, [*kinds, *STRUCTURE], 3)

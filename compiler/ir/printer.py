@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tflower.compiler.ir.literals import quote, spell, spell_attributes, spell_elements, spell_name, spell_shape
 from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, IF, Block, Dim, Function, Module, Op, Type, Value
 
-VERSION = 1
+VERSION = 2
 """Of the text format. It goes up when an older tflower would misread what a newer one writes."""
 
 _INDENT = "  "

@@ -2,6 +2,10 @@
 
 A strip is a stretch of the first long axis: an image of a batch, a head of attention, some rows of a matrix. Strips do
 not depend on each other, so each thread takes whole ones, and waits for no other between kernels.
+
+    %h = kernel %x, %w { ... } : f32[64, 4096]          %y = strips %x, %w, %v [8] (%x1: f32[8, 512], %w1, %v1) {
+    %y = kernel %h, %v { ... } : f32[64, 512]     ->      %h = kernel %x1, %w1 { ... } : f32[8, 4096]
+                                                          %y1 = kernel %h, %v1 { ... } : f32[8, 512] }
 """
 
 from __future__ import annotations

@@ -2,6 +2,30 @@
 
 A value is *stored* if something other than a kernel needs it, or if computing it wherever it is used would cost more
 than loading it. Every stored value is the result of a kernel, which holds all the unstored ops behind it.
+In these rules, each line to the right of an arrow is one kernel.
+
+A value with one reader is computed inside it:
+
+    %a = exp %x
+    %y = add %a, %b             ->  %y = add(exp(%x), %b)
+
+A cheap value is computed again by each of a few readers, and a dear one is stored:
+
+    %a = negate %x                  %y = abs(negate(%x))
+    %y = abs %a                 ->  %z = sqrt(negate(%x))
+    %z = sqrt %a
+
+What a broadcast, a window or a product reads many times is stored. A view is always free:
+
+    %a = exp %x                     %a = exp(%x)
+    %t = transpose %a           ->  %y = dot(transpose(%a), %w)
+    %y = dot %t, %w
+
+What follows a product or a pooling is its epilogue, applied in registers. A kernel has at most one such anchor:
+
+    %d = dot %x, %w
+    %s = add %d, %b             ->  %y = maximum(add(dot(%x, %w), %b), 0)
+    %y = maximum %s, %zero
 """
 
 from __future__ import annotations
@@ -100,7 +124,7 @@ def _outline(members: list[Op], root: Op) -> Op:
     region, copies = Block([Value(operand.type) for operand in operands]), Substitution()
     copies.rename(operands, region.params)
     region.ops = [copies.copy_op(member) for member in members]
-    region.ops.append(Op(p.STAGE, [copies[root.result]], [root.result.type], node=root.node))
+    region.ops.append(Op(p.STORE, [copies[root.result]], [root.result.type], node=root.node))
     region.results = [region.ops[-1].result]
     return Op(KERNEL, operands, (), regions=[region], node=root.node).take_over(root.results)
 

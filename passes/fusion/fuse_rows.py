@@ -2,6 +2,12 @@
 
 This is what makes softmax and normalisation read their input once. A result that only the joined kernel uses shrinks
 to one row on the stack, while there is room.
+
+    %m = kernel %x { reduce max }           %y = kernel %x {rows = 1} {
+    %e = kernel %x, %m { subtract, exp }      %m = store (reduce max)       // One number for each row.
+    %s = kernel %e { reduce sum }       ->    %e = store (subtract, exp)    // One row, on the stack.
+    %y = kernel %e, %s { divide }             %s = store (reduce sum)
+                                              %y = store (divide) }
 """
 
 from __future__ import annotations

@@ -53,7 +53,7 @@ class _Folder:
         return [core.constant(array, result.dtype) for array, result in zip(arrays, op.results)]
 
     def _of_primitive(self, op: Op) -> Array | None:
-        if not isinstance(op.kind, p.Primitive) or op.kind.evaluate is None or op.kind is p.STAGE:
+        if not isinstance(op.kind, p.Primitive) or op.kind.evaluate is None or op.kind is p.STORE:
             return None
         result, size = op.result, op.result.static_size
         operands = [array for array in map(self._known, op.operands) if array is not None]

@@ -231,8 +231,8 @@ OTHERS = {
           }
           %k = kernel %y, %x (%a, %b) {
             %c = multiply %a, %b
-            %staged = stage %c
-            yield %staged
+            %stored = store %c
+            yield %stored
           }
           %fine = less_equal %zero, %n
           check %fine [%n] {message = "{} is negative", code = 3}
@@ -341,8 +341,8 @@ PACKED = """
       %panels = pack %b {batch = 0} : f32[3, 4, 4]
       %c = kernel %a, %panels (%left, %right) {
         %product = dot %left, %right {batch = 0, depth = 1, tile = [2, 4], packed = true} : f32[3, 10]
-        %staged = stage %product
-        yield %staged
+        %stored = store %product
+        yield %stored
       }
       return %c
     }"""

@@ -96,7 +96,7 @@ def _chunk(nest: Nest, width: int, size: Reg) -> int:
 
 def _emit_rows(tasks: Tasks, region: Block, addresses: dict[Value, Reg], rows: int) -> None:
     """Each row passes through all the nests while it is in the cache. What only they read stays on the stack."""
-    nests = [Nest(op.operand, op.result) for op in region.ops if op.kind is p.STAGE]
+    nests = [Nest(op.operand, op.result) for op in region.ops if op.kind is p.STORE]
     width, first = vector_width(region.ops), nests[0].value
     cycles = sum((nest.cycles(tasks, width) for nest in nests), llvm.const(0))
     sizes = [tasks.size(first.shape[axis]) for axis in long_axes(first.shape)[:rows]]

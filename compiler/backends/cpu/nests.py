@@ -37,7 +37,7 @@ def _needed(*roots: Value) -> list[Op]:
     pending = list(roots)
     while pending:
         op = pending.pop().op
-        if op and op not in found and op.kind is not p.STAGE:
+        if op and op not in found and op.kind is not p.STORE:
             found[op] = None
             pending += op.operands
     return list(found)
@@ -50,7 +50,7 @@ def _static_product(sizes: Iterable[Dim]) -> int:
 
 def cost_of(ops: Sequence[Op]) -> int:
     """Instructions for each element, with the loads and the store."""
-    leaves = {value for op in ops for value in op.operands if value.rank and (not value.op or value.op.kind is p.STAGE)}
+    leaves = {value for op in ops for value in op.operands if value.rank and (not value.op or value.op.kind is p.STORE)}
     return sum(op.kind.cost for op in ops if isinstance(op.kind, p.Primitive)) + 2 * len(leaves) + 2
 
 

@@ -29,7 +29,7 @@ class Elements:
     """
 
     def __init__(self, ops: Sequence[Op], outside: Callable[[Value], Reg], width: int, unroll: int = 1) -> None:
-        self._fused = {op.result for op in ops if op.kind is not p.STAGE}
+        self._fused = {op.result for op in ops if op.kind is not p.STORE}
         self._outside = outside
         self.width, self.unroll = width, unroll
         self.walker = Walker(self._fused.__contains__)

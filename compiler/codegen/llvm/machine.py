@@ -67,7 +67,7 @@ def _passes() -> Any:
     return passes
 
 
-def translate(text: str, target: Target, stage: str = "object", is_cold: bool = False) -> Any:
+def translate(text: str, target: Target, form: str = "object", is_cold: bool = False) -> Any:
     """The "object" code as bytes, or the "asm" as text."""
     with _machine(target, is_cold) as machine, binding.create_context() as context:
         try:
@@ -79,7 +79,7 @@ def translate(text: str, target: Target, stage: str = "object", is_cold: bool = 
             module.triple, module.data_layout = target.triple, str(machine.target_data)
             with _LOCK:
                 _passes().run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2)))
-            return _emit_object(machine, module) if stage == "object" else machine.emit_assembly(module)
+            return _emit_object(machine, module) if form == "object" else machine.emit_assembly(module)
 
 
 def _emit_object(machine: Any, module: Any) -> bytes:

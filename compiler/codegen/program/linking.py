@@ -87,7 +87,7 @@ class Linking:
     def timer(self, op: Op) -> int:
         inner = [other for region in op.regions for other in region.walk() if not other.regions] or [op]
         working = [other for other in inner if other.kind is not CONSTANT and not other.kind.traits & Trait.VIEW]
-        names = dict.fromkeys(other.kind.name for other in working if other.kind.name != "stage")
+        names = dict.fromkeys(other.kind.name for other in working if other.kind.name != "store")
         nodes = tuple(dict.fromkeys(other.node for other in inner if other.node))
         self.timers.append(Timer(f"{' '.join(names) or 'copy'} -> {', '.join(map(repr, op.results))}", nodes))
         return len(self.timers) - 1

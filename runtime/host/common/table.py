@@ -1,4 +1,4 @@
-"""The table of host ops: Python functions that compiled code calls through the same door as `PyFunc`.
+"""The table of host ops: Python functions that compiled code calls in the same way as `PyFunc`.
 
     @host_op("StringLength")
     def string_length(host: Host, strings: Array, *, unit: str) -> Array: ...

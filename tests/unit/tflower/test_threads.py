@@ -42,14 +42,14 @@ def repeated(make_value):
     return tf.map_fn(lambda _: make_value(), tf.range(TURNS, dtype=tf.int64), tf.int64)
 
 
-@pytest.mark.parametrize("door", ["model", "session"])
-def test_each_thread_gets_its_own_answers_while_versions_are_compiled(door, graph, tmp_path):
+@pytest.mark.parametrize("caller", ["model", "session"])
+def test_each_thread_gets_its_own_answers_while_versions_are_compiled(caller, graph, tmp_path):
     weights = np.random.default_rng(0).integers(-3, 4, (96, 96)).astype(np.float32)
     x = tf.placeholder(tf.float32, [None, 96], name="x")
     doubled = tf.py_func(lambda values: values * 2, [tf.matmul(x, weights)], tf.float32)
     y = tf.add(tf.reshape(doubled, [-1, 96]), x, name="y")
     label = tf.as_string(tf.shape(x)[0], name="label")
-    if door == "model":
+    if caller == "model":
         tf.train.write_graph(graph.as_graph_def(), str(tmp_path), "net.pb", as_text=False)
         token = doubled.op.get_attr("token").decode()
         call = tflower.load(tmp_path / "net.pb", ["x"], ["y", "label"], py_funcs={token: lambda values: values * 2})

@@ -78,8 +78,8 @@ def _joined(parts: Sequence[Any], axis: int) -> Any:
         return rows
     table = arrays.stack(lengths)
     order = reshape(transpose(reshape(range_(size(table)), shape(table))), [-1])
-    woven = take_rows(rows, order)
-    return RaggedTensor(woven.values, woven.row_splits[:: len(parts)])
+    mixed = take_rows(rows, order)
+    return RaggedTensor(mixed.values, mixed.row_splits[:: len(parts)])
 
 
 def _concatenated(function: Any, values: Sequence[Any], axis: Any = None, concat_dim: Any = None, **hints: Any) -> Any:

@@ -22,7 +22,7 @@ from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError, OpError, ResourceExhaustedError, UnimplementedError
 from tflower.runtime.formats.attributes import AttrPlaceholder, FunctionRef, ShapeAttr
 
-CANONICAL = """tflower 1
+CANONICAL = """tflower 2
 
 func @main(%x "x:0": f32[%n0, 3], %p: bool[], %any: i32[*]) -> ("y:0", "z") {
   %0 = constant [[1.5, -0.0, nan], [0.1, 1e-08, -inf]] : f32[2, 3]
@@ -73,7 +73,7 @@ def test_the_printed_form_is_stable():
     "change",
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: text.replace("  ", "\t").replace("tflower 1\n", ""),
+        lambda text: text.replace("  ", "\t").replace("tflower 2\n", ""),
         lambda text: "// größer\n" + text.replace("\n", " // a comment\n\n  // and more\n") + "// the end",
         lambda text: text.replace(", ", ",\n ").replace("} else", "}\nelse").replace("-inf]]", "-inf]\n]"),
     ],
@@ -186,8 +186,15 @@ def test_a_name_ends_with_its_region():
 
 
 def test_a_newer_version_is_refused_whatever_its_syntax():
-    with pytest.raises(UnimplementedError, match="format version 2"):
-        parse_module("// new\ntflower 2\n<module>")
+    with pytest.raises(UnimplementedError, match="format version 3"):
+        parse_module("// new\ntflower 3\n<module>")
+
+
+def test_version_1_calls_a_store_a_stage():
+    text = "tflower {}\nfunc @f(%x: f32[2]) {{\n %y = kernel %x (%a) {{\n %b = {} %a\n yield %b }}\n return %y\n}}"
+    assert print_module(parse_module(text.format(1, "stage"))) == print_module(parse_module(text.format(2, "store")))
+    with pytest.raises(InvalidArgumentError, match="There is no op 'stage'"):
+        parse_module(text.format(2, "stage"))
 
 
 @pytest.mark.parametrize(

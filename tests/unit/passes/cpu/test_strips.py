@@ -25,23 +25,23 @@ CHAIN = """
     func @main(%x: f32[4, 8], %w: f32[8, 8]) {
 -     %0 = kernel %x, %w : f32[4, 8] (%1: f32[4, 8], %2: f32[8, 8]) {
 -       %3 = dot %1, %2 {batch = 0, depth = 1} : f32[4, 8]
--       %4 = stage %3
+-       %4 = store %3
 -       yield %4
 -     }
 -     %y = kernel %0 : f32[4] (%5: f32[4, 8]) {
 -       %6 = reduce %5 {axes = [1], combiner = "max"} : f32[4]
--       %7 = stage %6
+-       %7 = store %6
 -       yield %7
 -     }
 +     %y = strips %x [2] : f32[4] (%s: f32[2, 8]) {
 +       %0 = kernel %s, %w : f32[2, 8] (%1: f32[2, 8], %2: f32[8, 8]) {
 +         %3 = dot %1, %2 {batch = 0, depth = 1} : f32[2, 8]
-+         %4 = stage %3
++         %4 = store %3
 +         yield %4
 +       }
 +       %r = kernel %0 : f32[2] (%5: f32[2, 8]) {
 +         %6 = reduce %5 {axes = [1], combiner = "max"} : f32[2]
-+         %7 = stage %6
++         %7 = store %6
 +         yield %7
 +       }
 +       yield %r

@@ -14,7 +14,7 @@ def test_a_chain_into_a_reduction_is_one_kernel_and_scalars_stay_outside():
     +       %9 = exp %8 : f32[4, 16]
     -     %3 = reduce %2 {axes = [0, 1], combiner = "sum"} : f32[]
     +       %10 = reduce %9 {axes = [0, 1], combiner = "sum"} : f32[]
-    +       %11 = stage %10 : f32[]
+    +       %11 = store %10 : f32[]
     +       yield %11
     +     }
           %4 = log %3 : f32[]
@@ -32,19 +32,19 @@ def test_dear_work_with_two_users_is_stored():
     +       %5 = exp %4 : f32[16]
     -     %1 = negate %0 : f32[16]
     +       %6 = negate %5 : f32[16]
-    +       %7 = stage %6 : f32[16]
+    +       %7 = store %6 : f32[16]
     +       yield %7
     +     }
     +     %2 = kernel %1, %x : f32[16] (%8: f32[16], %9: f32[16]) {
     -     %2 = add %1, %x : f32[16]
     +       %10 = add %8, %9 : f32[16]
-    +       %11 = stage %10 : f32[16]
+    +       %11 = store %10 : f32[16]
     +       yield %11
     +     }
     +     %3 = kernel %1, %x : f32[16] (%12: f32[16], %13: f32[16]) {
     -     %3 = multiply %1, %x : f32[16]
     +       %14 = multiply %12, %13 : f32[16]
-    +       %15 = stage %14 : f32[16]
+    +       %15 = store %14 : f32[16]
     +       yield %15
     +     }
           return %2, %3
@@ -63,7 +63,7 @@ def test_a_product_takes_its_views_and_what_follows():
     +       %6 = dot %5, %4 {batch = 0, depth = 1, tile = [4, 8]} : f32[4, 8]
     -     %2 = tanh %1 : f32[4, 8]
     +       %7 = tanh %6 : f32[4, 8]
-    +       %8 = stage %7 : f32[4, 8]
+    +       %8 = store %7 : f32[4, 8]
     +       yield %8
     +     }
           return %2
@@ -92,13 +92,13 @@ def test_cheap_work_with_two_users_is_repeated():
     +     %a = kernel %x : f32[16] (%x1: f32[16]) {
     +       %n1 = negate %x1
     +       %e = exp %n1
-    +       %s1 = stage %e : f32[16]
+    +       %s1 = store %e : f32[16]
     +       yield %s1
     +     }
     +     %b = kernel %x : f32[16] (%x2: f32[16]) {
     +       %n2 = negate %x2
     +       %t = tanh %n2
-    +       %s2 = stage %t : f32[16]
+    +       %s2 = store %t : f32[16]
     +       yield %s2
     +     }
           return %a, %b
@@ -115,7 +115,7 @@ def test_very_many_constants_that_are_used_once_stay_outside(monkeypatch):
     -     %1 = broadcast %0 {axes = []} : f32[16]
     +     %1 = kernel %0 : f32[16] (%2: f32[]) {
     +       %3 = broadcast %2 {axes = []} : f32[16]
-    +       %4 = stage %3 : f32[16]
+    +       %4 = store %3 : f32[16]
     +       yield %4
     +     }
           return %1

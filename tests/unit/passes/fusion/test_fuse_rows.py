@@ -9,8 +9,8 @@ def test_a_row_goes_through_both_kernels_at_once():
     +     %4 = kernel %x {rows = 1} : f32[64, 64] (%10: f32[64, 64]) {
     -       %2 = reduce %1 {axes = [1], combiner = "max"} : f32[64]
     +       %11 = reduce %10 {axes = [1], combiner = "max"} : f32[64]
-    -       %3 = stage %2 : f32[64]
-    +       %12 = stage %11 : f32[64]
+    -       %3 = store %2 : f32[64]
+    +       %12 = store %11 : f32[64]
     -       yield %3
     -     }
     -     %4 = kernel %0, %x : f32[64, 64] (%5: f32[64], %6: f32[64, 64]) {
@@ -18,8 +18,8 @@ def test_a_row_goes_through_both_kernels_at_once():
     +       %13 = broadcast %12 {axes = [0]} : f32[64, 64]
     -       %8 = subtract %6, %7 : f32[64, 64]
     +       %14 = subtract %10, %13 : f32[64, 64]
-    -       %9 = stage %8 : f32[64, 64]
-    +       %15 = stage %14 : f32[64, 64]
+    -       %9 = store %8 : f32[64, 64]
+    +       %15 = store %14 : f32[64, 64]
     -       yield %9
     +       yield %15
           }
@@ -34,13 +34,13 @@ def test_kernels_that_read_across_rows_stay_apart():
         func @main(%x: f32[64, 64]) {
           %0 = kernel %x : f32[64] (%1: f32[64, 64]) {
             %2 = reduce %1 {axes = [1], combiner = "max"} : f32[64]
-            %3 = stage %2 : f32[64]
+            %3 = store %2 : f32[64]
             yield %3
           }
           %4 = kernel %0, %x : f32[64, 64] (%5: f32[64], %6: f32[64, 64]) {
             %7 = broadcast %5 {axes = [1]} : f32[64, 64]
             %8 = subtract %6, %7 : f32[64, 64]
-            %9 = stage %8 : f32[64, 64]
+            %9 = store %8 : f32[64, 64]
             yield %9
           }
           return %4
@@ -54,7 +54,7 @@ def test_a_kernel_reads_a_tensor_before_it_is_changed_in_place():
         func @main(%x: f32[64, 64], %row: f32[1, 64]) {
           %0 = kernel %x : f32[64] (%1: f32[64, 64]) {
             %2 = reduce %1 {axes = [1], combiner = "max"} : f32[64]
-            %3 = stage %2 : f32[64]
+            %3 = store %2 : f32[64]
             yield %3
           }
           %4 = update %x, %row [0, 0]
