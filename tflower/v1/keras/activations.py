@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tflower.v1.keras.backend import elu, hard_sigmoid, relu, softmax
-from tflower.v1.keras.engine.serialization import finder, listed, serialize
+from tflower.v1.keras.serialization import finder, listed, serialize
 from tflower.v1.nn.by_name import as_activation
 
 __all__ = [

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tflower.v1.keras import backend as K
-from tflower.v1.keras.engine.serialization import Configurable, finder, listed, serialize
+from tflower.v1.keras.serialization import Configurable, finder, listed, serialize
 
 __all__ = [
     "Constraint", "MaxNorm", "MinMaxNorm", "NonNeg", "UnitNorm", "deserialize", "get", "max_norm", "min_max_norm",

@@ -7,9 +7,9 @@ from tflower.v1.estimator import Estimator, EstimatorSpec, ModeKeys
 from tflower.v1.framework.graphs import group
 from tflower.v1.keras import backend as K
 from tflower.v1.keras import optimizers
-from tflower.v1.keras.engine.feeding import by_position
-from tflower.v1.keras.engine.serialization import custom_object_scope, serialize
 from tflower.v1.keras.models import clone_model, load_model
+from tflower.v1.keras.models.feeding import by_position
+from tflower.v1.keras.serialization import custom_object_scope, serialize
 
 __all__ = ["model_to_estimator"]
 

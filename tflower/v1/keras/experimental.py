@@ -5,9 +5,9 @@ from typing import Any
 from tflower.compiler.frontend.graph import Graph
 from tflower.v1 import saved_model
 from tflower.v1.keras import backend as K
-from tflower.v1.keras.engine.serialization import custom_object_scope
 from tflower.v1.keras.models import clone_model
 from tflower.v1.keras.schedules import CosineDecay
+from tflower.v1.keras.serialization import custom_object_scope
 from tflower.v1.sessions.session import Session
 
 __all__ = ["CosineDecay", "export_saved_model"]

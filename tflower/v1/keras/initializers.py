@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tflower.v1.keras.engine.serialization import finder, listed, serialize
+from tflower.v1.keras.serialization import finder, listed, serialize
 from tflower.v1.state import initializers
 from tflower.v1.state.initializers import (
     Constant,

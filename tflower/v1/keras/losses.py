@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from tflower.compiler.frontend.graph import convert_to_tensor, raw
 from tflower.v1.keras import backend as K
-from tflower.v1.keras.engine.serialization import Configurable, finder, listed, serialize
+from tflower.v1.keras.serialization import Configurable, finder, listed, serialize
 from tflower.v1.ops.arrays import size
 
 __all__ = [

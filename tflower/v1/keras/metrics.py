@@ -10,7 +10,6 @@ from tflower.v1.framework.graphs import control_dependencies, group
 from tflower.v1.keras import backend as K
 from tflower.v1.keras import losses
 from tflower.v1.keras.engine.layer import Layer
-from tflower.v1.keras.engine.serialization import finder, listed, serialize
 from tflower.v1.keras.losses import (
     binary_crossentropy,
     categorical_crossentropy,
@@ -22,6 +21,7 @@ from tflower.v1.keras.losses import (
     mse,
     sparse_categorical_crossentropy,
 )
+from tflower.v1.keras.serialization import finder, listed, serialize
 from tflower.v1.metrics import confusion
 
 __all__ = [

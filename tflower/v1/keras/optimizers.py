@@ -10,7 +10,7 @@ from tflower.v1.framework.indexed_slices import IndexedSlices, deduplicated
 from tflower.v1.keras import backend as K
 from tflower.v1.keras import schedules
 from tflower.v1.keras.backend.state import track_variable
-from tflower.v1.keras.engine.serialization import Configurable, finder, serialize
+from tflower.v1.keras.serialization import Configurable, finder, serialize
 from tflower.v1.ops import arrays
 from tflower.v1.ops.reductions import clip_by_norm
 from tflower.v1.state.assignment import scatter_update

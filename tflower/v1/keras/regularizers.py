@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tflower.v1.keras import backend as K
-from tflower.v1.keras.engine.serialization import Configurable, finder, serialize
+from tflower.v1.keras.serialization import Configurable, finder, serialize
 
 __all__ = ["L1L2", "Regularizer", "deserialize", "get", "l1", "l1_l2", "l2", "serialize"]
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from tflower.v1.keras.engine.serialization import Configurable, finder, listed, serialize
+from tflower.v1.keras.serialization import Configurable, finder, listed, serialize
 from tflower.v1.train import schedules
 
 __all__ = [

@@ -15,8 +15,8 @@ import numpy as np
 
 from tflower.runtime.errors import DataLossError
 from tflower.runtime.os import files
-from tflower.v1.keras.engine.serialization import custom_object_scope, get_custom_objects
-from tflower.v1.keras.engine.serialization import serialize as serialize_keras_object
+from tflower.v1.keras.serialization import custom_object_scope, get_custom_objects
+from tflower.v1.keras.serialization import serialize as serialize_keras_object
 
 __all__ = [
     "CustomObjectScope", "Progbar", "Sequence", "custom_object_scope", "get_custom_objects", "get_file", "normalize",

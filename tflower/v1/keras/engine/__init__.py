@@ -1,1 +1,1 @@
-"""What layers and models are made of."""
+"""What layers are made of, how they are wired together, and their HDF5 files."""

@@ -14,7 +14,7 @@ from tflower.runtime.os import files
 from tflower.v1.framework.graphs import dimension_value
 from tflower.v1.keras import backend as K
 from tflower.v1.keras.engine.extras import require
-from tflower.v1.keras.engine.serialization import serialize
+from tflower.v1.keras.serialization import serialize
 
 VERSION = "2.2.4-tf"
 _MOST_BYTES = 64512  # In one attribute. A longer list of names is split over several.

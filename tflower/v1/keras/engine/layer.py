@@ -27,7 +27,7 @@ from tflower.v1.framework.graphs import is_tensor
 from tflower.v1.keras import backend as K
 from tflower.v1.keras import constraints, initializers, regularizers
 from tflower.v1.keras.backend.state import fixed_learning_phase, unique_name
-from tflower.v1.keras.engine.serialization import serialize, snake_case
+from tflower.v1.keras.serialization import serialize, snake_case
 from tflower.v1.nn import layer as scoped
 from tflower.v1.state.variables import Variable
 from tflower.v1.train.object_graphs import is_tracked

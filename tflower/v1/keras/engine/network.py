@@ -15,7 +15,7 @@ from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import get_static_value, is_tensor
 from tflower.v1.keras import backend as K
 from tflower.v1.keras.engine.layer import Layer, Node, downstream
-from tflower.v1.keras.engine.serialization import serialize
+from tflower.v1.keras.serialization import serialize
 
 
 class InputLayer(Layer):

@@ -5,7 +5,6 @@ from typing import Any
 
 from tflower.v1.keras.engine.layer import Layer
 from tflower.v1.keras.engine.network import Input, InputLayer, TensorFlowOpLayer
-from tflower.v1.keras.engine.serialization import custom_object_scope, finder, listed, serialize
 from tflower.v1.keras.layers.cells import GRUCell, LSTMCell, SimpleRNNCell, StackedRNNCells
 from tflower.v1.keras.layers.core import (
     ELU,
@@ -83,6 +82,7 @@ from tflower.v1.keras.layers.spatial import (
     ZeroPadding2D,
     ZeroPadding3D,
 )
+from tflower.v1.keras.serialization import custom_object_scope, finder, listed, serialize
 from tflower.v1.nn.layer import InputSpec
 
 Convolution1D, Convolution2D, Convolution3D, Convolution2DTranspose = Conv1D, Conv2D, Conv3D, Conv2DTranspose

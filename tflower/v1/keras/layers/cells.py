@@ -8,7 +8,7 @@ from tflower.v1.framework import nest
 from tflower.v1.keras import backend as K
 from tflower.v1.keras.engine.declaring import configured
 from tflower.v1.keras.engine.layer import Layer, takes
-from tflower.v1.keras.engine.serialization import serialize
+from tflower.v1.keras.serialization import serialize
 from tflower.v1.ops import arrays
 
 

@@ -14,7 +14,7 @@ from tflower.v1.framework.wrapping import sizes_of
 from tflower.v1.keras import backend as K
 from tflower.v1.keras.engine.declaring import configured
 from tflower.v1.keras.engine.layer import Layer, takes
-from tflower.v1.keras.engine.serialization import get_custom_objects
+from tflower.v1.keras.serialization import get_custom_objects
 
 
 def phase(training: Any) -> Any:

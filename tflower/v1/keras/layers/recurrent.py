@@ -9,8 +9,8 @@ from tflower.v1.framework import nest
 from tflower.v1.framework.wrapping import sizes_of
 from tflower.v1.keras import backend as K
 from tflower.v1.keras.engine.layer import Layer
-from tflower.v1.keras.engine.serialization import serialize
 from tflower.v1.keras.layers import cells
+from tflower.v1.keras.serialization import serialize
 from tflower.v1.ops import arrays
 
 _FLAGS = "return_sequences", "return_state", "go_backwards", "stateful", "unroll", "time_major"

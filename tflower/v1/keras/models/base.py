@@ -11,7 +11,7 @@ from tflower.v1.keras import layers
 from tflower.v1.keras.engine import hdf5
 from tflower.v1.keras.engine.layer import Layer, Node, is_in_call, takes
 from tflower.v1.keras.engine.network import Input, Wiring, wire
-from tflower.v1.keras.engine.serialization import custom_object_scope, serialize
+from tflower.v1.keras.serialization import custom_object_scope, serialize
 from tflower.v1.train.object_checkpoints import LoadStatus, write_objects
 
 

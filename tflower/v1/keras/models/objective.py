@@ -10,8 +10,8 @@ from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import control_dependencies, placeholder_with_default
 from tflower.v1.keras import backend as K
 from tflower.v1.keras import losses, metrics
-from tflower.v1.keras.engine.feeding import by_position
 from tflower.v1.keras.engine.layer import mask_of
+from tflower.v1.keras.models.feeding import by_position
 from tflower.v1.ops.elementwise import add_n
 
 

@@ -13,10 +13,10 @@ from tflower.v1.keras import backend as K
 from tflower.v1.keras import optimizers
 from tflower.v1.keras.callbacks import Callback, History, ProgbarLogger
 from tflower.v1.keras.engine import hdf5
-from tflower.v1.keras.engine.feeding import Batch, Source, as_arrays, as_batch, by_position, count_of, rows
-from tflower.v1.keras.engine.model import Network, require_new
-from tflower.v1.keras.engine.objective import Objective
-from tflower.v1.keras.engine.serialization import serialize
+from tflower.v1.keras.models.base import Network, require_new
+from tflower.v1.keras.models.feeding import Batch, Source, as_arrays, as_batch, by_position, count_of, rows
+from tflower.v1.keras.models.objective import Objective
+from tflower.v1.keras.serialization import serialize
 from tflower.v1.keras.utils import Progbar
 
 _OF_WORKERS = "max_queue_size", "workers", "use_multiprocessing"  # Batches are made in the calling thread.

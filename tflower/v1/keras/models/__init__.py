@@ -11,8 +11,8 @@ from tflower.v1.keras import layers
 from tflower.v1.keras.engine import hdf5
 from tflower.v1.keras.engine.layer import Layer
 from tflower.v1.keras.engine.network import Input, InputLayer
-from tflower.v1.keras.engine.serialization import custom_object_scope, serialize
-from tflower.v1.keras.engine.training import Model
+from tflower.v1.keras.models.training import Model
+from tflower.v1.keras.serialization import custom_object_scope, serialize
 
 __all__ = ["Model", "Sequential", "clone_model", "load_model", "model_from_config", "model_from_json", "save_model"]
 
