@@ -3,7 +3,9 @@
 import numpy as np
 
 from tflower.runtime.dtypes import Array
+from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.host.common.table import Host, host_op
+from tflower.runtime.os import files
 
 
 def alias_table(weights: Array) -> tuple[Array, Array]:
@@ -28,3 +30,20 @@ def alias_table(weights: Array) -> tuple[Array, Array]:
 def kept_alias_table(host: Host, weights: Array, *, name: str) -> tuple[Array, Array]:
     """The weights come from a file that is read once."""
     return host.resource(f"aliases:{name}", lambda: alias_table(weights))
+
+
+@host_op("Unigrams")
+def unigrams(host: Host, *, path: str) -> Array:
+    """The number that ends each line of a vocabulary. The file is read once."""
+
+    def weight(field: bytes) -> np.float32:
+        try:
+            return np.float32(float(field))
+        except ValueError:
+            raise InvalidArgumentError(f"{field!r} in {path} is not the weight of a word") from None
+
+    def read() -> Array:
+        lines = filter(None, files.read_bytes(path).splitlines())
+        return np.array([weight(line.rpartition(b",")[2]) for line in lines], np.float64)
+
+    return host.resource(f"unigrams:{path}", read)

@@ -40,6 +40,11 @@ class NativeState:
                     self._write(self._variables[name], self.initial.pop(name))
             return self._variables[name]
 
+    def names(self) -> list[str]:
+        """Of the variables that have a first value, or that a program has bound."""
+        with self._lock:
+            return [*self.initial, *self._variables]
+
     def write(self, name: str, array: Array) -> None:
         self._write(self.variable(name), array)
 

@@ -1,7 +1,7 @@
 """A model compiled ahead of time: the files that `tflower compile` writes. Internal."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from tflower.compiler.aot.c_header import header_text
@@ -14,10 +14,14 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.frontend.graph import Graph, Operation, Tensor
 from tflower.compiler.ir.nodes import Module, Op, Symbol, Value
 from tflower.compiler.ops import OpDef
+from tflower.compiler.ops.text.tables import lookup
 from tflower.compiler.ops.xla.computations import is_computation
 from tflower.driver.backends import Cpu
+from tflower.driver.executable import State
+from tflower.driver.modules import Modules
 from tflower.driver.pipeline import Pipeline, Specialization
 from tflower.driver.readiness import require_state
+from tflower.driver.snapshots import values_in
 from tflower.passes.core.lower import NeedsInputs
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
@@ -37,6 +41,7 @@ def write_library(
     pipeline: Pipeline,
     backend: Cpu,
     graph: Graph | None = None,
+    allows_host_ops: bool = False,
 ) -> list[str]:
     """Write a library with its header, or a .wasm file with its JavaScript module, and give the warnings.
 
@@ -45,13 +50,17 @@ def write_library(
     """
     path = Path(path)
     stem, packager = stem_of(path.stem), Packager(path.name, backend.target)
-    initializer = initializer and _to_core(initializer, pipeline, {}, graph)
+    modules, initializer = Modules(module, initializer), initializer and _to_core(initializer, pipeline, {}, graph)
+    if initializer and _only_fills_tables(initializer):
+        variables, initializer = _initialized(modules, variables, pipeline), None
     shared = _variables_of(initializer) if initializer else set()
     frozen = {name: array for name, array in variables.items() if name not in shared}
     main = _to_core(module, pipeline, frozen, graph)
     require_state([initializer, main], variables)
     if not shared & _variables_of(main) and all(op.attrs["token"] == OPTIONAL_TOKEN for op in _callbacks(main)):
         initializer = None  # It cannot matter, and its host ops would keep C from running the model.
+    if not allows_host_ops:
+        _require_native([main, *filter(None, [initializer])], graph)
     kernels = pipeline.to_backend(main, backend), initializer and pipeline.to_backend(initializer, backend)
     code, manifest, exports = emit_library(stem, *kernels, variables, backend.target)
     files = packager.package(stem, code, exports)
@@ -97,6 +106,34 @@ def _callbacks(module: Module) -> list[Op]:
 
 def _variables_of(module: Module) -> set[str]:
     return {op.attrs["name"] for op in module.walk() if op.kind is p.VARIABLE}
+
+
+def _only_fills_tables(initializer: Module) -> bool:
+    """Whether it fills some, and its outcome depends on nothing but the model and its files."""
+    is_repeatable = all(op.kind is not p.ENTROPY for op in initializer.walk())
+    is_quiet = all(op.attrs["token"] in (OPTIONAL_TOKEN, f"{HOST_PREFIX}ReadFile") for op in _callbacks(initializer))
+    return is_repeatable and is_quiet and any(name.startswith(lookup.PREFIX) for name in _variables_of(initializer))
+
+
+def _initialized(modules: Modules, variables: Mapping[str, Array], pipeline: Pipeline) -> dict[str, Array]:
+    """The variables and tables after the initializer has run, so that they can lie in the library."""
+    with closing(State(initial=variables)) as state:
+        modules.initialize(state, pipeline.options)
+        return {**variables, **values_in(state, modules)}
+
+
+def _require_native(modules: Sequence[Module], graph: Graph | None) -> None:
+    needs = {}
+    for op in (op for module in modules for op in _callbacks(module)):
+        if (token := op.attrs["token"]).startswith(HOST_PREFIX) and token != OPTIONAL_TOKEN:
+            node = graph.find_node(op.node) if graph else None
+            needs[node.type if node else token.removeprefix(HOST_PREFIX)] = op.node
+    if needs:
+        listed = ", ".join(f"{type} (as in '{node}')" if node else type for type, node in sorted(needs.items()))
+        raise UnimplementedError(
+            f"These ops run in Python, so a program in C or JavaScript cannot run the model: {listed}. "
+            "Give --host-ops for a library that tflower.runtime.load_library runs"
+        )
 
 
 def _require_ranks(module: Module, graph: Graph | None) -> None:

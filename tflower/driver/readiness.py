@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import IF, Block, Module, Op, Value
+from tflower.compiler.ops.text.tables import lookup
 from tflower.runtime.errors import FailedPreconditionError, NotFoundError
 from tflower.runtime.native.callbacks import HOST_PREFIX
 
-_READING = {f"{HOST_PREFIX}TableFind": "table", f"{HOST_PREFIX}IteratorGetNext": "iterator"}
+_NEXT_ELEMENT = f"{HOST_PREFIX}IteratorGetNext"
 _REMEDIES = {
     "variable": "Give a checkpoint that holds it, or freeze the graph",
     "table": "Keep the op that fills it, such as init_all_tables, when you freeze the graph",
@@ -23,7 +24,7 @@ def require_state(modules: Iterable[Module | None], variables: Iterable[str]) ->
 
     A loop is taken to run, but not a branch. Any use of a handle but a read may set what it stands for.
     """
-    ready = {("variable", name) for name in variables}
+    ready = set(map(_held_in, variables))
     for module in filter(None, modules):
         others = [function for function in module.functions.values() if function is not module.entry]
         for block, is_certain in (*((function.body, False) for function in others), (module.entry.body, True)):
@@ -40,12 +41,12 @@ def require_state(modules: Iterable[Module | None], variables: Iterable[str]) ->
 
 
 def require_files(module: Module) -> None:
-    """Those that a core module's tables are filled from."""
+    """Those that a core module reads, as it does to fill a table."""
     for op, is_run in _in_order(module.entry.body, True):
-        if is_run and op.attrs.get("token") == f"{HOST_PREFIX}TableFillFromFile":
-            path = op.operands[1].known
+        if is_run and op.attrs.get("token") == f"{HOST_PREFIX}ReadFile":
+            path = op.operand.known
             if path is not None and not os.path.exists(path.item()):
-                raise NotFoundError(f"A table's file '{os.fsdecode(path.item())}' does not exist", node=op.node)
+                raise NotFoundError(f"The file '{os.fsdecode(path.item())}' does not exist", node=op.node)
 
 
 def _in_order(block: Block, is_certain: bool) -> Iterator[tuple[Op, bool]]:
@@ -56,14 +57,15 @@ def _in_order(block: Block, is_certain: bool) -> Iterator[tuple[Op, bool]]:
 
 
 def _read_by(op: Op) -> State | None:
-    return _state_of(op.operands[0]) if op.kind is p.LIST_GET or op.attrs.get("token") in _READING else None
+    return _state_of(op.operands[0]) if op.kind is p.LIST_GET or op.attrs.get("token") == _NEXT_ELEMENT else None
 
 
 def _state_of(handle: Value) -> State | None:
     if op := handle.defined_by(p.VARIABLE):
-        return "variable", op.attrs["name"]
+        return _held_in(op.attrs["name"])
     op = handle.defined_by(p.CALLBACK)
-    if op is None or op.attrs.get("is_mutable"):
-        return None
-    kind = op.attrs["token"].removeprefix(HOST_PREFIX).lower()
-    return (kind, op.attrs["name"]) if kind in _READING.values() else None
+    return ("iterator", op.attrs["name"]) if op and op.attrs["token"] == f"{HOST_PREFIX}Iterator" else None
+
+
+def _held_in(variable: str) -> State:
+    return ("table", lookup.table_name(variable)) if variable.startswith(lookup.PREFIX) else ("variable", variable)

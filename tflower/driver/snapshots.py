@@ -4,32 +4,27 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from tflower.compiler.core.primitives import LIST_GET, VARIABLE
+from tflower.compiler.ops.text.tables import lookup
 from tflower.driver.executable import State
 from tflower.driver.modules import Modules
 from tflower.driver.sources import Source
+from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
-from tflower.runtime.host.text.lookup import Table, put_table, tables_in
 
 
 @dataclass(frozen=True)
 class Snapshot:
     variables: Mapping[str, Array]
-    tables: list[Table]
     asset_paths: list[bytes]
 
     @staticmethod
     def of(state: State, source: Source, modules: Modules) -> Snapshot:
-        variables = {}
-        for name, dtype in _variables_of(modules).items():
-            if (value := state.initial.get(name)) is not None or (value := state.read(name, dtype)) is not None:
-                variables[name] = value
-        tables = [replace(table, entries=dict(table.entries)) for table in tables_in(state.host).values()]
-        return Snapshot(variables, tables, _asset_paths(source))
+        return Snapshot(values_in(state, modules), _asset_paths(source))
 
     def variables_for(self, source: Source) -> dict[str, Array]:
         """A variable that holds an asset's path follows the file to its new place."""
@@ -42,8 +37,16 @@ class Snapshot:
         for name, value in self.variables_for(source).items():
             if name not in state.initial:
                 state.write(name, value)
-        for table in self.tables:
-            put_table(state.host, table)
+
+
+def values_in(state: State, modules: Modules) -> dict[str, Array]:
+    """Of the variables and tables that are initialized."""
+    tables = {name: dtypes.int64 for name in state.names() if name.startswith(lookup.PREFIX)}
+    values = {}
+    for name, dtype in (_variables_of(modules) | tables).items():
+        if (value := state.initial.get(name)) is not None or (value := state.read(name, dtype)) is not None:
+            values[name] = value
+    return values
 
 
 def _asset_paths(source: Source) -> list[bytes]:

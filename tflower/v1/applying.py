@@ -27,11 +27,15 @@ from tflower.compiler.frontend.graph_defs.renaming import set_apart
 from tflower.compiler.frontend.model_files.restoration import VARIABLE_OPS
 from tflower.compiler.frontend.translation.endpoints import find_operation, find_tensor
 from tflower.compiler.frontend.translation.translate import feed_shape
-from tflower.driver.executable import State
+from tflower.compiler.ir.builder import building
+from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, Type, Value
+from tflower.compiler.ops.text.tables import lookup
+from tflower.driver.executable import Executable, State
 from tflower.driver.sources import Source, fill_table
 from tflower.runtime import dtypes
+from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
-from tflower.runtime.host.text.lookup import entries_of, tables_in
+from tflower.runtime.formats.attributes import ShapeAttr
 from tflower.v1.framework.graphs import GraphKeys, group
 from tflower.v1.framework.script_ops import py_funcs
 from tflower.v1.state.variables import Variable
@@ -92,15 +96,29 @@ class _Instance:
 
     def _add_table_initializer(self) -> None:
         """A mutable table starts with what the model's holds now."""
-        copier, tables = _Copier(self, self._assets), tables_in(self.state.host)
+        copier = _Copier(self, self._assets)
         steps = [copier.operation(find_operation(self.template, name)) for name in self.stored.init_ops]
         for op in self._openings():
-            if "HashTable" in op.type and (table := tables.get(self._own_name(op))) and table.is_mutable:
+            if "Mutable" in op.type and "HashTable" in op.type and (entries := self._entries(op)):
                 handle = self.resource(op).outputs[0]
                 with self.graph.control_dependencies(steps):
-                    steps = [fill_table(handle, *entries_of(table))]
+                    steps = [fill_table(handle, *entries)]
         if steps:
             self.graph.add_to_collection(GraphKeys.TABLE_INITIALIZERS, group(steps, name="initialize"))
+
+    def _entries(self, op: Operation) -> Sequence[Array]:
+        """The keys and the values in the loaded model's table, or nothing if it has never been written."""
+        key_shape = op.inputs[0].shape.as_list() if op.inputs else []
+        value_shape = (op.attribute("value_shape") or ShapeAttr(())).dims or ()
+        keys = lookup.Side("key", op.attribute("key_dtype"), tuple(size or 0 for size in key_shape))
+        values = lookup.Side("value", op.attribute("value_dtype"), tuple(size or 0 for size in value_shape))
+        words = self.state.read(lookup.variable_name(self._own_name(op), keys, values), dtypes.int64)
+        if words is None:
+            return ()
+        with building(body := Block([Value(Type(dtypes.int64, words.shape))])):
+            body.results = lookup.entries(body.params[0], keys, values)
+        entries: Sequence[Array] = Executable(Module({ENTRY: Function(ENTRY, body)}), self.state)(words)
+        return entries
 
     def _openings(self) -> Iterator[Operation]:
         """The ops that may open a table. A model that was loaded and saved again calls a function to do so."""

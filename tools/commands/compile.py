@@ -24,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--run", metavar="OP", action="append", default=[], help="an op to run for its effects, such as a training step"
     )
+    parser.add_argument(
+        "--host-ops", action="store_true", help="allow ops that run in Python, for a library that load_library runs"
+    )
     add_model_arguments(parser)
     add_target_arguments(parser)
 
@@ -34,6 +37,8 @@ def execute(arguments: argparse.Namespace) -> None:
     with progress("Compiling") as report:
         job = Job(arguments, arguments.run)
         pipeline, backend = Pipeline(job.options, report), replace(job.backend, target=machine)
-        warnings = write_library(arguments.file, *job.modules, job.variables, pipeline, backend, job.source.graph)
+        warnings = write_library(
+            arguments.file, *job.modules, job.variables, pipeline, backend, job.source.graph, arguments.host_ops
+        )
     for warning in warnings:
         say(f"warning: {warning}")

@@ -1,4 +1,4 @@
-"""What the ops of input pipelines share: how elements and functions cross over to the host."""
+"""What the ops that call the host share: how tensors, elements and functions cross over to it."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -15,6 +15,7 @@ from tflower.runtime.formats.attributes import ShapeAttr
 
 DTypes: TypeAlias = tuple[DType, ...]
 Shapes: TypeAlias = tuple[ShapeAttr, ...]
+STRINGS = Type(dtypes.string, (None,))
 Symbol: TypeAlias = Module
 """A function attribute, which reaches a lowering as a module of its own. It is empty while only shapes are inferred."""
 
@@ -27,6 +28,11 @@ def host_type(dtype: DType, shape: PartialShape) -> Type:
 def element_types(types: DTypes, shapes: Shapes) -> list[Type]:
     core.require(len(types) == len(shapes), "There are {} shapes for {} components", len(shapes), len(types))
     return [host_type(dtype, shape.dims) for dtype, shape in zip(types, shapes)]
+
+
+def on_each(name: str, x: Value, *others: Value, gives: DType = dtypes.string, **attrs: Any) -> Value:
+    """A host op whose result has the shape of `x`, which may be a box."""
+    return core.host_call(name, [x, *others], [Type(gives, x.type.shape)], **attrs)[0]
 
 
 def host_object(name: str, /, *operands: Value, **attrs: Any) -> Value:
@@ -62,7 +68,7 @@ def _argument(body: Block, param: Value, outer: Value | None) -> Value:
     if outer is not None and outer.contents is not None:
         if (handle := reopened(outer, param.type)) is None:
             raise UnimplementedError(
-                "A dataset's function can capture tensors and variables, but no TensorArray or list"
+                "A dataset's function can capture tensors, variables and tables, but no TensorArray or list"
             )
         return handle
     body.params.append(given := Value(host_type(*param.type)))
@@ -70,8 +76,11 @@ def _argument(body: Block, param: Value, outer: Value | None) -> Value:
 
 
 def reopened(handle: Value, type: Type) -> Value | None:
-    """An op of the `tf` dialect that names the same variable as a lowered handle. None for any other list."""
+    """An op of the `tf` dialect that names the same variable or table as a lowered handle. None for any other list."""
     held = core.contents(handle)
+    if "reopen" in held.notes:
+        table: Value = held.notes["reopen"](type)
+        return table
     if held.scope is not None or "name" not in held.notes:
         return None
     shape = ShapeAttr(held.shape)  # type: ignore[arg-type]  # A variable's sizes are never run-time values.

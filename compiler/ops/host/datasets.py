@@ -299,11 +299,6 @@ def next_as_optional(iterator: Value, *, output_types: DTypes, output_shapes: Sh
     return core.cond(has_value, lambda: [optional_from_value(read())], lambda: [optional_none()])[0]
 
 
-@op("InitializeTableFromDataset", "table_handle: resource, dataset: variant ->", traits=Trait.WRITES)
-def fill_table(table: Value, dataset: Value) -> None:
-    core.host_call("TableFillFromDataset", [table, dataset], [], stateful=True)
-
-
 @op("IteratorToStringHandle", "resource_handle: resource -> string_handle: string", traits=Trait.READS)
 def to_string_handle(iterator: Value) -> Value:
     return core.host_call("IteratorToStringHandle", [iterator], [Type(dtypes.string, ())], stateful=True)[0]

@@ -2,8 +2,8 @@
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Trait, Value
+from tflower.compiler.ops.common.host_functions import STRINGS, on_each
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.text.strings import STRINGS, on_each
 
 
 @op("ReadFile", "filename: string -> contents: string", ranks=(0,), traits=Trait.READS)

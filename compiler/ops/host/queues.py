@@ -7,9 +7,8 @@ from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import INDEX, Trait, Type, Value
-from tflower.compiler.ops.common.host_functions import DTypes, Shapes, host_object, host_type
+from tflower.compiler.ops.common.host_functions import STRINGS, DTypes, Shapes, host_object, host_type
 from tflower.compiler.ops.common.table import versions
-from tflower.compiler.ops.text.strings import STRINGS
 from tflower.runtime import dtypes
 
 

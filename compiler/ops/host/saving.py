@@ -2,8 +2,10 @@
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Trait, Type, Value
+from tflower.compiler.ops.common.strings.scanning import text
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.text import strings
+from tflower.compiler.ops.text.number_printing import as_string
 from tflower.runtime.dtypes import DType, string
 
 
@@ -49,13 +51,13 @@ def restore(prefix: Value, names: Value, slices: Value, *, dtypes: tuple[DType, 
     traits=Trait.READS,
 )
 def restore_one(prefix: Value, name: Value, part: Value | None = None, *, dt: DType) -> list[Value]:
-    return restore(prefix, core.flatten(name), core.flatten(strings.text("") if part is None else part), dtypes=(dt,))
+    return restore(prefix, core.flatten(name), core.flatten(text("") if part is None else part), dtypes=(dt,))
 
 
 @op("ShardedFilename", "basename: string, shard: int32, num_shards: int32 -> filename: string", ranks=(0, 0, 0))
 def sharded_filename(base: Value, shard: Value, count: Value) -> Value:
-    first, second = (strings.as_string(number, width=5, fill="0") for number in (shard, count))
-    return strings.join([base, first, strings.text("of"), second], separator="-")
+    first, second = (as_string(number, width=5, fill="0") for number in (shard, count))
+    return strings.join([base, first, text("of"), second], separator="-")
 
 
 @op(

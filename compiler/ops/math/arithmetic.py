@@ -5,9 +5,10 @@ from collections.abc import Callable
 from functools import reduce
 
 from tflower.compiler import core
-from tflower.compiler.ir.nodes import Type, Value
+from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops.array.list_arithmetic import add_lists
 from tflower.compiler.ops.common import axis_sets
+from tflower.compiler.ops.common.strings.building import joined
 from tflower.compiler.ops.common.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.formats.attributes import ShapeAttr
@@ -30,10 +31,7 @@ def _require_everywhere(condition: Value, other: Value, message: str) -> None:
 
 @op("Add AddV2", BINARY)
 def add(x: Value, y: Value) -> Value:
-    if x.dtype is dtypes.string:
-        x, y = core.broadcast_all(x, y)
-        return core.host_call("StringAdd", [x, y], [Type(dtypes.string, x.shape)])[0]
-    return x + y
+    return joined([x, y]) if x.dtype is dtypes.string else x + y
 
 
 @op("AddN", "inputs: N * T -> sum: T")

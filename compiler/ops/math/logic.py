@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 
 from tflower.compiler import core
-from tflower.compiler.ir.nodes import Type, Value
+from tflower.compiler.ir.nodes import Value
+from tflower.compiler.ops.common.strings.scanning import are_equal
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.math.arithmetic import BINARY, UNARY
 from tflower.runtime import dtypes
@@ -22,10 +23,7 @@ def _can_broadcast(x: Value, y: Value) -> core.Condition:
 
 
 def _same_elements(x: Value, y: Value) -> Value:
-    if x.dtype is not dtypes.string:
-        return core.equal(x, y)
-    x, y = core.broadcast_all(x, y)
-    return core.host_call("StringEqual", [x, y], [Type(dtypes.bool_, x.shape)])[0]
+    return are_equal(x, y) if x.dtype is dtypes.string else core.equal(x, y)
 
 
 def _compare(x: Value, y: Value, is_strict: bool, wanted: bool) -> Value:

@@ -16,7 +16,7 @@ from tflower.compiler.ops.nn import activations
 from tflower.compiler.ops.nn.convolution import convolution, depthwise_convolution
 from tflower.compiler.ops.nn.normalization import batch_norm_v3, normalize
 from tflower.compiler.ops.text.hashing import fast_hash_bucket
-from tflower.compiler.ops.text.strings import as_string
+from tflower.compiler.ops.text.number_printing import as_string
 from tflower.runtime import dtypes
 from tflower.runtime.errors import UnimplementedError
 

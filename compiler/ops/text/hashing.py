@@ -1,112 +1,80 @@
-"""Hashes of strings, and crosses of features."""
+"""Hashes of strings."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from tflower.compiler import core
-from tflower.compiler.ir.nodes import Type, Value
+from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ops.common.imperative import as_index, map_each
+from tflower.compiler.ops.common.strings.scanning import are_equal, text
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.text.strings import on_each, sparse_result, text
 from tflower.runtime import dtypes
-from tflower.runtime.dtypes import DType
+from tflower.runtime.formats import hashes
 
-_CROSSED = "indices: N * int64, values: *sparse_types, shapes: N * int64, dense_inputs: *dense_types"
-_CROSS = "output_indices: int64, output_values: {}, output_shape: int64"
-_RANKS = (2, 1, 1, 2)
+Hash = Callable[[hashes.Message], Value]
+_WORDS = {1: dtypes.uint8, 4: dtypes.uint32, 8: dtypes.uint64}
 
 
-def _bucket(x: Value, method: str, buckets: int, key: tuple[int, ...] = ()) -> Value:
+def as_word(x: Dim) -> Value:
+    return core.scalar(x, dtypes.uint64)
+
+
+class _Message:
+    def __init__(self, string: Value) -> None:
+        self._string, self.size = string, as_word(core.string_size(string))
+
+    def word(self, start: Dim, width: int = 8) -> Value:
+        return as_word(core.string_word(self._string, start, _WORDS[width]))
+
+    def number(self, value: int) -> Value:
+        return as_word(value)
+
+    def branch(self, condition: Value, if_true: Callable[[], Value], if_false: Callable[[], Value]) -> Value:
+        return core.cond(condition, lambda: [if_true()], lambda: [if_false()])[0]
+
+    def loop(self, count: Value, step: Callable[..., Sequence[Value]], state: Sequence[Value]) -> list[Value]:
+        return core.for_loop(as_index(count), lambda i, *words: step(as_word(i), *words), state)
+
+
+def hashed(x: Value, function: Hash = hashes.fingerprint) -> Value:
+    """A u64 for each string."""
+    return map_each(lambda string: function(_Message(string)), dtypes.uint64, x)
+
+
+def _bucket(x: Value, function: Hash, buckets: int) -> Value:
     core.require(buckets > 0, "num_buckets must be positive, but is {}", buckets)
-    return on_each("HashBucket", x, gives=dtypes.int64, method=method, buckets=buckets, key=key)
+    return map_each(lambda string: as_index(function(_Message(string)) % buckets), dtypes.int64, x)
 
 
 @op("StringToHashBucket", "string_tensor: string -> output: int64")
 def hash_bucket(x: Value, *, num_buckets: int) -> Value:
-    return _bucket(x, "murmur", num_buckets)
+    return _bucket(x, hashes.murmur, num_buckets)
 
 
 @op("StringToHashBucketFast", "input: string -> output: int64")
 def fast_hash_bucket(x: Value, *, num_buckets: int) -> Value:
-    return _bucket(x, "farm", num_buckets)
+    return _bucket(x, hashes.fingerprint, num_buckets)
 
 
 @op("StringToHashBucketStrong", "input: string -> output: int64")
 def strong_hash_bucket(x: Value, *, num_buckets: int, key: tuple[int, ...]) -> Value:
     core.require(len(key) == 2, "The key must have 2 elements, but is {}", key)
-    return _bucket(x, "keyed", num_buckets, key)
+    return _bucket(x, partial(hashes.siphash, list(map(as_word, key))), num_buckets)
 
 
 @op("Fingerprint", "data: T, method: string -> fingerprint: uint8", ranks=(None, 0))
 def fingerprint(x: Value, method: Value) -> Value:
     core.require(x.rank > 0, "The data must have at least one dimension")
-    rows = core.reshape(x, (x.shape[0], core.product(x.shape[1:])))
-    return core.host_call("Fingerprint", [rows, method], [Type(dtypes.uint8, (x.shape[0], 8))])[0]
+    core.require(are_equal(method, text("farmhash64")), "Unsupported method: there is only farmhash64")
+    count, width = x.shape[0], core.product(x.shape[1:])
 
+    def of_rows(numbers: Value) -> list[Value]:
+        size = width * numbers.dtype.size
+        return [hashed(core.substring(core.to_string(numbers), core.iota([count]) * size, size))]
 
-def _inputs(indices: list[Value], values: list[Value], shapes: list[Value], dense: list[Value]) -> list[Value]:
-    core.require(len(values) == len(indices), "There are {} sparse inputs, but {} values", len(indices), len(values))
-    matrices = [core.refine(x, (None, 2)) for x in indices]
-    return [*matrices, *values, *(core.refine(shape, (2,)) for shape in shapes), *dense]
-
-
-@op("SparseCrossV2", f"{_CROSSED}, sep: string -> {_CROSS.format('string')}", ranks=(*_RANKS, 0))
-def cross_joined(
-    indices: list[Value], values: list[Value], shapes: list[Value], dense: list[Value], separator: Value
-) -> list[Value]:
-    operands = [separator, *_inputs(indices, values, shapes, dense)]
-    return sparse_result("CrossJoined", operands, dtypes.string, sparse=len(indices))
-
-
-@op("SparseCross", f"{_CROSSED} -> {_CROSS.format('out_type')}", ranks=_RANKS)
-def cross(*inputs: list[Value], num_buckets: int, hash_key: int, out_type: DType) -> list[Value]:
-    if out_type is dtypes.string:
-        indices, values, shapes, dense = inputs
-        return cross_joined(indices, values, shapes, dense, text("_X_"))
-    operands, sparse = _inputs(*inputs), len(inputs[0])
-    return sparse_result("CrossHashed", operands, dtypes.int64, sparse=sparse, buckets=num_buckets, key=hash_key)
-
-
-@op(
-    "SparseCrossHashed",
-    f"{_CROSSED}, num_buckets: int64, strong_hash: bool, salt: int64 -> {_CROSS.format('int64')}",
-    ranks=(*_RANKS, 0, 0, 1),
-)
-def cross_salted(
-    indices: list[Value],
-    values: list[Value],
-    shapes: list[Value],
-    dense: list[Value],
-    buckets: Value,
-    strong: Value,
-    salt: Value,
-) -> list[Value]:
-    operands = [core.maximum(buckets, 0), strong, core.refine(salt, (2,)), *_inputs(indices, values, shapes, dense)]
-    return sparse_result("CrossSalted", operands, dtypes.int64, sparse=len(indices))
-
-
-@op(
-    "RaggedCross",
-    "ragged_values: *ragged_values_types, ragged_row_splits: *ragged_splits_types, sparse_indices: Nsparse * int64,"
-    " sparse_values: *sparse_values_types, sparse_shape: Nsparse * int64, dense_inputs: *dense_types"
-    " -> output_values: out_values_type, output_row_splits: out_row_splits_type",
-    ranks=(1, 1, *_RANKS),
-)
-def cross_ragged(
-    values: list[Value],
-    splits: list[Value],
-    *others: list[Value],
-    input_order: str,
-    num_buckets: int,
-    hash_key: int,
-    out_values_type: DType,
-    out_row_splits_type: DType,
-) -> list[Value]:
-    _, sparse, _, dense = others
-    kinds = "D" * len(dense) + "R" * len(values) + "S" * len(sparse)
-    core.require(bool(kinds), "There must be something to cross")
-    core.require(sorted(input_order) == list(kinds), "input_order '{}' does not fit the inputs", input_order)
-    core.require(len(values) == len(splits), "There are {} ragged inputs, but {} splits", len(values), len(splits))
-    core.require(num_buckets >= 0, "num_buckets must not be negative, but is {}", num_buckets)
-    features = {out_values_type, *(x.dtype for x in (*values, *sparse, *dense))}
-    core.require(features <= {dtypes.int64, dtypes.string}, "Only int64 and string features can be crossed")
-    attrs = {"order": input_order, "hashed": out_values_type is dtypes.int64, "buckets": num_buckets, "key": hash_key}
-    types = [Type(out_values_type, (None,)), Type(dtypes.int64, (None,))]
-    crossed, ends = core.host_call("CrossRagged", [*values, *splits, *_inputs(*others)], types, stateful=False, **attrs)
-    return [crossed, core.convert(ends, out_row_splits_type)]
+    if x.dtype is dtypes.string:
+        words = hashed(x)
+        (found,) = core.cond(core.same_size(width, 1), lambda: [core.reshape(words, [count])], lambda: of_rows(words))
+    else:
+        (found,) = of_rows(x)
+    return core.from_string(core.to_string(found), (count, 8))

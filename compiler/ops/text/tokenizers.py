@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from tflower.compiler import core
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Dim, Trait, Type, Value
-from tflower.compiler.ops.common.host_functions import host_object
+from tflower.compiler.ops.common.host_functions import STRINGS, host_object, on_each
+from tflower.compiler.ops.common.strings.scanning import text
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.sparse.ragged import row_ids
-from tflower.compiler.ops.text.strings import STRINGS, on_each, text
 from tflower.runtime.dtypes import DType, int32, int64, string, uint8
 from tflower.runtime.packages import import_package
 
@@ -111,34 +111,6 @@ def split_by_logits(x: Value, logits: Value, at_spaces: Value) -> list[Value]:
     logits = core.conform(logits, [x.shape[0], logits.shape[1], 2], "The logits have shape {}, but must have {}")
     is_start = core.flatten(core.pick(logits, 0, 2) > core.pick(logits, 1, 2))
     return _split_by_labels(x, is_start, core.iota([x.shape[0] + 1]) * logits.shape[1], at_spaces)
-
-
-@op(
-    "WordpieceTokenizeWithOffsets",
-    "input_values: string, vocab_lookup_table: resource"
-    " -> output_values: string, output_row_lengths: int64, start_values: int64, limit_values: int64",
-    ranks=(1,),
-    traits=Trait.READS,
-)
-def wordpiece(
-    words: Value,
-    table: Value,
-    *,
-    suffix_indicator: str,
-    max_bytes_per_word: int,
-    use_unknown_token: bool,
-    unknown_token: str,
-    max_chars_per_token: int = 0,
-    split_unknown_characters: bool = False,
-    output_row_partition_type: str = "row_lengths",
-) -> list[Value]:
-    attrs: dict[str, Any] = {"mark": suffix_indicator, "unknown": unknown_token, "uses_unknown": use_unknown_token}
-    attrs |= {"most_bytes": max_bytes_per_word, "most_characters": max_chars_per_token}
-    count = words.shape[0]
-    tokens = _tokenize("Wordpiece", [words, table], count, True, splits_unknown=split_unknown_characters, **attrs)
-    lengths = core.slice_axis(tokens.splits, 0, 1, count) - core.slice_axis(tokens.splits, 0, 0, count)
-    rows = lengths if output_row_partition_type == "row_lengths" else tokens.splits
-    return [tokens.texts, rows, tokens.starts, tokens.ends]
 
 
 @op(

@@ -11,7 +11,7 @@ from tflower.runtime.host.common.operands import (
 )
 from tflower.runtime.host.common.table import Host, handle, host_op
 from tflower.runtime.host.data.datasets import listed
-from tflower.runtime.host.data.prefetching import ahead, tuned
+from tflower.runtime.host.data.prefetching import ahead, shared_out, tuned
 from tflower.runtime.host.data.streams import (
     Dataset,
     Element,
@@ -89,7 +89,7 @@ def mapped_in_parallel(
 ) -> Dataset:
     dataset, apply, threads = as_dataset(source), applying(host, function, captured), tuned(calls, "num_parallel_calls")
     capacity = threads * _AHEAD_PER_THREAD
-    return lambda: _until_exhausted(ahead(host, dataset(), capacity, apply, threads), preserves_count)
+    return lambda: _until_exhausted(shared_out(host, dataset(), capacity, apply, threads), preserves_count)
 
 
 @dataset_op("FilterDataset")

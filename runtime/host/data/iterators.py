@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 
-from tflower.runtime.dtypes import Array
+from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import (
     AbortedError,
     FailedPreconditionError,
@@ -18,12 +18,12 @@ from tflower.runtime.host.common.operands import (
     as_text,
     opened,
     scalar,
+    vector,
 )
 from tflower.runtime.host.common.table import Host, handle, host_op
 from tflower.runtime.host.data.datasets import listed
 from tflower.runtime.host.data.prefetching import PATIENCE
 from tflower.runtime.host.data.streams import Dataset, Element, Stream, as_dataset, succeeded
-from tflower.runtime.host.text.lookup import Table
 
 _anonymous = itertools.count()
 
@@ -131,9 +131,11 @@ def single_element(host: Host, dataset: Array) -> Element:
     return elements[0]
 
 
-@host_op("TableFillFromDataset")
-def fill_table(host: Host, reference: Array, dataset: Array) -> None:
-    table, elements = opened(reference, Table), list(map(succeeded, as_dataset(dataset)()))
-    if any(len(element) != 2 or element[0].ndim for element in elements):
-        raise InvalidArgumentError("A dataset that fills a table must give pairs of scalars: a key and a value")
-    table.fill([pair for key, value in elements for pair in table.pairs(key, value)])
+@host_op("DatasetToPairs")
+def to_pairs(host: Host, dataset: Array, *, held: tuple[DType, DType]) -> tuple[Array, ...]:
+    """All the keys, and all the values."""
+    elements, expected = list(map(succeeded, as_dataset(dataset)())), [(dtype.numpy, ()) for dtype in held]
+    if any([(part.dtype, part.shape) for part in element] != expected for element in elements):
+        key, value = (dtype.name for dtype in held)
+        raise InvalidArgumentError(f"A dataset that fills this table must give pairs of scalars: {key} and {value}")
+    return tuple(vector((element[side].item() for element in elements), dtype) for side, dtype in enumerate(held))

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -16,6 +17,9 @@ from tflower.runtime.os.cores import thread_count
 AUTOTUNE = -1
 PATIENCE = 5.0
 """Seconds that closing waits for a thread. Only a callback that does not return takes this long."""
+_BRIEF = 1e-4
+"""Seconds of work that are not worth handing to a thread."""
+_STREAK = 32
 
 
 def tuned(operand: Array, name: str, least: int = 1) -> int:
@@ -107,3 +111,43 @@ def ahead(
         crew.cancel()
     crew.close()  # Ctrl-C does not come this far: it leaves the waiting to the host.
     host.resources.pop(name, None)
+
+
+class _Pace:
+    """Times some work. It counts as brief once most items are, and until a run of them is slow on average."""
+
+    def __init__(self, work: Callable[[Item], Item]) -> None:
+        self._work, self._votes, self._debt = work, 0, 0.0
+        self.is_brief = False
+
+    def __call__(self, item: Item) -> Item:
+        start = time.perf_counter()
+        result = self._work(item)
+        seconds = time.perf_counter() - start
+        if self.is_brief:
+            self._debt = max(self._debt + seconds - 2 * _BRIEF, 0.0)
+            self.is_brief, self._votes = self._debt < _STREAK * _BRIEF, 0
+        else:
+            self._votes = max(self._votes + (1 if seconds < _BRIEF else -1), 0)
+            self.is_brief, self._debt = self._votes > _STREAK, 0.0
+        return result
+
+
+def shared_out(host: Host, stream: Stream, capacity: int, work: Callable[[Item], Item], threads: int) -> Stream:
+    """`ahead`, except that while the work is brief the reader does it, which is quicker."""
+    pace, has_more = _Pace(work), True
+
+    def while_slow() -> Stream:
+        nonlocal has_more
+        for item in stream:
+            yield item
+            if pace.is_brief:
+                return
+        has_more = False
+
+    while has_more:
+        yield from ahead(host, while_slow(), capacity, pace, threads)
+        for item in stream if has_more else ():
+            yield pace(item)
+            if not pace.is_brief:
+                break

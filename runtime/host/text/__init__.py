@@ -1,1 +1,1 @@
-"""Host ops on strings, lookup tables and Example protos."""
+"""The ops on text that are not native code."""

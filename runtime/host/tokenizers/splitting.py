@@ -11,7 +11,7 @@ from tflower.runtime.dtypes import Array, int64
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.host.common.operands import as_bytes, as_text, row_splits, split_rows, vector
 from tflower.runtime.host.common.table import Host, host_op
-from tflower.runtime.host.text.strings import expression
+from tflower.runtime.host.text.expressions import expression
 from tflower.runtime.host.text.unicode import WHITESPACE
 
 

@@ -2,14 +2,13 @@
 
 import unicodedata
 from collections.abc import Iterator
-from functools import cache, lru_cache
-from itertools import accumulate, groupby
+from functools import lru_cache
+from itertools import groupby
 
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import FailedPreconditionError, OutOfRangeError
-from tflower.runtime.host.common.operands import as_bytes, as_text, opened, split_rows, vector
+from tflower.runtime.host.common.operands import as_bytes, as_text, split_rows, vector
 from tflower.runtime.host.common.table import Host, host_op
-from tflower.runtime.host.text.lookup import Table
 from tflower.runtime.host.text.unicode import WHITESPACE
 from tflower.runtime.host.tokenizers.splitting import Token, token_arrays
 from tflower.runtime.host.tokenizers.tries import FlatTable, longest_prefix, opened_model
@@ -21,44 +20,6 @@ _IDEOGRAPHS = (
     *(range(0x3400, 0x4DC0), range(0x4E00, 0xA000), range(0xF900, 0xFB00)),
     *(range(0x20000, 0x2A6E0), range(0x2A700, 0x2CEB0), range(0x2F800, 0x2FA20)),
 )
-
-
-@host_op("Wordpiece")
-def wordpiece(
-    host: Host,
-    words: Array,
-    reference: Array,
-    *,
-    mark: str,
-    unknown: str,
-    uses_unknown: bool,
-    most_bytes: int,
-    most_characters: int,
-    splits_unknown: bool,
-) -> tuple[Array, ...]:
-    """`mark` comes before each token that does not start its word."""
-    ids, prefix, stand_in = opened(reference, Table).readable(), as_bytes(mark), as_bytes(unknown)
-
-    @cache
-    def tokens_of(word: bytes) -> list[Token]:
-        if len(word) > most_bytes:
-            return [Token(stand_in, 0, len(stand_in)) if uses_unknown else Token(word, 0, len(word))]
-        ends = list(accumulate(len(as_bytes(character)) for character in as_text(word)))
-        tokens, start, done = [], 0, 0
-        while done < len(ends):
-            lead, reach = prefix * (start > 0), ends[done : done + most_characters if most_characters > 0 else None]
-            count = next(
-                (n for n in range(len(reach), 0, -1) if ids.get(lead + word[start : reach[n - 1]], -1) != -1), 0
-            )
-            if not count and not splits_unknown:
-                return [Token(stand_in if uses_unknown else word, 0, len(word))]
-            done += count or 1
-            end = ends[done - 1]
-            tokens.append(Token(lead + (word[start:end] if count or not uses_unknown else stand_in), start, end))
-            start = end
-        return tokens
-
-    return token_arrays([tokens_of(word) for word in words.ravel().tolist()])
 
 
 @lru_cache(1 << 14)

@@ -10,6 +10,7 @@ from libraries import compile_model, needs, on_x86, run_c, saved_graph, saved_te
 
 import tflower.v1 as tf
 from tflower.runtime import load_library
+from tflower.tools.main import main
 
 pytestmark = needs("cc", "ar")
 
@@ -242,10 +243,13 @@ def test_strings_pass_through_inputs_callbacks_variables_and_outputs(tmp_path):
     assert load_library(library, {"echo": np.copy})(["a", b"b\0"]).tolist() == [b"b\0", b"a", b"constant"]
 
 
-def test_host_ops_are_warned_of_and_refused(tmp_path, capsys):
+def test_host_ops_are_refused_unless_asked_for(tmp_path, capsys):
     with saved_graph(tmp_path / "m.pb"):
         tf.read_file(tf.placeholder(tf.string, [], "x"), name="y")
-    library = compile_model(tmp_path / "m.pb", tmp_path / "net.so", "--output", "y")
+    assert main(["compile", str(tmp_path / "m.pb"), "-o", str(tmp_path / "net.so"), "--output", "y"]) != 0
+    assert re.search(r"ReadFile \(as in 'y'\).*--host-ops", capsys.readouterr().err, re.DOTALL)
+    assert not (tmp_path / "net.so").exists()
+    library = compile_model(tmp_path / "m.pb", tmp_path / "net.so", "--output", "y", "--host-ops")
     assert re.search("warning: The model has host ops.*ReadFile", capsys.readouterr().err)
     body = r"""
         net_context *context = net_create(1);

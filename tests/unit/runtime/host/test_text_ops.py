@@ -48,9 +48,9 @@ def test_result(name, inputs, attrs, expected):
 @pytest.mark.parametrize(
     ("name", "inputs", "attrs", "message"),
     [
-        ("StringToNumber", ["1_0"], {}, "could not correctly convert string: 1_0"),
+        ("StringToNumber", ["1_0"], {}, "could not correctly convert string: element 0"),
         ("RegexFullMatch", ["a", "(a"], {}, r"Invalid pattern: \(a"),
-        ("Substr", ["abc", 4, 1], {}, "pos 4 out of range"),
+        ("Substr", ["abc", 4, 1], {}, "out of range for the string at index 0"),
         ("DecodeRaw", [["a", "ab"]], {"out_type": dtypes.uint8}, "same size"),
         ("DecodeCSV", ["1,2", [0]], {}, "Expect 1 fields but have 2"),
         ("DecodeBase64", ["a+b/"], {}, "base64"),

@@ -2,33 +2,25 @@
 
 import base64
 import binascii
-import codecs
-import io
 import re
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
-from tflower.runtime.errors import DataLossError, InvalidArgumentError
-from tflower.runtime.formats.records import WINDOW_BITS, inflate
+from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.host.common.operands import (
     as_bytes,
     as_text,
     map_strings,
-    row_splits,
     split_rows,
     vector,
 )
 from tflower.runtime.host.common.table import Host, host_op
 from tflower.runtime.protos.wire import from_raw_bytes
-
-_FIRST_PRINTABLE = 0x20
 
 
 def parse_number(string: bytes, dtype: DType) -> Any:
@@ -95,20 +87,6 @@ def decode_base64(host: Host, strings: Array) -> Array:
     return map_strings(decode, strings)
 
 
-@host_op("DecodeCompressed")
-def decompress(host: Host, strings: Array, *, compression: str) -> Array:
-    def inflated(string: bytes) -> bytes:
-        """Only gzip has members, which follow each other."""
-        if compression == "GZIP":
-            return b"".join(inflate(io.BytesIO(string), WINDOW_BITS[compression]))
-        return string and zlib.decompress(string)
-
-    try:
-        return map_strings(inflated, strings)
-    except (zlib.error, EOFError) as error:
-        raise DataLossError(f"The data is not {compression}: {error}") from None
-
-
 def _csv_fields(record: bytes, delimiter: bytes, quotes: bool, last: int | None) -> list[bytes]:
     """Line ends may come before a field, or inside its quotes. Nothing is read past the column `last`."""
     if not (b"\r" in record or b"\n" in record or (quotes and b'"' in record)):
@@ -151,47 +129,6 @@ def decode_csv(
         vector((convert(column, number, dtype) for number in range(len(rows))), dtype).reshape(records.shape)
         for column, dtype in enumerate(dtypes.as_dtype(default.dtype) for default in defaults)
     )
-
-
-def _byte_order(string: bytes, encoding: str) -> tuple[str, int]:
-    """The codec for a string, and the length of its byte-order mark. Without one, Unicode is big-endian."""
-    try:
-        name = codecs.lookup(encoding).name
-    except LookupError:
-        raise InvalidArgumentError(f"Unknown encoding '{encoding}'") from None
-    if name not in ("utf-16", "utf-32"):
-        return encoding, 0
-    marks = {codec: "\ufeff".encode(codec) for codec in (f"{name}-be", f"{name}-le")}
-    return next(((codec, len(mark)) for codec, mark in marks.items() if string.startswith(mark)), (f"{name}-be", 0))
-
-
-def _characters(string: bytes, encoding: str, errors: str, replacement: int, control: bool) -> list[tuple[int, int]]:
-    """Each code point, with the offset of its first byte."""
-    found: list[tuple[int, int | None]] = []
-    encoding, start = _byte_order(string, encoding)
-    while start < len(string):
-        try:
-            text, bad = string[start:].decode(encoding), range(len(string), len(string))
-        except UnicodeDecodeError as error:
-            bad = range(start + error.start, start + error.end)
-            text = string[start : bad.start].decode(encoding)
-        offsets = accumulate((len(character.encode(encoding)) for character in text), initial=start)
-        found += [*zip(offsets, map(ord, text)), *([(bad.start, None)] if bad else [])]
-        start = bad.stop
-    found[:1] = [(0, point) for _, point in found[:1]]  # A mark belongs to the first character.
-    if errors == "strict" and any(point is None for _, point in found):
-        raise InvalidArgumentError("Invalid formatting on input string")
-    kept = [(at, None if control and point is not None and point < _FIRST_PRINTABLE else point) for at, point in found]
-    return [
-        (replacement if point is None else point, at) for at, point in kept if point is not None or errors != "ignore"
-    ]
-
-
-@host_op("UnicodeDecode")
-def unicode_decode(host: Host, strings: Array, **rules: Any) -> tuple[Array, Array, Array]:
-    rows = [_characters(string, **rules) for string in strings.ravel().tolist()]
-    pairs = np.array([pair for row in rows for pair in row], np.int64).reshape(-1, 2)
-    return row_splits(rows), pairs[:, 0].astype(np.int32), pairs[:, 1]
 
 
 @host_op("UnicodeEncode")

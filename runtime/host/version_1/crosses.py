@@ -16,7 +16,7 @@ from tflower.runtime.host.common.operands import (
     split_rows,
 )
 from tflower.runtime.host.common.table import Host, host_op
-from tflower.runtime.host.text.hashing import WORD_MASK, combined, fingerprint, keyed_hash
+from tflower.runtime.host.version_1.hashing import WORD_MASK, combined, fingerprint, keyed_hash
 
 
 def _columns(tensors: Sequence[Array], sparse: int) -> list[list[list[Any]]]:

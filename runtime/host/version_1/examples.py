@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from tflower.runtime import dtypes, protos
@@ -14,7 +13,6 @@ from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.host.common.operands import (
     as_text,
-    map_strings,
     row_splits,
     row_values,
     sparse_rows,
@@ -169,11 +167,3 @@ def ragged_feature_list(host: Host, parsed: Array, key: Array, *, dtype: DType) 
     lists = parsed.item().feature_lists(key, dtype)
     steps = [step for row in lists for step in row]
     return row_values(steps, dtype), row_splits(lists), row_splits(steps)
-
-
-@host_op("DecodeJSONExample")
-def from_json(host: Host, strings: Array) -> Array:
-    try:
-        return map_strings(lambda text: json_format.Parse(text, protos.Example()).SerializeToString(), strings)
-    except json_format.ParseError as error:
-        raise InvalidArgumentError(f"Error while parsing JSON: {error}") from None

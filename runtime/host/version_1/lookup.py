@@ -16,8 +16,8 @@ from tflower.runtime.host.common.operands import (
     opened,
 )
 from tflower.runtime.host.common.table import Host, handle, host_op
-from tflower.runtime.host.text.buckets import place_keys
-from tflower.runtime.host.text.encodings import parse_number
+from tflower.runtime.host.version_1.buckets import place_keys
+from tflower.runtime.host.version_1.encodings import parse_number
 from tflower.runtime.os import files
 
 _LINE_NUMBER, _WHOLE_LINE = -1, -2
@@ -85,15 +85,6 @@ class Table:
 def _require_dtype(what: str, array: Array, dtype: DType) -> None:
     if array.dtype != dtype.numpy:
         raise InvalidArgumentError(f"A {what} must be {dtype.name}, but got {dtypes.as_dtype(array.dtype).name}")
-
-
-def tables_in(host: Host) -> dict[str, Table]:
-    return {table.name: table for table in list(host.resources.values()) if isinstance(table, Table)}
-
-
-def put_table(host: Host, table: Table) -> None:
-    """In the place of any other of its name."""
-    host.resources[_PREFIX + table.name] = table
 
 
 @host_op("Table")
@@ -205,17 +196,3 @@ def fill_from_file(
     key, value = columns
     numbered = enumerate(lines if count < 0 else lines[:count])
     table.fill([(field_of(*at, key, table.key_dtype), field_of(*at, value, table.value_dtype)) for at in numbered])
-
-
-@host_op("Unigrams")
-def unigrams(host: Host, *, path: str) -> Array:
-    """The number that ends each line of a vocabulary. The file is read once."""
-
-    def read() -> Array:
-        fields = [line.rpartition(b",")[2] for line in files.read_bytes(path).splitlines() if line]
-        counts = [parse_number(field, dtypes.float32) for field in fields]
-        if None in counts:
-            raise InvalidArgumentError(f"{fields[counts.index(None)]!r} in {path} is not the weight of a word")
-        return np.array(counts, np.float64)
-
-    return host.resource(f"unigrams:{path}", read)

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-from tflower.runtime.host.text.hashing import WORD_MASK, murmur
+from tflower.runtime.formats.hashes import bucket_step
+from tflower.runtime.host.version_1.hashing import WORD_MASK, murmur
 
 
 def _hash(key: Any) -> int:
@@ -14,7 +15,7 @@ def _hash(key: Any) -> int:
 
 
 def _combine(first: int, second: int) -> int:
-    return first ^ (second + 0x9E3779B97F4A7800 + (first << 10) + (first >> 4)) & WORD_MASK
+    return int(bucket_step(first, second)) & WORD_MASK
 
 
 def place_keys(keys: Iterable[Any], count: int) -> list[int]:

@@ -1,0 +1,1 @@
+"""The vocabulary of lowerings that read, make and sort strings."""

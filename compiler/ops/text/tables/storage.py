@@ -1,0 +1,134 @@
+"""A hash table from rows of words to rows of words, itself one vector of words:
+
+    header | buckets | records | room for more records
+
+A bucket is empty, or removed, or holds some bits of a key's hash and the place of its record. Probing is linear.
+A record is a word with the sizes of its key and its value, and then those. A value of another size gets a new record,
+and the old one is left behind when the table is next rebuilt.
+"""
+
+from functools import partial
+
+from tflower.compiler import core
+from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ops.array.selection import true_positions
+from tflower.compiler.ops.common.imperative import Buffer, Locals, as_index, counting, item, map_each, repeat, when
+from tflower.compiler.ops.text.tables.rows import Rows
+from tflower.runtime import dtypes
+
+_MASK, _LIVE, _USED, _END, _HEADER = range(5)  # _USED counts the buckets that are not empty.
+_EMPTY, _REMOVED = 0, 1
+_PLACE_BITS, _SIZE_BITS = 40, 32
+_PLACE, _SIZE = (1 << _PLACE_BITS) - 1, (1 << _SIZE_BITS) - 1
+_SPREAD = 0x9E3779B97F4A7C15
+
+
+def new_table(count: Dim, room: Dim) -> Value:
+    """For so many entries, whose records have `room` words. At most half of the buckets are ever used."""
+    mask = 2 * core.scalar(count) + 1
+    for shift in (1, 2, 4, 8, 16, 32):
+        mask |= mask >> shift
+    end = _HEADER + mask + 1
+    return core.pad(core.vector([mask, 0, 0, end]), [0], [end + room])
+
+
+def room_for(keys: Rows, values: Rows) -> Value:
+    return core.reduce(1 + keys.sizes + core.reshape(values.sizes, keys.sizes.shape), "sum")
+
+
+def size(table: Value) -> Value:
+    return item(table, _LIVE)
+
+
+def _is_copy(table: Value, place: Value, words: Value, start: Value, count: Value) -> Value:
+    at = Locals(differences=0)
+    with counting(count) as offset:
+        at.differences |= item(table, place + offset) ^ item(words, start + offset)
+    return core.equal(at.differences, 0)
+
+
+def _probe(table: Value, words: Value, start: Value, count: Value) -> tuple[Value, Value, Value]:
+    """The bucket of a key, or an empty one for it; its record, or 0; and the bits that its bucket holds."""
+    mixed = Locals(hash=core.constant(_SPREAD, dtypes.uint64))
+    with counting(start + count, start) as place:
+        mixed.hash = (mixed.hash ^ core.convert(item(words, place), dtypes.uint64)) * _SPREAD
+        mixed.hash ^= mixed.hash >> 32
+    spread, mask = mixed.hash * _SPREAD, item(table, _MASK)
+    tag = as_index(spread >> (_PLACE_BITS + 1)) | 1
+    at = Locals(bucket=as_index(spread ^ (spread >> 32)), record=0, goes_on=True)
+    with repeat(lambda: at.goes_on):
+        at.bucket = (at.bucket + 1) & mask
+        held = item(table, _HEADER + at.bucket)
+        with when(core.equal(held >> _PLACE_BITS, tag)), when(core.equal(item(table, held & _PLACE) & _SIZE, count)):
+            at.record = core.select(_is_copy(table, (held & _PLACE) + 1, words, start, count), held & _PLACE, 0)
+        at.goes_on = core.not_equal(held, _EMPTY) & core.equal(at.record, 0)
+    return _HEADER + at.bucket, at.record, tag << _PLACE_BITS
+
+
+def find_one(table: Value, words: Value, start: Value, count: Value) -> Value:
+    """Where the key's value starts, or -1."""
+    record = _probe(table, words, start, count)[1]
+    return core.select(record > 0, record + 1 + count, -1)
+
+
+def find(table: Value, keys: Rows) -> Value:
+    return map_each(partial(find_one, table, keys.words), dtypes.int64, keys.starts, keys.sizes)
+
+
+def _copy(table: Buffer, place: Value, words: Value, start: Value, count: Value) -> None:
+    with counting(count) as offset:
+        table[place + offset] = item(words, start + offset)
+
+
+def put(start: Value, keys: Rows, values: Rows) -> tuple[Value, Value]:
+    """A table that has room, with these entries; and the number of one that changed a value, or -1."""
+    table, seen = Buffer(start), Locals(change=-1)
+    with counting(keys.starts.shape[0]) as number:
+        key, key_size, value, value_size = (item(x, number) for x in (*keys[1:], *values[1:]))
+        bucket, old, tag = _probe(table.items, keys.words, key, key_size)
+        sizes, at = key_size | (value_size << _SIZE_BITS), Locals(record=old)
+        fits = (old > 0) & core.equal(table[old], sizes)
+        with when(old > 0):
+            is_same = fits & _is_copy(table.items, old + 1 + key_size, values.words, value, value_size)
+            seen.change = core.select(is_same, seen.change, number)
+        with when(~fits):
+            at.record = table[_END]
+            table[_END] = at.record + 1 + key_size + value_size
+            table[at.record] = sizes
+            _copy(table, at.record + 1, keys.words, key, key_size)
+        _copy(table, at.record + 1 + key_size, values.words, value, value_size)
+        table[bucket] = tag | at.record
+        for counter in (_LIVE, _USED):
+            table[counter] += as_index(core.equal(old, 0))
+    return table.items, seen.change
+
+
+def entries(table: Value) -> tuple[Rows, Rows]:
+    """The keys and the values, the oldest first."""
+    buckets = core.slice_axis(table, 0, _HEADER, item(table, _MASK) + 1)
+    records = core.gather(buckets, [true_positions(buckets > _REMOVED)]) & _PLACE
+    records = core.gather(records, [core.argsort(records)])
+    sizes = core.gather(table, [records])
+    return Rows(table, records + 1, sizes & _SIZE), Rows(table, records + 1 + (sizes & _SIZE), sizes >> _SIZE_BITS)
+
+
+def insert(table: Value, keys: Rows, values: Rows) -> Value:
+    """The table doubles when it is full."""
+    count, room = keys.starts.shape[0], room_for(keys, values)
+
+    def rebuilt() -> list[Value]:
+        old = entries(table)
+        return [put(new_table(2 * size(table) + count, 2 * room_for(*old) + room), *old)[0]]
+
+    is_full = (2 * (item(table, _USED) + count) > item(table, _MASK)) | (item(table, _END) + room > table.shape[0])
+    return put(core.cond(is_full, rebuilt, lambda: [table])[0], keys, values)[0]
+
+
+def remove(start: Value, keys: Rows) -> Value:
+    table = Buffer(start)
+    with counting(keys.starts.shape[0]) as number:
+        bucket, record, _ = _probe(table.items, keys.words, item(keys.starts, number), item(keys.sizes, number))
+        with when(record > 0):
+            table[bucket] = _REMOVED
+            table[_LIVE] -= 1
+    return table.items
