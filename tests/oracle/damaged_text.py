@@ -14,6 +14,9 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "support"))
 
 import parsers
+from google.protobuf.message import DecodeError
+
+from tflower.runtime import protos
 
 
 def outcomes(python, module, count, names, **settings):
@@ -22,6 +25,16 @@ def outcomes(python, module, count, names, **settings):
         command = [python, "-X", "faulthandler", parsers.__file__, module, str(count), path, *names]
         subprocess.run(command, env={**os.environ, **settings}, check=True)
         return pickle.loads(path.read_bytes())
+
+
+def differs(name, data, ours, theirs):
+    """TensorFlow makes something of a few records that are no protos at all. Those may be refused."""
+    if name in ("examples", "sequences") and ours == parsers.FAILS != theirs:
+        try:
+            protos.SequenceExample.FromString(data)
+        except DecodeError:
+            return False
+    return ours != theirs
 
 
 def main():
@@ -33,7 +46,7 @@ def main():
     job, failures = (options.count, options.names), 0
     theirs = outcomes(os.environ["TFLOWER_ORACLE_PYTHON"], "tensorflow.compat.v1", *job, TF_CPP_MIN_LOG_LEVEL="3")
     for name, ours in outcomes(sys.executable, "tflower.v1", *job, TFLOWER_GUARD_PAGES=options.guard).items():
-        wrong = [case for case in zip(parsers.mutated(name, options.count), ours, theirs[name]) if case[1] != case[2]]
+        wrong = [case for case in zip(parsers.mutated(name, options.count), ours, theirs[name]) if differs(name, *case)]
         print(f"{name}: {len(ours)} inputs, {ours.count(parsers.FAILS)} refused, {len(wrong)} differ")
         for data, *both in sorted(wrong, key=lambda case: len(case[0]))[:5]:
             if parsers.FAILS not in both:

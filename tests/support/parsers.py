@@ -133,7 +133,7 @@ def outcomes(tf, name, count):
         for data in mutated(name, count):
             try:
                 yield list(map(_plain, call(np.array([data], object))))
-            except tf.errors.InvalidArgumentError:
+            except (tf.errors.InvalidArgumentError, UnicodeDecodeError):  # TensorFlow quotes the bad bytes.
                 yield FAILS
 
 

@@ -65,9 +65,10 @@ def _floats(x: Value, letter: str, precision: int, keeps_point: bool) -> tuple[V
     codes, splits = Growing(dtypes.uint8, 10 * count), Buffer(core.zeros([count + 1], dtypes.int64))
     with each(magnitudes) as (index, bits):
         with when(bits < layout.infinity):
-            scale = core.maximum((bits >> fraction) - 1, 0)
+            scale = (bits >> fraction) - 1
+            whole = core.select(scale < 0, 0, bits - (scale << fraction))  # TensorFlow flushes denormals here too.
             _write_float(
-                codes, Decimal(bits - (scale << fraction), scale + layout.least), letter, precision, keeps_point
+                codes, Decimal(whole, scale + layout.least), letter, precision, keeps_point
             )
         splits[index + 1] = codes.size
     texts = core.reshape(between(core.to_string(codes.finish()), *bounds(splits.items)), x.shape)

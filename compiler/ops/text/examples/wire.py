@@ -110,7 +110,7 @@ def find_features(records: Value, keys: Value, plain: int, lists: int) -> tuple[
             field = Locals(size=core.select(core.equal(kind, _FIXED32), 4, 8))
             with when(core.equal(kind, _VARINT) | core.equal(kind, _DELIMITED)):
                 field.size = core.select(core.equal(kind, _VARINT), 0, fields.length())
-            entries = _Reader(fields.take(field.size, ~is_map), row)
+            entries = _Reader(fields.take(field.size, core.not_equal(kind, _DELIMITED)), row)
             with repeat(lambda: is_map & entries.has_more()):
                 entries.expect(FIRST)
                 key, value = _key_and_value(entries.inner())

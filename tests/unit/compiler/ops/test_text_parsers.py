@@ -56,7 +56,7 @@ def test_a_float_is_the_nearest_to_its_text():
 )
 def test_floats_print_as_in_c(form, attrs):
     x = np.frombuffer(b"".join(data.ljust(8, b"\0")[:8] for data in parsers.mutated("printed", COUNT)))
-    x = x[np.isfinite(x)]
+    x = x[np.isfinite(x) & (np.abs(x) >= np.finfo(x.dtype).tiny)]
     assert run_native(op_module("AsString", [x], attrs), x)[0].tolist() == [(form % number).encode() for number in x]
 
 
