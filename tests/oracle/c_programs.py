@@ -6,6 +6,7 @@ TextVectorization layer, is made by the TensorFlow of TFLOWER_ORACLE_PYTHON, and
 
 import json
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+SIDES = ("feeds", "inputs.npz"), ("fetches", "expected.npz")
 VALGRIND = "valgrind -q --error-exitcode=9 --leak-check=full --errors-for-leak-kinds=all --fair-sched=try"
 PRINTER = r"""
 static void print(tflower_tensor x, size_t size) {
@@ -67,14 +69,11 @@ def check(folder, scratch, under=()):
 
     case = json.loads((folder / "case.json").read_text())
     inputs, expected = ([np.load(folder / file)[key] for key in case[side].values()] for side, file in SIDES)
-    flags = [
-        word for side, flag in (("feeds", "--input"), ("fetches", "--output")) for x in case[side] for word in (flag, x)
-    ]
-    flags += [
-        "--signature",
-        case["signature"],
-        *(["--cpu", "x86-64-v3"] if under and os.uname().machine == "x86_64" else []),
-    ]
+    flags = [f"--signature={case['signature']}", *(f"--output={name}" for name in case["fetches"])]
+    for name, x in zip(case["feeds"], inputs):
+        flags += [f"--input={name}", f"--shape={name}={','.join('?' * x.ndim)}"]
+    if under and platform.machine() == "x86_64":
+        flags.append("--cpu=x86-64-v3")  # valgrind lacks AVX-512.
     library = compile_model(folder / case["model"], scratch / "net.so", *flags)
     prints = "".join(f"print(out[{i}], {0 if x.dtype.kind == 'S' else x.itemsize});" for i, x in enumerate(expected))
     body = f"""
@@ -94,9 +93,6 @@ def check(folder, scratch, under=()):
         else:
             np.testing.assert_array_equal(found, wanted.ravel())
     print(f"{folder.name}: as expected", flush=True)
-
-
-SIDES = ("feeds", "inputs.npz"), ("fetches", "expected.npz")
 
 
 def main():

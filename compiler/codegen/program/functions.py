@@ -111,7 +111,7 @@ class _Emitter:
         elif kind in (*FUSED, p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT):
             self._kernel(op)
             if self.is_in_loop or self.is_callee:  # The estimate of its cycles cannot tell how large these are.
-                for value in (*op.operands, *op.results):
+                for value in _gone_through(op):
                     if not value.type.is_static:
                         self.spend(frame.byte_count(value))
         elif kind is IF:
@@ -212,6 +212,7 @@ class _Emitter:
             holders = llvm.select(owner.eq(reference.owner), 2, holders)
         with llvm.when(~heap.is_unshared(reference.owner, holders)):
             copy = frame.reserve(frame.byte_count(x), reference.data)
+            self.spend(frame.byte_count(x))
             heap.release(reference.owner)
             frame.adopt(result, Reference(frame.allocator.data_of(copy), copy))
             data.set(frame.allocator.data_of(copy))
@@ -284,6 +285,14 @@ def _is_tight(body: Block) -> bool:
     results = (op.result for op in body.walk() if op.kind in FUSED)
     sizes = (static_bytes(result) for result in results)
     return sum(size is None or size > SMALL_BYTES for size in sizes) <= _MOST_TIGHT_KERNELS
+
+
+def _gone_through(op: Op) -> Sequence[Value]:
+    """The tensors whose sizes tell a kernel's work. To read or change a few elements of a large one is little."""
+    if op.kind in (p.UPDATE, p.SCATTER):
+        return op.operands[1:]
+    reduces = any(inner.kind in (p.REDUCE, p.DOT) for region in op.regions for inner in region.walk())
+    return op.results if op.regions and not reduces else (*op.operands, *op.results)
 
 
 def _tensors_used(op: Op) -> list[Value]:

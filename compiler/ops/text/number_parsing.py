@@ -16,6 +16,7 @@ from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 
 _LEAST_POWER, _GREATEST_POWER = -345, 310  # Beyond them, any 19 digits make zero or infinity.
+_EXACT_POWERS = np.array([10**power for power in range(19)], np.float64)
 _HUGE = 10**15
 _SLACK = 10  # By how much 63 bits of a product of two truncated factors may fall short.
 
@@ -180,10 +181,35 @@ def _float(string: Value, dtype: DType) -> tuple[Value, Value]:
     return core.bitcast(core.convert(bits, layout.bits), dtype), found.is_valid
 
 
+def _plain_decimal(string: Value, dtype: DType) -> tuple[Value, Value]:
+    """The number, if it is a few digits and a point, which one division rounds rightly; and whether it is."""
+    is_negative, size = is_any(byte(string, 0), "-"), core.string_size(string)
+    at = Locals(position=as_index(is_negative), whole=0)
+
+    def read_digits() -> Value:
+        start = at.position
+        with repeat(lambda: _is_digit(byte(string, at.position))):
+            at.whole, at.position = at.whole * 10 + byte(string, at.position) - ord("0"), at.position + 1
+        return at.position - start
+
+    before = read_digits()
+    at.position += as_index(is_any(byte(string, at.position), "."))
+    behind = read_digits()
+    quotient = core.convert(at.whole, dtypes.float64) / item(core.constant(_EXACT_POWERS), behind)
+    is_plain = core.equal(at.position, size) & is_within(before + behind, 1, 15 if dtype.size == 8 else 18)
+    if dtype.size == 4:  # The double may be off by two of its last bits, and is rounded again.
+        is_plain &= ~is_within(core.bitcast(quotient, dtypes.int64) & (2**29 - 1), 2**28 - 4, 2**28 + 4)
+    return core.convert(core.select(is_negative, -quotient, quotient), dtype), is_plain
+
+
 def parse_number(string: Value, dtype: DType) -> tuple[Value, Value]:
     """The number that one string spells, and whether it spells one. Spaces may surround it."""
     core.require(dtype.is_integer or dtype in LAYOUTS, "A string cannot be read as {}", dtype.name)
-    return (_integer if dtype.is_integer else _float)(stripped(string), dtype)
+    if dtype.is_integer:
+        return _integer(stripped(string), dtype)
+    number, is_plain = _plain_decimal(string, dtype)
+    number, is_valid = core.cond(is_plain, lambda: [number, is_plain], lambda: _float(stripped(string), dtype))
+    return number, is_valid
 
 
 def to_numbers(x: Value, dtype: DType, message: str) -> Value:

@@ -67,9 +67,7 @@ def _floats(x: Value, letter: str, precision: int, keeps_point: bool) -> tuple[V
         with when(bits < layout.infinity):
             scale = (bits >> fraction) - 1
             whole = core.select(scale < 0, 0, bits - (scale << fraction))  # TensorFlow flushes denormals here too.
-            _write_float(
-                codes, Decimal(whole, scale + layout.least), letter, precision, keeps_point
-            )
+            _write_float(codes, Decimal(whole, scale + layout.least), letter, precision, keeps_point)
         splits[index + 1] = codes.size
     texts = core.reshape(between(core.to_string(codes.finish()), *bounds(splits.items)), x.shape)
     is_finite, names = magnitudes < layout.infinity, core.select(magnitudes > layout.infinity, text("nan"), text("inf"))

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from functools import reduce
 
+import numpy as np
+
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
-from tflower.compiler.ops.common.imperative import Locals, as_index, repeat
+from tflower.compiler.ops.common.imperative import Locals, as_index, item, repeat
 from tflower.runtime import dtypes
 
 
@@ -48,6 +50,9 @@ def is_empty(string: Value) -> Value:
 
 
 def is_any(code: Value, characters: str) -> Value:
+    """`code` is a byte."""
+    if len(characters) > 2:
+        return item(core.constant(np.array([chr(code) in characters for code in range(256)])), code)
     return reduce(core.bitwise_or, (core.equal(code, ord(character)) for character in characters))
 
 

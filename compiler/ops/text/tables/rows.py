@@ -33,7 +33,11 @@ def pack(x: Value) -> Rows:
     with each(x) as (_, string):
         packed[at.end] = size = core.string_size(string)
         with counting(words_for(size)) as place:
-            packed[at.end + 1 + place] = as_index(core.string_word(string, 8 * place, dtypes.uint64))
+            inside = core.minimum(8 * place, core.maximum(size - 8, 0))  # A word that fits is quicker to read.
+            word = core.string_word(string, inside, dtypes.uint64) >> core.convert(
+                64 * place - 8 * inside, dtypes.uint64
+            )
+            packed[at.end + 1 + place] = as_index(word)
         at.end += 1 + words_for(size)
     return Rows(packed.items, core.slice_axis(splits_of(sizes), 0, 0, count), sizes)
 

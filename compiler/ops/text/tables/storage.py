@@ -47,32 +47,50 @@ def _is_copy(table: Value, place: Value, words: Value, start: Value, count: Valu
     return core.equal(at.differences, 0)
 
 
-def _probe(table: Value, words: Value, start: Value, count: Value) -> tuple[Value, Value, Value]:
-    """The bucket of a key, or an empty one for it; its record, or 0; and the bits that its bucket holds."""
+def _hash(words: Value, start: Value, count: Value) -> Value:
     mixed = Locals(hash=core.constant(_SPREAD, dtypes.uint64))
     with counting(start + count, start) as place:
         mixed.hash = (mixed.hash ^ core.convert(item(words, place), dtypes.uint64)) * _SPREAD
         mixed.hash ^= mixed.hash >> 32
-    spread, mask = mixed.hash * _SPREAD, item(table, _MASK)
-    tag = as_index(spread >> (_PLACE_BITS + 1)) | 1
-    at = Locals(bucket=as_index(spread ^ (spread >> 32)), record=0, goes_on=True)
-    with repeat(lambda: at.goes_on):
-        at.bucket = (at.bucket + 1) & mask
-        held = item(table, _HEADER + at.bucket)
-        with when(core.equal(held >> _PLACE_BITS, tag)), when(core.equal(item(table, held & _PLACE) & _SIZE, count)):
-            at.record = core.select(_is_copy(table, (held & _PLACE) + 1, words, start, count), held & _PLACE, 0)
-        at.goes_on = core.not_equal(held, _EMPTY) & core.equal(at.record, 0)
-    return _HEADER + at.bucket, at.record, tag << _PLACE_BITS
+    spread = mixed.hash * _SPREAD
+    return as_index((spread ^ (spread >> 32)) >> 1)
 
 
-def find_one(table: Value, words: Value, start: Value, count: Value) -> Value:
+def _tag(hash: Value) -> Value:
+    return hash >> _PLACE_BITS | 1
+
+
+def _visit(table: Value, hash: Value, position: Value) -> tuple[Value, Value]:
+    """What a bucket holds, and the first word of its record if that may be the key's."""
+    held = item(table, _HEADER + (position & item(table, _MASK)))
+    return held, item(table, core.select(core.equal(held >> _PLACE_BITS, _tag(hash)), held & _PLACE, 0))
+
+
+def _probe(table: Value, words: Value, start: Value, count: Value, hash: Value, *first: Value) -> tuple[Value, Value]:
+    """The bucket of a key, or an empty one for it; and its record, or 0. The `first` visit may have been made."""
+    held, sizes = first or _visit(table, hash, hash)
+    at = Locals(position=hash, held=held, sizes=sizes, record=0)
+    with repeat(lambda: core.not_equal(at.held, _EMPTY) & core.equal(at.record, 0)):
+        with when(core.equal(at.held >> _PLACE_BITS, _tag(hash)) & core.equal(at.sizes & _SIZE, count)):
+            at.record = core.select(_is_copy(table, (at.held & _PLACE) + 1, words, start, count), at.held & _PLACE, 0)
+        with when(core.equal(at.record, 0)):
+            at.position += 1
+            at.held, at.sizes = _visit(table, hash, at.position)
+    return _HEADER + (at.position & item(table, _MASK)), at.record
+
+
+def find_one(table: Value, words: Value, start: Value, count: Value, *known: Value) -> Value:
     """Where the key's value starts, or -1."""
-    record = _probe(table, words, start, count)[1]
+    record = _probe(table, words, start, count, *(known or [_hash(words, start, count)]))[1]
     return core.select(record > 0, record + 1 + count, -1)
 
 
 def find(table: Value, keys: Rows) -> Value:
-    return map_each(partial(find_one, table, keys.words), dtypes.int64, keys.starts, keys.sizes)
+    """The first visits are made for all the keys at once, so that their misses of the cache overlap."""
+    hashes = map_each(partial(_hash, keys.words), dtypes.int64, keys.starts, keys.sizes)
+    return map_each(
+        partial(find_one, table, keys.words), dtypes.int64, *keys[1:], hashes, *_visit(table, hashes, hashes)
+    )
 
 
 def _copy(table: Buffer, place: Value, words: Value, start: Value, count: Value) -> None:
@@ -85,7 +103,7 @@ def put(start: Value, keys: Rows, values: Rows) -> tuple[Value, Value]:
     table, seen = Buffer(start), Locals(change=-1)
     with counting(keys.starts.shape[0]) as number:
         key, key_size, value, value_size = (item(x, number) for x in (*keys[1:], *values[1:]))
-        bucket, old, tag = _probe(table.items, keys.words, key, key_size)
+        bucket, old = _probe(table.items, keys.words, key, key_size, hash := _hash(keys.words, key, key_size))
         sizes, at = key_size | (value_size << _SIZE_BITS), Locals(record=old)
         fits = (old > 0) & core.equal(table[old], sizes)
         with when(old > 0):
@@ -97,7 +115,7 @@ def put(start: Value, keys: Rows, values: Rows) -> tuple[Value, Value]:
             table[at.record] = sizes
             _copy(table, at.record + 1, keys.words, key, key_size)
         _copy(table, at.record + 1 + key_size, values.words, value, value_size)
-        table[bucket] = tag | at.record
+        table[bucket] = _tag(hash) << _PLACE_BITS | at.record
         for counter in (_LIVE, _USED):
             table[counter] += as_index(core.equal(old, 0))
     return table.items, seen.change
@@ -127,7 +145,8 @@ def insert(table: Value, keys: Rows, values: Rows) -> Value:
 def remove(start: Value, keys: Rows) -> Value:
     table = Buffer(start)
     with counting(keys.starts.shape[0]) as number:
-        bucket, record, _ = _probe(table.items, keys.words, item(keys.starts, number), item(keys.sizes, number))
+        key = keys.words, item(keys.starts, number), item(keys.sizes, number)
+        bucket, record = _probe(table.items, *key, _hash(*key))
         with when(record > 0):
             table[bucket] = _REMOVED
             table[_LIVE] -= 1
