@@ -5,6 +5,7 @@ TensorFlow Text and ydf-tf. notation.py says how to write a case.
 """
 
 import argparse
+import gc
 import importlib
 import inspect
 import multiprocessing
@@ -23,6 +24,7 @@ import answers  # noqa: E402
 import comparison  # noqa: E402
 import graphs  # noqa: E402
 import notation  # noqa: E402
+import object_code  # noqa: E402
 import signatures  # noqa: E402
 from notation import DEFINITIONS  # noqa: E402
 
@@ -119,6 +121,8 @@ def main():
     for fault in table_faults(chosen, required):
         failures += 1
         print(fault, flush=True)
+    object_code.reuse()
+    gc.freeze()  # Or each worker's collector would walk through all the cases, again and again.
     for fault, entry in zip(faults(options.jobs), ENTRIES):
         if fault:
             failures += 1

@@ -1,7 +1,5 @@
-"""TensorFlow's answers, asked for in one batch and kept under build/."""
+"""TensorFlow's answers, asked for in one batch and kept for later runs."""
 
-import hashlib
-import os
 import pickle
 import signal
 import subprocess
@@ -11,10 +9,11 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+import kept
+
 from tflower.runtime import errors
 from tflower.runtime.formats.tensors import encode_tensor
 
-CACHE = Path(__file__).parents[2] / "build" / "oracle"
 SCRIPT = Path(__file__).with_name("tensorflow_side.py")
 VARIABLE = "TFLOWER_ORACLE_PYTHON"
 PEERS = {"plain": VARIABLE, "onednn": VARIABLE, "add-ons": "TFLOWER_ADD_ONS_PYTHON"}
@@ -34,11 +33,11 @@ class Question(NamedTuple):
 
 
 def _interpreter(peer):
-    return os.environ.get(PEERS[peer]) or sys.exit(f"Set {PEERS[peer]} to a Python that has TensorFlow ({peer})")
+    return kept.interpreter(PEERS[peer])
 
 
 def _path(peer, *parts):
-    return str(CACHE / hashlib.sha256(repr((_interpreter(peer), peer, parts)).encode()).hexdigest()[:32])
+    return str(kept.path("answers", kept.version(_interpreter(peer), SCRIPT), peer, parts))
 
 
 def about_op(type, peer="plain"):
@@ -60,7 +59,6 @@ def ask(questions):
 def _ask(peer, questions):
     """Make sure that each has an answer. If one keeps bringing TensorFlow down, that is its answer."""
     crashes = Counter()
-    CACHE.mkdir(parents=True, exist_ok=True)
     while pending := [question[:3] for question in questions if not Path(question.path).exists()]:
         with tempfile.NamedTemporaryFile() as batch:
             pickle.dump(pending, batch)

@@ -363,7 +363,6 @@ def main(folder, *names):
         results = [serve(**{key: tf.constant(value) for key, value in feeds.items()}) for feeds in calls]
         answers = [{key: value.numpy() for key, value in result.items()} for result in results]
         Path(f"{path}.pickle").write_bytes(pickle.dumps(list(zip(calls, answers))))
-        print(name, flush=True)
 
 
 if __name__ == "__main__":

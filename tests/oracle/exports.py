@@ -1,20 +1,20 @@
-"""Runs SavedModels that TensorFlow has just exported, against its answers: `python tests/oracle/exports.py [NAME ...]`.
+"""Runs SavedModels that TensorFlow exports, against its answers: `python tests/oracle/exports.py [NAME ...]`.
 
 The batch grows from call to call, so the later ones run the code for a dynamic batch. A model's state carries over.
 """
 
-import os
 import pickle
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+import kept
 import numpy as np
 
 import tflower
 
-TOLERANCE = 1e-4  # As a share of the largest value in an output.
+RELATIVE, ABSOLUTE = 1e-4, 2e-6  # For each element.
+DEEP = {"efficientnet_b0"}
+"""Their results are sums of far larger terms, so the error is held to a share of each example's largest result."""
 
 
 def differences(path):
@@ -28,16 +28,18 @@ def differences(path):
             got, wanted = results[key], np.asarray(answer, object if isinstance(answer, bytes) else None)
             if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
                 yield f"call {number}: {key} is {got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}"
-            elif not agree(got, wanted):
+            elif not agree(got, wanted, path.name in DEEP):
                 yield f"call {number}: {key} is {got.ravel()[:6]}, not {wanted.ravel()[:6]}"
             elif got.dtype.kind == "f" and got.ndim and len(got) > 1 and agree(wanted, wanted[0]):
                 yield f"call {number}: {key} is the same for every example, which proves little"
 
 
-def agree(got, wanted):
+def agree(got, wanted, is_deep=False):
     if got.dtype.kind != "f":
         return np.array_equal(got, wanted)
-    return np.allclose(got, wanted, 0, TOLERANCE * np.nanmax(np.abs(wanted)), equal_nan=True)
+    if is_deep:
+        return np.all(np.abs(got - wanted) <= RELATIVE * np.abs(wanted).max(-1, keepdims=True))
+    return np.allclose(got, wanted, RELATIVE, ABSOLUTE, equal_nan=True)
 
 
 def check(path):
@@ -50,17 +52,10 @@ def check(path):
 
 
 def main(names):
-    python = os.environ.get("TFLOWER_ORACLE_PYTHON") or sys.exit(
-        "Set TFLOWER_ORACLE_PYTHON to a Python with TensorFlow"
-    )
-    with tempfile.TemporaryDirectory() as folder, open(Path(folder, "log"), "w") as log:
-        command = [python, "-I", Path(__file__).with_name("exporters.py"), folder, *names]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as exporting:
-            passed = [check(Path(folder, name.strip())) for name in exporting.stdout]
-        if exporting.returncode:
-            sys.exit(Path(log.name).read_text()[-3000:])
+    folder = kept.output(kept.interpreter("TFLOWER_ORACLE_PYTHON"), Path(__file__).with_name("exporters.py"), *names)
+    passed = [check(answers.with_suffix("")) for answers in sorted(folder.glob("*.pickle"))]
     print(f"{len(passed)} models: {passed.count(False)} failures")
-    return 0 if all(passed) else 1
+    return 0 if passed and all(passed) else 1
 
 
 if __name__ == "__main__":

@@ -41,7 +41,9 @@ def crops():
         for method in ("bilinear", "nearest"):
             yield op("CropAndResize", x, boxes, owners, size, method=method, extrapolation_value=-3.0)
             yield op("CropAndResizeGradImage", gradient, boxes, owners, list(x.shape), T=f32, method=method)
-        yield case(op("CropAndResizeGradBoxes", gradient, x, boxes, owners), atol=1e-3)
+        # Here every term is positive, so the relative tolerance is a share of the sum of the terms' sizes.
+        rising = np.abs(x).cumsum(1).cumsum(2)
+        yield op("CropAndResizeGradBoxes", np.abs(gradient), rising, boxes, owners)
     yield op("CropAndResize", values((2, 6, 8, 3), u8), boxes, owners, [2, 2])
     yield op("CropAndResize", x, values((0, 4)), values(0, i32), [2, 2])
     yield fails(op("CropAndResize", x, boxes, owners + 2, [2, 2]), same_error=False)

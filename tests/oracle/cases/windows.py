@@ -11,14 +11,20 @@ def _around(*sizes):
     return (1, *sizes, 1)
 
 
+def _eighths(x):
+    """No sum of products of these is rounded, in any order, so a convolution of them must give TensorFlow's bits."""
+    return np.round(x * 8) / 8
+
+
 def _convolution(name, x, filter, by_sizes="", **attrs):
     """The op and its gradients, for which its own result stands in as the incoming one."""
+    x, filter = _eighths(x), _eighths(filter)
     y = op(name, x, filter, **attrs)
     steps = [
         op(f"{name}BackpropInput{by_sizes}", list(x.shape), filter, y, **attrs),
         op(f"{name}BackpropFilter{by_sizes}", x, list(filter.shape), y, **attrs),
     ]
-    return case(y, *steps, atol=1e-3 if x.dtype == np.float32 else None)
+    return case(y, *steps, rtol=0, atol=0)
 
 
 def convolution_2d():
@@ -63,8 +69,9 @@ def convolution_3d():
             x, filter = values((2, 5, 4, 6, 2)), values((3, 1, 2, 2, 3))
             attrs = {"strides": _around(*strides), **padding}
             yield _convolution("Conv3D", x, filter, "V2", **attrs)
+    x, filter = _eighths(x), _eighths(filter)
     y = op("Conv3D", x, filter, **attrs)
-    yield case(*(op(f"Conv3DBackprop{part}", x, filter, y, **attrs) for part in ("Input", "Filter")), atol=1e-3)
+    yield case(*(op(f"Conv3DBackprop{part}", x, filter, y, **attrs) for part in ("Input", "Filter")), rtol=0, atol=0)
 
 
 def depthwise():

@@ -6,6 +6,7 @@ its inputs and TensorFlow's results, as case.json describes them.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import pickle
@@ -19,8 +20,9 @@ import numpy as np
 from importing import difference
 
 FOLDER = Path(__file__).parent
-sys.path.insert(0, str(FOLDER.parents[1] / "support"))
+sys.path[:0] = [str(FOLDER.parent), str(FOLDER.parents[1] / "support")]
 
+import kept  # noqa: E402
 from primitive_table import PORTABLE  # noqa: E402
 
 import tflower  # noqa: E402
@@ -94,12 +96,24 @@ def read_back(case):
 def ask(engine, cases):
     if engine == "tflower":
         return list(map(read_back, cases))
-    with tempfile.TemporaryDirectory() as folder:
-        questions, answers = Path(folder, "questions"), Path(folder, "answers")
-        questions.write_bytes(pickle.dumps([(case.text, case.inputs) for case in cases]))
-        python = os.environ.get("TFLOWER_MLIR_PYTHON", sys.executable)
-        subprocess.run([python, FOLDER / "consumers.py", engine, questions, answers], check=True)
-        return pickle.loads(answers.read_bytes())
+    python, script = os.environ.get("TFLOWER_MLIR_PYTHON", sys.executable), FOLDER / "consumers.py"
+    files = [kept.path("answers", kept.version(python, script), engine, digest(case)) for case in cases]
+    found = {file: pickle.loads(file.read_bytes()) for file in files if file.exists()}
+    if pending := {file: (case.text, case.inputs) for file, case in zip(files, cases) if file not in found}:
+        with tempfile.TemporaryDirectory() as folder:
+            questions, answers = Path(folder, "questions"), Path(folder, "answers")
+            questions.write_bytes(pickle.dumps(list(pending.values())))
+            subprocess.run([python, script, engine, questions, answers], check=True)
+            found |= zip(pending, pickle.loads(answers.read_bytes()), strict=True)
+        for file in pending:
+            if not isinstance(found[file], str):  # An error may pass.
+                kept.write(file, pickle.dumps(found[file]))
+    return [found[file] for file in files]
+
+
+def digest(case):
+    inputs = [[(x.dtype.str, x.shape, x.tobytes()) for x in run] for run in case.inputs]
+    return hashlib.sha256(pickle.dumps((case.text, inputs))).hexdigest()
 
 
 def complaint(case, answer):

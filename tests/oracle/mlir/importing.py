@@ -7,7 +7,6 @@ models of keras_exports.py are compared with TensorFlow too; TFLOWER_ORACLE_PYTH
 import json
 import os
 import pickle
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -18,6 +17,9 @@ import tflower
 from tflower.tools.main import main as tflower_command
 
 FOLDER = Path(__file__).parent
+sys.path.append(str(FOLDER.parent))
+
+import kept  # noqa: E402
 
 
 def difference(results, expected, rtol=1e-4, atol=1e-5):
@@ -33,8 +35,8 @@ def difference(results, expected, rtol=1e-4, atol=1e-5):
 
 def jax_faults(python, names, scratch):
     """A dump's stage `core` keeps the sizes that vary, where a call would compile for those that it is given."""
-    subprocess.run([python, FOLDER / "jax_programs.py", scratch / "answers", *names], check=True)
-    for name, forms, inputs, expected in pickle.loads((scratch / "answers").read_bytes()):
+    answers = kept.output(python, FOLDER / "jax_programs.py", *names) / "answers"
+    for name, forms, inputs, expected in pickle.loads(answers.read_bytes()):
         for form, content in forms.items():
             (scratch / form).write_bytes(content)
         tflower_command(["dump", str(scratch / "export"), "--stage", "core", "-o", str(scratch / "dynamic")])
@@ -42,11 +44,8 @@ def jax_faults(python, names, scratch):
             yield f"{name}, {form}", difference(tflower.load(scratch / form)(*inputs), expected)
 
 
-def keras_faults(python, jax_python, scratch):
-    packages = subprocess.check_output([jax_python, "-c", "import site; print(site.getsitepackages()[0])"], text=True)
-    environment = os.environ | {"PYTHONPATH": packages.strip()}
-    subprocess.run([python, FOLDER / "keras_exports.py", scratch], check=True, env=environment)
-    for file in sorted(scratch.glob("*/case.json")):
+def keras_faults(python, jax_python):
+    for file in sorted(kept.output(python, FOLDER / "keras_exports.py", borrowing=jax_python).glob("*/case.json")):
         case, model = json.loads(file.read_text()), tflower.load(file.parent / "model")
         x, y = np.load(file.parent / "inputs.npz")["x"], np.load(file.parent / "expected.npz")["y"]
         for rows in range(1, len(x) + 1):  # The third size is left to run time.
@@ -58,7 +57,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         found = dict(jax_faults(jax_python, names, Path(scratch)))
         if not names:
-            found |= keras_faults(os.environ.get("TFLOWER_ORACLE_PYTHON", sys.executable), jax_python, Path(scratch))
+            found |= keras_faults(os.environ.get("TFLOWER_ORACLE_PYTHON", sys.executable), jax_python)
     wrong = {name: text for name, text in found.items() if text}
     for name, text in wrong.items():
         print(f"{name}: {text}")

@@ -1,6 +1,6 @@
-"""JAX programs as StableHLO, with XLA's results: `jax_programs.py ANSWERS [NAME ...]`. It needs no tflower.
+"""JAX programs as StableHLO, with XLA's results: `jax_programs.py FOLDER [NAME ...]`. It needs no tflower.
 
-ANSWERS becomes a pickle of (name, forms, inputs, outputs). The forms are the text that JAX shows, and the serialised
+FOLDER/answers is a pickle of (name, forms, inputs, outputs). The forms are the text that JAX shows, and the serialised
 export for any size of the axes that are marked `None`.
 """
 
@@ -169,4 +169,4 @@ def answer(name):
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1]).write_bytes(pickle.dumps([answer(name) for name in sys.argv[2:] or PROGRAMS]))
+    Path(sys.argv[1], "answers").write_bytes(pickle.dumps([answer(name) for name in sys.argv[2:] or PROGRAMS]))

@@ -83,7 +83,7 @@ def main(areas):
     areas = areas or sorted(path.stem for path in (HERE / "cases").glob("*.py"))
     with tempfile.TemporaryDirectory() as folder:
         ours = answers([sys.executable, "-m", "tflower.tools", "exec"], "tflower", folder, areas)
-        theirs = answers([python, "-E", "-B"], "tensorflow", folder, areas)
+        theirs = answers([python, "-E"], "tensorflow", folder, areas)
         failures = {name: found for name in theirs if (found := list(differences(name, ours[name], theirs[name])))}
     for name, found in failures.items():
         print(name, *found, sep="\n    ")
