@@ -12,7 +12,7 @@ from tflower.runtime import protos
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import DataLossError, NotFoundError, ResourceExhaustedError
 from tflower.runtime.formats.slices import Piece, Shape, SlicedTensor, assemble, requested_region
-from tflower.runtime.formats.tensors import decode_full_shape, decode_stored_dtype
+from tflower.runtime.formats.tensors import decode_full_shape, decode_stored_dtype, is_quantized
 
 _OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -50,7 +50,7 @@ class Checkpoint(Mapping[str, Array]):
     def sliced(self, name: str) -> SlicedTensor:
         """A tensor as it is stored, with nothing read yet."""
         dtype, shape = self.dtype(name), self.shape(name)
-        return SlicedTensor(dtype, shape, list(self._pieces(name, dtype, shape)))
+        return SlicedTensor(dtype, shape, list(self._pieces(name, dtype, shape)), is_quantized(self.dtype_number(name)))
 
     def objects(self) -> list[Any]:
         """The TrackableObjects of a checkpoint such as tf.train.Checkpoint writes; none for a Saver's."""

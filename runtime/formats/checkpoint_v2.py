@@ -33,7 +33,7 @@ from tflower.runtime.formats.slices import (
     whole,
 )
 from tflower.runtime.formats.sorted_table import SortedTable, encode_table
-from tflower.runtime.formats.tensors import as_bytes, storable, string_array
+from tflower.runtime.formats.tensors import as_bytes, encode_dtype, storable, string_array
 from tflower.runtime.formats.text import HEAD_BYTES
 from tflower.runtime.os import folders
 from tflower.runtime.os.files import FilePath, OpenFile, file_lock, located, open_file, write_atomically
@@ -173,16 +173,17 @@ def _write_pieces(file: BinaryIO, name: str, tensor: Any) -> Iterator[tuple[byte
     if not isinstance(tensor, SlicedTensor):
         yield _key(name), _write_tensor(file, tensor)
     elif [region for region, _ in tensor.pieces] == [whole(tensor.shape)]:
-        yield _key(name), _write_tensor(file, tensor.pieces[0][1]())
+        yield _key(name), _write_tensor(file, tensor.pieces[0][1](), tensor.is_quantized)
     else:
-        listing = protos.BundleEntryProto(dtype=tensor.dtype.as_datatype_enum, shape=encode_shape(tensor.shape))
+        number = encode_dtype(tensor.dtype, tensor.is_quantized)
+        listing = protos.BundleEntryProto(dtype=number, shape=encode_shape(tensor.shape))
         for region, read in tensor.pieces:
             listing.slices.append(part := encode_region(region))
-            yield slice_key(name, part), _write_tensor(file, read())
+            yield slice_key(name, part), _write_tensor(file, read(), tensor.is_quantized)
         yield _key(name), listing.SerializeToString()
 
 
-def _write_tensor(file: BinaryIO, value: Any) -> bytes:
+def _write_tensor(file: BinaryIO, value: Any, is_quantized: bool = False) -> bytes:
     """Appends a tensor to a data file, and returns its entry for the index."""
     array, dtype = storable(value)
     offset = file.tell()
@@ -199,7 +200,7 @@ def _write_tensor(file: BinaryIO, value: Any) -> bytes:
         file.write(content)
     shape = encode_shape(array.shape)
     entry = protos.BundleEntryProto(
-        dtype=dtype.as_datatype_enum, shape=shape, offset=offset, size=file.tell() - offset, crc32c=checksum
+        dtype=encode_dtype(dtype, is_quantized), shape=shape, offset=offset, size=file.tell() - offset, crc32c=checksum
     )
     return bytes(entry.SerializeToString())
 

@@ -26,13 +26,14 @@ class SlicedTensor(NamedTuple):
     dtype: DType
     shape: Shape
     pieces: list[Piece]
+    is_quantized: bool = False
 
 
 def join_slices(parts: Iterable[tuple[str, SlicedTensor]]) -> dict[str, SlicedTensor]:
     """Gathers the pieces that have one name."""
     tensors: dict[str, SlicedTensor] = {}
-    for name, (dtype, shape, pieces) in parts:
-        tensor = tensors.setdefault(name, SlicedTensor(dtype, shape, []))
+    for name, (dtype, shape, pieces, is_quantized) in parts:
+        tensor = tensors.setdefault(name, SlicedTensor(dtype, shape, [], is_quantized))
         if (tensor.dtype, tensor.shape) != (dtype, shape):
             raise InvalidArgumentError(f"The slices of '{name}' disagree on its dtype or shape")
         if any(all(_overlap(new, old)) for new, _ in pieces for old, _ in tensor.pieces):

@@ -51,10 +51,20 @@ def decode_dtype(number: int) -> DType:
         raise UnimplementedError(f"tflower does not have the dtype {name}") from None
 
 
+def is_quantized(number: int) -> bool:
+    return number % dtypes.REF_OFFSET in _QUANTIZED
+
+
+def encode_dtype(dtype: DType, quantized: bool) -> int:
+    """The DataType number of a dtype, or of the quantised one that it stores."""
+    numbers = {stored: number for number, stored in _QUANTIZED.items()} if quantized else {}
+    return numbers.get(dtype, dtype.as_datatype_enum)
+
+
 def names_quantized_dtype(attribute: protos.AttrValue) -> bool:
     """Whether decoding the attribute loses something, since it holds a quantised dtype or a tensor of one."""
     numbers = (attribute.type, attribute.tensor.dtype, *attribute.list.type)
-    return any(number % dtypes.REF_OFFSET in _QUANTIZED for number in numbers)
+    return any(map(is_quantized, numbers))
 
 
 def decode_stored_dtype(number: int) -> DType:
@@ -166,9 +176,11 @@ def as_bytes(text: object) -> bytes:
     raise InvalidArgumentError(f"Expected bytes or str, but found {type(text).__name__}")
 
 
-def serialize_tensor(array: Array) -> bytes:
+def serialize_tensor(array: Array, quantized: bool = False) -> bytes:
     """The bytes that TensorFlow's ops make of a tensor: numbers always lie as they do in memory."""
-    return bytes(encode_tensor(array, is_compact=False).SerializeToString())
+    proto = encode_tensor(array, is_compact=False)
+    proto.dtype = encode_dtype(decode_dtype(proto.dtype), quantized)
+    return bytes(proto.SerializeToString())
 
 
 def encode_tensor(value: Any, is_compact: bool = True) -> protos.TensorProto:

@@ -53,6 +53,12 @@ def decode_image(
     return pixels.astype(np.uint16) << 8 if pixels.itemsize < dtype.size else pixels
 
 
+@host_op("DecodeAndCropJpeg")
+def decode_and_crop(host: Host, contents: Array, window: Array, *, channels: int, **options: Any) -> Array:
+    with _trying_to("decode"):
+        return jpeg.decode_window(contents.item(), channels, window.tolist(), **options)
+
+
 @host_op("ImageShape")
 def image_shape(host: Host, contents: Array) -> Array:
     with _trying_to("decode"):

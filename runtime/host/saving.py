@@ -1,6 +1,7 @@
 """The ops of a Saver, and tensors as protos."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -20,16 +21,18 @@ def _texts(strings: Array) -> list[str]:
     return [os.fsdecode(item) for item in strings.flat]
 
 
-def _slice(name: str, specification: str, values: Array) -> SlicedTensor:
+def _slice(name: str, specification: str, values: Array, is_quantized: bool) -> SlicedTensor:
     shape, region = parse_slice(name, specification) if specification else (values.shape, whole(values.shape))
     if shape_of(region) != values.shape:
         raise InvalidArgumentError(f"The slice '{specification}' of '{name}' is given the shape {list(values.shape)}")
-    return SlicedTensor(as_dtype(values.dtype), shape, [(region, partial(np.asarray, values))])
+    return SlicedTensor(as_dtype(values.dtype), shape, [(region, partial(np.asarray, values))], is_quantized)
 
 
 @host_op("Save")
-def save(host: Host, prefix: Array, names: Array, slices: Array, *tensors: Array) -> None:
-    parts = map(_slice, _texts(names), _texts(slices), tensors)
+def save(
+    host: Host, prefix: Array, names: Array, slices: Array, *tensors: Array, quantized: Sequence[int] = ()
+) -> None:
+    parts = map(_slice, _texts(names), _texts(slices), tensors, (i in quantized for i in range(len(tensors))))
     write_checkpoint(os.fsdecode(prefix.item()), join_slices(zip(_texts(names), parts)))
 
 
@@ -58,8 +61,8 @@ def merge(host: Host, prefixes: Array, destination: Array, *, tidy: bool, skip_m
 
 
 @host_op("SerializeTensor")
-def serialize(host: Host, x: Array) -> bytes:
-    return serialize_tensor(x)
+def serialize(host: Host, x: Array, *, quantized: bool = False) -> bytes:
+    return serialize_tensor(x, quantized)
 
 
 @host_op("ParseTensor")

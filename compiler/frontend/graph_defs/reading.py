@@ -18,7 +18,7 @@ from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import InvalidArgumentError, OpError, ResourceExhaustedError
 from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr
-from tflower.runtime.formats.tensors import decode_dtype
+from tflower.runtime.formats.tensors import decode_dtype, is_quantized
 
 _LAST_WITHOUT_SCALAR_PLACEHOLDERS = 21  # Up to this GraphDef version, an empty shape means an unknown one.
 
@@ -149,6 +149,10 @@ class NodeReader:
                     raise ResourceExhaustedError(f"The attribute '{name}' is {count}, and the limit is {limit}")
         if op.type == "Const" and "dtype" not in op.stated and "value" in op.encoded:
             op.stated["dtype"] = decode_dtype(op.encoded["value"].tensor.dtype)
+        if "_quantized" in definition.parameters and (name := str(definition.inputs[-1].type)) in op.encoded:
+            numbers = op.encoded[name].list.type or [op.encoded[name].type]
+            if positions := tuple(i for i, number in enumerate(numbers) if is_quantized(number)):
+                op.stated["_quantized"] = positions  # Decoding makes plain integers of them.
         given = [tensor.known_dtype for tensor in op.inputs]
         if not all(given) and not names <= op.stated.keys() | definition.defaults.keys():
             op.is_open = True  # Its dtypes follow from those of the fed arrays.

@@ -5,9 +5,10 @@ from functools import partial
 
 from tflower.compiler import core
 from tflower.compiler.ir.builder import current
-from tflower.compiler.ir.nodes import Module, Trait, Type, Value
+from tflower.compiler.ir.nodes import Trait, Type, Value
 from tflower.compiler.ops.common.host_functions import DTypes, Shapes, Symbol, element_types, for_host, host_object
 from tflower.compiler.ops.common.table import Lowering, op
+from tflower.compiler.ops.host.iterator_streams import for_one_iterator
 from tflower.compiler.ops.random.philox import rewind_streams
 from tflower.compiler.ops.state.tensor_lists import optional_from_value, optional_none
 from tflower.runtime import dtypes
@@ -255,19 +256,11 @@ def anonymous_iterator() -> Value:
     return host_object("Iterator", name="")
 
 
-def _functions_behind(dataset: Value) -> list[Module]:
-    """Those that a dataset and its sources run."""
-    makers = [dataset.op] if dataset.op else []
-    for maker in makers:
-        makers += (x.op for x in maker.operands if x.dtype is dtypes.resource and x.op and x.op not in makers)
-    attrs = (x if isinstance(x, tuple) else (x,) for maker in makers for x in maker.attrs.values())
-    return [item for items in attrs for item in items if isinstance(item, Module)]
-
-
 def _start(starts_over: bool, dataset: Value, iterator: Value) -> None:
+    dataset, seeded = for_one_iterator(dataset)
     core.host_call("MakeIterator", [dataset, iterator], [], stateful=True, starts_over=starts_over)
-    if starts_over:  # TensorFlow makes an iterator's functions anew, so their seeded ops repeat their numbers.
-        rewind_streams(op for function in _functions_behind(dataset) for op in function.walk())
+    if starts_over:
+        rewind_streams(seeded)
 
 
 for _name in ("MakeIterator", "_StartIterator"):

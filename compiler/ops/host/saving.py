@@ -21,15 +21,15 @@ from tflower.runtime.dtypes import DType, string
     ranks=(0,),
     traits=Trait.WRITES,
 )
-def save(prefix: Value, names: Value, slices: Value, tensors: list[Value]) -> None:
-    """The older ops write today's format too."""
+def save(prefix: Value, names: Value, slices: Value, tensors: list[Value], *, _quantized: tuple[int, ...] = ()) -> None:
+    """The older ops write today's format too. `_quantized` has the positions of the tensors of quantised dtypes."""
     listed = [core.refine(x, (len(tensors),)) for x in (names, slices)]
-    core.host_call("Save", [prefix, *listed, *tensors], [], stateful=True)
+    core.host_call("Save", [prefix, *listed, *tensors], [], stateful=True, quantized=_quantized)
 
 
 @op("Save", "filename: string, tensor_names: string, data: *T ->", ranks=(0,), traits=Trait.WRITES)
-def save_whole(prefix: Value, names: Value, tensors: list[Value]) -> None:
-    save(prefix, names, core.zeros([len(tensors)], names.dtype), tensors)
+def save_whole(prefix: Value, names: Value, tensors: list[Value], *, _quantized: tuple[int, ...] = ()) -> None:
+    save(prefix, names, core.zeros([len(tensors)], names.dtype), tensors, _quantized=_quantized)
 
 
 @op(
@@ -74,8 +74,8 @@ def merge(
 
 
 @op("SerializeTensor", "tensor: T -> serialized: string")
-def serialize(x: Value) -> Value:
-    return core.host_call("SerializeTensor", [x], [Type(string, ())])[0]
+def serialize(x: Value, *, _quantized: tuple[int, ...] = ()) -> Value:
+    return core.host_call("SerializeTensor", [x], [Type(string, ())], quantized=bool(_quantized))[0]
 
 
 @op("ParseTensor", "serialized: string -> output: out_type", ranks=(0,))

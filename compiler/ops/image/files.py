@@ -51,14 +51,15 @@ def decode_jpeg(
     core.require(ratio in (1, 2, 4, 8), "ratio must be 1, 2, 4 or 8, but is {}", ratio)
     core.require(dct_method in ("", "INTEGER_FAST", "INTEGER_ACCURATE"), "There is no dct_method '{}'", dct_method)
     options = {"fast": dct_method != "INTEGER_ACCURATE", "fancy": fancy_upscaling, "recover": try_recover_truncated}
-    image = _decoded(contents, 3, channels, uint8, ratio=ratio, **options)
     if window is None:
-        return image
-    crop = core.dims(core.conform(window, [4], "crop_window has the shape {}, but must be {}"))
-    for start, size, limit in zip(crop[:2], crop[2:], image.shape):
-        fits = (start >= 0) & (size > 0) & (start + size <= limit)
-        core.require(fits, "The crop window {} does not fit an image of shape {}", crop, image.shape)
-    return core.slice_(image, [*crop[:2], 0], [*crop[2:], image.shape[2]])
+        return _decoded(contents, 3, channels, uint8, ratio=ratio, **options)
+    core.require(channels in (0, 1, 3, 4), "channels must be 0, 1, 3 or 4, but is {}", channels)
+    window = core.conform(window, [4], "crop_window has the shape {}, but must be {}")
+    types = [Type(uint8, (None, None, channels or None))]
+    (image,) = core.host_call("DecodeAndCropJpeg", [contents, window], types, channels=channels, ratio=ratio, **options)
+    size = core.dims(window)[2:]
+    core.require((size[0] > 0) & (size[1] > 0), "The size of the crop window must be positive, but is {}", size)
+    return core.reshape(image, [*size, image.shape[2]])
 
 
 @op("ExtractJpegShape", "contents: string -> image_shape: output_type", ranks=(0,))

@@ -163,6 +163,8 @@ def _targets(indices: Value, values: Value, batch: Dim, blank: Dim, collapse: bo
     rows, values = core.pick(indices, 0, 1), core.convert(values, int64)
     core.require_in_range(rows, batch, "The batch index of a label")
     core.require_in_range(values, int32.max, "The label")
+    filled = core.dim(core.reduce(core.convert(_is_new(rows), int64), "sum"))
+    core.agree([filled], [batch], "Labels length is zero in a row of the batch: {} of {} rows have labels")
     starts_row, is_label = _is_new(rows), values < blank  # Blanks may pad a row, but only at its end.
     resumes = is_label & ~starts_row & ~shifted(is_label, 1, True)
     core.require(~core.reduce(resumes, "max"), "A label follows one that is not below num_classes - 1 = {}", blank)

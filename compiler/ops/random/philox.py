@@ -40,12 +40,19 @@ def _first_state(seed: int, seed2: int) -> list[Value]:
     return [core.stack([unsigned(key), unsigned(0), unsigned(high)])]
 
 
+def _seeds(op: Op) -> tuple[int, int]:
+    return op.attrs.get("seed", 0), op.attrs.get("seed2", 0)
+
+
+def is_seeded(op: Op) -> bool:
+    return any(_seeds(op))
+
+
 def rewind_streams(ops: Iterable[Op]) -> None:
-    """Take the seeded ones among these ops of the `tf` dialect back to their first numbers."""
-    for node, seed, seed2 in dict.fromkeys((op.node, op.attrs.get("seed", 0), op.attrs.get("seed2", 0)) for op in ops):
-        if seed or seed2:
-            with core.updating(handle := _state(node, seed, seed2)):
-                core.list_set(handle, 0, _first_state(seed, seed2)[0])
+    """Take these seeded ops of the `tf` dialect back to their first numbers."""
+    for node, seeds in dict.fromkeys((op.node, _seeds(op)) for op in ops):
+        with core.updating(handle := _state(node, *seeds)):
+            core.list_set(handle, 0, _first_state(*seeds)[0])
 
 
 @dataclass(frozen=True)

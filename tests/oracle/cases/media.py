@@ -133,6 +133,17 @@ def jpeg_images():
     yield fails(op("EncodeJpeg", SMOOTH[:, :, :2]))
 
 
+def jpeg_edges():
+    for subsampling in (0, 1, 2):
+        contents = _file(values((67, 139, 3), u8, 0, 256), "JPEG", subsampling=subsampling)
+        for left in (0, 16, 33):
+            widths = (1, 2, 3, 17, 32, 139 - left)
+            yield case(*(op("DecodeAndCropJpeg", contents, [left // 16, left, 65, width]) for width in widths))
+        for ratio in (2, 4, 8):
+            windows = [[3, left, 5, width] for left in (8, 9) for width in (1, 2, 7, 8)]
+            yield case(*(op("DecodeAndCropJpeg", contents, window, ratio=ratio) for window in windows))
+
+
 def _fields(message):
     """Every number and string in a message, with a PNG as its pixels."""
     for field, value in message.ListFields():

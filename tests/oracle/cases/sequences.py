@@ -64,6 +64,8 @@ def ctc_loss():
     logits = values((8, 5, 4))
     yield op("CTCLoss", logits, *labels, [3, 0, 4, 8, 8], ignore_longer_outputs_than_inputs=True)
     yield fails(op("CTCLoss", logits, *labels, [3, 8, 8, 8, 8]))
+    yield fails(op("CTCLoss", logits, *_sparse([[0], [1], [], [2], [1]])[:2], [8] * 5))
+    yield op("CTCLoss", logits, *_sparse([[0], [1], [3], [2], [1]])[:2], [8] * 5)
     yield fails(op("CTCLoss", logits, *_sparse([[3, 1]] * 5)[:2], [8] * 5))
 
 

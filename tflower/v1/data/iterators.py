@@ -10,6 +10,7 @@ from tflower.v1.data import functions, structure
 from tflower.v1.data.optionals import Optional
 from tflower.v1.framework import nest
 from tflower.v1.framework.wrapping import apply
+from tflower.v1.ops.random import get_seed
 
 
 class Dataset(Protocol):
@@ -85,6 +86,7 @@ def make_initializable_iterator(dataset: Dataset, shared_name: str | None = None
 def make_one_shot_iterator(dataset: Dataset) -> Iterator:
     """Needs no initializer, so the dataset cannot depend on placeholders, variables or tables."""
     with graph_of([dataset.variant]).as_default():
+        get_seed(None)  # TensorFlow uses one up here, and later ops must get the seeds that they would there.
         attrs = structure.attributes(dataset.element_spec)
         handle = raw.OneShotIterator(dataset_factory=functions.factory(dataset.variant), **attrs)
     return Iterator(handle, dataset.element_spec)

@@ -1,12 +1,12 @@
 """Distributions of vectors, and those made of other distributions."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor
+from tflower.runtime.dtypes import int32
 from tflower.v1.distributions.continuous import Normal
 from tflower.v1.distributions.discrete import Categorical
 from tflower.v1.distributions.distribution import (
@@ -30,14 +30,16 @@ from tflower.v1.ops.arrays import (
     matrix_band_part,
     matrix_diag_part,
     matrix_transpose,
+    reshape,
     shape,
+    size,
     stack,
     zeros,
     zeros_like,
 )
 from tflower.v1.ops.debugging import assert_near
 from tflower.v1.ops.elementwise import cast, log, not_equal, range_, square
-from tflower.v1.ops.indexing import one_hot
+from tflower.v1.ops.indexing import dynamic_partition, dynamic_stitch, gather, one_hot
 from tflower.v1.ops.products import matmul
 from tflower.v1.ops.reductions import reduce_logsumexp, reduce_sum
 
@@ -228,9 +230,6 @@ class _Mixture(Distribution):
     def _of_each(self, method: str) -> Any:
         raise NotImplementedError
 
-    def _samples(self, n: Any, seed: int | None) -> Any:
-        raise NotImplementedError
-
     def _log_probs(self, x: Tensor) -> Any:
         raise NotImplementedError
 
@@ -243,11 +242,8 @@ class _Mixture(Distribution):
     def _mixed(self, shares: Tensor, each: Tensor) -> Tensor:
         return reduce_sum(shares[(..., *[None] * (-1 - self._axis))] * each, self._axis)
 
-    def _sample_n(self, n: Any, seed: int | None = None) -> Any:
-        chooser = self._chooser
-        choices = Categorical(chooser.logits + zeros_like(self._batch_like, chooser.logits.dtype)[..., None])
-        chosen = one_hot(choices.sample(n, seed), chooser.event_size, dtype=self.dtype)
-        return self._mixed(chosen, self._samples(n, next_seed(seed, "mixture")))
+    def _chosen(self, choices: Tensor, each: Tensor) -> Tensor:
+        return self._mixed(one_hot(choices, self._chooser.event_size, dtype=self.dtype), each)
 
     def _log_prob(self, x: Tensor) -> Any:
         return reduce_logsumexp(self._log_probs(x) + log_softmax(self._chooser.logits), -1)
@@ -279,8 +275,10 @@ class MixtureSameFamily(_Mixture):
     def _of_each(self, method: str) -> Any:
         return getattr(self._component, method)()
 
-    def _samples(self, n: Any, seed: int | None) -> Any:
-        return self._component.sample(n, seed)
+    def _sample_n(self, n: Any, seed: int | None = None) -> Any:
+        samples, logits = self._component.sample(n, next_seed(seed, "mixture")), self._chooser.logits
+        choices = Categorical(logits + zeros_like(self._batch_like, logits.dtype)[..., None]).sample(n, seed)
+        return self._chosen(choices, samples)
 
     def _log_probs(self, x: Tensor) -> Any:
         return self._component.log_prob(expand_dims(x, self._axis))
@@ -301,14 +299,24 @@ class Mixture(_Mixture):
         cat.logits.shape[-1:].assert_is_compatible_with([len(components)])
         for component in components:
             cat.batch_shape.assert_is_compatible_with(component.batch_shape)
-        self._batch_like = cat.logits[..., 0]
+        self._batch_like, self._use_static_graph = cat.logits[..., 0], use_static_graph
 
     def _of_each(self, method: str) -> Any:
         return stack([getattr(component, method)() for component in self.components], self._axis)
 
-    def _samples(self, n: Any, seed: int | None) -> Any:
-        seeds = (next_seed(seed, str(number)) for number in itertools.count())
-        return stack([component.sample(n, own) for component, own in zip(self.components, seeds)], self._axis)
+    def _sample_n(self, n: Any, seed: int | None = None) -> Any:
+        """Unless `use_static_graph`, a component draws only as many samples as choose it."""
+        choices, seeds = self.cat.sample(n, seed), [seed := next_seed(seed, "mixture") for _ in self.components]
+        if self._use_static_graph:
+            samples = [component.sample(n, own) for component, own in zip(self.components, seeds)]
+            return self._chosen(choices, stack(samples, self._axis))
+        choices, members, samples = cast(reshape(choices, [-1]), int32), size(self._batch_like), []
+        places = dynamic_partition(range_(size(choices)), choices, self.num_components)
+        for component, own, at in zip(self.components, seeds, places):
+            rows = concat([[size(at) * members], self.event_shape_tensor()], 0)
+            drawn = reshape(component.sample(size(at), own), rows)
+            samples.append(gather(drawn, range_(size(at)) * members + at % members))
+        return reshape(dynamic_stitch(places, samples), self._sample_shape(n))
 
     def _log_probs(self, x: Tensor) -> Any:
         return stack([component.log_prob(x) for component in self.components], -1)

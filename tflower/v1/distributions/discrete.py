@@ -17,7 +17,7 @@ from tflower.v1.distributions.distribution import (
 from tflower.v1.nn.activations import log_softmax, softmax, softplus
 from tflower.v1.nn.losses import sparse_softmax_cross_entropy_with_logits
 from tflower.v1.ops import random
-from tflower.v1.ops.arrays import broadcast_to, concat, identity, reshape, shape, size, transpose, zeros_like
+from tflower.v1.ops.arrays import broadcast_to, concat, identity, reshape, shape, transpose, zeros_like
 from tflower.v1.ops.elementwise import (
     add,
     cast,
@@ -33,6 +33,7 @@ from tflower.v1.ops.elementwise import (
     range_,
     sigmoid,
 )
+from tflower.v1.ops.higher_order import map_fn
 from tflower.v1.ops.indexing import one_hot, where_v2
 from tflower.v1.ops.reductions import argmax, reduce_max, reduce_sum, unsorted_segment_sum
 
@@ -54,11 +55,6 @@ class _OfChances(Distribution):
             self.probs = self._checked(given, sums_to_one, "The probabilities must sum to 1.") if is_vector else given
             self.logits = log(self.probs) if is_vector else log(self.probs) - log1p(-self.probs)
         self._batch_like = self.logits[..., 0] if is_vector else self.logits
-
-
-def _weighted(chances: Any, logarithms: Any) -> Any:
-    """What has no chance adds nothing, though its logarithm is infinite."""
-    return chances * where_v2(equal(chances, 0), zeros_like(logarithms), logarithms)
 
 
 class Bernoulli(_OfChances):
@@ -87,7 +83,7 @@ class Bernoulli(_OfChances):
         return where_v2(is_sure, certain, -event * softplus(-logits) - (1 - event) * softplus(logits))
 
     def _entropy(self) -> Any:
-        return _weighted(self.probs, softplus(-self.logits)) + _weighted(sigmoid(-self.logits), softplus(self.logits))
+        return self.probs * softplus(-self.logits) + sigmoid(-self.logits) * softplus(self.logits)
 
     def _mean(self) -> Any:
         return identity(self.probs)
@@ -102,7 +98,7 @@ class Bernoulli(_OfChances):
 @RegisterKL(Bernoulli, Bernoulli)
 def _bernoulli_divergence(a: Bernoulli, b: Bernoulli, name: str | None = None) -> Any:
     sides = [(a.logits, b.logits), (-a.logits, -b.logits)]
-    return add(*(_weighted(sigmoid(own), softplus(-other) - softplus(-own)) for own, other in sides))
+    return add(*(sigmoid(own) * (softplus(-other) - softplus(-own)) for own, other in sides))
 
 
 class _OfClasses(_OfChances):
@@ -123,7 +119,7 @@ class _OfClasses(_OfChances):
         return reshape(transpose(drawn, [1, 0]), concat([[n], self.batch_shape_tensor()], 0))
 
     def _entropy(self) -> Any:
-        return -reduce_sum(_weighted(self.probs, log_softmax(self.logits)), -1)
+        return -reduce_sum(self.probs * log_softmax(self.logits), -1)
 
 
 class Categorical(_OfClasses):
@@ -156,7 +152,7 @@ class OneHotCategorical(_OfClasses):
 
     def _log_prob(self, x: Tensor) -> Any:
         x = self._checked(cast(x, self.logits.dtype), sums_to_one, "A sample must sum to 1.")
-        return reduce_sum(_weighted(x, log_softmax(self.logits)), -1)
+        return reduce_sum(x * log_softmax(self.logits), -1)
 
     def _mean(self) -> Any:
         return identity(self.probs)
@@ -174,7 +170,7 @@ class OneHotCategorical(_OfClasses):
 @RegisterKL(Categorical, Categorical)
 @RegisterKL(OneHotCategorical, OneHotCategorical)
 def _categorical_divergence(a: _OfClasses, b: _OfClasses, name: str | None = None) -> Any:
-    return reduce_sum(_weighted(softmax(a.logits), log_softmax(a.logits) - log_softmax(b.logits)), -1)
+    return reduce_sum(softmax(a.logits) * (log_softmax(a.logits) - log_softmax(b.logits)), -1)
 
 
 class Multinomial(_OfChances):
@@ -195,14 +191,23 @@ class Multinomial(_OfChances):
         return self._checked(x, lambda x: (x >= 0) & equal(x, floor(x)), "A count must be whole and not negative.")
 
     def _sample_n(self, n: Any, seed: int | None = None) -> Any:
-        """Each member of the batch draws as often as the one with the most, and counts only its own draws."""
+        """The members of the batch draw in turn, as TensorFlow's do."""
         classes, totals = shape(self.logits)[-1], reshape(cast(self._for_batch(self.total_count), dtypes.int32), [-1])
         logits = reshape(self.logits + zeros_like(self._batch_like)[..., None], [-1, classes])
-        members, most = size(totals), reduce_max(totals)
-        drawn = reshape(random.categorical(logits, n * most, dtypes.int32, seed), [members, n, most])
-        places = (range_(n)[:, None] * members + range_(members)[:, None, None]) * classes + drawn
-        weights = broadcast_to(cast(range_(most) < totals[:, None, None], self.dtype), shape(places))
-        return reshape(unsorted_segment_sum(weights, places, n * members * classes), self._sample_shape(n))
+
+        def draw(member: tuple[Tensor, Tensor]) -> Any:
+            drawn = random.categorical(member[0][None], n * member[1], dtypes.int32, seed)
+            return self._tally(reshape(drawn, [n, member[1]]), member[1])
+
+        counts = map_fn(draw, (logits, totals), self.dtype)
+        return reshape(transpose(counts, [1, 0, 2]), self._sample_shape(n))
+
+    def _tally(self, drawn: Tensor, totals: Tensor) -> Any:
+        """For each row, how often each class is among its first `totals` draws."""
+        classes, rows = shape(self.logits)[-1], shape(drawn)[0]
+        weights = broadcast_to(cast(range_(shape(drawn)[1]) < totals, self.dtype), shape(drawn))
+        counts = unsorted_segment_sum(weights, range_(rows)[:, None] * classes + drawn, rows * classes)
+        return reshape(counts, [rows, classes])
 
     def _log_prob(self, counts: Tensor) -> Any:
         message = "The counts must sum to `total_count`."
@@ -211,7 +216,7 @@ class Multinomial(_OfChances):
 
     def _log_chance(self, counts: Tensor) -> Any:
         """Of these counts, drawn in one particular order."""
-        return reduce_sum(_weighted(counts, log_softmax(self.logits)), -1)
+        return reduce_sum(counts * log_softmax(self.logits), -1)
 
     def _mean(self) -> Any:
         return self.total_count[..., None] * self.probs
@@ -240,8 +245,12 @@ class DirichletMultinomial(Multinomial):
         self._dispersion = (self.total_count + self.total_concentration) / (1 + self.total_concentration)
 
     def _sample_n(self, n: Any, seed: int | None = None) -> Any:
-        chances = Dirichlet(self.concentration + zeros_like(self._batch_like)[..., None]).sample(n, seed)
-        return Multinomial(self.total_count, probs=chances).sample(seed=next_seed(seed, "counts"))
+        concentration = self.concentration + zeros_like(self._batch_like)[..., None]
+        logits = log(random.gamma([n], concentration, dtype=self.dtype, seed=seed))
+        totals = reshape(broadcast_to(cast(self.total_count, dtypes.int32), shape(logits)[:-1]), [-1, 1])
+        logits, own_seed = reshape(logits, [-1, shape(logits)[-1]]), next_seed(seed, "dirichlet_multinomial")
+        drawn = random.categorical(logits, reduce_max(totals), dtypes.int32, own_seed)
+        return reshape(self._tally(drawn, totals), self._sample_shape(n))
 
     def _log_chance(self, counts: Tensor) -> Any:
         return lbeta(self.concentration + counts) - lbeta(self.concentration)

@@ -1,9 +1,11 @@
-"""`tf.random`. With a seed of its own, an op gives TensorFlow's numbers."""
+"""`tf.random`. With a seed, an op gives TensorFlow's numbers."""
 
 import inspect
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from tflower.compiler.frontend.graph import (
     FunctionGraph,
@@ -30,7 +32,7 @@ __getattr__ = on_first_use(__name__, _SAMPLERS)
 
 _DEFAULT_GRAPH_SEED = 87654321
 _LARGEST_SEED = 2**31 - 1
-_OPS_PER_FUNCTION = 100_003  # Keeps the seeds that two function bodies derive from their op counts apart.
+_OP_SEEDS: WeakKeyDictionary[Graph, Iterator[int]] = WeakKeyDictionary()
 
 
 def set_random_seed(seed: int | None) -> None:
@@ -38,18 +40,20 @@ def set_random_seed(seed: int | None) -> None:
     get_default_graph().seed = seed
 
 
-def _place(graph: Graph) -> int:
-    outer = graph.outer if isinstance(graph, FunctionGraph) else None
-    return graph.version + (_OPS_PER_FUNCTION * _place(outer) if outer else 0)
+def _next_op_seed(graph: Graph) -> int:
+    """A graph or a function numbers its ops that have no seed. A branch or a loop goes on with the count around it."""
+    while isinstance(graph, FunctionGraph) and graph.is_branch and graph.outer:
+        graph = graph.outer
+    return next(_OP_SEEDS.setdefault(graph, itertools.count()))
 
 
 def get_seed(op_seed: int | None) -> tuple[int | None, int | None]:
-    """An op's two seeds. Under a graph seed, an op without its own is told from others by its place in the graph."""
+    """An op's two seeds. Under a graph seed, an op without its own gets the one that TensorFlow 2 would give it."""
     graph = get_default_graph()
     if graph.seed is None and op_seed is None:
         return None, None
     first = _DEFAULT_GRAPH_SEED if graph.seed is None else graph.seed % _LARGEST_SEED
-    second = (_place(graph) if op_seed is None else op_seed) % _LARGEST_SEED
+    second = (_next_op_seed(graph) if op_seed is None else op_seed) % _LARGEST_SEED
     return first, second if first or second else _LARGEST_SEED  # Two zeros would mean no seed.
 
 

@@ -11,6 +11,7 @@ from tflower.runtime import protos
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
 from tflower.runtime.formats import checkpoint_paths as paths
 from tflower.runtime.formats.checkpoints import read_checkpoint
+from tflower.runtime.formats.tensors import is_quantized
 from tflower.runtime.os import folders
 from tflower.v1 import logging
 from tflower.v1.framework.graphs import GraphKeys, group
@@ -41,6 +42,12 @@ def _saved(name: str, item: Any) -> dict[str, Tensor]:
     if not isinstance(item, Variable) and not (isinstance(item, Tensor) and item.dtype.is_ref):
         raise TypeError(f"A Saver takes variables and mutable tables, but '{name}' is {item!r}")
     return {name: item.as_tensor()}
+
+
+def _is_quantized(item: Any) -> bool:
+    """Only an imported variable can be, and its dtype here is the integer type that stores it."""
+    encoded = {} if isinstance(item, Saveable) else item.op.encoded
+    return "dtype" in encoded and is_quantized(encoded["dtype"].type)
 
 
 def _restored(item: Any, values: list[Tensor], reshape: bool) -> Any:
@@ -119,7 +126,13 @@ class Saver:
         saved = [_saved(name, item) for name, item in items]
         names, tensors = zip(*(pair for group in saved for pair in group.items()))
         slices = [slice_spec(item) for (_, item), group in zip(items, saved) for _ in group]
-        with get_default_graph().control_dependencies([raw.SaveV2(path, names, slices, tensors)]):
+        saving, owners = (
+            raw.SaveV2(path, names, slices, tensors),
+            [x for (_, x), group in zip(items, saved) for _ in group],
+        )
+        if quantized := tuple(position for position, owner in enumerate(owners) if _is_quantized(owner)):
+            saving.stated["_quantized"] = quantized
+        with get_default_graph().control_dependencies([saving]):
             written = raw.Identity(path, name="control_dependency")
         values = iter(raw.RestoreV2(path, names, slices, dtypes=[tensor.dtype for tensor in tensors]))
         stores = [_restored(item, [next(values) for _ in group], reshape) for (_, item), group in zip(items, saved)]

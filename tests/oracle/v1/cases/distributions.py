@@ -96,6 +96,20 @@ def seeded_samples():
     return [distribution.sample([2, 1], seed=3) for distribution in distributions], distributions[0].sample(seed=1)
 
 
+def seeded_counts_and_mixtures():
+    choice, parts = core.Categorical(X), [core.Normal(X[:, i] * 10, 1.0) for i in range(3)]
+    distributions = [core.Multinomial(9.0, X[0]), core.DirichletMultinomial(7.0, np.exp(X))]
+    distributions += [more.Mixture(choice, parts, use_static_graph=flag) for flag in (False, True)]
+    return [distribution.sample([4], seed=3) for distribution in distributions]
+
+
+def outcomes_without_a_chance():
+    sure, coin = core.Categorical(probs=[0.0, 1.0]), core.Bernoulli(probs=[0.0, 1.0, 0.5])
+    counts, hot = core.Multinomial(2.0, probs=[0.0, 1.0]), more.OneHotCategorical(probs=[0.0, 1.0])
+    entropies = sure.entropy(), coin.entropy(), core.kl_divergence(sure, sure), core.kl_divergence(coin, coin)
+    return entropies, counts.log_prob([0.0, 2.0]), hot.log_prob([0, 1]), sure.log_prob(1)
+
+
 def gradients_of_seeded_samples():
     weights = tf.constant(SCALE)
     samples = core.Beta(weights, 2.0).sample(2, seed=3)

@@ -156,6 +156,7 @@ def test_ctc_agrees_with_a_sum_over_every_path():
         ("CropAndResize", [TILE, BOXES[:1], int32([1]), int32([2, 2])], "box_index 1 is not in"),
         ("NonMaxSuppressionV2", [BOXES, SCORES[:3], int32(2), float32(0.5)], "boxes has the shape"),
         ("CTCLoss", [np.zeros((2, 2, 3), float32), PAIRS, int32([0, 1, 0, 1]), int32([2, 2])], "Not enough time"),
+        ("CTCLoss", [np.zeros((2, 2, 3), float32), PAIRS[:1], int32([0]), int32([2, 2])], "Labels length is zero"),
     ],
 )
 def test_bad_operands_are_reported_at_run_time(name, inputs, message):

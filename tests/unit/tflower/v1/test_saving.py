@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tflower.v1 as tf
+from tflower.runtime.formats.checkpoints import read_checkpoint
 
 
 def test_a_partitioned_variable_is_stored_whole_and_can_be_split_anew(sess, tmp_path):
@@ -69,3 +70,27 @@ def test_metrics_keep_totals_and_a_failed_batch_changes_none(sess):
         sess.run(updates[0], {labels: [False], scores: [2]})
     sess.run(updates, {labels: [True, False], scores: [0.3, 0.1]})
     assert sess.run(values) == pytest.approx((0.75, 0.5), abs=1e-5)
+
+
+def test_a_variable_of_a_quantized_dtype_is_saved_as_one(tmp_path):
+    with tf.Graph().as_default():
+        tf.Variable(np.int8([1, -2]), name="weights")
+        tf.Variable(np.int32(3), name="count")
+        stored = tf.train.Saver().export_meta_graph()
+    int8, qint8 = tf.int8.as_datatype_enum, 11
+    for attr in (attr for node in stored.graph_def.node for attr in node.attr.values()):
+        if attr.type == int8:
+            attr.type = qint8
+        elif int8 in attr.list.type:
+            attr.list.type[:] = [qint8 if number == int8 else number for number in attr.list.type]
+    with tf.Graph().as_default(), tf.Session() as session:
+        savers = [tf.train.import_meta_graph(stored), tf.train.Saver()]
+        session.run(tf.global_variables_initializer())
+        for saver in savers:
+            saver.restore(session, prefix := saver.save(session, str(tmp_path / "model")))
+            checkpoint = read_checkpoint(prefix)
+            assert [checkpoint.dtype_number(name) for name in ("weights", "count")] == [
+                qint8,
+                tf.int32.as_datatype_enum,
+            ]
+            assert checkpoint["weights"].tolist() == [1, -2]

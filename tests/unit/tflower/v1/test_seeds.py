@@ -53,3 +53,27 @@ def test_only_seeded_ops_start_again_with_their_iterator(sess, seed):
         epochs.append(np.array(sess.run(batch)))
     assert len(set(epochs[0][0])) == 4  # A repetition goes on with new numbers.
     assert np.equal(*epochs).tolist() == [[seed is not None] * 4] * 2
+
+
+def test_a_graph_seed_numbers_the_ops_that_have_none(sess):
+    tf.set_random_seed(5)
+    draws = [tf.random_uniform([], 0, 1000, tf.int32, seed) for seed in (None, 9, None)]
+    draws.append(tf.cond(draws[0] >= 0, lambda: tf.random_uniform([], 0, 1000, tf.int32), lambda: 0))
+    assert sess.run(draws) == [317, 742, 124, 211]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_each_iterator_has_its_own_stream(sess, is_nested):
+    def noise():
+        return tf.data.Dataset.range(5).map(lambda _: tf.random_uniform([], 0, 1000, tf.int32, seed=7))
+
+    dataset = (tf.data.Dataset.range(1).flat_map(lambda _: noise()) if is_nested else noise()).take(4)
+    first, second = (dataset.make_initializable_iterator() for _ in range(2))
+    a = first.get_next()
+    others = [second.get_next(), *(dataset.make_one_shot_iterator().get_next() for _ in range(2))]
+    sess.run(first.initializer)
+    numbers = [sess.run(a), sess.run(a)]
+    sess.run(second.initializer)
+    numbers.append(sess.run(a))
+    assert len(set(numbers)) == 3
+    assert [sess.run(others) for _ in numbers] == [[number] * 3 for number in numbers]
