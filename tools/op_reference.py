@@ -15,9 +15,9 @@ _INTRODUCTION = """\
 tflower compiles the {total} TensorFlow op types below. The {differentiable} in **bold** have a
 [gradient](gradients.md). `tflower inspect MODEL` lists the ops of a model that are not here.
 
-Numeric ops, control flow, variables and lists run as native code. Ops on strings, tables, files and datasets run in
-Python, called from that code. `make test-oracle` compares every op with TensorFlow; [accuracy.md](accuracy.md) says
-how close floating-point results are.
+Numeric ops, control flow, variables, lists, [strings and tables](strings.md) run as native code. Ops on files and
+datasets run in Python, called from that code. `make test-oracle` compares every op with TensorFlow;
+[accuracy.md](accuracy.md) says how close floating-point results are.
 """
 
 

@@ -37,7 +37,7 @@ def outcome(case, system, folder):
     with contextlib.redirect_stderr(io.StringIO()) as said:
         command = ["compile", str(case.model), "-o", str(library), "--target", SYSTEMS[system].target]
         status = tflower([*command, *flags_of(case)])
-    if "host ops" in said.getvalue() or "pass strings" in said.getvalue():
+    if "--host-ops" in said.getvalue():
         return "left out"
     if status:
         return said.getvalue().strip()

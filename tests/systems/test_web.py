@@ -98,6 +98,21 @@ def test_strings_go_in_as_text_or_bytes_and_come_out_as_bytes(tmp_path):
     assert list(map(bytes, json.loads(printed))) == [b"\xff\0", b"no", b"", "é".encode(), b"end"]
 
 
+def test_text_is_split_looked_up_hashed_and_parsed(tmp_path):
+    with saved_graph(tmp_path / "m.pb"):
+        words = tf.string_split(tf.strings.regex_replace(tf.placeholder(tf.string, [None], "text"), ",+", " ")).values
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["Hello", "flow"], [5, 6]), -1)
+        tf.tables_initializer()
+        ids = tf.as_string(tf.cast(table.lookup(words[:2]), tf.int64) + tf.string_to_hash_bucket_fast(words[:2], 3))
+        tf.concat([ids, tf.as_string(tf.string_to_number(words[2:]), scientific=True)], 0, name="y")
+    compile_model(tmp_path / "m.pb", tmp_path / "net.wasm", "--output", "y")
+    script = """
+        const { y } = (await (await import("./net.mjs")).load()).run({ text: ["Hello,,TensorFlow", "125e-32"] });
+        console.log(y.data.map((bytes) => new TextDecoder().decode(bytes)).join());
+    """
+    assert execute("node", "--input-type=module", "-e", script, cwd=tmp_path).strip() == "5,1,1.250000e-30"
+
+
 def test_the_example_page_runs_in_chromium(tmp_path):
     shutil.copy(ROOT / "examples/web/index.html", tmp_path)
     compile_model(model := ROOT / "examples/spirals.pb", tmp_path / "spirals.wasm", "--output", "probabilities")

@@ -262,6 +262,23 @@ def test_host_ops_are_refused_unless_asked_for(tmp_path, capsys):
     assert load_library(library)(str(tmp_path / "m.pb")).item() == (tmp_path / "m.pb").read_bytes()
 
 
+def test_a_vocabulary_lies_in_the_library(tmp_path):
+    vocabulary = saved_text(tmp_path / "words.txt", "to\nbe\n")
+    with saved_graph(tmp_path / "m.pb"):
+        entries = tf.lookup.TextFileInitializer(str(vocabulary), tf.string, -2, tf.int64, -1)
+        words = tf.string_split(tf.placeholder(tf.string, [1], "x")).values
+        tf.identity(tf.lookup.StaticHashTable(entries, -1).lookup(words), "y")
+        tf.tables_initializer()
+    library = compile_model(tmp_path / "m.pb", tmp_path / "net.so", "--output", "y")
+    vocabulary.unlink()
+    body = r"""
+        tflower_tensor in = {&(tflower_string){"be or to", 8}, SHAPE(1), 1, TFLOWER_STRING}, out;
+        CHECK(net_run(net_create(1), &in, &out) == 0);
+        for (int i = 0; i < out.shape[0]; i++) printf("%d ", (int)((int64_t *)out.data)[i]);
+    """
+    assert run_c(body, library) == "1 -1 0 "
+
+
 def test_a_context_survives_fork(dense):
     body = r"""
         dense_context *used = dense_create(3), *idle = dense_create(3);

@@ -188,6 +188,6 @@ def test_a_cached_dataset_of_the_first_release_opens():
 
 
 def test_host_ops_load_without_the_packages_that_only_some_need():
-    blocked = "sys.modules.update(dict.fromkeys(['PIL', 'simplejpeg', 're2', 'farmhash', 'siphash24', 'fsspec']))"
+    blocked = "sys.modules.update(dict.fromkeys(['PIL', 'simplejpeg', 're2', 'fsspec']))"
     program = f"import sys; {blocked}; from tflower.runtime.host import find_host_op; find_host_op('ReadFile')"
     subprocess.run([sys.executable, "-c", program], check=True)
