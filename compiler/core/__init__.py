@@ -9,7 +9,7 @@ from tflower.compiler.core.elementwise import (
     abs_, acos, acosh, add, apply, as_values, asin, asinh, atan, atan2, atanh, bitcast, bitwise_and, bitwise_or,
     bitwise_xor, broadcast_all, ceil, choose, clamp, complex_, conjugate, convert, cos, cosh, divide, equal, erf, erfc,
     exp, expm1, floor, floor_divide, floor_mod, imag, invert, is_nan, larger, less, less_equal, lgamma, log, log1p,
-    logistic, maximum, minimum, multiply, negate, not_equal, popcount, power, real, remainder, round_, select,
+    logistic, maximum, minimum, multiply, negate, not_equal, philox, popcount, power, real, remainder, round_, select,
     shift_left, shift_right, sin, sinh, smaller, sqrt, subtract, tan, tanh, uniform_value, widen,
 )
 from tflower.compiler.core.emission import as_dim, constant
@@ -36,8 +36,8 @@ __all__ = [
     "expand_dims", "expm1", "flatten", "floor", "floor_divide", "floor_mod", "for_loop", "from_string", "full",
     "gather", "host_call", "imag", "invert", "iota", "is_nan", "known", "larger", "less", "less_equal", "lgamma",
     "list_copy", "list_get", "list_has", "list_new", "list_resize", "list_set", "list_size", "log", "log1p", "logistic",
-    "maximum", "minimum", "move_axis", "multiply", "negate", "normalize_axis", "not_equal", "pad", "pick", "popcount",
-    "power", "product", "real", "reduce", "refine", "remainder", "replaced", "require", "require_in_range",
+    "maximum", "minimum", "move_axis", "multiply", "negate", "normalize_axis", "not_equal", "pad", "philox", "pick",
+    "popcount", "power", "product", "real", "reduce", "refine", "remainder", "replaced", "require", "require_in_range",
     "require_rank", "reshape", "reverse", "round_", "same_size", "scalar", "scan", "scatter", "select", "shift_left",
     "shift_right", "sin", "sinh", "slice_", "slice_axis", "smaller", "sqrt", "stack", "static", "static_int",
     "static_ints", "string_compare", "string_size", "string_word", "substring", "subtract", "tan", "tanh", "to_string",

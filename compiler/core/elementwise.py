@@ -91,6 +91,10 @@ sinh, cosh, tanh, asinh, acosh, atanh = map(_unary, (p.SINH, p.COSH, p.TANH, p.A
 erf, erfc, lgamma = map(_unary, (p.ERF, p.ERFC, p.LGAMMA))
 
 
+def philox(key: Value, low: Value, high: Value, index: Operand) -> Value:
+    return apply(p.PHILOX, key, low, high, index)
+
+
 def select(condition: Value | bool, if_true: Operand, if_false: Operand) -> Value:
     if not isinstance(condition, Value):
         condition = constant(bool(condition))

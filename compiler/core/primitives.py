@@ -7,10 +7,12 @@ No primitive but `check`, `unbox`, `callback` and those on lists can fail. Lower
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from tflower.compiler.core.philox import philox_word
 from tflower.compiler.ir.nodes import Kind, Op, Trait
 from tflower.runtime import errors
 from tflower.runtime.dtypes import Array, DType
@@ -73,8 +75,8 @@ def _arithmetic(name: str, arity: int, kinds: str, function: Callable[..., Any],
     return _define(name, Trait.ELEMENTWISE, evaluate, arity=arity, kinds=kinds, cost=cost)
 
 
-def _exact(name: str, arity: int, kinds: str, function: Callable[..., Any]) -> Primitive:
-    return _define(name, Trait.ELEMENTWISE, lambda _, *operands: function(*operands), arity=arity, kinds=kinds)
+def _exact(name: str, arity: int, kinds: str, function: Callable[..., Any], cost: int = 1) -> Primitive:
+    return _define(name, Trait.ELEMENTWISE, lambda _, *xs: function(*xs), arity=arity, kinds=kinds, cost=cost)
 
 
 def _remainder(x: Array, y: Array) -> Any:
@@ -151,6 +153,8 @@ NOT = _exact("not", 1, "biu", np.invert)
 SHIFT_LEFT = _exact("shift_left", 2, "iu", _shift(np.left_shift))
 SHIFT_RIGHT = _exact("shift_right", 2, "iu", _shift(np.right_shift))
 POPCOUNT = _exact("popcount", 1, "iu", lambda x: np.bitwise_count(x.view(f"u{x.dtype.itemsize}")))
+PHILOX = _exact("philox", 4, "u", partial(philox_word, np.where), 32)
+"""A block's four words are four ops. Where they stand together, they share their instructions."""
 SELECT = _exact("select", 3, "biufcOV", np.where)
 REAL = _exact("real", 1, "c", np.real)
 IMAG = _exact("imag", 1, "c", np.imag)

@@ -56,6 +56,7 @@ def _elementwise(op: Op, *operands: Value) -> None:
         expect(other.dtype is x.dtype, "The operands must have one dtype, but are {} and {}", other, x)
     if op.kind is p.SELECT:
         expect(op.operand.dtype.is_bool, "The condition must be bool, not {}", op.operand)
+    expect(op.kind is not p.PHILOX or x.dtype is dtypes.uint64, "philox takes u64, not {}", x)
     if op.kind in p.ON_STRINGS:
         last = dtypes.int64 if op.kind in (p.STRING_WORD, p.SUBSTRING) else dtypes.string
         expect(

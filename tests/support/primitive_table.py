@@ -10,7 +10,7 @@ _SPECIAL = {
     "bool": "[true, false, true, true, false, false, true, false, true, true, false, false]",
 }
 _OF_KIND = {"f": "f32", "i": "i32", "u": "u8", "b": "bool"}
-_APART = ("select", "real", "imag", "complex", "convert", "bitcast")
+_APART = ("select", "real", "imag", "complex", "convert", "bitcast", "philox")
 
 
 def _elementwise(primitive, dtype):
@@ -34,6 +34,14 @@ ELEMENTWISE = {
 }
 
 OTHERS = {
+    "philox": """
+        func @f(%x: i32[9]) {
+          %c = constant [0, 1, 2, 3, 4294967295, 4294967296, 18446744073709551615, 81985529216486895, 6] : u64[9]
+          %low = convert %x : u64[9]
+          %high = not %c
+          %y = philox %c, %low, %high, %c
+          return %y
+        }""",
     "select": """
         func @f(%p: bool[5], %x: f32[5], %y: f32[5]) {
           %z = select %p, %x, %y

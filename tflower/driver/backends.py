@@ -17,6 +17,7 @@ from tflower.passes.core.hoist import hoist
 from tflower.passes.cpu.contract import contract
 from tflower.passes.cpu.merge_rows import merge_rows
 from tflower.passes.cpu.quantize import quantize
+from tflower.passes.cpu.share_reads import share_reads
 from tflower.passes.cpu.split import split_reductions
 from tflower.passes.cpu.split_depth import split_depths
 from tflower.passes.cpu.strips import cut_into_strips
@@ -89,6 +90,7 @@ class Cpu:
             Pass("quantize", narrow, "Needs the weights as the model has them.", (p.DOT, p.GATHER), is_narrow),
             Pass("winograd", winograd, "Needs convolutions whole, before they are cut or tiled.", products, is_fast),
             Pass("prune", prune, "Frees the weights that were replaced.", (), is_fast),
+            Pass("share-reads", share_reads, "Lets `cse` and `hoist` share the weights' packing.", (p.VARIABLE,)),
             Pass("split-depth", split_depths, "Makes sums of partial products, which `split` must see.", products),
             Pass("split", split_reductions, "Gives long sums tasks for every thread.", (p.REDUCE,)),
             Pass("tile", tile, "Products have their final shapes now.", products),

@@ -135,7 +135,7 @@ class Executable(Switched):
         frozen = dict(self.state.initial)
         with loading.COMPILING:
             try:
-                with _without_collection():
+                with without_collection():
                     compiled = self._compiled(replace(specialization, frozen=frozen))
             except (MemoryError, RecursionError) as error:
                 message = f"The graph is too large or too deeply nested to compile: {error!r}"
@@ -187,7 +187,7 @@ def _within_budget(versions: Sequence[_Version]) -> list[_Version]:
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def without_collection() -> Iterator[None]:
     """Compiling makes millions of objects that stay, and the cycle collector would take a third of its time."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
+from tflower.compiler.core.philox import philox_word
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Dim, Kind, Op, Operand, Value
 from tflower.runtime import dtypes
@@ -53,6 +54,12 @@ def _shift_is_in_range(op: Op, x: Value, by: Value) -> Value | None:
     largest, known = 8 * x.dtype.size - 1, core.uniform_value(by)
     assert isinstance(op.kind, p.Primitive)
     return None if known is not None and 0 <= known <= largest else core.apply(op.kind, x, core.clamp(by, 0, largest))
+
+
+@_rule(p.PHILOX)
+def _spell_out_rounds(op: Op, *operands: Value) -> Value:
+    word: Value = philox_word(core.select, *operands)
+    return word
 
 
 @_rule(p.MULTIPLY_ADD)

@@ -5,7 +5,7 @@ A 16-bit float, a complex number, a string and a handle are held as unsigned int
 
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import strings, vector_math
 from tflower.compiler.codegen.llvm import BOOL, F32, F64, I32, I64, U8, U16, U32, Reg, Ty, const, select
 from tflower.compiler.core import primitives as p
+from tflower.compiler.core.philox import philox_word
 from tflower.compiler.ir.nodes import Kind
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
@@ -160,6 +161,7 @@ _EMITTERS: dict[Kind, Callable[..., Reg]] = {
     p.SHIFT_LEFT: lambda x, by: x << _shift_count(by),
     p.SHIFT_RIGHT: lambda x, by: x >> _shift_count(by),
     p.POPCOUNT: lambda x: llvm.intrinsic("ctpop", x),
+    p.PHILOX: partial(philox_word, select),
     p.REAL: lambda z: _half_of(z, 0),
     p.IMAG: lambda z: _half_of(z, 1),
     p.COMPLEX: _complex,

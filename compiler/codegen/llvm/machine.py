@@ -56,13 +56,14 @@ def _lacks_jit_link(target: Target) -> bool:
 
 
 @cache
-def _passes() -> Any:
+def _passes(is_cold: bool) -> Any:
     """The emitters vectorise, unroll and lift invariants themselves, so few are left. llvmlite never frees these."""
     passes = binding.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_global_dead_code_eliminate_pass()
     passes.add_sroa_pass()
-    passes.add_instruction_combine_pass()
+    if not is_cold:
+        passes.add_instruction_combine_pass()  # It takes quadratic time on a long function's large records.
     passes.add_simplify_cfg_pass()
     return passes
 
@@ -78,7 +79,8 @@ def translate(text: str, target: Target, form: str = "object", is_cold: bool = F
         with module:
             module.triple, module.data_layout = target.triple, str(machine.target_data)
             with _LOCK:
-                _passes().run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2)))
+                builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
+                _passes(is_cold).run(module, builder)
             return _emit_object(machine, module) if form == "object" else machine.emit_assembly(module)
 
 

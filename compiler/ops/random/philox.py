@@ -1,7 +1,4 @@
-"""Philox 4x32 with ten rounds, from integer primitives: TensorFlow's generator, bit for bit.
-
-Words are held in 64 bits, so that one multiplication gives both halves of a product.
-"""
+"""Streams of the Philox generator, and where the random ops keep theirs."""
 
 from __future__ import annotations
 
@@ -15,11 +12,7 @@ from tflower.compiler.ir.nodes import Dim, Op, Value
 from tflower.runtime import dtypes
 
 WORDS = 4  # That one value of the counter gives.
-_ROUNDS = 10
-_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
-_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 _SCRAMBLING_KEY = 0x02461E29_3EC8F720
-_LOW = 0xFFFFFFFF
 
 
 def unsigned(x: Dim) -> Value:
@@ -91,20 +84,12 @@ class Stream:
 
     def words(self, offsets: Value) -> list[Value]:
         """The four random words for each offset from the counter."""
-        low, high = self.counter(offsets)
-        a, b, c, d = low & _LOW, low >> 32, high & _LOW, high >> 32
-        keys = [self.key & _LOW, self.key >> 32]
-        for _ in range(_ROUNDS):
-            first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
-            a, b, c, d = (second >> 32) ^ b ^ keys[0], second & _LOW, (first >> 32) ^ d ^ keys[1], first & _LOW
-            keys = [(key + step) & _LOW for key, step in zip(keys, _KEY_STEPS)]
-        return [a, b, c, d]
+        key, low, high = core.broadcast_all(self.key, *self.counter(offsets))
+        return [core.philox(key, low, high, index) for index in range(WORDS)]
 
     def word(self, position: Value) -> Value:
         """One word of the stream, for samplers that take them one at a time."""
-        a, b, c, d = self.words(position >> 2)
-        is_even = core.equal(position & 1, 0)
-        return core.select(core.equal(position & 2, 0), core.select(is_even, a, b), core.select(is_even, c, d))
+        return core.philox(self.key, *self.counter(position >> 2), position)
 
     def blocks(self, count: Dim) -> list[Value]:
         """The four random words for each of the next `count` values of the counter."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from tflower.compiler.frontend.graph import Graph, get_default_graph
 from tflower.compiler.frontend.graph.defaults import SESSIONS
 from tflower.compiler.frontend.graph.graphs import GRAPHS
-from tflower.driver.executable import Executable, State
+from tflower.driver.executable import Executable, State, without_collection
 from tflower.runtime import protos
 from tflower.runtime.errors import UnimplementedError
 from tflower.runtime.os.deadlines import time_limit
@@ -189,7 +189,8 @@ class Session:
         with self._lock:
             self._drop_outdated()
             if signature not in self._executables:
-                module, profile = signature.module(self.graph), signature.is_traced
+                with without_collection():
+                    module, profile = signature.module(self.graph), signature.is_traced
                 self._executables[signature] = Executable(module, self._state, self._options, profile=profile)
             return self._executables[signature]
 

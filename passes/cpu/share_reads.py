@@ -1,0 +1,95 @@
+"""Reads a product's weights from their variable once, for all the products between two writes of it.
+
+Then the steps of a recurrence share one packed copy. A loop that cannot change the variable reads it beforehand:
+
+                                                 %has = list_has %v [0]
+    while ... do {                               %w = if %has { list_get %v [0] } else { zeros }
+      %w = list_get %v [0]               ->      while ... do {
+      %y = dot %x, %w }                            check %has
+                                                   %y = dot %x, %w }
+
+Other reads stay as they are: a loop may be waiting for another thread to set a flag, and to hold a table for longer
+would make that thread's updates copy it.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tflower.compiler import core
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import views_behind
+from tflower.compiler.ir.builder import building, current
+from tflower.compiler.ir.nodes import CALL, WHILE, Block, Module, Op, Type, Value
+from tflower.compiler.ir.rewriting import Substitution
+from tflower.runtime import dtypes
+
+_WRITES = (p.LIST_SET, p.LIST_RESIZE, p.LIST_LOCK)
+
+
+class _Read(NamedTuple):
+    value: Value
+    is_set: Value | None = None  # For a read that was moved: whether the variable had a value.
+
+
+def share_reads(module: Module) -> None:
+    operands = (x for op in module.walk() if op.kind is p.DOT for x in op.operands)
+    sources = ([x, *(view.operand for view in views_behind(x))][-1] for x in operands)
+    reads = {read for x in sources if (read := x.defined_by(p.LIST_GET)) and x.type.is_static and _variable(read)}
+    for function in module.functions.values() if reads else ():
+        _share(function.body, reads, {}, Substitution())
+
+
+def _variable(op: Op) -> str | None:
+    variable = op.operand.defined_by(p.VARIABLE)
+    return variable.attrs["name"] if variable else None
+
+
+def _written(ops: Iterable[Op]) -> set[str] | None:
+    """The variables that these ops may change, or None for any."""
+    names = set()
+    for op in ops:
+        if op.kind in (CALL, p.CALLBACK):
+            return None
+        if op.kind in _WRITES and not (op.operand.defined_by(p.LIST_NEW) or op.operand.defined_by(p.LIST_COPY)):
+            if (name := _variable(op)) is None:
+                return None
+            names.add(name)
+    return names
+
+
+def _share(block: Block, reads: set[Op], known: dict[str, _Read], shared: Substitution, nested: bool = False) -> None:
+    ops, block.ops = block.ops, []
+    with building(block, nested=nested) as builder:
+        for op in ops:
+            builder.node = op.node
+            shared.apply(op)
+            if op in reads and (name := _variable(op)):
+                if name in known and known[name].value.type == op.result.type:
+                    if (is_set := known[name].is_set) is not None:
+                        builder.create(p.CHECK, [is_set], [], op.attrs)
+                    shared.replace(op.results, [known[name].value])
+                    continue
+                known[name] = _Read(op.result)
+            inside = [op, *(inner for region in op.regions for inner in region.walk())]
+            written = _written(inside)
+            for name in list(known) if written is None else written:
+                known.pop(name, None)
+            for read in inside if op.kind is WHILE and written is not None else ():
+                if read in reads and (name := _variable(read)) and name not in known and name not in (written or ()):
+                    known[name] = _read_early(name, read)
+            for region in op.regions:
+                _share(region, reads, dict(known), shared, nested=True)
+            builder.append(op)
+    block.results = [shared[result] for result in block.results]
+
+
+def _read_early(name: str, read: Op) -> _Read:
+    """It must not fail, as the loop may never come to the read."""
+    variable = current().create(p.VARIABLE, [], [Type(dtypes.variant, ())], {"name": name}).result
+    is_set = current().create(p.LIST_HAS, [variable], [Type(dtypes.bool_, ())], indices=[0]).result
+    (value,) = core.cond(
+        is_set,
+        lambda: current().create(p.LIST_GET, [variable], [read.result.type], read.attrs, indices=[0]).results,
+        lambda: [core.zeros(read.result.shape, read.result.dtype)],
+    )
+    return _Read(value, is_set)
