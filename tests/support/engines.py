@@ -1,5 +1,6 @@
 """Runs a module in each of the ways that must agree."""
 
+import operator
 from functools import partial
 
 import numpy as np
@@ -73,17 +74,38 @@ def interpret(module, *arrays, dynamic=False, py_funcs=None, host=None, variable
     return Interpreter(lower_for(module, arrays, dynamic), bind, variables).run(*arrays)
 
 
-def _verify_after(name, module, seconds):
-    try:
-        verify(module)
-    except MalformedIR as error:
-        raise AssertionError(f"after {name}: {error}\n{print_module(module, elide=True)}") from None
+def _parts(block):
+    """Every object that the block is made of, in order. If they stay the same, so has the block."""
+    parts, values = [block, len(block.params), *block.results], list(block.params)
+    for op in block.ops:
+        parts += (op, op.kind, *op.operands, None, *op.indices, None, *op.attrs, *op.attrs.values(), len(op.results))
+        values += op.results
+        for region in op.regions:
+            parts += _parts(region)
+    return parts + [part for value in values for part in (value, value.type, value.op)]
+
+
+def _verifier():
+    """What to call after each pass. Most passes leave a small module as it was, and then it is not verified again."""
+    verified = []
+
+    def verify_after(name, module, seconds):
+        parts = [part for key, function in module.functions.items() for part in (key, function, *_parts(function.body))]
+        if len(parts) == len(verified) and all(map(operator.is_, parts, verified)):
+            return
+        try:
+            verify(module)
+        except MalformedIR as error:
+            raise AssertionError(f"after {name}: {error}\n{print_module(module, elide=True)}") from None
+        verified[:] = parts
+
+    return verify_after
 
 
 def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, options=None, target=None, precision="exact"):
     """Compile `module` for these arrays, for the host or a `target` that it can run, and run it."""
     arrays = [np.require(x, requirements="C") for x in arrays]
-    pipeline, backend = Pipeline(OptimizerOptions.of(options), _verify_after), Cpu(target or Target.host(), precision)
+    pipeline, backend = Pipeline(OptimizerOptions.of(options), _verifier()), Cpu(target or Target.host(), precision)
     core = pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic))
     compiled = Compiled.of(backend.emit(pipeline.to_backend(core, backend)))
     state = state or State(py_funcs)

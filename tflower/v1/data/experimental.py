@@ -35,7 +35,14 @@ enumerate_dataset, unbatch = _transformation(Dataset.enumerate), _transformation
 group_by_window, scan = _transformation(Dataset.group_by_window), _transformation(Dataset.scan)
 ignore_errors, take_while = _transformation(Dataset.ignore_errors), _transformation(Dataset.take_while)
 bucket_by_sequence_length, unique = _transformation(grouping.bucket_by_sequence_length), _transformation(Dataset.unique)
-get_single_element, get_next_as_optional = Dataset.get_single_element, Iterator.get_next_as_optional
+
+
+def get_single_element(dataset: Dataset) -> Any:
+    return dataset.get_single_element()
+
+
+def get_next_as_optional(iterator: Iterator) -> Any:
+    return iterator.get_next_as_optional()
 
 
 def Counter(start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64) -> Dataset:
@@ -44,8 +51,10 @@ def Counter(start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64) -> Dataset
     )
 
 
-def parse_example_dataset(features: Any, num_parallel_calls: Any = 1) -> Transformation:
-    """Of batches of records."""
+def parse_example_dataset(
+    features: Any, num_parallel_calls: Any = 1, deterministic: bool | None = None
+) -> Transformation:
+    """Of batches of records, which always keep their order."""
     return lambda dataset: dataset.map(lambda records: parse_example(records, features))
 
 

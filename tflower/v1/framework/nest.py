@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tflower.v1.framework.composites import Composite
+
 __all__ = ["assert_same_structure", "flatten", "is_nested", "is_sequence", "map_structure", "pack_sequence_as"]
 
 
-def is_nested(value: Any) -> bool:
+def is_nested(seq: Any) -> bool:
     # SparseTensorValue and IndexedSlicesValue are named tuples, but each stands for one tensor.
-    return isinstance(value, list | tuple | Mapping) and not hasattr(value, "dense_shape")
+    return isinstance(seq, list | tuple | Mapping) and not hasattr(seq, "dense_shape")
 
 
 is_sequence = is_nested
@@ -36,7 +38,13 @@ def like(structure: Any, parts: list[Any]) -> Any:
     return type(structure)(*parts) if hasattr(structure, "_fields") else type(structure)(parts)
 
 
-def flatten(structure: Any) -> list[Any]:
+def _expanded(structure: Any) -> Any:
+    """With the tensors of each sparse or ragged tensor in its place."""
+    return map_structure(lambda leaf: leaf.parts if isinstance(leaf, Composite) else leaf, structure)
+
+
+def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
+    structure = _expanded(structure) if expand_composites else structure
     return [leaf for child in children(structure) for leaf in flatten(child)] if is_nested(structure) else [structure]
 
 
@@ -48,10 +56,15 @@ def flatten_up_to(shallow: Any, structure: Any) -> list[Any]:
     return [part for pair in zip(children(shallow), children(structure)) for part in flatten_up_to(*pair)]
 
 
-def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
-    if (count := len(flatten(structure))) != len(flat_sequence):
+def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any], expand_composites: bool = False) -> Any:
+    if (count := len(flatten(structure, expand_composites))) != len(flat_sequence):
         raise ValueError(f"Could not pack sequence. The structure has {count} elements, but got {len(flat_sequence)}.")
-    return refill(structure, iter(flat_sequence))
+    leaves = iter(flat_sequence)
+
+    def refilled(leaf: Any) -> Any:
+        return leaf.with_parts(*(next(leaves) for _ in leaf.parts)) if isinstance(leaf, Composite) else next(leaves)
+
+    return map_structure(refilled, structure) if expand_composites else refill(structure, leaves)
 
 
 def refill(structure: Any, leaves: Iterator[Any]) -> Any:
@@ -71,7 +84,9 @@ def map_structure_up_to(shallow_tree: Any, func: Callable[..., Any], *inputs: An
     return refill(shallow_tree, iter([func(*part) for part in parts]))
 
 
-def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> None:
+def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False) -> None:
+    if expand_composites:
+        nest1, nest2 = _expanded(nest1), _expanded(nest2)
     if is_nested(nest1) or is_nested(nest2):
         _require_same_level(nest1, nest2, check_types)
         for a, b in zip(children(nest1), children(nest2)):

@@ -246,7 +246,16 @@ def cross_hashed(
 
 
 def _segments(op_type: str) -> Callable[..., Tensor]:
-    def combine(data: Any, indices: Any, segment_ids: Any, name: str | None = None, num_segments: Any = None) -> Tensor:
+    def combine(
+        data: Any,
+        indices: Any,
+        segment_ids: Any,
+        name: str | None = None,
+        num_segments: Any = None,
+        sparse_gradient: bool = False,
+    ) -> Tensor:
+        if sparse_gradient:
+            raise NotImplementedError("`sparse_gradient` is missing: gather the rows, and use `tf.math.segment_sum`")
         if num_segments is None:
             return apply(op_type, data, indices, segment_ids, name=name)
         return apply(f"{op_type}WithNumSegments", data, indices, segment_ids, num_segments, name=name)

@@ -47,3 +47,14 @@ def test_a_saver_can_be_built_later():
         saver.save(tf.Session(), "model")
     saver.build()
     assert saver.saver_def.restore_op_name == "save/restore_all"
+
+
+def test_nest_expands_composites():
+    sparse, dense = tf.SparseTensor([[0]], [1.0], [3]), tf.constant(2.0)
+    flat = tf.nest.flatten({"a": sparse, "b": dense}, expand_composites=True)
+    assert flat == [sparse.indices, sparse.values, sparse.dense_shape, dense]
+    flat[1] = -sparse.values
+    packed = tf.nest.pack_sequence_as({"a": sparse, "b": dense}, flat, expand_composites=True)
+    assert (packed["a"].values, packed["b"]) == (flat[1], dense)
+    with pytest.raises(ValueError, match="same nested structure"):
+        tf.nest.assert_same_structure(sparse, dense, expand_composites=True)
