@@ -19,7 +19,7 @@ demo: $(VENV)/.ready
 	$(BIN)/python examples/spirals.py
 
 test: $(VENV)/.ready
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal --durations 10
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .
