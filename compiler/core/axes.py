@@ -149,6 +149,12 @@ def views_behind(x: Value) -> Iterator[Op]:
         x = x.op.operand
 
 
+def is_transposed(x: Value) -> bool:
+    """Whether neighbours along the last axis lie apart in memory."""
+    transposes = (view for view in views_behind(x) if view.kind is p.TRANSPOSE)
+    return any(view.attrs["order"][-1] != view.result.rank - 1 for view in transposes)
+
+
 def is_alias(op: Op) -> bool:
     """Whether the result is one stretch of the operand's memory, in order."""
     if op.kind is not p.SLICE:

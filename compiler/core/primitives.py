@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tflower.compiler.core.philox import philox_word
+from tflower.compiler.core.random_words import philox_word
 from tflower.compiler.ir.nodes import Kind, Op, Trait
 from tflower.runtime import errors
 from tflower.runtime.dtypes import Array, DType

@@ -116,7 +116,7 @@ def _elements(x: Value, depth: int) -> Array:
             found = _array([_extract(x, position) for position in range(x.static_size or 0)]).reshape(
                 cast(list[int], x.shape)
             )
-        x.is_size = not x.rank and found[()] is x
+        x.is_size = not x.rank and found.item() is x
         current().remember((_elements, x), found)
     return found
 
@@ -160,7 +160,7 @@ def _is_size_arithmetic(op: Op, elements: Sequence[Array]) -> bool:
     """Whether to derive the op would only make it again. A chain of such copies would double at each link."""
     if op.result.rank or op.result.dtype is dtypes.int32 or op.kind not in (*_ARITHMETIC, *_LOGIC, p.SELECT):
         return False
-    are_own = [found[()] is x for x, found in zip(op.operands, elements) if x.known is None]
+    are_own = [found.item() is x for x, found in zip(op.operands, elements) if x.known is None]
     return bool(are_own) and all(are_own) and not (op.kind in p.COMPARISONS and op.operands[0] is op.operands[1])
 
 

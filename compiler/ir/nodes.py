@@ -164,7 +164,7 @@ class Value:
     @property
     def static_size(self) -> int | None:
         """The number of elements, if no dimension waits for run time."""
-        return math.prod(self.type.shape) if self.type.is_static else None  # type: ignore[arg-type, type-var]
+        return math.prod(self.type.shape) if self.type.is_static else None  # type: ignore[arg-type]
 
     def bind_unknown_dims(self) -> Value:
         """Give each unknown dimension a name of its own."""

@@ -6,12 +6,14 @@ has tasks for every thread, and the sum is more accurate.
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import long_axes
+from tflower.compiler.core.axes import is_transposed, long_axes
 from tflower.compiler.ir.nodes import Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
 
 _DEEPEST = 2048
-_SHALLOWEST_PART = 384
+_DEEPEST_ACROSS = 512
+"""Where the left operand is transposed, each step takes a new cache line, and those lines share few of the sets."""
+_MOST_PARTIAL_SUMS = 1 << 22
 _FEWEST_ROWS = 8
 """With fewer, no panel is read twice."""
 
@@ -26,19 +28,20 @@ def _split(op: Op) -> Value | None:
         return None
     (a, b), batch, count = op.operands, op.attrs["batch"], op.attrs["depth"]
     inner, rows = b.shape[batch:][:count], core.product(a.shape[batch : a.rank - count])
-    if (
-        not isinstance(depth := core.product(inner), int)
-        or depth <= _DEEPEST
-        or (isinstance(rows, int) and rows < _FEWEST_ROWS)
-    ):
+    if not isinstance(depth := core.product(inner), int) or (isinstance(rows, int) and rows < _FEWEST_ROWS):
+        return None
+    partial_sums = (op.result.static_size or _MOST_PARTIAL_SUMS) * (depth // _DEEPEST_ACROSS)
+    is_across = is_transposed(a) and depth > 2 * _DEEPEST_ACROSS and partial_sums <= _MOST_PARTIAL_SUMS
+    deepest = _DEEPEST_ACROSS if is_across else _DEEPEST
+    if depth <= deepest:
         return None
     axis = long_axes(inner)[0]
     size = inner[axis]
     assert isinstance(size, int)
-    divisors = [n for n in range(2, min(size, depth // _SHALLOWEST_PART) + 1) if size % n == 0]
+    divisors = [n for n in range(2, min(size, 5 * depth // deepest) + 1) if size % n == 0]
     if not divisors:
         return None
-    parts = next((n for n in divisors if depth // n <= _DEEPEST), divisors[-1])
+    parts = next((n for n in divisors if depth // n <= deepest), divisors[-1])
 
     def cut(x: Value, place: int) -> Value:
         return core.move_axis(core.reshape(x, core.replaced(x.shape, place, parts, size // parts)), place, 0)

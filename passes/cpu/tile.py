@@ -12,7 +12,7 @@ from tflower.compiler import core
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.program.linking import SMALLEST_SHARED
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import views_behind
+from tflower.compiler.core.axes import is_transposed, views_behind
 from tflower.compiler.core.emission import emit, evaluate
 from tflower.compiler.ir.nodes import Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
@@ -46,10 +46,10 @@ def _tile(target: Target, op: Op) -> Value | None:
     weights, pairs = constant_behind(b), op.attrs.get("pairs", False)
     if weights is not None and b.shape[-1:] != (1,) and (halves := as_bfloat16(weights)) is not None:
         weights, b = halves, core.constant(halves, dtypes.bfloat16)
-    is_across = weights is None and _is_transposed(b)
+    is_across = weights is None and is_transposed(b)
     if a.dtype is b.dtype and (count == 1 or (is_across and _estimate(rows) == 1)):
         return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
-    is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in views_behind(a)) and not _is_transposed(a)
+    is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in views_behind(a)) and not is_transposed(a)
     run = _run(rows, is_dense) if all(isinstance(size, int) for size in inner) else None
     best = partial(_best_tile, target, a.dtype.size, pairs, _estimate([count]), _estimate(inner))
     is_shared = weights is not None and weights.nbytes >= SMALLEST_SHARED
@@ -74,12 +74,6 @@ def _run(rows: Sequence[Dim], is_dense: bool) -> int | None:
     if len(fixed) < len(rows) and math.prod(fixed) < _TALLEST:  # There may be fewer rows than a tile has.
         return None
     return 0 if is_dense or len(rows) < 2 else rows[-1] if isinstance(rows[-1], int) else None
-
-
-def _is_transposed(x: Value) -> bool:
-    """Whether neighbours along the last axis lie apart in memory."""
-    transposes = (view for view in views_behind(x) if view.kind is p.TRANSPOSE)
-    return any(view.attrs["order"][-1] != view.result.rank - 1 for view in transposes)
 
 
 def _as_reduction(a: Value, b: Value, batch: int, depth: int) -> Value:

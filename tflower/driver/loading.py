@@ -17,10 +17,10 @@ from tflower.driver.backends import Emitted
 from tflower.driver.digests import key_of
 from tflower.runtime.dtypes import Array
 from tflower.runtime.native.entry import Program
-from tflower.runtime.native.pools import thread_count
 from tflower.runtime.native.program import Description, aligned_bytes
 from tflower.runtime.native.state import NativeState
 from tflower.runtime.native.support import Support
+from tflower.runtime.os.cores import thread_count
 from tflower.runtime.os.forking import awaited_lock
 
 COMPILING = awaited_lock()

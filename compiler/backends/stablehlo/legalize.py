@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.philox import philox_word
+from tflower.compiler.core.random_words import philox_word
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Dim, Kind, Op, Operand, Value
 from tflower.runtime import dtypes

@@ -13,7 +13,7 @@ from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import strings, vector_math
 from tflower.compiler.codegen.llvm import BOOL, F32, F64, I32, I64, U8, U16, U32, Reg, Ty, const, select
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.philox import philox_word
+from tflower.compiler.core.random_words import philox_word
 from tflower.compiler.ir.nodes import Kind
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
