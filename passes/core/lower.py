@@ -27,6 +27,7 @@ from tflower.compiler.ir.nodes import (
 )
 from tflower.compiler.ir.rewriting import Substitution, copy_module
 from tflower.compiler.ops import OpDef
+from tflower.compiler.ops.common.sharing import add_shared_functions
 from tflower.compiler.ops.common.templates import lower_repeated
 from tflower.compiler.ops.state.basic import identity
 from tflower.compiler.ops.xla.computations import Computation, is_computation
@@ -90,7 +91,9 @@ def lower(
     with building(body):
         given = [core.constant(fixed[i], v.dtype) if fixed and i in fixed else v for i, v in enumerate(body.params)]
         body.results = lowering.block(entry.body, given, Substitution())
-    return Module({ENTRY: Function(ENTRY, body, entry.inputs, entry.outputs), **lowering.clones})
+    lowered = Module({ENTRY: Function(ENTRY, body, entry.inputs, entry.outputs), **lowering.clones})
+    add_shared_functions(lowered)
+    return lowered
 
 
 class _Lowering:

@@ -1,8 +1,7 @@
 """Feature crosses: every combination of a row's features, joined or hashed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
-from itertools import accumulate
 from typing import NamedTuple
 
 from tflower.compiler import core
@@ -19,7 +18,7 @@ from tflower.compiler.ops.common.strings.building import (
 )
 from tflower.compiler.ops.common.strings.scanning import text
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.text.hashing import Hash, as_word, hashed
+from tflower.compiler.ops.text.hashing import as_word, hashed
 from tflower.compiler.ops.text.number_printing import as_string
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -69,12 +68,8 @@ def _combinations(columns: Sequence[_Column], features: Sequence[Value]) -> tupl
     return chosen, ends
 
 
-def _as_words(features: Sequence[Value], function: Hash = hashes.fingerprint) -> list[Value]:
-    """The strings of all the columns are hashed in one loop."""
-    strings = [x for x in features if x.dtype is dtypes.string]
-    words = hashed(core.concat(strings), function) if strings else core.zeros([0], dtypes.uint64)
-    starts = accumulate((x.shape[0] for x in strings), initial=0)
-    return [core.slice_(words, [next(starts)], x.shape) if x.dtype is dtypes.string else as_word(x) for x in features]
+def _as_words(features: Iterable[Value], method: str = "farm", *key: Dim) -> list[Value]:
+    return [hashed(x, method, *key) if x.dtype is dtypes.string else as_word(x) for x in features]
 
 
 def _bucket(words: Sequence[Value], buckets: Dim) -> Value:
@@ -120,16 +115,16 @@ def cross_salted(
     salt: Value,
 ) -> list[Value]:
     """TensorFlow hashes only an integer's first four bytes, and in a dense input only for a strong hash."""
-    columns, key = _columns(indices, values, shapes, dense), list(map(as_word, core.dims(core.refine(salt, (2,)))))
+    columns, key = _columns(indices, values, shapes, dense), core.dims(core.refine(salt, (2,)))
 
     def as_bytes(x: Value) -> Value:
         return x if x.dtype is dtypes.string else core.substring(core.to_string(x), 8 * core.iota(x.shape), 4)
 
-    def words(count: int, function: Hash) -> list[Value]:
-        return _as_words([as_bytes(x) if place < count else x for place, (x, _) in enumerate(columns)], function)
+    def words(count: int, method: str, *key: Dim) -> list[Value]:
+        return _as_words((as_bytes(x) if place < count else x for place, (x, _) in enumerate(columns)), method, *key)
 
-    keyed = partial(words, len(columns), partial(hashes.siphash, key))
-    chosen, splits = _combinations(columns, core.cond(strong, keyed, partial(words, len(indices), hashes.fingerprint)))
+    keyed = partial(words, len(columns), "sip", *key)
+    chosen, splits = _combinations(columns, core.cond(strong, keyed, partial(words, len(indices), "farm")))
     return as_sparse(_bucket(chosen, buckets), splits)
 
 

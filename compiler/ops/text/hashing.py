@@ -6,12 +6,13 @@ from functools import partial
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.common.imperative import as_index, map_each
+from tflower.compiler.ops.common.sharing import shared
 from tflower.compiler.ops.common.strings.scanning import are_equal, text
 from tflower.compiler.ops.common.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.formats import hashes
 
-Hash = Callable[[hashes.Message], Value]
+_UNKEYED = {"farm": hashes.fingerprint, "murmur": hashes.murmur}
 _WORDS = {1: dtypes.uint8, 4: dtypes.uint32, 8: dtypes.uint64}
 
 
@@ -36,30 +37,36 @@ class _Message:
         return core.for_loop(as_index(count), lambda i, *words: step(as_word(i), *words), state)
 
 
-def hashed(x: Value, function: Hash = hashes.fingerprint) -> Value:
-    """A u64 for each string."""
-    return map_each(lambda string: function(_Message(string)), dtypes.uint64, x)
+@shared
+def _hashes(strings: Value, *key: Value, method: str) -> list[Value]:
+    function = partial(hashes.siphash, key) if key else _UNKEYED[method]
+    return [map_each(lambda string: function(_Message(string)), dtypes.uint64, strings)]
 
 
-def _bucket(x: Value, function: Hash, buckets: int) -> Value:
+def hashed(x: Value, method: str = "farm", *key: Dim) -> Value:
+    """A u64 for each string. The method is "farm", "murmur", or with a key "sip"."""
+    return core.reshape(_hashes(core.flatten(x), *map(as_word, key), method=method)[0], x.shape)
+
+
+def _bucket(words: Value, buckets: int) -> Value:
     core.require(buckets > 0, "num_buckets must be positive, but is {}", buckets)
-    return map_each(lambda string: as_index(function(_Message(string)) % buckets), dtypes.int64, x)
+    return as_index(words % buckets)
 
 
 @op("StringToHashBucket", "string_tensor: string -> output: int64")
 def hash_bucket(x: Value, *, num_buckets: int) -> Value:
-    return _bucket(x, hashes.murmur, num_buckets)
+    return _bucket(hashed(x, "murmur"), num_buckets)
 
 
 @op("StringToHashBucketFast", "input: string -> output: int64")
 def fast_hash_bucket(x: Value, *, num_buckets: int) -> Value:
-    return _bucket(x, hashes.fingerprint, num_buckets)
+    return _bucket(hashed(x), num_buckets)
 
 
 @op("StringToHashBucketStrong", "input: string -> output: int64")
 def strong_hash_bucket(x: Value, *, num_buckets: int, key: tuple[int, ...]) -> Value:
     core.require(len(key) == 2, "The key must have 2 elements, but is {}", key)
-    return _bucket(x, partial(hashes.siphash, list(map(as_word, key))), num_buckets)
+    return _bucket(hashed(x, "sip", *key), num_buckets)
 
 
 @op("Fingerprint", "data: T, method: string -> fingerprint: uint8", ranks=(None, 0))

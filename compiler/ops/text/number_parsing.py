@@ -8,7 +8,8 @@ import numpy as np
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
-from tflower.compiler.ops.common.imperative import Locals, as_index, item, map_each, repeat, when
+from tflower.compiler.ops.common.imperative import Buffer, Locals, as_index, each, item, repeat, when
+from tflower.compiler.ops.common.sharing import shared
 from tflower.compiler.ops.common.strings.scanning import after, byte, is_any, is_within, skip, stripped
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.text.decimals import LAYOUTS, Decimal, Layout
@@ -202,9 +203,13 @@ def _plain_decimal(string: Value, dtype: DType) -> tuple[Value, Value]:
     return core.convert(core.select(is_negative, -quotient, quotient), dtype), is_plain
 
 
+def _require_readable(dtype: DType) -> None:
+    core.require(dtype.is_integer or dtype in LAYOUTS, "A string cannot be read as {}", dtype.name)
+
+
 def parse_number(string: Value, dtype: DType) -> tuple[Value, Value]:
     """The number that one string spells, and whether it spells one. Spaces may surround it."""
-    core.require(dtype.is_integer or dtype in LAYOUTS, "A string cannot be read as {}", dtype.name)
+    _require_readable(dtype)
     if dtype.is_integer:
         return _integer(stripped(string), dtype)
     number, is_plain = _plain_decimal(string, dtype)
@@ -212,16 +217,22 @@ def parse_number(string: Value, dtype: DType) -> tuple[Value, Value]:
     return number, is_valid
 
 
+@shared
+def _parse_numbers(strings: Value, *, dtype: DType) -> list[Value]:
+    """The numbers, and the place of the first string that is none, or -1."""
+    numbers, first = Buffer(core.zeros(strings.shape, dtype)), Locals(wrong=-1)
+    with each(strings) as (index, string):
+        numbers[index], is_valid = parse_number(string, dtype)
+        first.wrong = core.select(is_valid | (first.wrong >= 0), first.wrong, index)
+    return [numbers.items, first.wrong]
+
+
 def to_numbers(x: Value, dtype: DType, message: str) -> Value:
     """The message takes the number of an element that is wrong."""
-
-    def convert(string: Value, index: Value) -> Value:
-        number, is_valid = parse_number(string, dtype)
-        core.require(is_valid, message, index)
-        return number
-
-    core.require(dtype.is_integer or dtype in LAYOUTS, "A string cannot be read as {}", dtype.name)
-    return map_each(convert, dtype, x, core.iota([core.product(x.shape)]))
+    _require_readable(dtype)
+    numbers, wrong = _parse_numbers(core.flatten(x), dtype=dtype)
+    core.require(wrong < 0, message, wrong)
+    return core.reshape(numbers, x.shape)
 
 
 @op("StringToNumber", "string_tensor: string -> output: out_type")

@@ -3,6 +3,7 @@
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops.common.imperative import Buffer, Growing, Locals, as_index, counting, each, repeat, when
+from tflower.compiler.ops.common.sharing import shared
 from tflower.compiler.ops.common.strings.building import bounds, joined, repeated
 from tflower.compiler.ops.common.strings.scanning import between, one_of, text
 from tflower.compiler.ops.common.table import op
@@ -12,7 +13,8 @@ from tflower.runtime import dtypes
 _INTEGER_ROOM = 20
 
 
-def _integers(x: Value) -> Value:
+@shared
+def _print_integers(x: Value) -> list[Value]:
     """With their minus signs. Each is written backwards from the end of a place of its own."""
     count = core.product(x.shape)
     codes = Buffer(core.full([count * _INTEGER_ROOM], ord("-"), dtypes.uint8))
@@ -25,9 +27,7 @@ def _integers(x: Value) -> Value:
             codes[at.place] = core.convert(at.rest - 10 * tens + ord("0"), dtypes.uint8)
             at.rest, at.goes_on = tens, tens > 0
         starts[index] = at.place - as_index(number < 0)
-    return core.reshape(
-        between(core.to_string(codes.items), starts.items, (core.iota([count]) + 1) * _INTEGER_ROOM), x.shape
-    )
+    return [between(core.to_string(codes.items), starts.items, (core.iota([count]) + 1) * _INTEGER_ROOM)]
 
 
 def _write_float(codes: Growing, number: Decimal, letter: str, precision: int, keeps_point: bool) -> None:
@@ -57,7 +57,8 @@ def _write_float(codes: Growing, number: Decimal, letter: str, precision: int, k
         write(size % 10 + ord("0"))
 
 
-def _floats(x: Value, letter: str, precision: int, keeps_point: bool) -> tuple[Value, Value, Value]:
+@shared
+def _print_floats(x: Value, *, letter: str, precision: int, keeps_point: bool) -> tuple[Value, Value, Value]:
     """The texts without signs, which numbers are negative, and which are finite."""
     layout, count = LAYOUTS[x.dtype], core.product(x.shape)
     signed, fraction = core.bitcast(x, layout.bits), layout.precision - 1
@@ -98,14 +99,18 @@ def as_string(
     if x.dtype is dtypes.string:
         return _laid_out(x, no, no, width, fill if fill == "-" else "")
     if x.dtype.is_integer:
-        texts, flag = _integers(x), "" if x.dtype.is_unsigned and fill in " +" else fill
+        texts = core.reshape(_print_integers(core.flatten(x))[0], x.shape)
+        flag = "" if x.dtype.is_unsigned and fill in " +" else fill
         if width <= 0 and flag not in (" ", "+"):
             return texts
         return _laid_out(core.substring(texts, as_index(x < 0), _INTEGER_ROOM), x < 0, yes, width, flag)
     core.require(is_fraction, "A {} cannot be printed", x.dtype.name)
     parts = core.stack([core.real(x), core.imag(x)]) if x.dtype.is_complex else core.widen(x)
     letter = "e" if scientific else "g" if shortest else "f"
-    texts = _laid_out(*_floats(parts, letter, 6 if precision < 0 else precision, fill == "#"), width, fill)
+    precision = 6 if precision < 0 else precision
+    printed = _print_floats(core.flatten(parts), letter=letter, precision=precision, keeps_point=fill == "#")
+    bodies, are_negative, are_finite = (core.reshape(part, parts.shape) for part in printed)
+    texts = _laid_out(bodies, are_negative, are_finite, width, fill)
     if x.dtype.is_complex:
         return joined([text("("), core.pick(texts, 0), text(","), core.pick(texts, 1), text(")")])
     return texts

@@ -190,9 +190,10 @@ def _without_reserved(table: Table, keys: Value, values: Value) -> tuple[Value, 
 def fill(handle: Value, keys: Value, values: Value) -> None:
     table = table_of(handle)
     rows = table.rows(*(_without_reserved(table, keys, values) if table.reserved else (keys, values)))
-    words, change = storage.put(storage.new_table(rows[0].starts.shape[0], storage.room_for(*rows)), *rows)
+    words, change = storage.build(*rows[0], *rows[1])
     if table.is_mutable:
-        return core.list_set(handle, 0, words)
+        with core.updating(handle):
+            return core.list_set(handle, 0, words)
     require = partial(core.require, error=FailedPreconditionError)
     require(change < 0, "The table '{}' has different values for the key of entry {}", table.name, change)
 
@@ -226,7 +227,7 @@ def size(handle: Value) -> Value:
 def _as_buckets(table: Table, keys: Value, values: Value) -> list[Value]:
     """A row for each bucket. TensorFlow restores them as they stand, so each key must be where its probing looks."""
     keys, values = table.keys.matrix(keys)[0], table.values.matrix(values)[0]
-    parts = hashed(keys, hashes.murmur) if keys.dtype is dtypes.string else as_word(as_index(keys))
+    parts = hashed(keys, "murmur") if keys.dtype is dtypes.string else as_word(as_index(keys))
     columns = [core.pick(parts, column, 1) for column in range(table.reserved[0].size)]
     homes = columns[0] if len(columns) == 1 else reduce(hashes.bucket_step, columns, as_word(0))
     grown, load = Locals(count=table.buckets), core.scalar(keys.shape[0], dtypes.float64)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.common.imperative import Buffer, Growing, Locals, as_index, counting, each, item, when
+from tflower.compiler.ops.common.sharing import shared
 from tflower.compiler.ops.common.strings.building import splits_of
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -22,12 +23,8 @@ def words_for(size: Value) -> Value:
     return (size + 7) >> 3
 
 
-def pack(x: Value) -> Rows:
-    """A matrix."""
-    count, width = x.shape
-    if x.dtype is not dtypes.string:
-        words = as_index(core.bitcast(x, _BITS[x.dtype.size]) if x.dtype.is_floating else x)
-        return Rows(core.flatten(words), core.iota([count]) * width, core.broadcast(core.scalar(width), [count]))
+@shared
+def _pack_strings(x: Value) -> Rows:
     sizes = core.reduce(1 + words_for(core.string_size(x)), "sum", [1])
     packed, at = Buffer(core.zeros([core.reduce(sizes, "sum")], dtypes.int64)), Locals(end=0)
     with each(x) as (_, string):
@@ -39,7 +36,17 @@ def pack(x: Value) -> Rows:
             )
             packed[at.end + 1 + place] = as_index(word)
         at.end += 1 + words_for(size)
-    return Rows(packed.items, core.slice_axis(splits_of(sizes), 0, 0, count), sizes)
+    return Rows(packed.items, core.slice_axis(splits_of(sizes), 0, 0, x.shape[0]), sizes)
+
+
+def pack(x: Value) -> Rows:
+    """A matrix."""
+    count, width = x.shape
+    if x.dtype is not dtypes.string:
+        words = as_index(core.bitcast(x, _BITS[x.dtype.size]) if x.dtype.is_floating else x)
+        return Rows(core.flatten(words), core.iota([count]) * width, core.broadcast(core.scalar(width), [count]))
+    words, *bounds = _pack_strings(x)
+    return Rows(words, *(core.reshape(part, [count]) for part in bounds))
 
 
 def unpack(words: Value, starts: Value, width: Dim, dtype: DType) -> Value:

@@ -7,12 +7,14 @@ A record is a word with the sizes of its key and its value, and then those. A va
 and the old one is left behind when the table is next rebuilt.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.array.selection import true_positions
 from tflower.compiler.ops.common.imperative import Buffer, Locals, as_index, counting, item, map_each, repeat, when
+from tflower.compiler.ops.common.sharing import shared
 from tflower.compiler.ops.text.tables.rows import Rows
 from tflower.runtime import dtypes
 
@@ -85,12 +87,16 @@ def find_one(table: Value, words: Value, start: Value, count: Value, *known: Val
     return core.select(record > 0, record + 1 + count, -1)
 
 
-def find(table: Value, keys: Rows) -> Value:
+@shared
+def _find_in_table(table: Value, words: Value, starts: Value, sizes: Value) -> list[Value]:
     """The first visits are made for all the keys at once, so that their misses of the cache overlap."""
-    hashes = map_each(partial(_hash, keys.words), dtypes.int64, keys.starts, keys.sizes)
-    return map_each(
-        partial(find_one, table, keys.words), dtypes.int64, *keys[1:], hashes, *_visit(table, hashes, hashes)
-    )
+    hashes = map_each(partial(_hash, words), dtypes.int64, starts, sizes)
+    visits = _visit(table, hashes, hashes)
+    return [map_each(partial(find_one, table, words), dtypes.int64, starts, sizes, hashes, *visits)]
+
+
+def find(table: Value, keys: Rows) -> Value:
+    return core.reshape(_find_in_table(table, *keys)[0], keys.starts.shape)
 
 
 def _copy(table: Buffer, place: Value, words: Value, start: Value, count: Value) -> None:
@@ -119,6 +125,13 @@ def put(start: Value, keys: Rows, values: Rows) -> tuple[Value, Value]:
         for counter in (_LIVE, _USED):
             table[counter] += as_index(core.equal(old, 0))
     return table.items, seen.change
+
+
+@shared
+def build(*parts: Value) -> Sequence[Value]:
+    """`put` into a new table that has no room to spare. The parts are those of the keys' rows, then of the values'."""
+    keys, values = Rows(*parts[:3]), Rows(*parts[3:])
+    return put(new_table(keys.starts.shape[0], room_for(keys, values)), keys, values)
 
 
 def entries(table: Value) -> tuple[Rows, Rows]:

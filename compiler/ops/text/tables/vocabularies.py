@@ -4,6 +4,7 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Trait, Type, Value
 from tflower.compiler.ops.common.host_functions import on_each
 from tflower.compiler.ops.common.imperative import Growing, Locals, as_index, counting, map_each, repeat, when
+from tflower.compiler.ops.common.sharing import shared
 from tflower.compiler.ops.common.strings.scanning import between, byte, encoded, is_any, is_empty, skip
 from tflower.compiler.ops.common.table import op, versions
 from tflower.compiler.ops.text.number_parsing import to_numbers
@@ -15,7 +16,8 @@ from tflower.runtime.errors import OutOfRangeError
 _LINE_NUMBER, _WHOLE_LINE = -1, -2
 
 
-def _lines(content: Value) -> Value:
+@shared
+def _split_lines(content: Value) -> list[Value]:
     lines, at, size = Growing(dtypes.string), Locals(start=0), core.string_size(content)
     with repeat(lambda: at.start < size):
         stop = skip(content, at.start, lambda code: ~is_any(code, "\n"))
@@ -23,7 +25,7 @@ def _lines(content: Value) -> Value:
         with when((stop < size) | ~is_empty(line)):
             lines.append(line)
         at.start = stop + 1
-    return lines.finish()
+    return [lines.finish()]
 
 
 def _column(lines: Value, column: int, dtype: DType, delimiter: int, offset: int, file: str) -> Value:
@@ -66,7 +68,7 @@ def fill_from_file(
     content = on_each("ReadFile", path, stateful=True)
 
     def read() -> None:
-        lines = _lines(content)
+        (lines,) = _split_lines(content)
         (count,) = lines.shape
         core.require((count > 0) | (vocab_size >= 0), "The vocabulary {} is empty", file, error=OutOfRangeError)
         core.require(count >= vocab_size, "Invalid vocab_size in {}: expected {} but got {}", file, vocab_size, count)
