@@ -89,7 +89,8 @@ class Stream:
 
     def word(self, position: Value) -> Value:
         """One word of the stream, for samplers that take them one at a time."""
-        return core.philox(self.key, *self.counter(position >> 2), position)
+        low, high = self.counter(position >> 2)
+        return core.philox(self.key, low, high, position)
 
     def blocks(self, count: Dim) -> list[Value]:
         """The four random words for each of the next `count` values of the counter."""
