@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,10 +16,11 @@ from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, produ
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, runs
-from tflower.compiler.ir.nodes import Dim, Op, Value
+from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Value
 
 _MOST_TAPS_TOGETHER = 80
 _LONGEST_UNROLLED_AXIS, _FEWEST_INTERLEAVED = 4, 64
+_MOST_UNROLLED_PARTS = 16
 _LONGEST_TRANSPOSED = 16
 
 
@@ -149,7 +151,10 @@ class Nest(NamedTuple):
             is_scalar = self.is_by_rows or (bool(long_axes(self.result.shape[last + 1 :])) and not self.unrolled)
             width = 1 if is_scalar else elements.width
             unroll = 1 if is_scalar or together > 1 or self.unrolled else elements.unroll
-            indexing.vector_loop(index[last], sizes[-1] if innermost is None else innermost, width, unroll, body)
+            size = sizes[-1] if innermost is None else innermost
+            # In these nests, a masked tail would need gathers, or many masked stores.
+            may_overlap = together == width or bool(self.unrolled) or any(map(_skips, self.ops))
+            indexing.vector_loop(index[last], size, width, unroll, body, may_overlap)
 
     def _store_unrolled(self, elements: Elements, index: list[Index], lanes: Lanes, address: Reg) -> None:
         def at(position: int) -> list[Index]:
@@ -163,7 +168,7 @@ class Nest(NamedTuple):
 
 
 def with_unrolled_axis(value: Value, result: Value) -> Nest | None:
-    """A nest that unrolls an axis of up to four elements, where that helps.
+    """A nest that unrolls a short axis, where that helps.
 
     The parts of a `concat` then share their common work. If the axis is the last, each vector holds one channel of
     many pixels, and the vectors are interleaved as they are stored.
@@ -173,12 +178,14 @@ def with_unrolled_axis(value: Value, result: Value) -> Nest | None:
         return None
     axis, parts = (joined.attrs["axis"], joined.operands) if joined else (long[-1], (value,))
     sizes = [_static_product([part.shape[axis]]) for part in parts]
-    if 0 in sizes or not 1 < sum(sizes) <= _LONGEST_UNROLLED_AXIS:
+    if 0 in sizes or not 1 < sum(sizes) <= (_LONGEST_UNROLLED_AXIS if axis == long[-1] else _MOST_UNROLLED_PARTS):
         return None
     nest = Nest(parts[0], result, axis, tuple((x, n) for x, size in zip(parts, sizes) for n in range(size)))
     ops = nest.ops
     if axis != long[-1]:
-        return nest if len(ops) < sum(len(_needed(part)) for part in parts) else None
+        uses = Counter(op for part in parts for op in _needed(part) if op.kind not in (p.RESHAPE, CONSTANT))
+        is_shared = max(uses.values(), default=0) > 1
+        return nest if is_shared and (sum(sizes) <= _LONGEST_UNROLLED_AXIS or max(sizes) == 1) else None
     if joined and max(sizes) == 1:
         return nest
     walker = Walker({op.result for op in ops}.__contains__)

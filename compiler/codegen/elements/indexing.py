@@ -257,8 +257,13 @@ def lanes_for(size: Reg, widest: int) -> int:
     return widest if size.number is None else min(widest, 1 << max(int(size.number) - 1, 0).bit_length())
 
 
-def vector_loop(start: Index, size: Reg, width: int, unroll: int, body: Callable[[Index, Lanes], None]) -> None:
-    """Cover `size` elements from `start` with `unroll` vectors at a time, and what is left with masked ones."""
+def vector_loop(
+    start: Index, size: Reg, width: int, unroll: int, body: Callable[[Index, Lanes], None], may_overlap: bool = False
+) -> None:
+    """Cover `size` elements from `start` with `unroll` vectors at a time, and what is left with masked ones.
+
+    With `may_overlap`, the last step moves back over the one before instead, where the size is known to allow that.
+    """
     wide = width * unroll
     whole = size - size % wide
     if size.number is None and llvm.current().unit.target.has_mask_registers:  # One loop is half the code.
@@ -267,6 +272,10 @@ def vector_loop(start: Index, size: Reg, width: int, unroll: int, body: Callable
     def run(position: Number, lanes: Lanes) -> None:
         body(start + Index.of(position, int(lanes.count > 1)), lanes)
 
+    if may_overlap and size.number is not None and size.number > wide and size.number % wide:
+        with llvm.loop(0, whole + wide, wide) as position:
+            run(llvm.minimum(position, size - wide), Lanes(wide))
+        return
     if whole.number != 0:
         with llvm.loop(0, whole, wide) as position:
             run(position, Lanes(wide))

@@ -8,7 +8,7 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Type, Value
 from tflower.compiler.ops.common.extents import quotient
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.signal import fourier
+from tflower.compiler.ops.signal import fft
 from tflower.runtime.dtypes import float32, float64, int32, string
 
 
@@ -33,7 +33,7 @@ def spectrogram(audio: Value, *, window_size: int, stride: int, magnitude_square
     frames *= core.constant(np.hanning(window_size + 1)[:-1])
     length = 1 << (window_size - 1).bit_length()
     padded = core.pad(frames, [0, 0, 0], [*frames.shape[:2], length])
-    spectrum = core.slice_axis(fourier.transform(padded), 2, 0, length // 2 + 1)
+    spectrum = fft.real_transform(padded)
     power = core.real(spectrum) * core.real(spectrum) + core.imag(spectrum) * core.imag(spectrum)
     return core.convert(power if magnitude_squared else core.sqrt(power), float32)
 
