@@ -13,6 +13,7 @@ from tflower.compiler.ir.nodes import Module
 from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.rewriting import copy_module
 from tflower.compiler.ir.verifier import MalformedIR, verify
+from tflower.compiler.ops.common import fixed_shapes
 from tflower.driver.backends import Cpu, Pass
 from tflower.driver.pipeline import Pipeline, Specialization
 from tflower.driver.stablehlo import export_stablehlo
@@ -84,7 +85,7 @@ def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
             _verify_after(name, module)
 
     try:
-        with progress("Compiling") as report:
+        with progress("Compiling") as report, fixed_shapes.preferred(stage == "mlir"):
             job = Job(arguments)
             pipeline = Pipeline(job.options, observe)
             backend = replace(job.backend, target=Target.named(arguments.target, arguments.cpu))

@@ -7,9 +7,8 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.array.pads import shifted
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.linalg import eigenvalues as spectra
+from tflower.compiler.ops.linalg import eigenvalues, schur
 from tflower.compiler.ops.linalg import factorization as f
-from tflower.compiler.ops.linalg import schur
 from tflower.compiler.ops.linalg.products import adjoint_of, broadcast_batches, require_matrices, transposed
 from tflower.compiler.ops.math.reductions import product_along
 from tflower.runtime import dtypes
@@ -130,7 +129,7 @@ def qr(x: Value, *, full_matrices: bool = False) -> list[Value]:
 
 @op("SelfAdjointEigV2 BatchSelfAdjointEigV2", "input: T -> e: T, v: T")
 def self_adjoint_eig(x: Value, *, compute_v: bool = True) -> list[Value]:
-    parts = [_unstacked(part, x) for part in spectra.eigh(_in_double_precision(_squares(x)), compute_v)]
+    parts = [_unstacked(part, x) for part in eigenvalues.eigh(_in_double_precision(_squares(x)), compute_v)]
     return parts if compute_v else [*parts, core.zeros((), x.dtype)]
 
 
@@ -150,7 +149,9 @@ def eig(x: Value, *, Tout: DType, compute_v: bool = True) -> list[Value]:
 
 @op("Svd BatchSvd", "input: T -> s: T, u: T, v: T")
 def svd(x: Value, *, compute_uv: bool = True, full_matrices: bool = False) -> list[Value]:
-    parts = [_unstacked(part, x) for part in spectra.svd(_in_double_precision(_stacked(x)), compute_uv, full_matrices)]
+    parts = [
+        _unstacked(part, x) for part in eigenvalues.svd(_in_double_precision(_stacked(x)), compute_uv, full_matrices)
+    ]
     return parts if compute_uv else [*parts, *[core.zeros((), x.dtype)] * 2]
 
 
@@ -179,7 +180,7 @@ def least_squares(matrix: Value, rhs: Value, l2_regularizer: Value, *, fast: boo
             lambda: [f.times(adjoint_of(a), _regularized_solve(a, b, weight))],
         )
         return _unstacked(core.reshape(x, (batch, width, b.shape[2])), matrix)
-    values, u, v = spectra.svd(_in_double_precision(a), with_vectors=True)
+    values, u, v = eigenvalues.svd(_in_double_precision(a), with_vectors=True)
     precision = 2.0 ** (-23 if a.dtype.real_dtype is dtypes.float32 else -52)
     noise = core.reduce(values, "max", [1], keep_dims=True) * core.scalar(values.shape[1], values.dtype) * precision
     inverses = core.convert(core.select(values > noise, 1 / values, 0), v.dtype)

@@ -9,11 +9,12 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.linalg import factorization as f
 from tflower.compiler.ops.linalg.products import adjoint_of, transposed
-from tflower.compiler.ops.linalg.qr_iteration import bidiagonal_sweep, diagonalize, tridiagonal_sweep
+from tflower.compiler.ops.linalg.qr_iteration import bidiagonal_sweep, diagonalize, root_free_sweep, tridiagonal_sweep
 from tflower.runtime import dtypes
 
 _EXPONENT_BITS = 0x7FF << 52
-_DUST = 1e-100
+_SMALLEST_BLOCKED = 96
+_NEGLIGIBLE = 1e-100
 """Elements this far below the largest are dropped, since a reflection needs their squares whole."""
 
 
@@ -26,7 +27,7 @@ def _normalized(a: Value) -> tuple[Value, Value]:
 
 
 def _reflection(x: Value, j: Value) -> f.Reflection:
-    return f.Reflection.clearing(core.select(core.abs_(core.real(x)) + core.abs_(core.imag(x)) < _DUST, 0, x), j)
+    return f.Reflection.clearing(core.select(core.abs_(core.real(x)) + core.abs_(core.imag(x)) < _NEGLIGIBLE, 0, x), j)
 
 
 def _steps(a: Value, length: Dim) -> Dim:
@@ -44,18 +45,42 @@ def _identities(count: int, batch: Dim, size: Dim) -> list[Value]:
     return [f.eye((batch, size, size), dtypes.float64)] * count
 
 
+def _partner(reflection: f.Reflection, image: Value) -> Value:
+    """The w with which reflecting both sides of `a` gives a - v wᴴ - w vᴴ. `image` is a v."""
+    vector, scale = reflection
+    image *= scale
+    return image - 0.5 * scale * core.reduce(core.conjugate(image) * vector, "sum", [1], keep_dims=True) * vector
+
+
+def _reflect_both_sides(first: Dim, j: Value, a: Value, *q: Value) -> list[Value]:
+    reflection = _reflection(adjoint_of(f.row(a, j)), j + 1)
+    v, w = reflection.vector, _partner(reflection, f.times(a, reflection.vector))
+    a = f.less_outer(f.less_outer(a, v, adjoint_of(w)), w, adjoint_of(v))
+    return [a, *f.Reflections(*q).put(first, j, reflection)]
+
+
+def _reflect_a_block(first: Dim, count: Dim, a: Value, *q: Value) -> list[Value]:
+    """The updates are deferred, to be one product at the end. Until then the matrix is a - leftᴴ right."""
+
+    def step(j: Value, *state: Value) -> list[Value]:
+        left, right = (core.slice_axis(x, 1, 0, j * 2) for x in state[:2])
+        reflection = _reflection(adjoint_of(f.row(a, j) - f.times(adjoint_of(f.column(left, j)), right)), j + 1)
+        pending = adjoint_of(f.times(adjoint_of(f.times(right, reflection.vector)), left))
+        v, w = map(adjoint_of, (reflection.vector, _partner(reflection, f.times(a, reflection.vector) - pending)))
+        deferred = (core.update(x, core.concat(rows, 1), [0, j * 2, 0]) for x, rows in zip(state, ([v, w], [w, v])))
+        return [*deferred, *f.Reflections(*state[2:]).put(first, j, reflection)]
+
+    nothing = core.zeros([a.shape[0], 2 * f.BLOCK, a.shape[2]], a.dtype)
+    left, right, *rest = core.for_loop(count, step, [nothing, nothing, *q])
+    return [a - f.times(adjoint_of(left), right), *rest]
+
+
 def _tridiagonalize(a: Value) -> tuple[Value, f.Reflections]:
     """Qᴴ a Q, and Q."""
-
-    def step(j: Value, a: Value, *q: Value) -> list[Value]:
-        vector, scale = reflection = _reflection(adjoint_of(f.row(a, j)), j + 1)
-        image = scale * adjoint_of(f.times(adjoint_of(vector), a))
-        image -= 0.5 * scale * core.reduce(core.conjugate(image) * vector, "sum", [1], keep_dims=True) * vector
-        return [a - vector * adjoint_of(image) - image * adjoint_of(vector), *f.Reflections(*q).put(j, reflection)]
-
     batch, size, _ = a.shape
-    count = _steps(a, size - 1)
-    a, *q = core.for_loop(count, step, [a, *f.Reflections.room(batch, count, size, a.dtype)])
+    count, is_large = _steps(a, size - 1), isinstance(size, int) and size >= _SMALLEST_BLOCKED
+    steps = _reflect_a_block if is_large and f.is_blocked(count) else f.one_by_one(_reflect_both_sides)
+    a, *q = f.on_trailing_part(count, steps, a, *f.Reflections.room(batch, count, size, a.dtype))
     return a, f.Reflections(*q)
 
 
@@ -65,7 +90,8 @@ def eigh(a: Value, with_vectors: bool) -> list[Value]:
     mirrored = core.select(rows < columns, adjoint_of(a), core.convert(core.real(a), a.dtype))
     a, unit = _normalized(core.select(rows > columns, a, mirrored))
     a, q = _tridiagonalize(a)
-    values, *bases = diagonalize(tridiagonal_sweep, *_bands(a), _identities(with_vectors, *a.shape[:2]))
+    sweep = tridiagonal_sweep if with_vectors else root_free_sweep
+    values, *bases = diagonalize(sweep, *_bands(a), _identities(with_vectors, *a.shape[:2]))
     order = core.argsort(values)
     vectors = [q.times(core.convert(transposed(f.pick_rows(basis, order)), a.dtype)) for basis in bases]
     return [f.pick_rows(values, order) * unit, *vectors]
@@ -74,17 +100,17 @@ def eigh(a: Value, with_vectors: bool) -> list[Value]:
 def _bidiagonalize(a: Value) -> tuple[Value, f.Reflections, f.Reflections]:
     """Uᴴ a V, U and V, for matrices that are not wide."""
 
-    def step(j: Value, a: Value, *state: Value) -> list[Value]:
+    def step(first: Dim, j: Value, a: Value, *state: Value) -> list[Value]:
         left = _reflection(f.column(a, j), j)
         a = left.adjoint().times(a)
         vector, scale = right = _reflection(adjoint_of(f.row(a, j)), j + 1)
-        a -= scale * f.times(a, vector) * adjoint_of(vector)
-        return [a, *f.Reflections(*state[:2]).put(j, left), *f.Reflections(*state[2:]).put(j, right)]
+        a = f.less_outer(a, scale * f.times(a, vector), adjoint_of(vector))
+        return [a, *f.Reflections(*state[:2]).put(first, j, left), *f.Reflections(*state[2:]).put(first, j, right)]
 
     batch, height, width = a.shape
     count = core.smaller(width, _steps(a, height))
     u, v = (f.Reflections.room(batch, count, size, a.dtype) for size in (height, width))
-    a, *state = core.for_loop(count, step, [a, *u, *v])
+    a, *state = f.on_trailing_part(count, f.one_by_one(step), a, *u, *v)
     needed = (core.slice_axis(x, 1, 0, _steps(a, width - 1)) for x in state[2:])
     return a, f.Reflections(*state[:2]), f.Reflections(*needed)
 

@@ -27,14 +27,14 @@ def _put(x: Value, i: Value, element: Value) -> Value:
 
 
 def _rotation(x: Value, y: Value) -> tuple[Value, Value, Value]:
-    """The cosine and sine that turn (x, y) onto the first axis, and where on it."""
+    """The cosine and sine that rotate (x, y) onto the first axis, and where on it."""
     length = core.sqrt(x * x + y * y)
-    turns = length > _SHORTEST_ROTATED
-    return core.select(turns, x / length, 1), core.select(turns, y / length, 0), core.select(turns, length, x)
+    is_long = length > _SHORTEST_ROTATED
+    return core.select(is_long, x / length, 1), core.select(is_long, y / length, 0), core.select(is_long, length, x)
 
 
 def _rotated(basis: Value, i: Value, cosine: Value, sine: Value) -> Value:
-    """Rows i and i + 1, turned in place."""
+    """Rows i and i + 1, rotated in place."""
     upper, lower = core.slice_axis(basis, 0, i, 1), core.slice_axis(basis, 0, i + 1, 1)
     return core.update(basis, core.concat([cosine * upper + sine * lower, cosine * lower - sine * upper]), [i, 0])
 
@@ -63,8 +63,32 @@ def tridiagonal_sweep(first: Value, last: Value, diagonal: Value, couplings: Val
     shift = _wilkinson_shift(core.pick(diagonal, last - 1), core.pick(couplings, last), core.pick(diagonal, last))
     corner, one = core.pick(diagonal, first), core.constant(1, diagonal.dtype)
     start = [corner, corner - shift, one, one, diagonal, couplings, *bases]
-    corner, beside, _, _, diagonal, couplings, *turned = core.for_loop(last - first, chase, start)
-    return [_put(diagonal, last, corner), _put(couplings, last, beside), *turned]
+    corner, beside, _, _, diagonal, couplings, *rotated = core.for_loop(last - first, chase, start)
+    return [_put(diagonal, last, corner), _put(couplings, last, beside), *rotated]
+
+
+def root_free_sweep(first: Value, last: Value, diagonal: Value, couplings: Value) -> list[Value]:
+    """`tridiagonal_sweep` with no basis, in the form of Pal, Walker and Kahan. No step waits for a square root.
+
+    It carries the squares of the cosine, of the sine, and of the element that is rotated against the next coupling.
+    """
+    shift = _wilkinson_shift(core.pick(diagonal, last - 1), core.pick(couplings, last), core.pick(diagonal, last))
+
+    def chase(step: Value, corner: Value, square: Value, cosine2: Value, sine2: Value, *state: Value) -> list[Value]:
+        i, (diagonal, couplings) = first + step, state
+        following, coupling = core.pick(diagonal, i + 1), core.pick(couplings, i + 1)
+        coupling2 = coupling * coupling
+        length2, limit = square + coupling2, cosine2 * coupling2
+        couplings = _put(couplings, i, core.select(step > 0, core.sqrt(sine2 * length2), 0))
+        cosine2, sine2 = square / length2, coupling2 / length2
+        moved = cosine2 * (following - shift) - sine2 * corner
+        square = core.select(cosine2 > _SHORTEST_ROTATED, moved * moved * (length2 / square), limit)
+        return [moved, square, cosine2, sine2, _put(diagonal, i, corner + (following - moved)), couplings]
+
+    corner, one = core.pick(diagonal, first) - shift, core.constant(1, diagonal.dtype)
+    start = [corner, corner * corner, one, one, diagonal, couplings]
+    corner, square, _, sine2, diagonal, couplings = core.for_loop(last - first, chase, start)
+    return [_put(diagonal, last, corner + shift), _put(couplings, last, core.sqrt(sine2 * square))]
 
 
 def _is_graded(first: Value, last: Value, diagonal: Value) -> Value:
@@ -101,8 +125,8 @@ def bidiagonal_sweep(first: Value, last: Value, diagonal: Value, couplings: Valu
     shift = _wilkinson_shift(above * above, above * beside, end * end + beside * beside)
     corner, one = core.pick(diagonal, first), core.constant(1, diagonal.dtype)
     start = [corner, core.select(is_graded, corner, corner - shift / corner), one, one, diagonal, couplings, *bases]
-    corner, beside, _, _, diagonal, couplings, *turned = core.for_loop(last - first, chase, start)
-    return [_put(diagonal, last, corner), _put(couplings, last, beside), *turned]
+    corner, beside, _, _, diagonal, couplings, *rotated = core.for_loop(last - first, chase, start)
+    return [_put(diagonal, last, corner), _put(couplings, last, beside), *rotated]
 
 
 def _is_coupled(i: Value, diagonal: Value, couplings: Value) -> Value:
@@ -112,7 +136,7 @@ def _is_coupled(i: Value, diagonal: Value, couplings: Value) -> Value:
 
 
 def diagonalize(sweep: Sweep, diagonal: Value, couplings: Value, bases: Sequence[Value]) -> list[Value]:
-    """The [batch, size] diagonal once its [batch, size - 1] couplings are gone, and the bases with their rows turned.
+    """The [batch, size] diagonal once its [batch, size - 1] couplings are gone, and the bases with their rows rotated.
 
     A value that does not settle is NaN.
     """
@@ -131,5 +155,5 @@ def diagonalize(sweep: Sweep, diagonal: Value, couplings: Value, bases: Sequence
         return core.while_loop(lambda _, *state: _is_coupled(last, *state[:2]), improve, [core.scalar(0), *state])[1:]
 
     start = [core.reshape(x, [rows]) for x in (diagonal, core.pad(couplings, [0, 1], diagonal.shape))]
-    values, _, *turned = core.for_loop(rows, settle, [*start, *(core.reshape(x, [rows, size]) for x in bases)])
-    return [core.reshape(values, diagonal.shape), *(core.reshape(x, [batch, size, size]) for x in turned)]
+    values, _, *rotated = core.for_loop(rows, settle, [*start, *(core.reshape(x, [rows, size]) for x in bases)])
+    return [core.reshape(values, diagonal.shape), *(core.reshape(x, [batch, size, size]) for x in rotated)]

@@ -4,6 +4,7 @@ import engines
 import numpy as np
 import pytest
 
+from tflower.compiler.ops.common import fixed_shapes
 from tflower.driver.executable import Executable, State
 
 EPSILON = np.finfo(np.float64).eps
@@ -104,3 +105,52 @@ def test_cholesky_in_blocks_reads_only_the_lower_triangle(dtype, dynamic):
 def test_substitution_in_blocks_solves_with_both_triangles(dtype, dynamic):
     a, b = noise(dtype, 2, 53, 53), noise(dtype, 2, 53, 3)
     engines.assert_same(run("MatrixSolve", a, b, dynamic=dynamic), [np.linalg.solve(a, b)])
+
+
+def test_lu_in_blocks_pivots_over_whole_columns():
+    a = noise(np.float64, 2, 70, 70)
+    packed, order = run("Lu", a)
+    lower = np.tril(packed, -1) + np.eye(70)
+    assert np.abs(lower).max() == 1
+    assert_near(lower @ np.triu(packed), np.take_along_axis(a, order[..., None], 1), np.abs(packed).max())
+
+
+def test_a_determinant_in_blocks_has_the_sign_of_all_their_swaps():
+    a = noise(np.float64, 6, 51, 51)
+    engines.assert_same(run("LogMatrixDeterminant", a), list(np.linalg.slogdet(a)))
+
+
+def test_cholesky_in_wide_blocks():
+    root = noise(np.float64, 1, 261, 261)
+    a = root @ adjoint(root) + 261 * np.eye(261)
+    engines.assert_same(run("Cholesky", a), [np.linalg.cholesky(a)])
+
+
+def test_eigenvalues_alone_are_as_accurate():
+    a = awkward(np.float64, 21, 21)
+    a += adjoint(a)
+    expected = np.linalg.eigvalsh(a)
+    assert_near(run("SelfAdjointEigV2", a, compute_v=False)[0], expected, np.abs(expected).max(1))
+
+
+def test_deferred_reflections_give_the_same_eigenvectors():
+    a = noise(np.complex128, 1, 99, 99)
+    a += adjoint(a)
+    values, vectors = run("SelfAdjointEigV2", a)
+    assert_near(vectors * values[:, None] @ adjoint(vectors), a, np.abs(values).max())
+
+
+def test_qr_and_svd_work_on_trailing_parts():
+    a = noise(np.float64, 2, 53, 60)
+    q, r = run("Qr", a)
+    assert_near(q @ np.triu(r), a, np.abs(r).max())
+    expected = np.linalg.svd(a, compute_uv=False)
+    assert_near(run("Svd", a, compute_uv=False)[0], expected, expected[:, 0])
+
+
+@pytest.mark.parametrize("name", ["Cholesky", "MatrixInverse", "Qr", "SelfAdjointEigV2"])
+def test_for_stablehlo_no_loop_changes_its_shapes(name):
+    inputs = [np.eye(260)]
+    with fixed_shapes.preferred():
+        module = engines.lower_for(engines.op_module(name, inputs), inputs)
+    assert all(value.type.is_static for op in module.walk() for value in op.results)
