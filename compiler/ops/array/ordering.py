@@ -14,7 +14,7 @@ from tflower.compiler.ops.common.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
-_BLOCK = 32
+_BLOCK, _SMALL_BLOCK = 32, 8
 _MOST_ROUNDS = 16
 _FEW_ELEMENTS = 4096  # Sorting these takes too little time to repay compiling a loop.
 
@@ -50,21 +50,43 @@ def _largest_of_short(x: Value, count: Dim) -> Value:
     return _sorted_positions(x, count, descending=True)
 
 
+def _block_size(x: Value, count: Dim) -> int:
+    """For `_largest`, or 0 where rows are too short for blocks to help."""
+    length, elements = x.shape[-1], core.product(x.shape)
+    if not isinstance(length, int):
+        return 0 if count == length else _BLOCK
+    if not isinstance(count, int) or count == 0:
+        return 0
+    is_sorted = count > _MOST_ROUNDS and (not isinstance(elements, int) or elements > _FEW_ELEMENTS)
+    if is_sorted and 3 * _SMALL_BLOCK <= length // count < 8 * _BLOCK:
+        return _SMALL_BLOCK
+    return _BLOCK if 2 * count * _BLOCK <= length else 0
+
+
+def _block_maxima(x: Value, block: int) -> Value:
+    """The last block may be short. It is taken by itself, so that the others need no masks."""
+    *rows, length = x.shape
+    whole = extents.quotient(length, block)
+    maxima = core.reduce(core.reshape(core.slice_axis(x, -1, 0, whole * block), [*rows, whole, block]), "max", [-1])
+    if (rest := core.as_dim(length - whole * block)) == 0:
+        return maxima
+    return core.concat([maxima, core.reduce(core.slice_axis(x, -1, whole * block, rest), "max", [-1], True)], -1)
+
+
 def _largest(x: Value, count: Dim) -> Value:
     """Only the `count` blocks with the largest maxima can hold the largest elements, so the rest is never sorted."""
-    *rows, length = x.shape
-    is_short = isinstance(length, int) and not (isinstance(count, int) and 0 < 2 * count * _BLOCK <= length)
-    if is_short or count == length:
+    if not (block := _block_size(x, count)):
         return _largest_of_short(x, count)
-    blocks = extents.ceil_quotient(length, _BLOCK)
+    maxima = _block_maxima(x, block)
+    *rows, blocks = maxima.shape
     lowest = core.constant(primitives.identity("max", x.dtype), x.dtype)
-    grid = core.reshape(core.pad(x, [0] * x.rank, [*rows, blocks * _BLOCK], lowest), [*rows, blocks, _BLOCK])
-    maxima, wanted = core.reduce(grid, "max", [-1]), core.smaller(count, blocks)
+    grid = core.reshape(core.pad(x, [0] * x.rank, [*rows, blocks * block], lowest), [*rows, blocks, block])
+    wanted = core.smaller(count, blocks)
     chosen = _largest(maxima, wanted) if isinstance(blocks, int) else _sorted_positions(maxima, wanted, descending=True)
     chosen = take_along(chosen, core.argsort(chosen), -1)  # In their own order, so that ties go to the earlier element.
-    candidates = core.reshape(take_along(grid, chosen, -1), [*rows, wanted * _BLOCK])
-    best = _largest_of_short(candidates, count)
-    return take_along(chosen, best / _BLOCK, -1) * _BLOCK + core.remainder(best, _BLOCK)
+    candidates = core.reshape(take_along(grid, chosen, -1), [*rows, wanted * block])
+    best = (_largest if isinstance(wanted, int) else _largest_of_short)(candidates, count)
+    return take_along(chosen, best / block, -1) * block + core.remainder(best, block)
 
 
 def _first(x: Value, count: Dim, descending: bool, index_type: DType = dtypes.int32) -> list[Value]:

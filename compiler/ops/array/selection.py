@@ -1,14 +1,19 @@
-"""Ops whose results' sizes depend on the data: they choose elements, or weave the chosen ones together again."""
+"""Ops whose results' sizes depend on the data: they choose elements, or merge the chosen ones again."""
 
 import numpy as np
 
 from tflower.compiler import core
+from tflower.compiler.core.reductions import sort_keys
 from tflower.compiler.ir.nodes import Dim, Type, Value
 from tflower.compiler.ops.array.indexing import unravel
 from tflower.compiler.ops.common import extents
 from tflower.compiler.ops.common.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
+
+_FEWEST_HASHED = 1 << 13
+"""Sorting fewer elements takes too little time to repay compiling a hash table as well."""
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
 def running_count(mask: Value) -> Value:
@@ -74,14 +79,40 @@ def distinct_rows(rows: Value) -> tuple[Value, Value]:
     return core.gather(ordered, [true_positions(is_first)]), numbers
 
 
+def _first_equal_by_sorting(rows: Value) -> Value:
+    order = row_order(rows)
+    starts = run_starts(core.gather(rows, [order]))
+    return core.scatter(core.zeros(order.shape, dtypes.int64), [order], core.gather(order, [starts]))
+
+
+def _first_equal_by_hashing(x: Value, bits: int) -> Value:
+    """Each slot of a table goes to the first element that hashes to it. Only those that differ from it are sorted.
+
+    Small integers hash to themselves, so they never collide, and touch only a part of the table.
+    """
+    keys = core.convert(sort_keys(core.select(core.equal(x, 0), 0, x)), dtypes.int64)  # Denormals equal zero too.
+    mixed = ((keys >> bits) * core.constant(_GOLDEN_RATIO, dtypes.int64)) >> (64 - bits)
+    slots = core.convert((keys + mixed) & ((1 << bits) - 1), dtypes.int32)
+    empty = core.full([1 << bits], dtypes.int32.max, dtypes.int32)
+    owners = core.gather(core.scatter(empty, [slots], core.iota(x.shape, 0, dtypes.int32), "min"), [slots])
+    has_collided = core.not_equal(core.gather(x, [owners]), x)
+
+    def resolved() -> list[Value]:
+        places = true_positions(has_collided)
+        firsts = core.gather(places, [_first_equal_by_sorting(core.expand_dims(core.gather(x, [places]), 1))])
+        return [core.scatter(owners, [places], core.convert(firsts, dtypes.int32))]
+
+    return core.convert(core.cond(core.reduce(has_collided, "max"), resolved, lambda: [owners])[0], dtypes.int64)
+
+
 def first_equal(x: Value) -> Value:
     """For each row of a tensor, the position of the first that equals it. A NaN equals nothing."""
     x = comparable(extents.settled(x))
     x = core.stack([core.real(x), core.imag(x)], -1) if x.dtype.is_complex else x
-    rows = core.reshape(x, [x.shape[0], core.product(x.shape[1:])])
-    order = row_order(rows)
-    starts = run_starts(core.gather(rows, [order]))
-    return core.scatter(core.zeros(order.shape, dtypes.int64), [order], core.gather(order, [starts]))
+    count, width = x.shape[0], core.product(x.shape[1:])
+    if width == 1 and isinstance(count, int) and _FEWEST_HASHED <= count < 1 << 30 and not x.dtype.is_bool:
+        return _first_equal_by_hashing(core.flatten(x), count.bit_length())
+    return _first_equal_by_sorting(core.reshape(x, [count, width]))
 
 
 @op("Where", "input: T -> index: int64", defaults={"T": dtypes.bool_})

@@ -1,4 +1,8 @@
-"""Non-max suppression: a loop that takes the best box left and strikes out those it overlaps, all at once."""
+"""Non-max suppression.
+
+The usual form sorts the boxes once, and compares each in turn with those kept so far. Where scores fade or classes
+compete, a loop takes the best box left and strikes out those that it overlaps, all at once.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,10 +11,13 @@ from typing import NamedTuple
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Operand, Value
 from tflower.compiler.ops.array.indexing import with_row
+from tflower.compiler.ops.array.selection import true_positions
 from tflower.compiler.ops.common.rounding import single
 from tflower.compiler.ops.common.table import op
-from tflower.runtime.dtypes import float32, int32, int64
+from tflower.runtime.dtypes import bool_, float32, int32, int64
 
+_BLOCK = 32
+"""Kept boxes that a candidate is compared with at once."""
 _INPUTS = "boxes: T, scores: T, max_output_size: int32"
 _THRESHOLDS = "iou_threshold: T_threshold, score_threshold: T_threshold"
 
@@ -46,7 +53,7 @@ def _select(
     score_threshold: Value,
     sigma: Value | None = None,
 ) -> _Selection:
-    """`scores` is [lists, boxes], and `overlaps` compares one box of each list with all. A `sigma` above 0 is soft."""
+    """`scores` is [lists, boxes], and `overlaps` compares one box of each list with all. A `sigma` makes it soft."""
     core.require(most >= 0, "max_output_size must not be negative, but is {}", most)
     lists, boxes = scores.shape
     most = core.smaller(most, boxes)
@@ -57,10 +64,10 @@ def _select(
     def take(round: Value, left: Value, indices: Value, taken: Value) -> list[Value]:
         top, best = _best(left)
         overlap = overlaps(best)
-        rest = core.select(overlap > overlap_threshold, -math.inf, left)
-        if sigma is not None:
-            faded = left * core.exp(-0.5 / sigma * overlap * overlap)
-            rest = core.select(sigma > 0, _eligible(faded, score_threshold), rest)
+        if sigma is None:
+            rest = core.select(overlap > overlap_threshold, -math.inf, left)
+        else:
+            rest = _eligible(left * core.exp(-0.5 / sigma * overlap * overlap), score_threshold)
         return [round + 1, _without(rest, best), with_row(indices, round, best), with_row(taken, round, top)]
 
     logs = core.zeros([most, lists], int32), core.full([most, lists], -math.inf, float32)
@@ -78,10 +85,42 @@ def _measures(boxes: Value) -> list[Value]:
 
 def _intersections_over_unions(measures: Sequence[Value], chosen: Sequence[Value]) -> Value:
     top, left, bottom, right, areas = measures
-    its_top, its_left, its_bottom, its_right, its_area = (core.expand_dims(x, 1) for x in chosen)
+    its_top, its_left, its_bottom, its_right, its_area = (core.expand_dims(x, -1) for x in chosen)
     height = core.maximum(core.minimum(bottom, its_bottom) - core.maximum(top, its_top), 0)
     shared = height * core.maximum(core.minimum(right, its_right) - core.maximum(left, its_left), 0)
     return core.select((areas > 0) & (its_area > 0), shared / (areas + its_area - shared), 0)
+
+
+def _in_order_of_score(boxes: Value, scores: Value, most: Dim, iou_threshold: Value, score_threshold: Value) -> Value:
+    """The indices of the boxes kept. The loop ends with the last of them, so most boxes are never looked at."""
+    eligible = true_positions(scores > score_threshold)
+    order = core.gather(eligible, [core.argsort(core.gather(scores, [eligible]), descending=True)])
+    most = core.smaller(most, scores.shape[0])
+
+    def is_suppressed(own: Sequence[Value], kept: Value, count: Value) -> Value:
+        """The latest blocks come first, since a box most likely overlaps one with a similar score."""
+
+        def compare(blocks: Value, _: Value) -> list[Value]:
+            others = [core.slice_(kept, [blocks - 1, row, 0], [1, 1, _BLOCK]) for row in range(len(own))]
+            return [blocks - 1, core.reduce(_intersections_over_unions(others, own) > iou_threshold, "max")]
+
+        start = [(count + (_BLOCK - 1)) // _BLOCK, core.constant(False, bool_)]
+        return core.while_loop(lambda blocks, is_found: (blocks > 0) & ~is_found, compare, start)[1]
+
+    def consider(place: Value, count: Value, kept: Value, indices: Value) -> list[Value]:
+        index = core.pick(order, place)
+        own = _measures(core.pick(boxes, index))
+        is_kept = ~is_suppressed(own, kept, count)
+        # The next free place is written either way. A box with no area overlaps nothing.
+        column = core.reshape(core.stack([*own[:-1], core.select(is_kept, own[-1], 0)]), [1, len(own), 1])
+        kept = core.update(kept, column, [count // _BLOCK, 0, count % _BLOCK])
+        return [place + 1, count + core.convert(is_kept, int64), kept, with_row(indices, count, index)]
+
+    room = core.zeros([(most + (_BLOCK - 1)) // _BLOCK, 5, _BLOCK], float32), core.zeros([most], int64)
+    _, count, _, indices = core.while_loop(
+        lambda place, count, *_: (place < order.shape[0]) & (count < most), consider, [*[core.constant(0)] * 2, *room]
+    )
+    return core.slice_(indices, [0], [count])
 
 
 def _iou_threshold(x: Operand) -> Value:
@@ -102,18 +141,30 @@ def _suppress(
 ) -> list[Value]:
     """The indices of the boxes kept, their scores and their number."""
     boxes = core.conform(boxes, [scores.shape[0], 4], "boxes has the shape {}, but the scores need {}")
-    measures = _measures(single(boxes))
-
-    def overlaps(best: Value) -> Value:
-        return _intersections_over_unions(measures, [core.gather(x, [best]) for x in measures])
-
+    boxes, wide, size = single(boxes), single(scores), core.dim(most)
+    core.require(size >= 0, "max_output_size must not be negative, but is {}", size)
     thresholds = _iou_threshold(iou_threshold), single(score_threshold)
-    if sigma is not None:
-        sigma = single(sigma)
+
+    def hard() -> list[Value]:
+        indices = _in_order_of_score(boxes, wide, size, *thresholds)
+        return [core.convert(indices, int32), core.gather(wide, [indices])]
+
+    def soft(sigma: Value) -> list[Value]:
+        measures = _measures(boxes)
+
+        def overlaps(best: Value) -> Value:
+            return _intersections_over_unions(measures, [core.gather(x, [best]) for x in measures])
+
+        *logs, count = _select(core.expand_dims(wide, 0), overlaps, size, *thresholds, sigma)
+        return [core.slice_(core.flatten(log), [0], [count]) for log in logs]
+
+    if sigma is None:
+        kept = hard()
+    else:
         core.require(sigma >= 0, "soft_nms_sigma must not be negative")
-    *logs, count = _select(core.expand_dims(single(scores), 0), overlaps, core.dim(most), *thresholds, sigma)
-    kept = [core.slice_(core.flatten(log), [0], [count]) for log in logs]
-    indices, taken = (core.pad(x, [0], [core.dim(most)]) for x in kept) if pad_to_max_output_size else kept
+        kept = core.cond(sigma > 0, lambda: soft(single(sigma)), hard)
+    (count,) = kept[0].shape
+    indices, taken = (core.pad(x, [0], [size]) if pad_to_max_output_size else core.reshape(x, [count]) for x in kept)
     return [indices, core.convert(taken, scores.dtype), core.scalar(count, int32)]
 
 

@@ -1,5 +1,6 @@
 """Pooling, greyscale dilation and patches: what windows give without a product."""
 
+import math
 from collections.abc import Callable
 
 from tflower.compiler import core
@@ -8,10 +9,12 @@ from tflower.compiler.ir.nodes import Dim, Shape, Value
 from tflower.compiler.ops.common.extents import quotient
 from tflower.compiler.ops.common.layouts import CHANNELS_LAST, Ints, Layout
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.nn.windows import Transposed, Windows
+from tflower.compiler.ops.nn.windows import Axis, Transposed, Windows
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 
+_STEPS_TO_STORE = 6
+"""What it costs to store a partial result and load it again, in additions."""
 _VOLUME = {"data_format": "NDHWC"}
 _ORIGINALS = "orig_input: T, orig_output: T, grad: T"
 _ROUTED = f"{_ORIGINALS} -> output: T"
@@ -19,6 +22,26 @@ _ROUTED = f"{_ORIGINALS} -> output: T"
 
 def _pools(shape: Shape, layout: Layout, ksize: Ints, strides: Ints, padding: str, explicit: Ints = ()) -> Windows:
     return Windows.over(shape, layout.spatial(ksize, len(shape), "ksize"), layout, strides, padding, explicit)
+
+
+def _factors(windows: Windows) -> list[Windows]:
+    """Windows to pool over one after another. Wide ones that overlap take far fewer steps an axis at a time."""
+    sizes = [axis.size for axis in windows.axes if isinstance(axis.size, int)]
+    steps = 0.0  # For each result.
+    for axis, size in zip(windows.axes, sizes):
+        steps = steps * axis.stride + size + _STEPS_TO_STORE
+    is_single = any(axis.count == 1 for axis in windows.axes)
+    if len(sizes) < windows.rank or is_single or steps >= math.prod(sizes):
+        return [windows]
+    before = [Axis.of(axis.extent, 1, 1, 1, (0, 0)) for axis in windows.axes]
+    after = [Axis.of(axis.count, 1, 1, 1, (0, 0)) for axis in windows.axes]
+    return [Windows((*after[:n], axis, *before[n + 1 :])) for n, axis in enumerate(windows.axes)]
+
+
+def _pooled(x: Value, windows: Windows, combiner: str, fill: Value | None = None) -> Value:
+    for factor in _factors(windows):
+        x = core.reduce(factor.view(x, fill), combiner, factor.tap_axes)
+    return x
 
 
 def _lowest(x: Value) -> Value:
@@ -35,7 +58,7 @@ def max_pool(
         return _max_across_channels(x, ksize, strides)
     x = layout.enter(x)
     windows = _pools(x.shape, layout, ksize, strides, padding, explicit_paddings)
-    return layout.leave(core.reduce(windows.view(x, _lowest(x)), "max", windows.tap_axes))
+    return layout.leave(_pooled(x, windows, "max", _lowest(x)))
 
 
 def _max_across_channels(x: Value, ksize: Ints, strides: Ints) -> Value:
@@ -202,8 +225,7 @@ def avg_pool(x: Value, *, ksize: Ints, strides: Ints, padding: str, data_format:
     layout = Layout.named(data_format)
     wide = layout.enter(core.widen(x))
     windows = _pools(wide.shape, layout, ksize, strides, padding)
-    sums = core.reduce(windows.view(wide), "sum", windows.tap_axes)
-    return layout.leave(core.convert(_averaged(sums, windows), x.dtype))
+    return layout.leave(core.convert(_averaged(_pooled(wide, windows, "sum"), windows), x.dtype))
 
 
 @op("AvgPoolGrad", "orig_input_shape: int32, grad: T -> output: T", ranks=(1, 4))
@@ -214,9 +236,10 @@ def avg_pool_grad(
     layout = Layout.named(data_format)
     shape = layout.shape(sizes, gradient.rank)
     windows = _pools(shape, layout, ksize, strides, padding)
-    shares = _averaged(windows.result(layout.enter(core.widen(gradient)), shape[0], shape[-1]), windows)
-    transposed = Transposed(windows)
-    d_x = _routed(shares, transposed, _phased_taps(windows, transposed) >= 0)
+    d_x = _averaged(windows.result(layout.enter(core.widen(gradient)), shape[0], shape[-1]), windows)
+    for factor in reversed(_factors(windows)):
+        transposed = Transposed(factor)
+        d_x = _routed(d_x, transposed, _phased_taps(factor, transposed) >= 0)
     return layout.leave(core.convert(d_x, gradient.dtype))
 
 

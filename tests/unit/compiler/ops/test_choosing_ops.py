@@ -28,6 +28,8 @@ def awkward(dtype, shape):
         ("float32", (100, 70), 17, False),
         ("float32", (50, 1001), 3, False),
         ("float32", (50, 1001), 3, True),
+        ("float32", (50, 1024), 3, True),
+        ("float32", (9, 6001), 18, False),
     ],
 )
 def test_top_k_puts_nan_first_and_the_earlier_of_equals_first(dtype, shape, k, dynamic):
@@ -48,6 +50,31 @@ def test_where_finds_each_true_element(bits, dynamic):
 def overlap(a, b):
     shared = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0).prod()
     return shared / ((a[2:] - a[:2]).prod() + (b[2:] - b[:2]).prod() - shared)
+
+
+@pytest.mark.parametrize(("most", "dynamic"), [(70, False), (300, True), (0, True)])
+def test_suppression_compares_each_box_with_all_those_kept(most, dynamic):
+    random = np.random.default_rng(0)
+    corners = random.integers(0, 32, (200, 2)) / 8
+    boxes = np.float32(np.hstack([corners, corners + random.integers(1, 8, corners.shape) / 8]))
+    scores = np.float32(random.integers(0, 16, 200) / 16)
+    inputs = [boxes, scores, np.int32(most), np.float32(0.25), np.float32(0.3)]
+    (kept,) = engines.run_op("NonMaxSuppressionV3", inputs, dynamic=dynamic)
+    wanted = np.reshape(detections(boxes[:, None], scores[:, None], most), (-1, 6))
+    assert len(wanted) >= min(most, 70)
+    np.testing.assert_array_equal(boxes[kept], wanted[:, 2:])
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("int32", 1), ("int64", -(7**17)), ("float32", 0.1)])
+def test_unique_numbers_many_elements_in_order_of_first_appearance(dtype, scale):
+    x = (np.random.default_rng(0).integers(0, 5000, 9000) * scale).astype(dtype)
+    if x.dtype.kind == "f":
+        x[[3, 70, 800, 801]] = -0.0, 0.0, np.nan, np.nan
+    numbers = {}
+    wanted = [numbers.setdefault(element, len(numbers)) for element in x.tolist()]
+    values, indices = engines.run_op("Unique", [x])
+    np.testing.assert_array_equal(values, list(numbers))
+    np.testing.assert_array_equal(indices, wanted)
 
 
 def detections(boxes, scores, per_class):

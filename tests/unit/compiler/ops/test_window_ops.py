@@ -122,3 +122,19 @@ def test_a_convolution_that_does_not_fit_says_why(filter, attrs, message, dynami
     attrs = {"strides": (1, 1, 1, 1), "padding": "VALID", **attrs}
     with pytest.raises(InvalidArgumentError, match=message):
         engines.run_op("Conv2D", [X, np.ones(filter, np.float32)], attrs, dynamic=dynamic)
+
+
+@both_ways
+def test_wide_pools_go_an_axis_at_a_time_and_lose_no_small_value(dynamic):
+    x = np.random.default_rng(0).normal(size=(2, 19, 12, 3)).astype(np.float32)
+    x[0, 0, 0] = 1e30
+    attrs = {"ksize": (1, 9, 7, 1), "strides": (1, 2, 1, 1), "padding": "SAME"}
+    windows = patches(x.astype(float), (9, 7), (2, 1), (1, 1), ((4, 4), (3, 3)), np.nan)
+    (means,) = engines.run_op("AvgPool", [x], attrs, dynamic=dynamic)
+    assert_allclose(means, np.nanmean(windows, (3, 4)), 1e-5, 1e-6)
+    assert_allclose(engines.run_op("MaxPool", [x], attrs, dynamic=dynamic)[0], np.nanmax(windows, (3, 4)))
+    # The gradient is the pooling's adjoint.
+    x[0, 0, 0], gradient = 0, np.random.default_rng(1).normal(size=means.shape).astype(np.float32)
+    (d_x,) = engines.run_op("AvgPoolGrad", [np.int32(x.shape), gradient], attrs, dynamic=dynamic)
+    means = np.nanmean(patches(x, (9, 7), (2, 1), (1, 1), ((4, 4), (3, 3)), np.nan), (3, 4))
+    assert_allclose(np.vdot(d_x, x), np.vdot(gradient, means), 1e-4)
