@@ -1,6 +1,6 @@
-"""Fits the polynomials of compiler/codegen/elements/vector_math.py, and prints the module that holds them.
+"""Fits the polynomials of compiler/codegen/elements/vector_math/, and prints the module that holds them.
 
-    python benchmarks/fit_polynomials.py > compiler/codegen/elements/polynomials.py
+    python benchmarks/fit_polynomials.py > compiler/codegen/elements/vector_math/polynomials.py
 
 Residuals are kept in 50 digits, so least squares in float64 can refine a fit beyond float64's own precision.
 """
@@ -43,9 +43,30 @@ def _atanh(s: Decimal) -> Decimal:
     return ((1 + s) / (1 - s)).ln() / 2
 
 
-def _scaled_erfc(u: float) -> float:
-    x = 3 * (3 / 8 + u) / (5 / 8 - u)
-    return math.erfc(x) * math.exp(x * x) * (x + 3)
+def _atan(x: Decimal) -> Decimal:
+    """Halves the angle until the series is short."""
+    if x > Decimal("0.1"):
+        return 2 * _atan(x / (1 + (1 + x * x).sqrt()))
+    return x * sum(((-x * x) ** k / (2 * k + 1) for k in range(30)), Decimal(0))
+
+
+def _root_pi() -> Decimal:
+    return (4 * _atan(Decimal(1))).sqrt()
+
+
+def _erf(x: Decimal) -> Decimal:
+    return 2 * x / _root_pi() * sum(((-x * x) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(99)), Decimal(0))
+
+
+def _scaled_erfc(u: float | Decimal, center: float = 3 / 8) -> Decimal:
+    """erfc(x) exp(x^2) (x + 3). Far from zero it comes from Laplace's continued fraction."""
+    ratio = Decimal(u) + Decimal(center)
+    x = fraction = 3 * ratio / (1 - ratio)
+    if x < 3:
+        return (1 - _erf(x)) * (x * x).exp() * (x + 3)
+    for k in range(200, 0, -1):
+        fraction = x + k / (2 * fraction)
+    return (x + 3) / (fraction * _root_pi())
 
 
 PROBLEMS = [
@@ -82,6 +103,14 @@ PROBLEMS = [
         lambda z: z / 2,
     ),
     Problem(
+        "LOG_TAIL",
+        "log((1 + s) / (1 - s)) = 2 s + 2 s^3 / 3 + s^5 P(z), where z = s^2, for |s| <= 3 - 2 sqrt(2)",
+        {64: 7},
+        (0, (3 - 2 * math.sqrt(2)) ** 2),
+        lambda z: 2 * (_atanh(z.sqrt()) / z.sqrt() - 1 - z / 3) / z**2,
+        lambda z: z * z / 2,
+    ),
+    Problem(
         "SIN",
         "sin(r) = r (1 + z P(z)), where z = r^2, for |r| <= pi / 4",
         {32: 3, 64: 7},
@@ -100,9 +129,9 @@ PROBLEMS = [
     Problem(
         "ERF",
         "erf(x) = x P(z), where z = x^2, for |x| <= 1",
-        {32: 6},
+        {32: 6, 64: 12},
         (0, 1),
-        lambda z: Decimal(math.erf(z.sqrt())) / z.sqrt(),
+        lambda z: _erf(z.sqrt()) / z.sqrt(),
         lambda z: z**0.5 / math.erf(z**0.5),
     ),
     Problem(
@@ -118,16 +147,32 @@ PROBLEMS = [
         "erfc(x) = exp(-x^2) P(u) / (x + 3), where u = x / (x + 3) - 3 / 8, for 0 <= x <= 9.4",
         {32: 10},
         (-3 / 8, 9.4 / 12.4 - 3 / 8),
-        lambda u: Decimal(_scaled_erfc(float(u))),
-        lambda u: 1 / _scaled_erfc(u),
+        _scaled_erfc,
+        lambda u: 1 / float(_scaled_erfc(u)),
+    ),
+    Problem(
+        "WIDE_ERFC",
+        "The same, where u = x / (x + 3) - 5 / 8, for 1 / 2 <= x <= 26.7",
+        {64: 21},
+        (1 / 7 - 5 / 8, 26.7 / 29.7 - 5 / 8),
+        lambda u: _scaled_erfc(u, 5 / 8),
+        lambda u: 1 / float(_scaled_erfc(u, 5 / 8)),
     ),
     Problem(
         "ATAN",
         "atan(x) = x + x z P(z), where z = x^2, for |x| <= 1",
         {32: 8},
         (0, 1),
-        lambda z: (Decimal(math.atan(z.sqrt())) / z.sqrt() - 1) / z,
+        lambda z: (_atan(z.sqrt()) / z.sqrt() - 1) / z,
         lambda z: z**1.5 / math.atan(z**0.5),
+    ),
+    Problem(
+        "WIDE_ATAN",
+        "The same, with P(z - 1 / 2)",
+        {64: 20},
+        (-0.5, 0.5),
+        lambda w: (_atan((z := w + Decimal("0.5")).sqrt()) / z.sqrt() - 1) / z,
+        lambda w: (w + 0.5) ** 1.5 / math.atan((w + 0.5) ** 0.5),
     ),
 ]
 

@@ -16,7 +16,7 @@ from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import vector_math
 from tflower.compiler.codegen.llvm import F32, F64, I64, PTR, U32, VOID, Reg, machine, select
 from tflower.compiler.codegen.llvm.target import Target
-from tflower.compiler.codegen.support import run
+from tflower.compiler.codegen.support.system import processor
 
 BOUND = 4
 LANES = 16
@@ -57,8 +57,8 @@ def ulps(found: Reg, exact: Reg) -> Reg:
 
 def emit_sweep(name: str, stride: int, errors: Reg, places: Reg) -> None:
     """Stores each lane's worst error, and the input that gave it."""
-    mode = run.float_mode()
-    run.set_float_mode(run.flushing(mode))
+    mode = processor.float_mode()
+    processor.set_float_mode(processor.flushing(mode))
     with llvm.loop(0, 2**32, LANES * stride) as first:
         x = (first.to(U32) + llvm.vector(range(0, LANES * stride, stride), U32)).view(F32)
         operands = operands_of(name, x)
@@ -68,7 +68,7 @@ def emit_sweep(name: str, stride: int, errors: Reg, places: Reg) -> None:
         is_worse = (error > errors.load(error.ty)) & ~is_denormal
         errors.store(error, is_worse)
         places.store(x, is_worse)
-    run.set_float_mode(mode)
+    processor.set_float_mode(mode)
 
 
 def sweep(name: str, target: Target, stride: int) -> tuple[float, np.float32]:

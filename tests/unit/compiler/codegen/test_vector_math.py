@@ -10,7 +10,7 @@ from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import vector_math
 from tflower.compiler.codegen.llvm import I64, PTR, VOID, Ty, machine
 from tflower.compiler.codegen.llvm.target import Target
-from tflower.compiler.codegen.support import run
+from tflower.compiler.codegen.support.system import processor
 from tflower.compiler.core.primitives import flush
 
 HOST = Target.host()
@@ -30,10 +30,9 @@ EXACT = {
     "sin": np.sin,
     "tanh": np.tanh,
 }
-IN_FLOAT64 = [name for name in EXACT if name not in ("erf", "power")]
 EXACT |= {f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 EXACT |= {"cosh": np.cosh, "erfc": np.vectorize(math.erfc), "sinh": np.sinh, "tan": np.tan}
-INLINE = [(name, "float32") for name in EXACT] + [(name, "float64") for name in IN_FLOAT64]
+INLINE = [(name, "float32") for name in EXACT] + [(name, "float64") for name in EXACT if name != "tan"]
 BINARY = ("atan2", "power")
 
 each_function = pytest.mark.parametrize(("name", "dtype"), INLINE)
@@ -51,11 +50,11 @@ def mapping_text(name, arity, ty, target):
     unit = llvm.Unit(target)
     with unit.function("map", VOID, [I64, PTR, *[PTR] * arity]) as function:
         count, result, *operands = function.params
-        mode = run.float_mode()
-        run.set_float_mode(run.flushing(mode))
+        mode = processor.float_mode()
+        processor.set_float_mode(processor.flushing(mode))
         with llvm.loop(0, count, ty.lanes) as i:
             result.at(i, ty).store(vector_math.compute(name, *(operand.at(i, ty).load(ty) for operand in operands)))
-        run.set_float_mode(mode)
+        processor.set_float_mode(mode)
     return str(unit)
 
 
@@ -91,13 +90,13 @@ def samples(name, dtype):
     random, limits = np.random.default_rng(0), np.finfo(dtype)
     sizes = 2 ** random.uniform(limits.minexp, limits.maxexp - 0.01, 2000)
     edges = np.log([limits.max, limits.tiny])[:, None] + np.linspace(-1, 1, 200)
-    turns = np.concatenate([np.arange(3000), np.rint(2 ** random.uniform(9, 40, 1000)), [204551, 9206271]])
-    quarter_turns = turns * np.arccos(np.longdouble(0))  # The last two come unusually close to a float64.
+    multiples = np.concatenate([np.arange(3000), np.rint(2 ** random.uniform(9, 40, 1000)), [204551, 9206271]])
+    right_angles = multiples * np.arccos(np.longdouble(0))  # The last two come unusually close to a float64.
     usual = random.normal(0, [[0.3], [2], [30]], (3, 1500))
-    x = np.concatenate([sizes, -sizes, *edges, quarter_turns, *usual, 1 + usual[0] / 1000]).astype(dtype)
+    x = np.concatenate([sizes, -sizes, *edges, right_angles, *usual, 1 + usual[0] / 1000]).astype(dtype)
     if name != "power":
         return [x, random.permutation(x)] if name in BINARY else [x]
-    y = random.uniform(-90, 90, len(x)) / (np.log(np.abs(x) + 1e-40) + 1e-9)
+    y = random.uniform(-1.02, 1.02, len(x)) * np.log(limits.max) / (np.log(np.abs(x) + 1e-40) + 1e-9)
     return [x, np.where(x < 0, np.rint(y), y).astype(dtype)]
 
 
@@ -132,16 +131,22 @@ def test_denormals_count_as_zero(name, dtype):
 
 
 @with_and_without_fma
-def test_special_and_representable_powers_are_exact(target):
-    sizes = [0, 0.5, 1, 2, 3, 4, 10, 2**23 + 1, 2**24, 3e38, np.inf, np.nan]
-    x, y = np.array(list(itertools.product([*sizes, *np.negative(sizes)], repeat=2)), np.float32).T
-    assert_identical(compute("power", x, y, target=target), rounded(exact("power", x, y), np.float32))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_special_and_representable_powers_are_exact(dtype, target):
+    limits = np.finfo(dtype)
+    sizes = [0, 0.5, 1, 2, 3, 4, 10, 2**limits.nmant + 1, 2 ** (limits.nmant + 1), limits.max / 4, np.inf, np.nan]
+    x, y = np.array(list(itertools.product([*sizes, *np.negative(sizes)], repeat=2)), dtype).T
+    found, wanted = compute("power", x, y, target=target), rounded(exact("power", x, y), dtype)
+    is_rounded = (dtype is np.float64) & np.isfinite(wanted) & (wanted != np.rint(wanted))
+    assert_identical(found[~is_rounded], wanted[~is_rounded])
+    np.testing.assert_allclose(found[is_rounded], wanted[is_rounded], limits.eps)
 
 
 @with_and_without_fma
-def test_angles_along_the_axes_and_diagonals_are_exact(target):
-    y, x = np.array(list(itertools.product([0, -0.0, 3, -3, np.inf, -np.inf, np.nan], repeat=2)), np.float32).T
-    assert_identical(compute("atan2", y, x, target=target), rounded(exact("atan2", y, x), np.float32))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_angles_along_the_axes_and_diagonals_are_exact(dtype, target):
+    y, x = np.array(list(itertools.product([0, -0.0, 3, -3, np.inf, -np.inf, np.nan], repeat=2)), dtype).T
+    assert_identical(compute("atan2", y, x, target=target), rounded(exact("atan2", y, x), dtype))
 
 
 @pytest.mark.parametrize("name", ["cos", "erf", "logistic", "sin", "tanh"])
@@ -176,5 +181,12 @@ def test_only_huge_angles_need_the_c_library(target):
 def test_other_functions_come_from_the_c_library(lanes):
     x, y = np.linspace(-9, 9, 20), np.linspace(1, 4, 20)
     assert_identical(compute("remainder", x, y, lanes=lanes), np.fmod(x, y))
-    np.testing.assert_allclose(compute("power", y, x, lanes=lanes), y**x, rtol=1e-15)
-    np.testing.assert_allclose(compute("atan", x, lanes=lanes), np.arctan(x), rtol=1e-15)
+    np.testing.assert_allclose(compute("tan", x, lanes=lanes), np.tan(x), rtol=1e-15)
+
+
+@with_and_without_fma
+def test_whole_powers_that_float64_can_hold_are_exact(target):
+    cases = [(n, k, n**k) for n in range(2, 1000) for k in range(54) if n**k <= 2**53]
+    cases += [(n * n, 0.5, n) for n in range(1, 3000)] + [(2, k, 2.0**k) for k in range(-1022, 1024)]
+    x, y, wanted = np.array(cases, np.float64).T.copy()
+    assert_identical(compute("power", x, y, target=target), wanted)
