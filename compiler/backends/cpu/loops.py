@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tflower.compiler.backends.cpu.launch import Inside, Tasks
 from tflower.compiler.backends.cpu.nests import Nest, cost_of, vector_width, with_unrolled_axis
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
-from tflower.compiler.codegen.elements.expressions import Elements
+from tflower.compiler.codegen.elements.expressions import LARGEST_UNROLLED, Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, product
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.core import primitives as p
@@ -48,8 +49,17 @@ def _unroll(nests: Sequence[Nest], cycles: Reg) -> int:
     if cycles.number is None:  # Code for run-time sizes is long already, and often runs on short tensors.
         is_small = longest < 16 and not any(nest.is_by_rows for nest in nests)
         longest = max(longest, _LONGEST_UNROLLED)
-    has_window = any(op.kind is p.WINDOW for nest in nests for op in nest.ops)
-    return 1 if is_small or has_window or longest > _LONGEST_UNROLLED else 2 if longest > _LONGEST_UNROLLED // 2 else 4
+    if is_small or longest > _LONGEST_UNROLLED or any(map(_writes_out_a_window, nests)):
+        return 1
+    return 2 if longest > _LONGEST_UNROLLED // 2 else 4
+
+
+def _writes_out_a_window(nest: Nest) -> bool:
+    """A larger window is summed in a loop, which needs several vectors at a time to hide its latency."""
+    reductions = (op for op in nest.ops if op.kind is p.REDUCE)
+    taps = ([op.operand.shape[axis] for axis in op.attrs["axes"]] for op in reductions)
+    is_looped = any(math.prod(n for n in sizes if isinstance(n, int)) > LARGEST_UNROLLED for sizes in taps)
+    return not is_looped and any(op.kind is p.WINDOW for op in nest.ops)
 
 
 def _emit_nest(tasks: Tasks, region: Block, nest: Nest, address: Reg) -> None:
