@@ -4,9 +4,10 @@ import numpy as np
 
 from tflower.compiler import core
 from tflower.compiler.core.reductions import sort_keys
-from tflower.compiler.ir.nodes import Dim, Type, Value
+from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.array.indexing import unravel
 from tflower.compiler.ops.common import extents
+from tflower.compiler.ops.common.strings.ordering import ranks
 from tflower.compiler.ops.common.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -41,9 +42,7 @@ def tally(positions: Value, size: Dim, dtype: DType = dtypes.int64) -> Value:
 
 def comparable(x: Value) -> Value:
     """Strings as numbers that order and match as they do; other types as they are."""
-    if x.dtype is not dtypes.string:
-        return x
-    return core.host_call("StringRanks", [x], [Type(dtypes.int64, x.shape)])[0]
+    return ranks(x) if x.dtype is dtypes.string else x
 
 
 def row_order(rows: Value) -> Value:

@@ -64,12 +64,3 @@ def split_rows(values: Array, splits: Array) -> list[list[Any]]:
     require_splits(splits, len(values))
     listed = values.tolist()
     return [listed[start:end] for start, end in pairwise(splits.tolist())]
-
-
-def sparse_rows(rows: Sequence[Sequence[Any]], dtype: DType = dtypes.string) -> tuple[Array, Array, Array]:
-    """Rows of any lengths as the indices, values and shape of a sparse matrix."""
-    lengths = list(map(len, rows))
-    indices = np.empty((sum(lengths), 2), np.int64)
-    indices[:, 0] = np.arange(len(rows)).repeat(lengths)
-    indices[:, 1] = vector(chain.from_iterable(map(range, lengths)), dtypes.int64)
-    return indices, row_values(rows, dtype), np.array([len(rows), max(lengths, default=0)], np.int64)

@@ -12,11 +12,11 @@ from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.host.common.operands import (
     row_splits,
     row_values,
-    sparse_rows,
     split_rows,
 )
 from tflower.runtime.host.common.table import Host, host_op
 from tflower.runtime.host.version_1.hashing import WORD_MASK, combined, fingerprint, keyed_hash
+from tflower.runtime.host.version_1.sparse import sparse_rows
 
 
 def _columns(tensors: Sequence[Array], sparse: int) -> list[list[list[Any]]]:

@@ -15,10 +15,10 @@ from tflower.runtime.host.common.operands import (
     as_text,
     row_splits,
     row_values,
-    sparse_rows,
     vector,
 )
 from tflower.runtime.host.common.table import Host, handle, host_op
+from tflower.runtime.host.version_1.sparse import sparse_rows
 
 _KINDS = {dtypes.float32: "float_list", dtypes.int64: "int64_list", dtypes.string: "bytes_list"}
 

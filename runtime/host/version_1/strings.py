@@ -15,11 +15,11 @@ from tflower.runtime.host.common.operands import (
     map_strings,
     row_splits,
     row_values,
-    sparse_rows,
     split_rows,
     vector,
 )
 from tflower.runtime.host.common.table import Host, host_op
+from tflower.runtime.host.version_1.sparse import sparse_rows
 
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)  # As lenient with bad UTF-8 as TensorFlow.
 
