@@ -35,11 +35,13 @@ class Case:
             array: NDArray[Any] = arrays[key]
         return array.astype(object) if array.dtype.kind == "S" else array
 
+    def expected(self) -> list[NDArray[Any]]:
+        return [self._array("expected.npz", key) for key in self.fields["fetches"].values()]
+
     def check(self, results: Any) -> None:
         """`results` is a sequence, or a single result bare."""
         results = results if isinstance(results, list | tuple) else [results]
-        for (name, key), result in zip(self.fields["fetches"].items(), results, strict=True):
-            expected = self._array("expected.npz", key)
+        for name, expected, result in zip(self.outputs, self.expected(), results, strict=True):
             found = np.asarray(result, object if isinstance(result, bytes) else None)
             if (found.dtype, found.shape) != (expected.dtype, expected.shape):
                 raise ValueError(f"{name} is {found.dtype}{found.shape}, not {expected.dtype}{expected.shape}")
