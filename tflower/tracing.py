@@ -191,7 +191,7 @@ class Jitted(Switched):
 
 
 def _is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray | np.generic)
+    return isinstance(value, memoryview) or hasattr(type(value), "__array__")
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,8 @@ class _Identity:
 def _key(value: Any) -> tuple[Any, ...]:
     """All that a trace may depend on, but for the sizes of arrays. 1, 1.0 and True differ, and so do 0.0 and -0.0."""
     if _is_array(value):
-        return np.ndarray, object if value.dtype.kind in "OSU" else value.dtype
+        dtype = np.asarray(value).dtype
+        return np.ndarray, object if dtype.kind in "OSU" else dtype
     if isinstance(value, Mapping):
         return type(value), *((name, _key(item)) for name, item in value.items())
     if nest.is_nested(value):

@@ -38,7 +38,8 @@ def call(request, tmp_path_factory):
         case "Session":
             return lambda *values: session.run(fetches, dict(zip(feeds, values)))
         case "jit":
-            return tflower.jit(program)
+            jitted = tflower.jit(program)  # To it, a list is a Python value.
+            return lambda x, scale: jitted(np.array(x, np.float32) if isinstance(x, list) else x, scale)
     return load_library(compile_model(path, path.with_suffix(".so"), *(f"--output={name}" for name in names)))
 
 
