@@ -1,7 +1,7 @@
 """Pooling, greyscale dilation and patches: what windows give without a product."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tflower.compiler import core
 from tflower.compiler.core.primitives import identity
@@ -132,12 +132,15 @@ op("MaxPool3DGradGrad", _ROUTED, ranks=(5, 5, 5), defaults=_VOLUME)(max_pool_gra
 
 
 def _define_v2(name: str, inputs: str, first_version: Callable[..., Value]) -> None:
-    """The second version takes its window as operands."""
+    """The second version takes its window as operands. Its height and width may wait for run time."""
     ranks = [*(4 for _ in inputs.split(",")), 1, 1]
 
     @op(f"{name}V2", f"{inputs}, ksize: int32, strides: int32 -> output: T", ranks=ranks)
     def lower(*operands: Value, padding: str, data_format: str = "NHWC") -> Value:
-        ksize, strides = core.static_ints(operands[-2], "ksize"), core.static_ints(operands[-1], "strides")
+        ksize: Sequence[Dim] = core.dims(operands[-2])
+        if len(ksize) != 4 or (ksize[0], ksize[1 if Layout.named(data_format).channels_first else 3]) != (1, 1):
+            ksize = core.static_ints(operands[-2], "ksize")
+        strides = core.static_ints(operands[-1], "strides")
         return first_version(*operands[:-2], ksize=ksize, strides=strides, padding=padding, data_format=data_format)
 
 

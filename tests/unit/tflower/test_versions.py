@@ -109,3 +109,18 @@ def test_old_versions_make_room_for_new_ones(path, compiled, monkeypatch):
     for rows in (1, 2, 1):
         check(model, rows)
     assert len(compiled) == 3
+
+
+def test_a_pool_as_long_as_its_input_needs_no_version_for_each_length(compiled):
+    @tflower.jit
+    def over_time(x):
+        ksize = tf.stack([1, tf.shape(x)[1], 1, 1])
+        y = tf.raw_ops.MaxPoolV2(input=x, ksize=ksize, strides=[1] * 4, padding="VALID")
+        return y, tf.gradients(y, x)[0]
+
+    for length in range(1, 9):
+        x = np.random.default_rng(length).random((1, length, 2, 3), np.float32)
+        y, gradient = over_time(x)
+        np.testing.assert_array_equal(y, x.max(1, keepdims=True))
+        np.testing.assert_array_equal(gradient, x == y)
+    assert len(compiled) == 3
