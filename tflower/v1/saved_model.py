@@ -190,12 +190,12 @@ def simple_save(
     """Write a SavedModel with one signature. The files of the collection ASSET_FILEPATHS are copied into it."""
     graph, writer = session.graph, Builder(export_dir)
     takes, gives = (
-        {key: graph.as_graph_element(x) if isinstance(x, str) else x for key, x in side.items()}
+        {key: build_tensor_info(graph.as_graph_element(x) if isinstance(x, str) else x) for key, x in side.items()}
         for side in (inputs, outputs)
     )
     with graph.as_default():
         start = legacy_init_op or tables_initializer("main_op")
-    signatures = {DEFAULT_SIGNATURE: predict_signature_def(takes, gives)}
+    signatures = {DEFAULT_SIGNATURE: build_signature_def(takes, gives, PREDICT_METHOD_NAME)}
     assets = graph.get_collection(GraphKeys.ASSET_FILEPATHS)
     writer.add_meta_graph_and_variables(session, [SERVING], signatures, assets, start, clear_devices=True)
     writer.save()

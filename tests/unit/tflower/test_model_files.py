@@ -41,7 +41,7 @@ def test_only_a_call_runs_the_model(tmp_path):
     path.write_bytes(protos.SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph]).SerializeToString())
 
     model = tflower.load(tmp_path, outputs=["y"], py_funcs={token: lambda x: calls.append(x) or x})
-    for command in (["inspect"], ["dump", "--stage=llvm"], ["compile", "-o", str(tmp_path / "net.so")]):
+    for command in (["inspect"], ["dump", "--stage=llvm"], ["compile", "--host-ops", "-o", str(tmp_path / "a.so")]):
         assert main([*command, str(tmp_path), "--output=y"]) == 0
     assert (by_init.exists(), by_call.exists(), calls) == (False, False, [])
 

@@ -109,7 +109,8 @@ def test_a_batch_that_shares_its_right_operand_is_one_product():
 def test_a_long_transform_has_no_large_matrix():
     module = engines.op_module("FFT", [np.zeros(1, np.complex128)])
     lowered = lower(module, [Type(dtypes.complex128, (65_537,))])
-    assert max(result.static_size for op in lowered.walk() for result in op.results) <= 4 * 65_537
+    padded = 163_840  # A prime length becomes a convolution of this one, whose signal and filter go together.
+    assert max(result.static_size for op in lowered.walk() for result in op.results) <= 4 * padded
 
 
 def test_undoing_a_broadcast_needs_no_branch_where_sizes_are_related():

@@ -42,4 +42,4 @@ def test_files(tmp_path):
     tf.gfile.Rename(tmp_path / "x", tmp_path / "y")
     assert (tmp_path / "y").read_text("utf-8") == "é"
     with pytest.raises(tf.errors.NotFoundError):
-        tf.gfile.Open(tmp_path / "x")
+        tf.gfile.Open(tmp_path / "x").read()
