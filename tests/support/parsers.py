@@ -85,7 +85,7 @@ def _expressions(tf, x):
 
 def _printed(tf, x):
     numbers = tf.raw_ops.DecodePaddedRaw(input_bytes=x, fixed_length=8, out_type=tf.float64)
-    forms = {}, {"scientific": True, "precision": 16}, {"shortest": True, "width": 12, "fill": "0"}
+    forms = {}, {"scientific": True, "precision": 16}, {"shortest": True, "width": 12}
     small = tf.raw_ops.DecodePaddedRaw(input_bytes=x, fixed_length=8, out_type=tf.float32)
     return [*(tf.as_string(numbers, **form) for form in forms), tf.as_string(small, shortest=True, precision=3)]
 

@@ -113,7 +113,7 @@ def find_features(records: Value, keys: Value, plain: int, lists: int) -> tuple[
             entries = _Reader(fields.take(field.size, core.not_equal(kind, _DELIMITED)), row)
             with repeat(lambda: is_map & entries.has_more()):
                 entries.expect(FIRST)
-                key, value = _key_and_value(entries.inner())
+                key, value = _key_and_value(entries.inner(), is_ordered=lists > 0)
                 with table.matching(key) as number, when(core.equal(number >= plain, is_lists) if lists else True):
                     found[number * count + row] = value
                     if lists:
@@ -121,11 +121,12 @@ def find_features(records: Value, keys: Value, plain: int, lists: int) -> tuple[
     return core.reshape(found.items, (plain + lists, count)), core.reshape(present.items, (plain + lists, count))
 
 
-def _key_and_value(entry: _Reader) -> tuple[Value, Value]:
+def _key_and_value(entry: _Reader, is_ordered: bool) -> tuple[Value, Value]:
+    """In a SequenceExample the key must come first."""
     parts = Locals(key=core.constant(b""), value=core.constant(b""))
-    for _ in range(2):
+    for tag in (FIRST, SECOND):
         is_key = core.equal(entry.peek(), FIRST)
-        entry.require(is_key | core.equal(entry.peek(), SECOND))
+        entry.require(core.equal(entry.peek(), tag) if is_ordered else is_key | core.equal(entry.peek(), SECOND))
         entry.advance(1)
         part = entry.take(entry.length())
         parts.key, parts.value = core.select(is_key, part, parts.key), core.select(is_key, parts.value, part)
