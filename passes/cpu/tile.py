@@ -13,10 +13,10 @@ from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.program.linking import SMALLEST_SHARED
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_transposed, views_behind
-from tflower.compiler.core.emission import emit, evaluate
+from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
-from tflower.passes.cpu.weights import as_bfloat16, constant_behind
+from tflower.passes.cpu.weights import Packer, as_bfloat16, constant_behind
 from tflower.runtime import dtypes
 
 _ASSUMED = 256
@@ -29,15 +29,16 @@ _MOST_ROW_ADDRESSES = 8
 
 
 def tile_products(module: Module, target: Target | None = None) -> None:
+    rule = partial(_tile, target or Target.host(), Packer())
     for function in module.functions.values():
-        rewrite(function.body, partial(_tile, target or Target.host()))
+        rewrite(function.body, rule)
 
 
 def _estimate(sizes: Sequence[Dim]) -> int:
     return max(math.prod(size if isinstance(size, int) else _ASSUMED for size in sizes), 1)
 
 
-def _tile(target: Target, op: Op) -> Value | None:
+def _tile(target: Target, packer: Packer, op: Op) -> Value | None:
     if op.kind is not p.DOT or "tile" in op.attrs:
         return None
     (a, b), batch, depth = op.operands, op.attrs["batch"], op.attrs["depth"]
@@ -61,7 +62,7 @@ def _tile(target: Target, op: Op) -> Value | None:
         b = emit(p.PACK, [b], b.dtype, (*b.shape[:batch], panels, *inner, breadth), batch=batch)
     if weights is not None and b.op:
         columns_as_one = weights.reshape(*weights.shape[: batch + depth], math.prod(weights.shape[batch + depth :]))
-        b = core.constant(evaluate(b.op, p.Site.of(b.op), [columns_as_one]), b.dtype)
+        b = core.constant(packer(columns_as_one, b.op), b.dtype)
     attrs = {"batch": batch, "depth": depth, "tile": (height, breadth), "packed": is_packed} | (
         {"pairs": True} if pairs else {}
     )

@@ -1,15 +1,19 @@
 """The constant operands of products."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import evaluate
-from tflower.compiler.ir.nodes import Value
+from tflower.compiler.ir.nodes import Op, Value
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
+from tflower.runtime.os.spilling import evict
 
 FEWEST_NARROWED = 1 << 14
 """Elements. Fewer stay in the cache whatever their size."""
+_BYTES_AT_A_TIME = 1 << 24
 
 
 def constant_behind(x: Value) -> Array | None:
@@ -18,6 +22,34 @@ def constant_behind(x: Value) -> Array | None:
         return x.known
     source = constant_behind(x.op.operand) if len(x.op.uses()) == 1 else None
     return None if source is None else evaluate(x.op, p.Site.of(x.op), [source])
+
+
+class Packer:
+    """Lays constant weights out in panels, once for all the products that read them."""
+
+    def __init__(self) -> None:
+        self._done: dict[Hashable, tuple[Array, Array]] = {}  # The source is kept, so that its address stays its own.
+
+    def __call__(self, weights: Array, pack: Op) -> Array:
+        key = weights.ctypes.data, weights.dtype, weights.shape, weights.strides, pack.result.shape
+        if key not in self._done:
+            self._done[key] = weights, _in_panels(weights, p.Site.of(pack), pack.attrs["batch"])
+        return self._done[key][1]
+
+
+def _in_panels(weights: Array, site: p.Site, batch: int) -> Array:
+    """Whole panels are a view. Else they are copied some at a time, so that a mapped source is never all in memory."""
+    assert p.PACK.evaluate
+    panels, breadth = site.shape[batch], site.shape[-1]
+    if weights.shape[-1] == panels * breadth or weights.nbytes <= _BYTES_AT_A_TIME:
+        return np.asarray(p.PACK.evaluate(site, weights, batch=batch))
+    packed, step = np.empty(site.shape, weights.dtype), max(panels * _BYTES_AT_A_TIME // weights.nbytes, 1)
+    for first in range(0, panels, step):
+        part = packed[(*[slice(None)] * batch, slice(first, first + step))]
+        columns = weights[..., first * breadth : (first + step) * breadth]
+        part[...] = p.PACK.evaluate(site._replace(shape=part.shape), columns, batch=batch)
+        evict(weights)
+    return packed
 
 
 def as_bfloat16(weights: Array) -> Array | None:

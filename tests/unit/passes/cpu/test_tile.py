@@ -1,7 +1,12 @@
 from functools import partial
 
+import numpy as np
+import pytest
+
+import tflower
 from passes import check_pass, pruned
 from tflower.compiler.codegen.llvm.target import Target
+from tflower.passes.cpu import weights
 from tflower.passes.cpu.tile import tile_products
 
 AVX2 = Target("x86_64-unknown-linux-gnu", "x86-64-v3", "+avx2,+fma")
@@ -35,3 +40,10 @@ def test_one_column_becomes_a_reduction():
         }
     """
     check_pass(pruned(partial(tile_products, target=AVX2)), diff)
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_large_weights_that_end_inside_a_panel_are_packed_in_pieces(batch, monkeypatch):
+    monkeypatch.setattr(weights, "_BYTES_AT_A_TIME", 4000)
+    x, w = (np.random.default_rng(0).integers(9, size=(*batch, *shape)).astype("f") for shape in ((5, 7), (7, 1001)))
+    np.testing.assert_array_equal(tflower.jit(lambda x: x @ w)(x), x @ w)
