@@ -92,12 +92,14 @@ def report(error: Exception) -> errors.OpError:
 
 def as_strings(array: Array) -> Array:
     """An array of objects that are all `bytes`."""
-    strings = np.empty(array.size, object)
-    for position, item in enumerate(array.ravel().tolist()):
-        if not isinstance(item, bytes | str):
-            raise errors.InvalidArgumentError(f"Unsupported object type {type(item).__name__}: expected a string")
-        strings[position] = item.encode() if isinstance(item, str) else bytes(item)
-    return strings.reshape(array.shape)
+    items = array.ravel().tolist()
+    types = set(map(type, items))
+    if others := sorted(kind.__name__ for kind in types if not issubclass(kind, bytes | str)):
+        raise errors.InvalidArgumentError(f"Unsupported object type {others[0]}: expected a string")
+    if types == {bytes}:
+        return array.astype(object, order="C", subok=False)
+    strings = (item.encode() if isinstance(item, str) else bytes(item) for item in items)
+    return np.fromiter(strings, object, array.size).reshape(array.shape)
 
 
 def bind(

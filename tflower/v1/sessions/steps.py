@@ -16,7 +16,6 @@ from tflower.driver.executable import Executable
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import OpError
-from tflower.runtime.native.callbacks import as_strings
 from tflower.v1.framework import nest
 from tflower.v1.framework.composites import Composite
 
@@ -59,8 +58,7 @@ class _Feed:
         if isinstance(value, TensorLike | Composite):
             raise TypeError(f"The value of a feed cannot be a tf.Tensor, but '{tensor.name}' is given {value!r}")
         if tensor.known_dtype and tensor.dtype.kind == "O":
-            array = np.asarray(value, object)
-            array = as_strings(array) if tensor.dtype.base_dtype is dtypes.string else array
+            array = np.asarray(value, object)  # The program's entry looks at the elements.
         elif value is None and (self.dtype is None or self.dtype.kind in "iu"):  # NumPy makes it NaN or False.
             raise TypeError(f"None cannot be fed to '{tensor.name}'")
         else:

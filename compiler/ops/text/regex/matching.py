@@ -9,7 +9,7 @@ from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.common.host_functions import on_each
 from tflower.compiler.ops.common.imperative import Locals, as_index, each, item, map_each, repeat, when
 from tflower.compiler.ops.common.strings.building import Strings
-from tflower.compiler.ops.common.strings.scanning import after, between, byte, text
+from tflower.compiler.ops.common.strings.scanning import after, between, byte, skip, text
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.text.regex import syntax
 from tflower.compiler.ops.text.regex.automata import EDGE, Automaton, Search, automaton
@@ -21,7 +21,9 @@ _Piece = bytes | list[tuple[bool, int]]
 """Of a rewrite: literal text, or the edges of a group."""
 
 
-def _last_match(machine: Automaton, string: Value, start: Dim, back_to: Value | None = None) -> Value:
+def _last_match(
+    machine: Automaton, string: Value, start: Dim, back_to: Value | None = None, is_search: bool = False
+) -> Value:
     """The last position at which the automaton reports a match, or -1."""
 
     def look_up(table: Array, position: Value) -> Value:
@@ -32,7 +34,13 @@ def _last_match(machine: Automaton, string: Value, start: Dim, back_to: Value | 
         return core.select(is_inside, byte(string, position), EDGE)
 
     step, ahead, behind = (1, 0, -1) if back_to is None else (-1, -1, 0)
-    at = Locals(position=start, state=look_up(machine.starts, code(start + behind)), found=-1)
+    first = look_up(machine.starts, code(start + behind))
+
+    def stays(code: Value) -> Value:
+        return core.equal(look_up(machine.edges, first + look_up(machine.symbols, code)), first << 1)
+
+    # A search mostly stays in its first state. Until it leaves that, no step has to wait for the one before.
+    at = Locals(position=skip(string, start, stays) if is_search else start, state=first, found=-1)
     with repeat(lambda: (at.state > 0) & (True if back_to is None else at.position >= back_to)):
         edge = look_up(machine.edges, at.state + look_up(machine.symbols, code(at.position + ahead)))
         at.found = core.select(core.equal(edge & 1, 1), at.position, at.found)
@@ -84,7 +92,7 @@ def _rewrite(string: Value, plan: _Replacement, everywhere: bool, results: Strin
     """By RE2's rule, no empty match comes straight after a match."""
     at = Locals(position=0, copied=0, last_end=-1, goes_on=True)
     with repeat(lambda: at.goes_on & (at.position <= core.string_size(string))):
-        end = _last_match(plan.forward, string, at.position)
+        end = _last_match(plan.forward, string, at.position, is_search=True)
         is_repeated = core.equal(end, at.last_end) & (end >= 0) & plan.may_be_empty
         at.goes_on = (end >= 0) & everywhere
         if plan.may_be_empty:
