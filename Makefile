@@ -10,8 +10,8 @@ TENSORFLOW = $(call using,TFLOWER_ORACLE_PYTHON,tensorflow)
 TENSORFLOW_1 = $(call using,TFLOWER_ORACLE_V1_PYTHON,tensorflow-1)
 ADD_ONS = $(call using,TFLOWER_ADD_ONS_PYTHON,add-ons)
 CONSUMERS = $(call using,TFLOWER_MLIR_PYTHON,mlir)
-ORACLE_SCRIPTS := $(addprefix oracle-,composites exports python_api exchange coexistence public_names positions damaged_text c_programs)
-ORACLE := oracle-ops oracle-v1 oracle-slim $(ORACLE_SCRIPTS)
+ORACLE_SCRIPTS := $(addprefix oracle-,composites exports python_api exchange coexistence positions damaged_text c_programs)
+ORACLE := oracle-ops oracle-v1 oracle-slim oracle-public_names $(ORACLE_SCRIPTS)
 
 .PHONY: demo test lint test-oracle $(ORACLE) test-mlir test-jax fuzz bench protos
 
@@ -34,6 +34,9 @@ oracle-ops: $(VENV)/.ready
 
 oracle-v1: $(VENV)/.ready
 	$(TENSORFLOW_1) $(BIN)/python tests/oracle/v1
+
+oracle-public_names: $(VENV)/.ready
+	$(TENSORFLOW) $(TENSORFLOW_1) $(BIN)/python tests/oracle/public_names.py
 
 oracle-slim: $(VENV)/.ready
 	$(BIN)/python tests/oracle/slim.py
