@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from cases import Case
 from contenders import CORES, Call
-from processes import running
+from processes import ProcessFailed, running
 from race import median_seconds
 
 PRECISIONS = ("exact", "fast", "bfloat16", "int8")
@@ -86,7 +86,13 @@ def main() -> None:
                 engine: processes.enter_context(running(python, compete, engine, case.folder, arguments.seconds))
                 for engine, python in pythons.items()
             }
-            errors = {engine: step() for engine, step in steps.items()}
+            errors = {}
+            for engine, step in list(steps.items()):
+                try:
+                    errors[engine] = step()
+                except ProcessFailed as failure:
+                    print(f"{engine} fails on {case.name}: {str(failure).splitlines()[-1]}", file=sys.stderr)
+                    del steps[engine]
             best = dict.fromkeys(steps, np.inf)
             for engine in [*steps] * arguments.rounds:
                 time.sleep(0.1)  # For the threads of the engine before to stop spinning.

@@ -22,6 +22,7 @@ _MASK, _LIVE, _USED, _END, _HEADER = range(5)  # _USED counts the buckets that a
 _EMPTY, _REMOVED = 0, 1
 _PLACE_BITS, _SIZE_BITS = 40, 32
 _PLACE, _SIZE = (1 << _PLACE_BITS) - 1, (1 << _SIZE_BITS) - 1
+_STEPS_TOGETHER = 2
 _SPREAD = 0x9E3779B97F4A7C15
 
 
@@ -68,10 +69,10 @@ def _visit(table: Value, hash: Value, position: Value) -> tuple[Value, Value]:
     return held, item(table, core.select(core.equal(held >> _PLACE_BITS, _tag(hash)), held & _PLACE, 0))
 
 
-def _probe(table: Value, words: Value, start: Value, count: Value, hash: Value, *first: Value) -> tuple[Value, Value]:
-    """The bucket of a key, or an empty one for it; and its record, or 0. The `first` visit may have been made."""
-    held, sizes = first or _visit(table, hash, hash)
-    at = Locals(position=hash, held=held, sizes=sizes, record=0)
+def _probe(table: Value, words: Value, start: Value, count: Value, hash: Value, *visit: Value) -> tuple[Value, Value]:
+    """The bucket of a key, or an empty one for it; and its record, or 0. It may go on from a `visit` and its position."""
+    position, held, sizes = visit or (hash, *_visit(table, hash, hash))
+    at = Locals(position=position, held=held, sizes=sizes, record=0)
     with repeat(lambda: core.not_equal(at.held, _EMPTY) & core.equal(at.record, 0)):
         with when(core.equal(at.held >> _PLACE_BITS, _tag(hash)) & core.equal(at.sizes & _SIZE, count)):
             at.record = core.select(_is_copy(table, (at.held & _PLACE) + 1, words, start, count), at.held & _PLACE, 0)
@@ -91,7 +92,11 @@ def find_one(table: Value, words: Value, start: Value, count: Value, *known: Val
 def _find_in_table(table: Value, words: Value, starts: Value, sizes: Value) -> list[Value]:
     """The first visits are made for all the keys at once, so that their misses of the cache overlap."""
     hashes = map_each(partial(_hash, words), dtypes.int64, starts, sizes)
-    visits = _visit(table, hashes, hashes)
+    positions = hashes
+    for _ in range(_STEPS_TOGETHER):
+        held = _visit(table, hashes, positions)[0]
+        positions += as_index(core.not_equal(held, _EMPTY) & core.not_equal(held >> _PLACE_BITS, _tag(hashes)))
+    visits = positions, *_visit(table, hashes, positions)
     return [map_each(partial(find_one, table, words), dtypes.int64, starts, sizes, hashes, *visits)]
 
 
