@@ -70,7 +70,7 @@ def _visit(table: Value, hash: Value, position: Value) -> tuple[Value, Value]:
 
 
 def _probe(table: Value, words: Value, start: Value, count: Value, hash: Value, *visit: Value) -> tuple[Value, Value]:
-    """The bucket of a key, or an empty one for it; and its record, or 0. It may go on from a `visit` and its position."""
+    """The bucket of a key, or an empty one for it; and its record, or 0. It may go on from an earlier `visit`."""
     position, held, sizes = visit or (hash, *_visit(table, hash, hash))
     at = Locals(position=position, held=held, sizes=sizes, record=0)
     with repeat(lambda: core.not_equal(at.held, _EMPTY) & core.equal(at.record, 0)):
