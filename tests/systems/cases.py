@@ -2,7 +2,7 @@
 
     python tests/systems/cases.py node FOLDER ...
 
-Models that need Python, for host ops, strings or callbacks, are left out.
+Models that need Python, for host ops or callbacks, are left out. So are those that are fed strings.
 """
 
 import argparse

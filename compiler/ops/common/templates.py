@@ -66,9 +66,10 @@ def _is_data(x: Value) -> bool:
 def _key(definition: OpDef, operands: Sequence[Value], data: list[Value], attrs: Mapping[str, Any]) -> Hashable:
     """None if the op is not worth remembering."""
     parts: list[Hashable] = [definition]
+    places = {x: place for place, x in enumerate(data)}
     for x in operands:
-        if x in data:
-            parts.append((data.index(x), x.type))
+        if x in places:
+            parts.append((places[x], x.type))
         elif x.dtype.kind == "O" or (x.known is not None and x.known.size > TRACKED_SIZE):
             return None
         else:
@@ -92,7 +93,7 @@ def _template(
     stand_ins, block = [Value(x.type) for x in data], Block()
     try:
         with building(block, nested=True):
-            results = lower_op(definition, [stand_ins[data.index(x)] if x in data else x for x in operands], attrs)
+            results = lower_op(definition, list(map(dict(zip(data, stand_ins)).get, operands, operands)), attrs)
     except (OpError, UnknownRank, core.NeedsConstant):
         return None
     if any(x.is_box or x.dtype.kind == "O" for x in results) or any(op.regions for op in block.ops):
