@@ -141,14 +141,19 @@ def parse_single_sequence(
     sparse, dense = _features(sparse_keys, context_sparse_types), _dense(dense_keys, defaults)
     sparse_lists = _features(sparse_list_keys, feature_list_sparse_types, are_lists=True)
     dense_lists = _features(dense_list_keys, feature_list_dense_types, are_lists=True)
+    features, shapes = (sparse, dense, sparse_lists, dense_lists), (context_dense_shapes, feature_list_dense_shapes)
+    results = _parsed_sequences(serialized, features, shapes, defaults, optional_keys)
+    return results[: len(results) - len(dense_list_keys)]  # This op does not give the lists' lengths.
+
+
+def _parsed_sequences(
+    serialized: Value, features: Sequence[Features], shapes: Sequence[Shapes], defaults: list[Value], optional: Value
+) -> list[Value]:
+    """The context's sparse and dense features, the lists' likewise, and then the lengths of the dense lists."""
+    (sparse, dense, sparse_lists, dense_lists), (context_shapes, list_shapes) = features, shapes
     batch = Batch(serialized, sparse, dense, sparse_lists, dense_lists)
-    lists = batch.dense_lists(dense_lists, feature_list_dense_shapes, _are_among(dense_lists.keys, optional_keys))
-    return [
-        *batch.sparse(sparse),
-        *batch.dense(dense, defaults, context_dense_shapes),
-        *batch.sparse(sparse_lists),
-        *lists[: len(dense_list_keys)],
-    ]
+    lists = batch.dense_lists(dense_lists, list_shapes, _are_among(dense_lists.keys, optional))
+    return [*batch.sparse(sparse), *batch.dense(dense, defaults, context_shapes), *batch.sparse(sparse_lists), *lists]
 
 
 @op(
@@ -177,15 +182,9 @@ def parse_sequences(
     sparse, dense = _features(context_sparse_keys, context_sparse_types), _dense(context_dense_keys, defaults)
     sparse_lists = _features(feature_list_sparse_keys, feature_list_sparse_types, are_lists=True)
     dense_lists = _features(feature_list_dense_keys, feature_list_dense_types, are_lists=True)
-    batch = Batch(serialized, sparse, dense, sparse_lists, dense_lists)
+    features, shapes = (sparse, dense, sparse_lists, dense_lists), (context_dense_shapes, feature_list_dense_shapes)
     optional_keys = _vector(feature_list_dense_missing_assumed_empty, len(feature_list_dense_missing_assumed_empty))
-    lists = batch.dense_lists(dense_lists, feature_list_dense_shapes, _are_among(dense_lists.keys, optional_keys))
-    return [
-        *batch.sparse(sparse),
-        *batch.dense(dense, defaults, context_dense_shapes),
-        *batch.sparse(sparse_lists),
-        *lists,
-    ]
+    return _parsed_sequences(serialized, features, shapes, defaults, optional_keys)
 
 
 @op(
