@@ -18,9 +18,9 @@ from tflower.compiler.frontend.graph import (
     get_default_graph,
 )
 from tflower.compiler.frontend.graph import signatures as kinds
+from tflower.compiler.frontend.graph.contexts import name_scope
 from tflower.compiler.frontend.graph.exporting import digest, function_to_def, is_stateful
 from tflower.compiler.frontend.graph.functional import call_op, copy_op, in_dependency_order
-from tflower.compiler.frontend.graph.graphs import name_scope
 from tflower.runtime import dtypes, protos
 from tflower.runtime.dtypes import DType
 from tflower.runtime.formats.attributes import FunctionRef

@@ -2,6 +2,7 @@
 
 from tflower.compiler.frontend.graph import escapes, exporting, inference, operators
 from tflower.compiler.frontend.graph.building import build, raw
+from tflower.compiler.frontend.graph.contexts import init_scope, name_scope
 from tflower.compiler.frontend.graph.conversion import constant, convert_to_tensor
 from tflower.compiler.frontend.graph.graphs import (
     METHODS,
@@ -11,8 +12,6 @@ from tflower.compiler.frontend.graph.graphs import (
     Tensor,
     TensorLike,
     get_default_graph,
-    init_scope,
-    name_scope,
 )
 from tflower.compiler.frontend.graph.inference import constant_value
 from tflower.compiler.frontend.graph.shapes import Dimension, TensorShape

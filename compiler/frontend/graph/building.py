@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tflower.compiler.frontend.graph.contexts import name_scope
 from tflower.compiler.frontend.graph.conversion import as_array, convert_to_tensor, dtype_within
-from tflower.compiler.frontend.graph.graphs import Graph, Operation, Tensor, TensorLike, get_default_graph, name_scope
+from tflower.compiler.frontend.graph.graphs import Graph, Operation, Tensor, TensorLike, get_default_graph
 from tflower.compiler.frontend.graph.shapes import Dimension, TensorShape, as_static_shape
 from tflower.compiler.frontend.graph.signatures import STRUCTURAL_OPS, find_op
 from tflower.compiler.ops import OPS, OpDef

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.frontend.graph.graphs import Tensor, TensorLike, get_default_graph, name_scope
+from tflower.compiler.frontend.graph.contexts import name_scope
+from tflower.compiler.frontend.graph.graphs import Tensor, TensorLike, get_default_graph
 from tflower.compiler.frontend.graph.shapes import Dimension, TensorShape, as_static_shape
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array, DType

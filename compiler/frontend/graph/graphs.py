@@ -5,27 +5,26 @@ from __future__ import annotations
 import difflib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from tflower.compiler.frontend.graph.attributes import GRADIENT_OVERRIDE, Attributed
 from tflower.compiler.frontend.graph.defaults import Stack, run_in_session
 from tflower.compiler.frontend.graph.devices import merge_devices
+from tflower.compiler.frontend.graph.library import Library
 from tflower.compiler.frontend.graph.private_names import GraphNames, OperationNames, TensorNames
 from tflower.compiler.frontend.graph.scopes import ROOT_NAME, Namespace
 from tflower.compiler.frontend.graph.shapes import StaticShape, TensorShape, as_static_shape, merge_shapes
-from tflower.compiler.frontend.graph.signatures import CALLS, PARAMETER, find_op, signature_attributes, used_attributes
+from tflower.compiler.frontend.graph.signatures import CALLS, PARAMETER
 from tflower.compiler.ir.nodes import Value
-from tflower.compiler.ops import OpDef
 from tflower.runtime import protos
 from tflower.runtime.dtypes import DType, bool_
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
-from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr, decode_attr, encode_attr
-from tflower.runtime.formats.tensors import as_bytes, encode_tensor
+from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr
 
-GRADIENT_OVERRIDE = "_gradient_op_type"
 MOST_OUTPUTS = 1 << 16
 
 
@@ -174,53 +173,22 @@ class Tensor(TensorLike, TensorNames):
         return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={dtype}>"
 
 
-class Operation(OperationNames):
+class Operation(Attributed, OperationNames):
     """A node. It may be of a type that tflower does not have, or faulty: that matters only once a run needs it."""
 
     def __init__(self, graph: Graph, type: str, name: str, attrs: dict[str, Any]) -> None:
+        super().__init__(type, name, attrs)
         self.graph = graph
-        self.type = type
-        self.name = name
-        self.definition: OpDef | None = find_op(type)
         self.inputs: tuple[Tensor, ...] = ()
         self.control_inputs: list[Operation] = []
         self.outputs: list[Tensor] = []
         self.device = ""
         self.id = -1  # Its place in the order of creation.
         self.source: tuple[str, int] | None = None  # The file and line of the user's code that made it.
-        self.stated = attrs  # The attributes without their defaults.
-        self.encoded: Mapping[str, protos.AttrValue] = {}  # Those from a file, which are decoded on demand.
         self.mirrored: Tensor | None = None  # Of a function's input: the outer tensor that it captures.
         self.called: FunctionGraph | FunctionRef | None = None  # Of a call whose type is the function's name.
         self.problem: OpError | None = None
         self.is_open = False  # Whether the number of its outputs is unknown, so that they appear when asked for.
-
-    def attribute(self, name: str) -> Any:
-        """One attribute as a plain value, or its default, or else None."""
-        if name in self.stated:
-            return self.stated[name]
-        if name not in self.encoded:
-            return self.definition and self.definition.defaults.get(name)
-        try:
-            return self.stated.setdefault(name, decode_attr(self.encoded[name]))
-        except OpError as error:
-            raise error.at(self.qualified_name) from None
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        """The attributes as plain values, with the defaults of those that the node leaves out."""
-        for name in self.encoded:
-            try:
-                self.attribute(name)
-            except OpError:
-                if self.definition and name in used_attributes(self.definition):
-                    raise
-        return self.definition.defaults | self.stated if self.definition else self.stated
-
-    @property
-    def gradient_type(self) -> str:
-        """The name under which its gradient is registered."""
-        return str(self.attribute(GRADIENT_OVERRIDE) or self.type)
 
     @property
     def qualified_name(self) -> str:
@@ -242,11 +210,6 @@ class Operation(OperationNames):
         if not isinstance(references, tuple) or not references:
             raise InvalidArgumentError(f"The attribute '{attribute}' must list functions", node=self.name)
         return [self.graph.find_function(reference) for reference in references]
-
-    def _required(self, attribute: str) -> Any:
-        if (value := self.attribute(attribute)) is None:
-            raise InvalidArgumentError(f"{self.type} needs the attribute '{attribute}'", node=self.name)
-        return value
 
     def connect(self, inputs: Iterable[Tensor], control_inputs: Iterable[Operation] = ()) -> None:
         """Replace its incoming edges."""
@@ -271,13 +234,6 @@ class Operation(OperationNames):
     def values(self) -> tuple[Tensor, ...]:
         return tuple(self.outputs)
 
-    def get_attr(self, name: str) -> Any:
-        """An attribute as TensorFlow gives it: strings as bytes, lists as lists, shapes and tensors as protos."""
-        attrs = self.attrs
-        if name not in attrs:
-            raise ValueError(f"Operation '{self.name}' has no attr named '{name}'.")
-        return _as_in_tensorflow(attrs[name])
-
     @property
     def node_def(self) -> protos.NodeDef:
         return METHODS.node_to_def(self)
@@ -287,27 +243,6 @@ class Operation(OperationNames):
 
     def __repr__(self) -> str:
         return f"<tf.Operation '{self.name}' type={self.type}>"
-
-
-def _as_in_tensorflow(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return [_as_in_tensorflow(item) for item in value]
-    if isinstance(value, str):
-        return as_bytes(value)
-    if isinstance(value, np.ndarray):
-        return encode_tensor(value)
-    if isinstance(value, ShapeAttr | FunctionRef):
-        proto = encode_attr(value)
-        return getattr(proto, proto.WhichOneof("value"))
-    return value
-
-
-def complete_attributes(op: Operation, input_dtypes: Sequence[DType]) -> Mapping[str, Any]:
-    """Record the attributes that the inputs decide, and return all that its signature needs."""
-    assert op.definition
-    attrs = op.definition.complete(op.stated, input_dtypes)
-    op.stated.update((name, attrs[name]) for name in signature_attributes(op.definition) if name in attrs)
-    return attrs
 
 
 class Graph(Namespace, GraphNames):
@@ -322,7 +257,7 @@ class Graph(Namespace, GraphNames):
     def __init__(self) -> None:
         super().__init__()
         self.nodes: dict[str, Operation] = {}
-        self.library = Library()
+        self.library: Library[FunctionGraph] = Library()
         self.seed: int | None = None
         self.producer = 134  # TensorFlow 1.15's GraphDef version, or that of the oldest GraphDef imported.
         self.version = 0  # Counts the operations added.
@@ -367,7 +302,7 @@ class Graph(Namespace, GraphNames):
             op.called, op.definition = called, None
         elif op.definition:
             try:
-                complete = complete_attributes(op, [tensor.dtype for tensor in inputs])
+                complete = op.complete_attributes([tensor.dtype for tensor in inputs])
                 dtypes = op.definition.output_dtypes(complete) if dtypes is None else dtypes
             except InvalidArgumentError as error:
                 raise TypeError(f"{error.message}, for '{op.name}' (op: '{op_type}')") from None
@@ -669,44 +604,6 @@ class FunctionGraph(Graph):
         return f"<function '{self.name}'>"
 
 
-class StoredFunction(NamedTuple):
-    """A function from a file. It is read when it is first needed, once for each set of attributes."""
-
-    definition: protos.FunctionDef
-    instantiate: Callable[[FunctionRef], FunctionGraph]
-
-
-class Library:
-    def __init__(self) -> None:
-        self.built: dict[str, FunctionGraph] = {}
-        self.stored: dict[str, StoredFunction] = {}
-        self.gradient_names: dict[str, str] = {}  # Of stored functions.
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.built or name in self.stored
-
-    def find(self, reference: FunctionRef) -> FunctionGraph | None:
-        stored = self.stored.get(reference.name)
-        return self.built.get(reference.name) or (stored and stored.instantiate(reference))
-
-    def add(self, function: FunctionGraph) -> None:
-        """Add a function with those that it calls. A name keeps its first meaning."""
-        function.reference = function.reference or FunctionRef(function.name)
-        if function.name in self.built:
-            return
-        self.absorb(function.library)
-        if function.name not in self.stored:
-            self.built[function.name] = function
-            if function.gradient:
-                self.add(function.gradient)
-
-    def absorb(self, other: Library) -> None:
-        if other is not self and (other.built or other.stored):
-            self.built = other.built | self.built
-            self.stored = other.stored | self.stored
-            self.gradient_names = other.gradient_names | self.gradient_names
-
-
 GRAPHS: Stack[Graph] = Stack()
 _global_graph = [Graph()]
 
@@ -719,31 +616,3 @@ def reset_default_graph() -> None:
     if GRAPHS.items:
         raise AssertionError("Do not use tf.reset_default_graph() to clear nested graphs. Leave them first.")
     _global_graph[0] = Graph()
-
-
-def graph_of(values: Iterable[Any]) -> Graph:
-    """Where an op on these values belongs: in the function being built, or else in the graph of its tensors."""
-    default = get_default_graph()
-    if not default.building_function:
-        for value in values:
-            for item in value if isinstance(value, list | tuple) else [value]:
-                if isinstance(graph := getattr(item, "graph", None), Graph) and not graph.building_function:
-                    return graph
-    return default
-
-
-@contextmanager
-def name_scope(name: str | None, default_name: str | None = None, values: Iterable[Any] | None = None) -> Iterator[str]:
-    """Enter a name scope in the graph of `values`, and make that graph the default."""
-    graph = graph_of(values or ())
-    with graph.as_default(), graph.name_scope(default_name if name is None else name) as scope:
-        yield scope
-
-
-@contextmanager
-def init_scope() -> Iterator[None]:
-    """Build outside all functions, branches, loops and control dependencies, as variables are built."""
-    current = get_default_graph()
-    graph, scope = current.outermost, current.scopes.name
-    with graph.as_default(), graph.scopes.changed("name", scope), graph.control_dependencies(None):
-        yield

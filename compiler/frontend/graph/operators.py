@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tflower.compiler.frontend.graph.building import apply, raw
+from tflower.compiler.frontend.graph.contexts import name_scope
 from tflower.compiler.frontend.graph.conversion import convert_to_tensor, dtype_within
-from tflower.compiler.frontend.graph.graphs import Tensor, TensorLike, name_scope
+from tflower.compiler.frontend.graph.graphs import Tensor, TensorLike
 from tflower.compiler.frontend.graph.shapes import Dimension
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType

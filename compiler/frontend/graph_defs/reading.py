@@ -11,7 +11,7 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import signatures as kinds
 from tflower.compiler.frontend.graph.arguments import LONGEST_LIST, arguments_of, function_attributes
-from tflower.compiler.frontend.graph.graphs import MOST_OUTPUTS, Graph, Operation, Tensor, complete_attributes
+from tflower.compiler.frontend.graph.graphs import MOST_OUTPUTS, Graph, Operation, Tensor
 from tflower.compiler.frontend.graph_defs.loops import structure_loops
 from tflower.compiler.ir.nodes import Trait
 from tflower.runtime import dtypes, protos
@@ -158,7 +158,7 @@ class NodeReader:
             op.is_open = True  # Its dtypes follow from those of the fed arrays.
             return
         known = [dtype or dtypes.float32 for dtype in given]
-        attrs = complete_attributes(op, known + known[:1] * unconnected)
+        attrs = op.complete_attributes(known + known[:1] * unconnected)
         if not all(given):
             for tensor, dtype in zip(op.inputs, definition.input_dtypes(attrs)):
                 tensor.known_dtype = tensor.known_dtype or dtype.base_dtype

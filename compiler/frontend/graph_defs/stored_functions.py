@@ -11,14 +11,15 @@ from tflower.compiler.frontend.graph.arguments import (
     function_attributes,
     output_arguments,
 )
-from tflower.compiler.frontend.graph.graphs import FunctionGraph, Library, Operation, StoredFunction, Tensor
+from tflower.compiler.frontend.graph.graphs import FunctionGraph, Operation, Tensor
+from tflower.compiler.frontend.graph.library import Library, StoredFunction
 from tflower.compiler.frontend.graph_defs.reading import NodeReader, node_name, numbered_output
 from tflower.runtime import protos
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.formats.attributes import AttrPlaceholder, FunctionRef, decode_attr, encode_attr
 
 
-def store_functions(library: Library, stored: protos.FunctionDefLibrary, producer: int) -> None:
+def store_functions(library: Library[FunctionGraph], stored: protos.FunctionDefLibrary, producer: int) -> None:
     for definition in stored.function:
         name = definition.signature.name
         if name in library.stored and library.stored[name].definition != definition:
@@ -31,7 +32,7 @@ def store_functions(library: Library, stored: protos.FunctionDefLibrary, produce
 class _Instances:
     """Reads a stored function once for each set of values of its attributes."""
 
-    def __init__(self, library: Library, definition: protos.FunctionDef, producer: int) -> None:
+    def __init__(self, library: Library[FunctionGraph], definition: protos.FunctionDef, producer: int) -> None:
         self.library = library
         self.definition = definition
         self.producer = producer

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from tflower.compiler.frontend.graph import Graph, TensorLike, TensorShape, convert_to_tensor, raw
-from tflower.compiler.frontend.graph.graphs import graph_of
+from tflower.compiler.frontend.graph.contexts import graph_of
 from tflower.runtime import dtypes
 from tflower.v1.framework.graphs import GraphKeys, get_static_value, group
 from tflower.v1.metrics.streaming import aligned, weights_for

@@ -17,7 +17,7 @@ from tflower.compiler.frontend.graph import (
     convert_to_tensor,
     raw,
 )
-from tflower.compiler.frontend.graph.graphs import graph_of
+from tflower.compiler.frontend.graph.contexts import graph_of
 from tflower.compiler.frontend.graph.inference import partial_value
 from tflower.compiler.frontend.graph.shapes import Dimension
 from tflower.runtime import dtypes

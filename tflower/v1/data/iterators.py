@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 from tflower.compiler.frontend.graph import Operation, Tensor, raw
-from tflower.compiler.frontend.graph.graphs import graph_of
+from tflower.compiler.frontend.graph.contexts import graph_of
 from tflower.v1.data import functions, structure
 from tflower.v1.data.optionals import Optional
 from tflower.v1.framework import nest

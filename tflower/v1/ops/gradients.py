@@ -23,8 +23,8 @@ from tflower.compiler.frontend.graph import (
     name_scope,
     raw,
 )
+from tflower.compiler.frontend.graph.contexts import graph_of
 from tflower.compiler.frontend.graph.functional import make_while
-from tflower.compiler.frontend.graph.graphs import graph_of
 from tflower.runtime import dtypes
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import GraphKeys

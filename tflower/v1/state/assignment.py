@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tflower.compiler.frontend.graph import Operation, Tensor, build, convert_to_tensor, raw
-from tflower.compiler.frontend.graph.graphs import graph_of
+from tflower.compiler.frontend.graph.contexts import graph_of
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 from tflower.v1.framework.indexed_slices import IndexedSlices

@@ -14,7 +14,7 @@ from functools import partial, wraps
 from typing import Any
 
 from tflower.compiler.frontend.graph import TensorShape, convert_to_tensor, get_default_graph, init_scope, name_scope
-from tflower.compiler.frontend.graph.graphs import graph_of
+from tflower.compiler.frontend.graph.contexts import graph_of
 from tflower.runtime import dtypes
 from tflower.v1.framework.graphs import GraphKeys
 from tflower.v1.ops.arrays import slice_
