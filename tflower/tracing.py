@@ -80,6 +80,7 @@ class _TracedTensor(Tensor):
 
 class _TracedGraph(Graph):
     keeps_effects = in_program_order = True
+    clears_arrays = False
     tensor_class = _TracedTensor
     hides_sizes = False  # Whether the trace in progress leaves some size of an argument unknown.
 

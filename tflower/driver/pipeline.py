@@ -20,6 +20,7 @@ from tflower.passes.graph.cse import cse
 from tflower.passes.graph.fold import fold
 from tflower.passes.graph.inline import inline, require_bounded
 from tflower.passes.graph.prune import prune
+from tflower.passes.graph.read_once import NEW_ARRAYS, read_once
 from tflower.runtime.dtypes import Array
 
 Observer = Callable[[str, Module, float], None]
@@ -50,6 +51,7 @@ class Pipeline:
             Pass("fold", self._fold, "What folds here is not folded again for each set of shapes."),
             Pass("cse", cse, "Equal constants have just appeared, and make their users equal."),
             Pass("prune", prune, "Dead ops need not be lowered."),
+            Pass("read-once", read_once, "Indices have folded, and every read that is left will run.", NEW_ARRAYS),
         ]
 
     def core_passes(self, specialization: Specialization) -> list[Pass]:

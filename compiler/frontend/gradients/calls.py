@@ -1,7 +1,8 @@
 """Gradients of function calls, and the SymbolicGradient op.
 
-SymbolicGradient takes a function's inputs and the gradients at its results, and runs the function again. That is only
-right for a function without state, so a call of any other records what its gradient needs, as a branch does.
+SymbolicGradient takes a function's inputs and the gradients at its results, and runs the function again. TensorFlow
+differentiates every `Defun` in that way, so its effects happen twice. A PartitionedCall, which stands for a
+`tf.function`, runs once: if it has state, it records what its gradient needs, as a branch does.
 """
 
 from collections.abc import Sequence
@@ -67,6 +68,20 @@ def _has_state(op: Operation) -> bool:
     return op.definition is not None and bool(op.definition.traits & (Trait.READS | Trait.WRITES))
 
 
+def _runs_again(call: Operation) -> bool:
+    """TensorFlow has no gradient for a `Defun` that shares a list with its caller, and a second run would spoil it."""
+    handles = [x for x in (*call.inputs, *call.outputs) if x.dtype in (dtypes.resource, dtypes.variant)]
+    if call.called:
+        return all(map(_may_be_variable, handles))
+    return not (handles or Search(_has_state)(call))
+
+
+def _may_be_variable(handle: Tensor) -> bool:
+    while handle.op.mirrored is not None or handle.op.type in kinds.IDENTITIES:
+        handle = handle.op.inputs[0] if handle.op.mirrored is None else handle.op.mirrored
+    return handle.dtype is dtypes.resource and handle.op.type in ("VarHandleOp", kinds.PARAMETER)
+
+
 def _call_backward(functions: Sequence[FunctionGraph]) -> Sequence[Tensor]:
     (backward,) = functions
     attrs = {"f": backward, "Tout": tuple(grad.dtype.base_dtype for grad in backward.outputs)}
@@ -90,8 +105,7 @@ def _call(op: Operation, *grads: Tensor | None) -> Any:
     assert function
     if function.python_gradient:
         return function.python_gradient(op, *filled(op.outputs, grads))
-    has_handles = any(x.dtype in (dtypes.resource, dtypes.variant) for x in (*op.inputs, *op.outputs))
-    if function.gradient or is_recursive or not (has_handles or Search(_has_state)(op)):
+    if function.gradient or is_recursive or _runs_again(op):
         return _symbolic(op, function, grads)
     return _recorded(op, function, grads)
 

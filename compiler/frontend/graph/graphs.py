@@ -252,6 +252,7 @@ class Graph(Namespace, GraphNames):
     prefix = ""  # What sets its nodes' names apart from those of other graphs in one program.
     keeps_effects = False  # Whether an op with effects runs even if no result depends on it.
     in_program_order = False  # Whether effects take place in the order of creation, as in `tf.function`.
+    clears_arrays = True  # Whether a TensorArray heeds `clear_after_read`, which it does not in `tf.function`.
     tensor_class = Tensor
 
     def __init__(self) -> None:
@@ -529,6 +530,7 @@ class FunctionGraph(Graph):
             self.scopes.gradients, self.tensor_class = outer.scopes.gradients, outer.tensor_class
         if outer is not None and is_branch:
             self.library, self.kept, self._names = outer.library, outer.kept, outer._names
+            self.clears_arrays = outer.clears_arrays
             self.scopes.name, self.scopes.devices = outer.scopes.name, outer.scopes.devices
 
     @property

@@ -1,7 +1,7 @@
 """TensorArrays and stacks: the lists of TensorFlow 1's loops, which ops change in place.
 
-A TensorArray keeps its gradient arrays in its first slot. Its `flow` only orders the ops of the graph.
-An element stays readable after it was read, whatever `clear_after_read` says.
+A TensorArray's first slot holds its side lists: its gradient arrays, and the marks of the elements that were read.
+Its `flow` only orders the ops of the graph.
 """
 
 from collections.abc import Callable
@@ -23,6 +23,7 @@ from tflower.runtime.formats.attributes import ShapeAttr
 
 _HANDLES = ("ref string", "string", "resource")
 _SOURCES = 16  # Calls of `gradients` that may go through one array in one run.
+_MARKS = _SOURCES  # The place of that side list, after the gradients.
 
 
 @dataclass
@@ -32,6 +33,7 @@ class _Settings:
     grows: bool = False
     fills: bool = False
     aggregates: bool = False
+    marks: core.Contents | None = None  # If an element may be read only once.
     gradients: dict[str, core.Contents] = field(default_factory=dict)  # By source, in the order of their slots.
 
 
@@ -63,10 +65,12 @@ def tensor_array(
     element_shape: ShapeAttr = UNKNOWN_SHAPE,
     dynamic_size: bool = False,
     identical_element_shapes: bool = False,
+    clear_after_read: bool = True,
 ) -> Value:
     count = core.dim(size)
     core.require(count >= 0, "The size of a TensorArray must not be negative, but is {}", count)
     settings = _Settings(current().node, element_shape.dims, dynamic_size, identical_element_shapes)
+    settings.marks = core.Contents(dtypes.bool_, (), True, scope=current()) if clear_after_read else None
     slots = count + 1
     return core.list_new(slots, core.Contents(dtype, notes={"array": settings}, size=None if dynamic_size else slots))
 
@@ -93,6 +97,47 @@ def size(handle: Value, flow: Value) -> Value:
 @op("StackCloseV2", "handle: resource ->")
 def close(handle: Value) -> None:
     """A list is freed with its last reference."""
+
+
+def _side_list(handle: Value, place: int, held: core.Contents, fill: Callable[[Value], None] | None = None) -> Value:
+    """It is made on first use, with as many slots as the array has."""
+    in_place = core.Contents(dtypes.variant, (), True, held)
+    in_first_slot = core.Contents(dtypes.variant, (), True, core.Contents(dtypes.variant))
+
+    def create() -> None:
+        made = core.list_new(_elements(handle).size + 1, held)
+        if fill:
+            fill(made)
+        core.list_set(table, place, made, in_place)
+
+    def create_table() -> None:
+        core.list_set(handle, 0, core.list_new(_MARKS + 1, core.Contents(dtypes.variant)), in_first_slot)
+
+    core.when(~core.list_has(handle, 0), create_table)
+    table = core.list_get(handle, 0, held=in_first_slot)
+    core.when(~core.list_has(table, place), create)
+    return core.list_get(table, place, held=in_place)
+
+
+def _clear(handle: Value, count: Dim, position_of: Callable[[Value], Dim] = lambda i: i) -> None:
+    """Mark elements as read. They stay in the array, since its gradient may need their shapes."""
+    settings = _settings(handle)
+    if settings.marks is None:
+        return
+    marks = _side_list(handle, _MARKS, settings.marks)
+    if settings.grows:
+        core.list_resize(marks, _elements(handle).size + 1)
+    message = (
+        "TensorArray {}: Could not read index {} twice because it was cleared after a previous read"
+        " (perhaps try setting clear_after_read = false?)"
+    )
+
+    def mark(i: Value) -> None:
+        position = position_of(i)
+        core.require(~core.list_has(marks, position), message, settings.name, position)
+        core.list_set(marks, position, core.constant(True))
+
+    each(count, mark)
 
 
 def _store(handle: Value, position: Dim, value: Value) -> None:
@@ -135,7 +180,9 @@ def write(handle: Value, index: Value, value: Value, flow: Value) -> Value:
 def read(handle: Value, index: Value, flow: Value, *, dtype: DType) -> Value:
     elements = _elements(handle)
     elements.require_dtype(dtype)
-    return elements.read(_existing(elements, core.dim(index)))
+    position = _existing(elements, core.dim(index))
+    _clear(handle, 1, lambda _: position)
+    return elements.read(position)
 
 
 @_versions("Gather", ", indices: int32, flow_in: float32 -> value: dtype", Trait.READS, 1)
@@ -144,13 +191,19 @@ def gather(
 ) -> Value:
     elements = _elements(handle, element_shape.dims)
     elements.require_dtype(dtype)
-    return elements.stack(indices.shape[0], lambda i: _existing(elements, index_at(indices, i)))
+
+    def position_of(i: Value) -> Dim:
+        return _existing(elements, index_at(indices, i))
+
+    _clear(handle, indices.shape[0], position_of)
+    return elements.stack(indices.shape[0], position_of)
 
 
 @op("TensorArrayPack", "handle: ref string, flow_in: float32 -> value: dtype", traits=Trait.READS)
 def pack(handle: Value, flow: Value, *, dtype: DType, element_shape: ShapeAttr = UNKNOWN_SHAPE) -> Value:
     elements = _elements(handle, element_shape.dims)
     elements.require_dtype(dtype)
+    _clear(handle, elements.size)
     return elements.stack(elements.size)
 
 
@@ -176,6 +229,7 @@ def concat(
     rest = element_shape_except0.dims
     elements = _elements(handle, None if rest is None else (None, *rest))
     elements.require_dtype(dtype)
+    _clear(handle, elements.size)
     return elements.concat()
 
 
@@ -199,27 +253,17 @@ def _gradient(handle: Value, source: str, prefix: tuple[Dim, ...] = ()) -> Value
         settings.gradients[source].scope = core.contents(handle).scope
     held, slot = settings.gradients[source], list(settings.gradients).index(source)
     held.notes["array"].element_shape = shape
-    in_slot = core.Contents(dtypes.variant, (), True, held)
-    in_first_slot = core.Contents(dtypes.variant, (), True, core.Contents(dtypes.variant))
 
-    def create() -> None:
-        gradient = core.list_new(forward.size + 1, held)
+    def fill(gradient: Value) -> None:
+        """Only the forward elements can tell the shape of a missing gradient."""
 
         def zero(i: Value) -> None:
             (zeros,) = boxes.map_elements(lambda x: [core.zeros((*prefix, *x.shape), x.dtype)], [forward.get(i)])
             _elements(gradient).set(i, zeros)
 
-        if shape is None or None in shape:  # Only the forward elements can tell the shape of a missing gradient.
-            each(forward.size, lambda i: core.when(forward.has(i), lambda: zero(i)))
-        core.list_set(gradients, slot, gradient, in_slot)
+        each(forward.size, lambda i: core.when(forward.has(i), lambda: zero(i)))
 
-    def create_table() -> None:
-        core.list_set(handle, 0, core.list_new(_SOURCES, core.Contents(dtypes.variant)), in_first_slot)
-
-    core.when(~core.list_has(handle, 0), create_table)
-    gradients = core.list_get(handle, 0, held=in_first_slot)
-    core.when(~core.list_has(gradients, slot), create)
-    return core.list_get(gradients, slot, held=in_slot)
+    return _side_list(handle, slot, held, fill if shape is None or None in shape else None)
 
 
 @op("TensorArrayGrad", "handle: string, flow_in: float32 -> grad_handle: ref string", traits=Trait.WRITES)

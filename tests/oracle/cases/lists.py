@@ -30,6 +30,10 @@ def tensor_arrays():
         yield case(
             on("Split", values((5, 2)), array([2, 0, 3], i64)), on("Read", 1, dtype=f32), on("Concat", dtype=f32)
         )
+    for second in (0, 1):
+        on = _operations(op("TensorArrayV3", 2, dtype=f32), "V3")
+        reads = (on("Scatter", [0, 1], values((2, 2))), on("Read", 1, dtype=f32), on("Gather", [second], dtype=f32))
+        yield (fails if second else case)(*reads)
     on = _array(2, "")
     yield case(on("Unpack", values((2, 3))), on("Pack", dtype=f32))
     on = _array(0, dynamic_size=True, dtype=string)

@@ -19,6 +19,8 @@ class Traced(NamedTuple):
 
 
 class _ElementGraph(FunctionGraph):
+    clears_arrays = False
+
     def capture(self, tensor: Tensor) -> Tensor:
         """An op cannot pass a reference on to its function, which therefore opens the variable again by its name."""
         variable = tensor.op

@@ -26,7 +26,7 @@ class _Rows:
             self.static_count = self.static_count.merge_with(tensor.shape[0])
         known = self.static_count.value
         self.count = raw.Shape(self.tensors[0])[0] if known is None else known
-        self._arrays = [TensorArray(tensor.dtype, self.count).unstack(tensor) for tensor in self.tensors]
+        self._arrays = [TensorArray(x.dtype, self.count, clear_after_read=False).unstack(x) for x in self.tensors]
 
     def __getitem__(self, position: Any) -> Any:
         return nest.pack_sequence_as(self.structure, [array.read(position) for array in self._arrays])

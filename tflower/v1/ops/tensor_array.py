@@ -53,7 +53,7 @@ class TensorArray:
                     element_shape=self.element_shape,
                     identical_element_shapes=infer_shape,
                     dynamic_size=self.dynamic_size,
-                    clear_after_read=clear_after_read,
+                    clear_after_read=clear_after_read if size.graph.clears_arrays else False,
                     tensor_array_name=tensor_array_name,
                     name=scope,
                 )

@@ -90,6 +90,32 @@ def test_a_size_from_one_iteration_is_not_taken_for_that_of_another():
     assert [x.tolist() for x in interpret([parts.concat(), total])] == [[0, 0, 1, 0, 1, 2], 3]
 
 
+@pytest.mark.parametrize("grows", [False, True])
+@pytest.mark.parametrize(
+    "twice",
+    [
+        lambda array: [array.read(1), array.read(1)],
+        lambda array: [array.read(1), array.stack()],
+        lambda array: [array.gather([1, 0, 1])],
+        lambda array: [array.concat(), array.read(1)],
+        lambda array: tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, x + array.read(1)), (0, tf.zeros([1]))),
+    ],
+    ids=["read", "stack", "gather", "concat", "loop"],
+)
+def test_an_element_is_read_once_unless_it_is_kept(twice, grows):
+    cleared, kept = (tf.TensorArray(tf.float32, 2, grows, clears).unstack([[1.0], [2.0]]) for clears in (None, False))
+    interpret(list(twice(kept)))
+    with pytest.raises(errors.InvalidArgumentError, match="Could not read index 1 twice"):
+        tf.Session().run(twice(cleared))
+
+
+def test_reads_that_have_to_be_marked_have_gradients():
+    x, order = tf.constant([1.0, 2.0, 3.0]), tf.constant([2, 0, 1])
+    array = tf.TensorArray(tf.float32, 0, dynamic_size=True).unstack(x)
+    _, y = tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * array.read(order[i])), (0, 1.0))
+    assert [x.tolist() for x in engines.run(module_of([y, *tf.gradients(y, x)]))] == [6, [6, 3, 2]]
+
+
 def test_the_length_of_a_list_is_constant_only_if_no_path_changes_it():
     grows, fixed = tf.placeholder(tf.bool, []), raw.TensorListFromTensor([1.0, 2.0], -1)
     either = tf.cond(grows, lambda: fixed, lambda: raw.TensorListPushBack(fixed, 3.0))

@@ -86,9 +86,9 @@ def test_a_size_that_turns_out_to_be_one_is_summed_over(sess):
     [
         lambda f, x: tf.cond(tf.reduce_sum(x) > 0, lambda: f(x), lambda: x),
         lambda f, x: repeat(3, f, x),
-        lambda f, x: Defun(tf.float32)(lambda x: f(x))(x),
+        lambda f, x: tf.raw_ops.StatefulPartitionedCall(args=[x], Tout=[x.dtype], f=Defun(x.dtype)(lambda x: f(x)))[0],
     ],
-    ids=["cond", "loop", "function"],
+    ids=["cond", "loop", "tf.function"],
 )
 def test_the_gradient_sees_the_random_numbers_and_callbacks_of_the_forward_pass(sess, around):
     calls = []
@@ -107,6 +107,26 @@ def test_the_gradient_sees_the_random_numbers_and_callbacks_of_the_forward_pass(
     value, slope = sess.run([y, *tf.gradients(y, x)])
     assert_allclose(slope, value, 1e-6)
     assert len(calls) == 2 * forward_calls
+
+
+def test_a_defun_runs_again_for_its_gradient(sess):
+    """The numbers are those of TensorFlow 1.15 and 2.22."""
+    count, calls, x = tf.Variable(1.0, use_resource=True), iter(np.float32([1, 2])), tf.constant(3.0)
+    counted = Defun(tf.float32)(lambda x: x * count.assign_add(1.0))(x)
+    called = Defun(tf.float32)(lambda x: x * tf.py_func(lambda: next(calls), [], tf.float32))(x)
+    sess.run(count.initializer)
+    assert sess.run([counted, *tf.gradients(counted, x)]) == [6, 3]
+    assert sess.run(count) == 3
+    assert sess.run([called, *tf.gradients(called, x)]) == [3, 2]
+
+
+def test_the_gradient_of_a_defun_has_a_stream_of_random_numbers_of_its_own(sess):
+    x = tf.ones([4])
+    seeded, unseeded = (Defun(tf.float32)(lambda x: x * tf.random_uniform([4], seed=s))(x) for s in (3, None))  # noqa: B023
+    value, slope = sess.run([seeded, *tf.gradients(seeded, x)])
+    assert_allclose([value[0], slope[0]], 0.3869294, 1e-6)
+    value, slope = sess.run([unseeded, *tf.gradients(unseeded, x)])
+    assert value.tolist() != slope.tolist()
 
 
 @pytest.mark.parametrize("use_resource", [False, True])
