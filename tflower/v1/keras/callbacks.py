@@ -73,13 +73,8 @@ class History(Callback):
 
 class ProgbarLogger(Callback):
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        names = self.params["metrics"]
-        self._done, self._bar = (
-            0,
-            Progbar(
-                self.params["samples"] or self.params["steps"], verbose=self.params["verbose"], stateful_metrics=names
-            ),
-        )
+        self._done, target = 0, self.params["samples"] or self.params["steps"]
+        self._bar = Progbar(target, verbose=self.params["verbose"], stateful_metrics=self.params["metrics"])
         if self.params["epochs"] > 1:
             print(f"Epoch {epoch + 1}/{self.params['epochs']}")
 
@@ -235,31 +230,65 @@ class CSVLogger(Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         open(self.filename, "a" if self.append else "w").close()
+        self._columns: list[str] = []
 
     def on_epoch_end(self, epoch: int, logs: Any) -> None:
+        """The first epoch fixes the columns, which include those of a validation that is not yet due."""
+        self._columns = self._columns or ["epoch", *sorted({*logs, *(self.params or {}).get("metrics", ())})]
         with open(self.filename, "a", newline="") as file:
-            writer = csv.DictWriter(file, ["epoch", *sorted(logs)], delimiter=self.separator)
+            writer = csv.DictWriter(file, self._columns, "NA", "ignore", delimiter=self.separator)
             if not file.tell():
                 writer.writeheader()
             writer.writerow({"epoch": epoch, **logs})
 
 
+@dataclass(eq=False)
 class TensorBoard(Callback):
-    """Writes the graph, each epoch's logs, and histograms of the weights."""
+    """Writes the graph, the logs, and histograms of the weights, but no gradients, images, embeddings or profiles.
 
-    def __init__(
-        self, log_dir: Any = "./logs", histogram_freq: int = 0, batch_size: int = 32, write_graph: bool = True, **_: Any
-    ) -> None:
-        self.log_dir, self.histogram_freq, self.write_graph = log_dir, histogram_freq, write_graph
+    `update_freq` is "epoch", "batch" or a count of examples.
+    """
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    log_dir: Any = "./logs"
+    histogram_freq: int = 0
+    batch_size: int = 32
+    write_graph: bool = True
+    write_grads: bool = False
+    write_images: bool = False
+    embeddings_freq: int = 0
+    embeddings_layer_names: Any = None
+    embeddings_metadata: Any = None
+    embeddings_data: Any = None
+    update_freq: Any = "epoch"
+    profile_batch: int = 2
+
+    _batches = _samples = _samples_written = 0
+
+    def set_model(self, model: Any) -> None:
+        """A program that runs its own loop calls this, and then uses `writer` or `on_epoch_end`."""
+        super().set_model(model)
+        if asked := [name for name in ("write_grads", "write_images", "embeddings_freq") if getattr(self, name)]:
+            logging.warning("tflower's TensorBoard callback writes nothing for %s", " or ".join(asked))
         self.writer = FileWriter(self.log_dir, K.get_graph() if self.write_graph else None)
-        weights = self.model.weights if self.histogram_freq else []
+        weights = model.weights if self.histogram_freq else []
         self._histograms = [summary.histogram(x.name.replace(":", "_"), x) for x in weights]
 
-    def on_epoch_end(self, epoch: int, logs: Any) -> None:
-        values = [{"tag": f"epoch_{name}", "simple_value": float(np.mean(x))} for name, x in logs.items()]
-        self.writer.add_summary(protos.Summary(value=values), epoch)
+    def _write(self, prefix: str, logs: Any, step: int) -> None:
+        numbers = {name: float(np.mean(x)) for name, x in (logs or {}).items() if name not in ("batch", "size")}
+        values = [{"tag": f"{prefix}_{name}", "simple_value": x} for name, x in numbers.items()]
+        self.writer.add_summary(protos.Summary(value=values), step)
+
+    def on_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._samples += (logs or {}).get("size", 1)
+        if self._samples - self._samples_written >= {"epoch": np.inf, "batch": 1}.get(
+            self.update_freq, self.update_freq
+        ):
+            self._write("batch", logs, self._batches)
+            self._samples_written = self._samples
+        self._batches += 1
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._write("epoch", logs, epoch if self.update_freq == "epoch" else self._samples)
         for histogram in K.batch_get_value(self._histograms) if epoch % (self.histogram_freq or 1) == 0 else ():
             self.writer.add_summary(histogram, epoch)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from tflower.v1 import train
 from tflower.v1.estimator import Estimator, EstimatorSpec, ModeKeys
+from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import group
 from tflower.v1.keras import backend as K
 from tflower.v1.keras import optimizers
@@ -17,6 +18,11 @@ __all__ = ["model_to_estimator"]
 def _like(x: Any, model_tensor: Any) -> Any:
     x = K.cast(x, model_tensor.dtype)
     return K.expand_dims(x) if K.ndim(x) == 1 and K.ndim(model_tensor) == 2 else x
+
+
+def _anew(metric: Any) -> Any:
+    """A metric's totals belong to the graph that it was made in."""
+    return metric.from_config(metric.get_config()) if hasattr(metric, "result") else metric
 
 
 def model_to_estimator(
@@ -45,10 +51,8 @@ def model_to_estimator(
         if mode == ModeKeys.PREDICT:
             return EstimatorSpec(mode, predictions)
         targets = list(map(_like, by_position(labels, model.output_names, "labels"), copy.outputs))
-        scores = [
-            x.from_config(x.get_config()) if hasattr(x, "result") else x for x in model._compiled["metrics"] or ()
-        ]
-        copy.compile(recipe, **model._compiled | {"target_tensors": targets, "metrics": scores})
+        scores = {key: nest.map_structure(_anew, model._compiled[key]) for key in ("metrics", "weighted_metrics")}
+        copy.compile(recipe, **model._compiled | scores | {"target_tensors": targets})
         objective = copy._ready()
         if mode == ModeKeys.EVAL:
             return EstimatorSpec(mode, predictions, objective.total_loss, eval_metric_ops=objective.metrics)

@@ -1,7 +1,7 @@
 """`tf.keras.metrics`: functions that score each example, and objects that keep totals from batch to batch."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -144,24 +144,32 @@ class MeanMetricWrapper(Mean):
         return super().get_config() | self._options
 
 
-def _class(class_name: str, function: Callable[..., Any], first: str = "name") -> Any:
+def _class(class_name: str, function: Callable[..., Any], order: str = "name dtype") -> Any:
+    """`order` names the arguments that may be given by position."""
+
     def __init__(self: Any, *args: Any, **options: Any) -> None:
-        MeanMetricWrapper.__init__(
-            self, function, **dict(zip(dict.fromkeys((first, "name", "dtype")), args)), **options
-        )
+        given = dict(zip(order.split()[: len(args)], args, strict=True))
+        MeanMetricWrapper.__init__(self, function, **given, **options)
 
     return type(class_name, (MeanMetricWrapper,), {"__init__": __init__, "__module__": __name__})
 
 
-Accuracy, BinaryAccuracy = _class("Accuracy", accuracy), _class("BinaryAccuracy", binary_accuracy)
+Accuracy = _class("Accuracy", accuracy)
+BinaryAccuracy = _class("BinaryAccuracy", binary_accuracy, "name dtype threshold")
 CategoricalAccuracy = _class("CategoricalAccuracy", categorical_accuracy)
 SparseCategoricalAccuracy = _class("SparseCategoricalAccuracy", sparse_categorical_accuracy)
-TopKCategoricalAccuracy = _class("TopKCategoricalAccuracy", top_k_categorical_accuracy, "k")
-SparseTopKCategoricalAccuracy = _class("SparseTopKCategoricalAccuracy", sparse_top_k_categorical_accuracy, "k")
+TopKCategoricalAccuracy = _class("TopKCategoricalAccuracy", top_k_categorical_accuracy, "k name dtype")
+SparseTopKCategoricalAccuracy = _class(
+    "SparseTopKCategoricalAccuracy", sparse_top_k_categorical_accuracy, "k name dtype"
+)
 MeanAbsoluteError, MeanSquaredError = _class("MeanAbsoluteError", mae), _class("MeanSquaredError", mse)
-BinaryCrossentropy = _class("BinaryCrossentropy", binary_crossentropy)
-CategoricalCrossentropy = _class("CategoricalCrossentropy", categorical_crossentropy)
-SparseCategoricalCrossentropy = _class("SparseCategoricalCrossentropy", sparse_categorical_crossentropy)
+BinaryCrossentropy = _class("BinaryCrossentropy", binary_crossentropy, "name dtype from_logits label_smoothing")
+CategoricalCrossentropy = _class(
+    "CategoricalCrossentropy", categorical_crossentropy, "name dtype from_logits label_smoothing"
+)
+SparseCategoricalCrossentropy = _class(
+    "SparseCategoricalCrossentropy", sparse_categorical_crossentropy, "name dtype from_logits axis"
+)
 
 
 class RootMeanSquaredError(Mean):
@@ -179,6 +187,10 @@ class RootMeanSquaredError(Mean):
 class _Confusion(Metric):
     """Counts the four outcomes at each threshold."""
 
+    thresholds: Any = None
+    top_k: int | None = None
+    class_id: int | None = None
+
     def __init__(self, thresholds: list[float], name: str | None, dtype: Any) -> None:
         super().__init__(name, dtype)
         self._levels = thresholds
@@ -186,17 +198,32 @@ class _Confusion(Metric):
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         t, p = losses.of_one_rank(y_true, K.cast(y_pred, "float32"))
+        weights = losses.weights_for(p, sample_weight)
+        if self.top_k is not None:  # The other classes get a score of zero, which passes no threshold.
+            is_top = K.sum(raw.OneHot(raw.TopKV2(p, self.top_k)[1], K.shape(p)[-1], 1.0, 0.0), -2)
+            p = is_top if self.thresholds is None else p * is_top
+        if self.class_id is not None:
+            t, p, weights = (x[..., self.class_id] for x in (t, p, weights))
         with name_scope(self.name):
-            found = confusion.counts_at(self._levels, list(self._counts), t, p, losses.weights_for(p, sample_weight))
+            found = confusion.counts_at(self._levels, list(self._counts), t, p, weights)
         return [self._counts[outcome].assign_add(count) for outcome, count in found.items()]
 
 
 class Precision(_Confusion):
-    _settings, _mistake = ("thresholds",), "false_positives"
+    """With `top_k`, only so many of an example's classes can be predicted. With `class_id`, only that one counts."""
 
-    def __init__(self, thresholds: Any = None, *, name: str | None = None, dtype: Any = None) -> None:
+    _settings, _mistake = ("thresholds", "top_k", "class_id"), "false_positives"
+
+    def __init__(
+        self,
+        thresholds: Any = None,
+        top_k: int | None = None,
+        class_id: int | None = None,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
         super().__init__(np.ravel(0.5 if thresholds is None else thresholds).tolist(), name, dtype)
-        self.thresholds = thresholds
+        self.thresholds, self.top_k, self.class_id = thresholds, top_k, class_id
 
     def result(self) -> Any:
         right = self._counts["true_positives"].read_value()
@@ -209,22 +236,34 @@ class Recall(Precision):
 
 
 class AUC(_Confusion):
-    _settings = "num_thresholds", "curve"
+    _settings = "num_thresholds", "curve", "summation_method", "thresholds"
+    _HEIGHTS: ClassVar = {"interpolation": lambda a, b: (a + b) / 2, "minoring": K.minimum, "majoring": K.maximum}
 
-    def __init__(self, num_thresholds: int = 200, curve: str = "ROC", *, name: Any = None, dtype: Any = None) -> None:
-        if curve not in ("ROC", "PR") or num_thresholds < 2:
+    def __init__(
+        self,
+        num_thresholds: int = 200,
+        curve: str = "ROC",
+        summation_method: str = "interpolation",
+        name: str | None = None,
+        dtype: Any = None,
+        thresholds: Any = None,
+    ) -> None:
+        if curve not in ("ROC", "PR") or (thresholds is None and num_thresholds < 2):
             raise ValueError("AUC needs the curve 'ROC' or 'PR', and at least two thresholds")
-        super().__init__(
-            [-K.epsilon(), *np.linspace(0, 1, num_thresholds)[1:-1].tolist(), 1 + K.epsilon()], name, dtype
-        )
-        self.num_thresholds, self.curve = num_thresholds, curve
+        if summation_method not in self._HEIGHTS:
+            raise ValueError(f"summation_method must be one of {list(self._HEIGHTS)}, not {summation_method!r}")
+        inner = np.linspace(0, 1, num_thresholds)[1:-1].tolist() if thresholds is None else sorted(thresholds)
+        super().__init__([-K.epsilon(), *inner, 1 + K.epsilon()], name, dtype)
+        self.num_thresholds, self.curve, self.summation_method = len(inner) + 2, curve, summation_method
+        self.thresholds = inner
 
     def result(self) -> Any:
         tp, fn, tn, fp = (count.read_value() for count in self._counts.values())
-        if self.curve == "PR":
+        if self.curve == "PR" and self.summation_method == "interpolation":
             return confusion.interpolated_pr_area(tp, fp, fn)
-        x, y = raw.DivNoNan(fp, fp + tn), raw.DivNoNan(tp, tp + fn)
-        return K.sum((x[:-1] - x[1:]) * (y[:-1] + y[1:]) / 2)
+        recall = raw.DivNoNan(tp, tp + fn)
+        x, y = (raw.DivNoNan(fp, fp + tn), recall) if self.curve == "ROC" else (recall, raw.DivNoNan(tp, tp + fp))
+        return K.sum((x[:-1] - x[1:]) * self._HEIGHTS[self.summation_method](y[:-1], y[1:]))
 
 
 get = deserialize = finder(

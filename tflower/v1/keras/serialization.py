@@ -1,5 +1,6 @@
 """Objects as the names and configurations that Keras's files hold."""
 
+import copy
 import dataclasses
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -44,9 +45,8 @@ def serialize(value: Any) -> Any:
     if not callable(value):
         return value
     name = getattr(value, "__name__", type(value).__name__)
-    return (
-        snake_case(name) if getattr(value, "__module__", None) == wrap.__module__ else name
-    )  # `tf.nn.relu` has its op's name.
+    has_op_name = getattr(value, "__module__", None) == wrap.__module__  # As `tf.nn.relu` has.
+    return snake_case(name) if has_op_name else name
 
 
 class Configurable:
@@ -73,7 +73,7 @@ def finder(kind: str, known: Mapping[str, Any]) -> Callable[..., Any]:
                 raise ValueError(f"Unknown {kind}: {name}")
             if isinstance(identifier, str):
                 return found() if isinstance(found, type) else found
-            config = dict(identifier.get("config") or {})
+            config = copy.copy(identifier.get("config") or {})
             return found.from_config(config) if hasattr(found, "from_config") else found(**config)
 
     return get

@@ -6,6 +6,7 @@ import shutil
 import sys
 import tarfile
 import time
+import urllib.error
 import urllib.request
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tflower.runtime.errors import DataLossError
-from tflower.runtime.os import files
+from tflower.runtime.os import folders
 from tflower.v1.keras.serialization import custom_object_scope, get_custom_objects
 from tflower.v1.keras.serialization import serialize as serialize_keras_object
 
@@ -100,6 +101,29 @@ def _has_hash(path: str, expected: str | None) -> bool:
         )
 
 
+def _download(origin: str, path: str, expected: str | None) -> None:
+    """Only a whole file with the right hash takes its place in the cache."""
+    with folders.temporary_folder(os.path.dirname(path)) as staging:
+        try:
+            copy, _ = urllib.request.urlretrieve(origin, os.path.join(staging, "download"))
+        except urllib.error.ContentTooShortError as error:
+            raise DataLossError(f"Cannot download {origin}: {error.reason}") from None
+        if not _has_hash(copy, expected):
+            raise DataLossError(f"What {origin} gave does not have the hash {expected}")
+        folders.rename(copy, path)
+
+
+def _untar(path: str, folder: str, product: str | None) -> None:
+    """A `product` that is left unfinished is removed, or the next call would take the work for done."""
+    try:
+        with tarfile.open(path) as archive:
+            archive.extractall(folder, filter="data")
+    except BaseException:
+        if product and os.path.exists(product):
+            folders.remove_tree(product)
+        raise
+
+
 def get_file(
     fname: str,
     origin: str,
@@ -118,15 +142,9 @@ def get_file(
     path = f"{target}.tar.gz" if untar else target
     if not (os.path.exists(path) and _has_hash(path, expected)):
         print("Downloading data from", origin)
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with urllib.request.urlopen(origin) as source, files.write_atomically(path) as file:
-            shutil.copyfileobj(source, file)
-        if not _has_hash(path, expected):
-            os.unlink(path)
-            raise DataLossError(f"What {origin} gave does not have the hash {expected}")
+        _download(origin, path, expected)
     if (extract or (untar and not os.path.exists(target))) and tarfile.is_tarfile(path):
-        with tarfile.open(path) as archive:
-            archive.extractall(folder, filter="data")
+        _untar(path, folder, None if os.path.exists(target) else target)
     elif extract and zipfile.is_zipfile(path):
         shutil.unpack_archive(path, folder, "zip")
     return target

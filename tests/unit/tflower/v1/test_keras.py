@@ -1,7 +1,11 @@
 """tests/oracle/v1 compares results, variable names and files with TensorFlow 1.15."""
 
+import csv
+import http.server
+import json
 import pickle
 import tarfile
+import threading
 
 import numpy as np
 import pytest
@@ -86,6 +90,19 @@ def test_get_file_keeps_only_what_has_the_hash(tmp_path):
     assert path == str(tmp_path / "datasets" / "copy")
 
 
+def test_get_file_keeps_nothing_of_a_download_that_breaks_off(tmp_path, monkeypatch):
+    class Short(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 9\r\n\r\nabc")
+
+    monkeypatch.setenv("no_proxy", "*")
+    with http.server.HTTPServer(("127.0.0.1", 0), Short) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(tf.errors.DataLossError, match="3 out of 9"):
+            keras.utils.get_file("copy", f"http://127.0.0.1:{server.server_port}/", cache_dir=tmp_path)
+    assert list((tmp_path / "datasets").iterdir()) == []
+
+
 def test_datasets_read_their_files(tmp_path, monkeypatch):
     monkeypatch.setattr(keras.datasets, "get_file", lambda name, *args, **options: tmp_path / name)
     reviews = np.fromiter([[1, 9], [1, 2, 3]], object)
@@ -110,6 +127,57 @@ def test_a_layer_of_tf_layers_lists_the_variables_of_its_keras_parts():
     assert outer.variables == outer.inner.weights != []
 
 
+def test_a_saved_model_keeps_the_objects_among_its_losses_and_metrics(tmp_path):
+    model = line(activation="sigmoid")
+    model.compile(
+        "sgd", keras.losses.Huber(0.1), [keras.metrics.BinaryAccuracy("low", None, 0.2), keras.metrics.AUC(3)]
+    )
+    model.save(tmp_path / "model.h5")
+    loaded = keras.models.load_model(tmp_path / "model.h5")
+    assert loaded.test_on_batch(X, X > -0.5) == pytest.approx([0.045, 0.75, 0.5])
+    (tmp_path / "cut.h5").write_bytes((tmp_path / "model.h5").read_bytes()[:999])
+    with pytest.raises(tf.errors.DataLossError, match="not a whole HDF5 file"):
+        loaded.load_weights(tmp_path / "cut.h5")
+
+
+def test_a_sequential_model_may_be_stored_as_a_list_of_layers():
+    stored = json.loads(line().to_json())
+    model = keras.models.model_from_json(json.dumps(stored | {"config": stored["config"]["layers"]}))
+    assert model.output_shape == (None, 1)
+
+
+def test_the_models_inputs_tell_what_a_list_holds():
+    model = keras.Sequential([L.Dense(1, kernel_initializer="ones", input_shape=(40,))])
+    rows = list(np.ones([2, 40]))
+    for given in (rows, [rows], [np.array(rows)], np.array(rows).tolist()):
+        assert model.predict(given).tolist() == [[40], [40]]
+    assert model.predict([[1] * 40]).tolist() == [[40]]
+    a, b = keras.Input((1,)), keras.Input((1,))
+    assert keras.Model([a, b], L.add([a, b])).predict([[1, 2, 3], [4, 5, 6]]).tolist() == [[5], [7], [9]]
+
+
+def test_callbacks_keep_their_records_straight(tmp_path):
+    """With a number of steps, TensorFlow gives each of them the whole arrays."""
+    (model := line()).compile(keras.optimizers.SGD(0), "mse")
+    board, table = keras.callbacks.TensorBoard(tmp_path, update_freq=16), keras.callbacks.CSVLogger(tmp_path / "log")
+    model.fit(X, X > 0, None, 2, 0, [board, table], validation_data=(X, X * 0), validation_freq=2, steps_per_epoch=2)
+    with open(tmp_path / "log") as file:
+        assert list(csv.reader(file)) == [["epoch", "loss", "val_loss"], ["0", "0.5", "NA"], ["1", "0.5", "0.0"]]
+    board.set_model(model)
+    board.on_epoch_end(2, {"own": 1})
+    events = (event for path in tmp_path.glob("events*") for event in tf.train.summary_iterator(path))
+    found = {(value.tag, event.step, value.simple_value) for event in events for value in event.summary.value}
+    assert found >= {("batch_loss", 1, 0.5), ("batch_loss", 3, 0.5), ("epoch_loss", 16, 0.5), ("epoch_own", 32, 1)}
+
+
+def test_counting_metrics_take_all_of_tensorflows_settings(sess):
+    m, labels, scores = keras.metrics, [[0, 1, 1], [1, 0, 0]], [[0.6, 0.3, 0.7], [0.2, 0.1, 0.1]]
+    metrics = [m.Precision(top_k=2), m.Precision(0.5, 2), m.Recall(class_id=2), m.Precision(top_k=1, class_id=0)]
+    metrics += [m.AUC(summation_method="minoring"), m.AUC(200, "PR", "majoring"), m.AUC(thresholds=[0.5, 0.15])]
+    results = K.get_session().run([metric(labels, scores) for metric in metrics])
+    assert results == pytest.approx([0.5, 0.5, 1, 1, 0.7777777, 0.8055556, 0.7222222])
+
+
 def test_mistakes_are_named():
     a, b = keras.Input((1,)), keras.Input((1,))
     with pytest.raises(ValueError, match="Graph disconnected"):
@@ -121,3 +189,9 @@ def test_mistakes_are_named():
         model.train_on_batch(X, np.ones([8, 2]))
     with pytest.raises(ValueError, match="same number of samples"):
         model.fit(X, X[1:])
+    with pytest.raises(ValueError, match="gives its own targets"):
+        model.fit(iter([(X, X)]), sample_weight=X)
+    with pytest.raises(ValueError, match="validation_split"):
+        model.fit(iter([(X, X)]), validation_split=0.5)
+    with pytest.raises(ValueError, match="input is empty"):
+        model.predict(X[:0])

@@ -9,32 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from tflower.runtime.errors import NotFoundError
-from tflower.runtime.os import files
+from tflower.runtime.errors import DataLossError
+from tflower.runtime.os import files, folders
 from tflower.v1.framework.graphs import dimension_value
 from tflower.v1.keras import backend as K
 from tflower.v1.keras.engine.extras import require
 from tflower.v1.keras.serialization import serialize
 
 VERSION = "2.2.4-tf"
+ENDINGS = "h5", "hdf5", "keras"
 _MOST_BYTES = 64512  # In one attribute. A longer list of names is split over several.
 
 
 def is_hdf5(path: Any) -> bool:
-    if not os.path.isfile(path):
-        return str(path).endswith((".h5", ".hdf5", ".keras"))
+    if not folders.is_file(path):
+        return os.path.splitext(path)[1][1:] in ENDINGS
     return files.read_bytes(path, 4) == b"\x89HDF"
 
 
 def to_json(value: Any) -> str:
     def plain(x: Any) -> Any:
-        x = (
-            x.tolist()
-            if hasattr(x, "tolist")
-            else x.as_list()
-            if hasattr(x, "as_list")
-            else serialize(dimension_value(x))
-        )
+        if hasattr(x, "tolist"):
+            return x.tolist()
+        x = x.as_list() if hasattr(x, "as_list") else serialize(dimension_value(x))
         if not isinstance(x, dict | list | str | int | float | None):
             raise TypeError(f"A configuration cannot hold {x!r}")
         return x
@@ -54,10 +51,16 @@ def writing(path: Any, **records: Any) -> Iterator[Any]:
         target.write(buffer.getbuffer())
 
 
-def reading(path: Any) -> Any:
-    if not os.path.isfile(path):
-        raise NotFoundError(f"There is no file '{os.fspath(path)}'")
-    return require("h5py").File(path, "r")
+@contextmanager
+def reading(path: Any) -> Iterator[Any]:
+    h5py = require("h5py")
+    with files.open_file(path) as source:
+        try:
+            file = h5py.File(source, "r")
+        except OSError as error:
+            raise DataLossError(f"'{os.fspath(path)}' is not a whole HDF5 file: {error}") from None
+        with file:
+            yield file
 
 
 def _stamp(group: Any) -> None:

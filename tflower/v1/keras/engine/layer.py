@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,7 +104,17 @@ def mask_of(tensors: Any) -> Any:
 
 
 def takes(function: Callable[..., Any], name: str) -> bool:
-    return name in inspect.signature(function).parameters
+    return name in _parameters(function)
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return _of_method(function.__func__) if inspect.ismethod(function) else inspect.signature(function).parameters
+
+
+@functools.lru_cache(maxsize=256)
+def _of_method(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """All the layers of a class share these, and ask at every call."""
+    return inspect.signature(MethodType(function, object)).parameters
 
 
 def _shapes(tensors: Any) -> Any:
@@ -167,15 +178,15 @@ class Layer(scoped.Layer):
 
     def _implied(self, args: Sequence[Any], keywords: Mapping[str, Any], mask: Any) -> tuple[dict[str, Any], Any]:
         """The keywords for `call`, with the mask of the inputs, and the `training` of the enclosing call."""
-        signature, outer = inspect.signature(self.call), _CALL.get()
-        given = dict(zip(list(signature.parameters)[1:], args))
+        parameters, outer = _parameters(self.call), _CALL.get()
+        given = dict(zip(list(parameters)[1:], args))
         choices = given.get("training"), keywords.get("training"), outer and outer.training, fixed_learning_phase()
         training = next((choice for choice in choices if choice is not None), None)
         passed = dict(keywords)
         for name, value in {"training": training, "mask": mask}.items():
-            if name in signature.parameters and name not in given and value is not None:
+            if name in parameters and name not in given and value is not None:
                 passed[name] = value
-            elif name == "training" and not any(x.kind is x.VAR_KEYWORD for x in signature.parameters.values()):
+            elif name == "training" and not any(x.kind is x.VAR_KEYWORD for x in parameters.values()):
                 passed.pop(name, None)
         return passed, training
 

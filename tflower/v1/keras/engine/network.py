@@ -82,14 +82,14 @@ class TensorFlowOpLayer(Layer):
         operands = [self._constants[place] if place in self._constants else next(given) for place in places]
         if isinstance(op, Operation):
             types = [y.dtype for y in op.outputs]
-            return _one_or_all(
+            return one_or_all(
                 get_default_graph().create_op(op.type, operands, types, attrs=op.stated, called=op.called).outputs
             )
         node = json_format.ParseDict(op, protos.NodeDef())
         attrs = {key: decode_attr(value) for key, value in node.attr.items()}
         like = next(x for x in operands if is_tensor(x))
         tensors = [x if is_tensor(x) else convert_to_tensor(x, preferred_dtype=_usual(x, like)) for x in operands]
-        return _one_or_all(get_default_graph().create_op(node.op, tensors, attrs=attrs).outputs)
+        return one_or_all(get_default_graph().create_op(node.op, tensors, attrs=attrs).outputs)
 
     def get_config(self) -> dict[str, Any]:
         values = {str(place): get_static_value(x) for place, x in self._constants.items()}
@@ -107,7 +107,7 @@ def _usual(value: Any, like: Any) -> Any:
     return like.dtype if isinstance(next(iter(nest.flatten(value)), 0), float) else None
 
 
-def _one_or_all(items: Sequence[Any]) -> Any:
+def one_or_all(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else list(items)
 
 
@@ -134,7 +134,7 @@ class Wiring:
             op = x.op
             fixed = {place: operand for place, operand in enumerate(op.inputs) if operand not in self._reached}
             varying = [operand for operand in op.inputs if operand in self._reached]
-            Node(TensorFlowOpLayer(op, op.name, fixed), varying, _one_or_all(op.outputs))
+            Node(TensorFlowOpLayer(op, op.name, fixed), varying, one_or_all(op.outputs))
         node: Node = x._keras_history.node
         if isinstance(node.outbound_layer, InputLayer) and x not in self._starts and node.outbound_layer.is_placeholder:
             raise ValueError(f"Graph disconnected: {x!r} is needed, but is not among the model's inputs")
@@ -178,10 +178,12 @@ class Wiring:
         return replaced(self.outputs)
 
     def get_config(self) -> dict[str, Any]:
-        calls = {layer: [node for node in layer._inbound_nodes if node in self.nodes] for layer in self.layers}
+        own = set(self.nodes)
+        calls = {layer: [node for node in layer._inbound_nodes if node in own] for layer in self.layers}
+        origins = {y: node for node in reversed(self.nodes) for y in nest.flatten(node.output_tensors)}
 
         def place(x: Any) -> list[Any]:
-            node = next(node for node in self.nodes if x in nest.flatten(node.output_tensors))
+            node = origins[x]
             layer, position = node.outbound_layer, nest.flatten(node.output_tensors).index(x)
             return [layer.name, calls[layer].index(node) + _skipped(layer), position]
 
@@ -228,7 +230,7 @@ def wire(config: Mapping[str, Any], make_layer: Callable[[Any], Layer]) -> tuple
         count = len(pending)
         for key, call in list(pending.items()):
             try:
-                inputs = _one_or_all(found(call))
+                inputs = one_or_all(found(call))
                 arguments = {name: found(value) for name, value in (call[0][3:] or [{}])[0].items()}
             except KeyError:
                 continue
@@ -236,4 +238,4 @@ def wire(config: Mapping[str, Any], make_layer: Callable[[Any], Layer]) -> tuple
             del pending[key]
         if len(pending) == count:
             raise ValueError(f"The inputs of these layers are not in the configuration: {list(pending)}")
-    return _one_or_all(found(config["input_layers"])), _one_or_all(found(config["output_layers"]))
+    return one_or_all(found(config["input_layers"])), one_or_all(found(config["output_layers"]))

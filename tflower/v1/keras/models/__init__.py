@@ -1,13 +1,13 @@
 """`tf.keras.models`: Sequential, and models from files and from other models."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tflower.v1 import logging
 from tflower.v1.framework import nest
 from tflower.v1.keras import backend as K
-from tflower.v1.keras import layers
+from tflower.v1.keras import layers, losses, metrics
 from tflower.v1.keras.engine import hdf5
 from tflower.v1.keras.engine.layer import Layer
 from tflower.v1.keras.engine.network import Input, InputLayer
@@ -81,7 +81,8 @@ class Sequential(Model):
         return {"name": self.name, "layers": entries}
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> Any:
+    def from_config(cls, config: Any, custom_objects: Any = None) -> Any:
+        config = {"layers": config} if isinstance(config, list) else config  # As Keras wrote it before 2.2.3.
         model = cls([layers.deserialize(entry, custom_objects) for entry in config["layers"]], config.get("name"))
         if not model.inputs and config.get("build_input_shape"):
             model.build(tuple(config["build_input_shape"]))
@@ -96,6 +97,13 @@ def model_from_json(json_string: str | bytes, custom_objects: Any = None) -> Any
     return model_from_config(json.loads(json_string), custom_objects)
 
 
+def _revived(stored: Any, get: Callable[[Any], Any]) -> Any:
+    """Lists and dictionaries as `compile` takes them, with an object in place of each configuration."""
+    if isinstance(stored, dict):
+        return get(stored) if "class_name" in stored else {name: _revived(x, get) for name, x in stored.items()}
+    return [_revived(x, get) for x in stored] if isinstance(stored, list) else stored
+
+
 def load_model(filepath: Any, custom_objects: Any = None, compile: bool = True) -> Any:
     with hdf5.reading(filepath) as file, custom_object_scope(custom_objects):
         if "model_config" not in file.attrs:
@@ -104,6 +112,8 @@ def load_model(filepath: Any, custom_objects: Any = None, compile: bool = True) 
         hdf5.read_weights(file, model.layers, False)
         if compile and "training_config" in file.attrs:
             settings = json.loads(file.attrs["training_config"])
+            for key, get in (("loss", losses.get), ("metrics", metrics.get), ("weighted_metrics", metrics.get)):
+                settings[key] = _revived(settings.get(key), get)
             model.compile(settings.pop("optimizer_config"), **settings)
             if "optimizer_weights" in file:
                 model._make_train_function()

@@ -1,10 +1,12 @@
 """A model as a layer: its parts, its summary and its files. `training.py` adds how it is fitted."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from tflower.runtime.formats.checkpoint_paths import write_checkpoint_state
+from tflower.runtime.os import folders
 from tflower.v1.framework import nest
 from tflower.v1.keras import backend as K
 from tflower.v1.keras import layers
@@ -29,11 +31,9 @@ class Network(Layer):
     def _connect(self, inputs: Any, outputs: Any) -> None:
         inputs, outputs = (x[0] if isinstance(x, list | tuple) and len(x) == 1 else x for x in (inputs, outputs))
         self._wiring, self.built = Wiring(inputs, outputs), True
-        names = [layer.name for layer in self._wiring.layers]
-        if twice := {name for name in names if names.count(name) > 1}:
-            raise ValueError(
-                f"The names of a model's layers must differ, but it has several of {sorted(map(str, twice))}"
-            )
+        counts = Counter(layer.name for layer in self._wiring.layers)
+        if twice := [name for name, count in counts.items() if count > 1]:
+            raise ValueError(f"The names of a model's layers must differ, but it has several of {twice}")
         self._expose(
             inputs, outputs, *([x._keras_history.layer.name for x in nest.flatten(side)] for side in (inputs, outputs))
         )
@@ -166,7 +166,9 @@ class Network(Layer):
     def save_weights(self, filepath: Any, overwrite: bool = True, save_format: str | None = None) -> None:
         """As HDF5 if the name or `save_format` says so, and else as a checkpoint of objects."""
         path = os.fspath(filepath)
-        is_hdf5 = save_format in ("h5", "hdf5", "keras") if save_format else path.endswith((".h5", ".hdf5", ".keras"))
+        if save_format not in (None, "tf", "tensorflow", *hdf5.ENDINGS):
+            raise ValueError(f"`save_format` must be 'tf' or 'h5', not {save_format!r}")
+        is_hdf5 = (save_format or os.path.splitext(path)[1][1:]) in hdf5.ENDINGS
         require_new(path if is_hdf5 else f"{path}.index", overwrite)
         if is_hdf5:
             with hdf5.writing(path) as file:
@@ -182,11 +184,15 @@ class Network(Layer):
             with hdf5.reading(filepath) as file:
                 hdf5.read_weights(file, self.layers, by_name)
             return None
+        if by_name:
+            raise NotImplementedError(
+                "Only an HDF5 file is loaded `by_name`: a checkpoint follows the model's structure"
+            )
         status = LoadStatus(self, filepath, {}).assert_nontrivial_match()
         status.run_restore_ops(K.get_session(self.weights))
         return status
 
 
 def require_new(path: str, overwrite: bool) -> None:
-    if not overwrite and os.path.exists(path):
+    if not overwrite and folders.exists(path):
         raise FileExistsError(f"'{path}' exists, and `overwrite` is false")

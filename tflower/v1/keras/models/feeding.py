@@ -1,8 +1,7 @@
 """The batches that a model is fitted on: from arrays, a dataset, a Sequence or a generator."""
 
 import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,15 @@ def as_batch(item: Any) -> Batch:
     return x, y, weights
 
 
+def is_in_memory(x: Any) -> bool:
+    """Whether a model's input is arrays, and not something that gives batches."""
+    return not (_is_stream(x) or x is None or any(map(is_tensor, x[:1] if isinstance(x, list) else nest.flatten(x))))
+
+
+def _is_stream(x: Any) -> bool:
+    return isinstance(x, data.Dataset | data.Iterator | Iterator) or hasattr(x, "on_epoch_end")
+
+
 def as_arrays(given: Any) -> Any:
     """A list of arrays stays one; a list of numbers, or of lists of them, becomes an array."""
     if isinstance(given, Mapping):
@@ -29,6 +37,23 @@ def as_arrays(given: Any) -> Any:
     if isinstance(given, list | tuple) and any(x is None or (hasattr(x, "shape") and np.ndim(x)) for x in given[:1]):
         return list(map(as_arrays, given))
     return given if given is None or is_tensor(given) or hasattr(given, "tocsr") else np.asarray(given)
+
+
+def arrays_for(given: Any, tensors: Sequence[Any]) -> Any:
+    """As `as_arrays`, where the tensors that are fed tell whether a list holds an item for each, or the examples."""
+    if not isinstance(given, list | tuple) or not tensors or not given or given[0] is None or np.isscalar(given[0]):
+        return as_arrays(given)
+    if len(tensors) > 1 or (len(given) == 1 and not _is_one_example(given[0], tensors[0].shape)):
+        return [np.asarray(item) if isinstance(item, list | tuple) else as_arrays(item) for item in given]
+    return np.asarray(given)
+
+
+def _is_one_example(item: Any, shape: Any) -> bool:
+    if not isinstance(item, list | tuple):
+        return False
+    sizes = np.shape(item)
+    is_batch = shape.is_compatible_with((*sizes, 1) if len(sizes) == 1 else sizes)
+    return bool(not is_batch and shape[1:].is_compatible_with(sizes))
 
 
 def by_position(given: Any, names: Sequence[str], what: str) -> list[Any]:
@@ -53,26 +78,37 @@ def rows(batch: Any, which: Any) -> Any:
 
 
 class Source:
-    """Gives the batches of one epoch after another. With `steps`, a stream goes on where the last epoch left it."""
+    """Gives the batches of one epoch after another. `convert` makes arrays of a batch as the program gave it.
 
-    def __init__(self, x: Any, y: Any, weights: Any, batch_size: int, steps: int | None, shuffle: Any = False) -> None:
-        self.steps, self.samples = steps, None
-        self._given, self._size, self._shuffles = x, batch_size, shuffle
+    With `steps`, a stream goes on where the last epoch left it. Arrays are then given whole at each step, as in
+    TensorFlow.
+    """
+
+    def __init__(
+        self, given: Batch, convert: Callable[[Batch], Batch], batch_size: int, steps: int | None, shuffle: Any = False
+    ) -> None:
+        x, y, weights = given
+        if _is_stream(x) and not (y is None and weights is None):
+            raise ValueError(
+                "A dataset or a generator gives its own targets and weights: leave `y` and `sample_weight` out"
+            )
+        self.steps, self.samples, self.batch_size = steps, None, batch_size
+        self._given, self._convert, self._shuffles = x, convert, shuffle
         self._arrays: Any = None
         self._next: Any = None
         self._start: Any = None
-        if isinstance(x, data.Dataset | data.Iterator):
+        if is_in_memory(x):
+            self._arrays = convert(given)
+            self.samples = None if steps else count_of(self._arrays)
+        elif isinstance(x, data.Dataset | data.Iterator):
             iterator = data.make_initializable_iterator(x) if isinstance(x, data.Dataset) else x
             self._next, self._start = as_batch(iterator.get_next()), iterator is not x and iterator.initializer
-        elif x is None or any(map(is_tensor, nest.flatten(x) if not isinstance(x, list) else x[:1])):
-            if steps is None:
-                raise ValueError("With tensors as its input, a model must be told the number of steps")
-            self._next = x, y, weights
         elif hasattr(x, "on_epoch_end"):
             self.steps = steps or len(x)
-        elif not isinstance(x, Iterator):
-            self._arrays = tuple(map(as_arrays, (x, y, weights)))
-            self.samples = None if steps else count_of(self._arrays)
+        elif not _is_stream(x):
+            if steps is None:
+                raise ValueError("With tensors as its input, a model must be told the number of steps")
+            self._next = given
         self._stream: Iterator[Batch] | None = None
         self._peeked: list[Batch] = []
 
@@ -95,21 +131,23 @@ class Source:
         self._stream, self._peeked = None, []
 
     def _batches(self) -> Iterator[Batch]:
-        if self._arrays is not None:
+        if self._arrays is not None and self.steps:
+            yield from itertools.repeat(self._arrays)
+        elif self._arrays is not None:
             count = count_of(self._arrays)
             order = np.random.permutation(count) if self._shuffles else np.arange(count)
-            size = math.ceil(count / self.steps) if self.steps else self._size
+            size = self.batch_size
             yield from (rows(self._arrays, order[start : start + size]) for start in range(0, count, size))
         elif self._next is not None:
             yield from self._fetched()
         elif hasattr(self._given, "on_epoch_end"):
             while count := len(self._given):
                 for index in np.random.permutation(count) if self._shuffles else range(count):
-                    yield tuple(map(as_arrays, as_batch(self._given[int(index)])))
+                    yield self._convert(as_batch(self._given[int(index)]))
                 self._given.on_epoch_end()
         else:
             for item in self._given:
-                yield tuple(map(as_arrays, as_batch(item)))
+                yield self._convert(as_batch(item))
 
     def _fetched(self) -> Iterator[Batch]:
         leaves = nest.flatten(self._next)

@@ -13,8 +13,19 @@ from tflower.v1.keras import backend as K
 from tflower.v1.keras import optimizers
 from tflower.v1.keras.callbacks import Callback, History, ProgbarLogger
 from tflower.v1.keras.engine import hdf5
+from tflower.v1.keras.engine.network import one_or_all
 from tflower.v1.keras.models.base import Network, require_new
-from tflower.v1.keras.models.feeding import Batch, Source, as_arrays, as_batch, by_position, count_of, rows
+from tflower.v1.keras.models.feeding import (
+    Batch,
+    Source,
+    arrays_for,
+    as_arrays,
+    as_batch,
+    by_position,
+    count_of,
+    is_in_memory,
+    rows,
+)
 from tflower.v1.keras.models.objective import Objective
 from tflower.v1.keras.serialization import serialize
 from tflower.v1.keras.utils import Progbar
@@ -25,10 +36,6 @@ _OF_WORKERS = "max_queue_size", "workers", "use_multiprocessing"  # Batches are 
 def _accept(options: Mapping[str, Any]) -> None:
     if unknown := options.keys() - set(_OF_WORKERS):
         raise TypeError(f"Unrecognized keyword arguments: {sorted(unknown)}")
-
-
-def _one_or_all(items: list[Any]) -> Any:
-    return items[0] if len(items) == 1 else items
 
 
 class Model(Network):
@@ -89,11 +96,13 @@ class Model(Network):
 
     # One batch
 
+    def _as_arrays(self, batch: Batch) -> Batch:
+        x, y, weights = batch
+        return arrays_for(x, self._fed_inputs if self.outputs else ()), arrays_for(y, self.outputs), as_arrays(weights)
+
     def _inputs(self, x: Any) -> list[Any]:
         if not self.outputs:
             self._trace(x)
-        if isinstance(x, list) and len(self._fed_inputs) == 1 and len(x) > 1:
-            x = np.asarray(x)
         arrays = by_position(x, self._fed_names, "inputs")
         if lacking := [name for name, array in zip(self._fed_names, arrays) if array is None]:
             raise ValueError(f"No data is given for the inputs {lacking}")
@@ -106,27 +115,27 @@ class Model(Network):
     def train_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None, reset_metrics: bool = True
     ) -> Any:
-        results = self._run(True, (as_arrays(x), as_arrays(y), as_arrays(sample_weight)), class_weight)
+        results = self._run(True, self._as_arrays((x, y, sample_weight)), class_weight)
         if reset_metrics:
             self.reset_metrics()
-        return _one_or_all(results)
+        return one_or_all(results)
 
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, reset_metrics: bool = True) -> Any:
-        results = self._run(False, (as_arrays(x), as_arrays(y), as_arrays(sample_weight)))
+        results = self._run(False, self._as_arrays((x, y, sample_weight)))
         if reset_metrics:
             self.reset_metrics()
-        return _one_or_all(results)
+        return one_or_all(results)
 
     def predict_on_batch(self, x: Any) -> Any:
-        inputs = self._inputs(as_arrays(x))
+        inputs = self._inputs(self._as_arrays((x, None, None))[0])
         self._make_predict_function()
-        return _one_or_all(self._predict(inputs))
+        return one_or_all(self._predict(inputs))
 
     # Many batches
 
     def _source(self, given: Batch, batch_size: int | None, steps: int | None, shuffle: Any = False) -> Source:
         fixed = self.inputs and K.ndim(self.inputs[0]) and self.inputs[0].shape[0].value
-        source = Source(*given, batch_size or fixed or 32, steps, shuffle)
+        source = Source(given, self._as_arrays, batch_size or fixed or 32, steps, shuffle)
         if not self.outputs:
             self._trace(source.peek()[0])
         return source
@@ -134,7 +143,9 @@ class Model(Network):
     def _notifier(self, callbacks: list[Callback], source: Source, **params: Any) -> Callable[..., None]:
         for callback in callbacks:
             callback.set_model(self)
-            callback.set_params({"samples": source.samples, "steps": source.steps, **params})
+            callback.set_params(
+                {"samples": source.samples, "steps": source.steps, "batch_size": source.batch_size, **params}
+            )
 
         def notify(event: str, *args: Any) -> None:
             for callback in callbacks:
@@ -181,7 +192,11 @@ class Model(Network):
         _accept(options)
         given: Any = x, y, sample_weight
         if validation_split and validation_data is None:
-            arrays = tuple(map(as_arrays, given))
+            if not is_in_memory(x) or not 0 < validation_split < 1:
+                raise ValueError(
+                    "`validation_split` is a share of arrays, between 0 and 1. Else give `validation_data`"
+                )
+            arrays = self._as_arrays(given)
             cut = int(count_of(arrays) * (1 - validation_split))
             given, validation_data = rows(arrays, slice(cut)), rows(arrays, slice(cut, None))
         source, held_out = self._source(given, batch_size, steps_per_epoch, shuffle), None
@@ -192,7 +207,9 @@ class Model(Network):
         self.history, self.stop_training = History(), False
         names = [*self.metrics_names, *(f"val_{name}" for name in self.metrics_names if held_out)]
         listeners = [*(callbacks or ()), self.history, *[ProgbarLogger()] * bool(verbose)]
-        notify = self._notifier(listeners, source, epochs=epochs, verbose=verbose, metrics=names, batch_size=batch_size)
+        notify = self._notifier(
+            listeners, source, epochs=epochs, verbose=verbose, metrics=names, do_validation=bool(held_out)
+        )
         notify("train_begin", {})
         for epoch in range(initial_epoch, epochs):
             notify("epoch_begin", epoch, {})
@@ -234,7 +251,7 @@ class Model(Network):
         source = self._source((x, y, sample_weight), batch_size, steps)
         logs = self._test(source, self._notifier(list(callbacks or ()), source, verbose=verbose))
         Progbar(count := source.samples or source.steps or 1, verbose=verbose).update(count, logs.items())
-        return _one_or_all(list(logs.values()))
+        return one_or_all(list(logs.values()))
 
     def predict(
         self,
@@ -254,7 +271,9 @@ class Model(Network):
             results.append(nest.flatten(self.predict_on_batch(batch[0])))
             notify("predict_batch_end", number, {"outputs": results[-1]})
         notify("predict_end", {})
-        return _one_or_all([np.concatenate(parts) for parts in zip(*results)])
+        if not results:
+            raise ValueError("There is nothing to predict: the input is empty")
+        return one_or_all([np.concatenate(parts) for parts in zip(*results)])
 
     def fit_generator(
         self,
