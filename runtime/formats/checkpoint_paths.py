@@ -112,6 +112,12 @@ def write_checkpoint_state(folder: FilePath, prefixes: Sequence[str], filename: 
         file.write(text_format.MessageToString(state).encode())
 
 
+def is_same_prefix(a: FilePath, b: FilePath) -> bool:
+    """A folder's list may spell a checkpoint otherwise than the program that goes on to write it again."""
+    first, second = (name if system else os.path.realpath(name) for system, name in map(locate, (a, b)))
+    return first == second
+
+
 def _absolute(path: FilePath) -> str:
     system, name = locate(path)
     return name if system else os.path.abspath(name)

@@ -381,10 +381,11 @@ class Dataset(structure.Described):
 
     def options(self) -> Options:
         """Those given to this dataset and to the ones that it is made of."""
-        sources = [self.variant]
-        for source in sources:
-            sources += [x for x in source.op.inputs if x.dtype is dtypes.variant]
-        given = (options for marked, options in self.variant.graph.get_collection(_OPTIONS) if marked in set(sources))
+        sources, pending = set(), [self.variant]
+        while pending:
+            sources.add(source := pending.pop())
+            pending += [x for x in source.op.inputs if x.dtype is dtypes.variant and x not in sources]
+        given = (options for marked, options in self.variant.graph.get_collection(_OPTIONS) if marked in sources)
         return functools.reduce(Options.merge, given, Options())
 
     @named

@@ -1,16 +1,18 @@
 """The Estimator: each method builds a new graph with `model_fn`, and checkpoints carry the variables over."""
 
 import copy
+import functools
 import inspect
 import itertools
 import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from tflower.compiler.frontend.graph import Graph
 from tflower.runtime import protos
@@ -45,9 +47,15 @@ class _StartInput(train.SessionRunHook):
         session.run(self._initializer)
 
 
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    """The keywords that a `functools.partial` has bound are the program's own, whatever their names."""
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    return [name for name in inspect.signature(function).parameters if name not in bound]
+
+
 def call_with(function: Callable[..., Any], **offered: Any) -> Any:
     """Passes on those arguments that the function names."""
-    taken = inspect.signature(function).parameters
+    taken = _parameters(function)
     return function(**{name: value for name, value in offered.items() if name in taken})
 
 
@@ -68,9 +76,9 @@ class Estimator:
         params: Any = None,
         warm_start_from: Any = None,
     ) -> None:
-        taken = inspect.signature(model_fn).parameters
+        taken = _parameters(model_fn)
         if "features" not in taken or (params is not None and "params" not in taken):
-            raise ValueError(f"model_fn must take `features`, and `params` if there are any, but takes {list(taken)}")
+            raise ValueError(f"model_fn must take `features`, and `params` if there are any, but takes {taken}")
         if not isinstance(config := config or RunConfig(), RunConfig):
             raise ValueError(f"config must be an instance of RunConfig, not {config!r}")
         given = {os.fsdecode(folder) for folder in (model_dir, config.model_dir) if folder}
@@ -128,7 +136,7 @@ class Estimator:
         return returned
 
     def _call_model_fn(self, features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
-        if labels is not None and "labels" not in inspect.signature(self._model_fn).parameters:
+        if labels is not None and "labels" not in _parameters(self._model_fn):
             raise ValueError("model_fn does not take labels, but input_fn returns labels.")
         offered = zip(_MODEL_PARAMETERS, (features, labels, mode, self._params_for(mode), config))
         return self._as_spec(call_with(self._model_fn, **dict(offered)))
@@ -328,6 +336,12 @@ def _write_summaries(folder: str, results: Mapping[str, Any]) -> None:
         k: x for k, x in results.items() if isinstance(x, np.integer | np.floating) and k != GraphKeys.GLOBAL_STEP
     }
     writer.add_summary(protos.Summary(value=[{"tag": k, "simple_value": float(x)} for k, x in numbers.items()]), step)
+    for key, value in results.items():
+        with suppress(DecodeError):  # A string may be a summary, such as an image or a curve.
+            if isinstance(value, bytes) and (parsed := protos.Summary.FromString(value)).value:
+                for number, entry in enumerate(parsed.value):
+                    entry.tag = f"{key}/{number}"
+                writer.add_summary(parsed, step)
 
 
 def add_metrics(estimator: Estimator, metric_fn: Callable[..., Any]) -> Estimator:

@@ -1,6 +1,6 @@
 """`tf.estimator.experimental`: hooks that stop the training early, by what the evaluations have written."""
 
-import fnmatch
+import glob
 import os
 from collections.abc import Callable
 from typing import Any
@@ -17,8 +17,8 @@ __all__ = [
 def read_eval_metrics(eval_dir: str, pattern: str = "events.out.tfevents.*") -> dict[int, dict[str, float]]:
     """The metrics of each evaluation, in the order of their steps."""
     found: dict[int, dict[str, float]] = {}
-    for name in fnmatch.filter(folders.names_in(eval_dir), pattern):
-        for event in train.summary_iterator(os.path.join(eval_dir, name)):
+    for path in folders.matching(os.path.join(glob.escape(os.fspath(eval_dir)), pattern)):
+        for event in train.summary_iterator(path):
             if values := {x.tag: x.simple_value for x in event.summary.value if x.HasField("simple_value")}:
                 found.setdefault(event.step, {}).update(values)
     return dict(sorted(found.items()))

@@ -105,7 +105,7 @@ class BestExporter(_ModelExporter):
         if self._best is None and self._pattern:
             for step, earlier in read_eval_metrics(estimator.model_dir, self._pattern).items():
                 if step < eval_result["global_step"]:
-                    self._improves(earlier)
+                    self._improves(earlier | {"global_step": step})
         return self._write(estimator, export_path, checkpoint_path, self._kept) if self._improves(eval_result) else None
 
 

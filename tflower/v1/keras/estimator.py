@@ -46,7 +46,7 @@ def model_to_estimator(
                 model, list(map(_like, by_position(features, model.input_names, "inputs"), model.inputs))
             )
         for variable, value in zip(copy.weights, weights):
-            variable.initializer._update_input(1, K.constant(value, variable.dtype))
+            variable._start_from(K.constant(value, variable.dtype))
         predictions = dict(zip(model.output_names, copy.outputs))
         if mode == ModeKeys.PREDICT:
             return EstimatorSpec(mode, predictions)

@@ -53,7 +53,7 @@ class EagerTensor(Tensor):
         return np.array(self.numpy(), dtype)
 
     def __len__(self) -> int:
-        return self.shape.as_list()[0] or 0 if self.shape.rank else len(self.numpy())
+        return int(self.shape[0]) if self.shape.rank and self.shape[0].value is not None else len(self.numpy())
 
     def __iter__(self) -> Any:
         return (self[position] for position in range(len(self)))
@@ -114,7 +114,8 @@ class _Callback:
         with call.as_default():
             call.inputs = list(map(call.given, arrays))
             returned = self._function(*call.inputs)
-            values = [] if not count else as_list(returned) if count > 1 or _is_one_of_one(returned) else [returned]
+            is_listed = count > 1 or (isinstance(returned, list | tuple) and len(returned) == 1)
+            values = [] if not count else as_list(returned) if is_listed else [returned]
             if len(values) != count:
                 raise ValueError(f"The function of py_function returns {len(values)} values, but Tout has {count}")
             call.outputs = [
@@ -139,10 +140,6 @@ class _Callback:
         with call.as_default():
             found = gradients(ys, xs, list(map(call.given, arrays[count:])), unconnected_gradients="zero")
             return _as_arrays(call.evaluate(list(map(convert_to_tensor, found))))
-
-
-def _is_one_of_one(returned: Any) -> bool:
-    return isinstance(returned, list | tuple) and len(returned) == 1
 
 
 def _as_arrays(values: Sequence[Any]) -> list[Array]:

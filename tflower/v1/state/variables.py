@@ -217,6 +217,11 @@ class Variable(TensorLike):
     def initial_value(self) -> Tensor:
         return self.initializer.inputs[1] if self._initial_value is None else self._initial_value
 
+    def _start_from(self, value: Tensor) -> None:
+        """Have its initializer assign another value."""
+        self.initializer._update_input(1, value)
+        self._initial_value = value
+
     def _as_graph_element(self) -> Tensor:
         return self._snapshot if self.is_resource else self.handle
 

@@ -77,4 +77,4 @@ def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Mapping[str, Any
         with name_scope("checkpoint_initializer", values=[variable]):
             (value,) = raw.RestoreV2(checkpoint.prefix, [key], [slice_spec(variable)], dtypes=[variable.dtype])
             value.set_shape(place.var_shape if place else shape)
-            variable.initializer._update_input(1, value)
+            variable._start_from(value)

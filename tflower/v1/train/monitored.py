@@ -53,11 +53,10 @@ class MonitoredSession:
         requests = [hook.before_run(context) or SessionRunArgs(None) for hook in self._hooks]
         wanted = {place: request.fetches for place, request in enumerate(requests) if request.fetches is not None}
         feeds = _merged([feed_dict, *(request.feed_dict for request in requests)])
-        all_options = [options, *(request.options for request in requests)]
-        merged = {key: max(getattr(x, key, 0) for x in all_options) for key in ("timeout_in_ms", "trace_level")}
-        options, run_metadata = protos.RunOptions(**merged), run_metadata or protos.RunMetadata()
+        options = _largest([x for x in (options, *(request.options for request in requests)) if x is not None])
+        run_metadata = run_metadata or protos.RunMetadata()
         results, found = self._session.run(
-            [fetches, wanted], feeds, options if any(merged.values()) else None, run_metadata
+            [fetches, wanted], feeds, options if options.ByteSize() else None, run_metadata
         )
         for place, hook in enumerate(self._hooks):
             hook.after_run(context, SessionRunValues(found.get(place), options, run_metadata))
@@ -91,6 +90,12 @@ class MonitoredSession:
         else:
             self._release()
         return is_clean
+
+
+def _largest(options: Sequence[Any]) -> protos.RunOptions:
+    """Each setting is the largest that is asked for."""
+    names = "timeout_in_ms", "trace_level", "output_partition_graphs"
+    return protos.RunOptions(**{name: max(getattr(x, name) for x in options) for name in names if options})
 
 
 def _merged(feed_dicts: Sequence[Any]) -> dict[Any, Any]:

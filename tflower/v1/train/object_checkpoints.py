@@ -6,14 +6,14 @@ from typing import Any, Self
 
 from tflower.compiler.frontend.graph import init_scope
 from tflower.runtime import dtypes, protos
-from tflower.runtime.formats.checkpoint_paths import write_checkpoint_state
+from tflower.runtime.formats.checkpoint_paths import is_same_prefix, write_checkpoint_state
 from tflower.runtime.formats.checkpoints import read_checkpoint, write_checkpoint
 from tflower.runtime.os import folders
 from tflower.v1.framework.graphs import get_default_session
 from tflower.v1.state.variables import Variable
 from tflower.v1.train import object_graphs
 from tflower.v1.train.object_graphs import GRAPH_KEY
-from tflower.v1.train.saver import Saver, get_checkpoint_state, remove_checkpoint
+from tflower.v1.train.saver import Saver, checkpoint_exists, get_checkpoint_state, remove_checkpoint
 
 
 def _session(given: Any) -> Any:
@@ -158,10 +158,10 @@ class CheckpointManager:
         number = session.run(checkpoint_number) if hasattr(checkpoint_number, "graph") else checkpoint_number
         prefix = os.path.join(self.directory, f"{self._name}-{count if number is None else int(number)}")
         self.latest_checkpoint = self._checkpoint.write(prefix, session)
-        paths = [*(path for path in self.checkpoints if path != prefix), prefix]
+        paths = [*(path for path in self.checkpoints if not is_same_prefix(path, prefix)), prefix]
         expired, self.checkpoints = (paths[: -self._most], paths[-self._most :]) if self._most else ([], paths)
         write_checkpoint_state(self.directory, self.checkpoints)
-        for path in expired:
+        for path in filter(checkpoint_exists, expired):
             made = folders.status(f"{path}.index").mtime_nsec / 1e9
             if self._hours and made - self._last_kept >= 3600 * self._hours:
                 self._last_kept = made

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Protocol, runtime_checkable
 
-from tflower.compiler.frontend.graph import Operation, Tensor, constant, get_default_graph, name_scope, raw
+from tflower.compiler.frontend.graph import Graph, Operation, Tensor, constant, get_default_graph, name_scope, raw
 from tflower.runtime import protos
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
 from tflower.runtime.formats import checkpoint_paths as paths
@@ -93,7 +93,7 @@ class Saver:
         self._last_kept = time.time()
         self._items: list[tuple[str, Any]] = []
         self._unbuilt: tuple[Any, ...] | None = None  # What `build` needs, until it has run.
-        self._of_objects: Saver | None = None
+        self._of_objects: dict[tuple[str, ...], Saver] = {}
         if saver_def is not None:
             self.saver_def = saver_def
             return
@@ -125,11 +125,9 @@ class Saver:
         path = apply("PlaceholderWithDefault", constant(filename, name="filename"), shape=(), name="Const")
         saved = [_saved(name, item) for name, item in items]
         names, tensors = zip(*(pair for group in saved for pair in group.items()))
-        slices = [slice_spec(item) for (_, item), group in zip(items, saved) for _ in group]
-        saving, owners = (
-            raw.SaveV2(path, names, slices, tensors),
-            [x for (_, x), group in zip(items, saved) for _ in group],
-        )
+        owners = [item for (_, item), group in zip(items, saved) for _ in group]
+        slices = list(map(slice_spec, owners))
+        saving = raw.SaveV2(path, names, slices, tensors)
         if quantized := tuple(position for position, owner in enumerate(owners) if _is_quantized(owner)):
             saving.stated["_quantized"] = quantized
         with get_default_graph().control_dependencies([saving]):
@@ -196,7 +194,8 @@ class Saver:
 
     def _record(self, prefix: str) -> list[str]:
         """Note a new checkpoint, and return those that are no longer wanted."""
-        self._recent = [*(entry for entry in self._recent if entry[0] != prefix), (prefix, time.time())]
+        others = [entry for entry in self._recent if not paths.is_same_prefix(entry[0], prefix)]
+        self._recent = [*others, (prefix, time.time())]
         expired = []
         while 0 < self.saver_def.max_to_keep < len(self._recent):
             old, made = self._recent.pop(0)
@@ -219,9 +218,14 @@ class Saver:
             keys = read_checkpoint(os.fsdecode(save_path)).object_keys()
             if not keys or not dict(self._items).keys() <= keys.keys():
                 raise
-            with sess.graph.as_default():  # A checkpoint of objects notes each variable's name beside its key.
-                self._of_objects = self._of_objects or Saver({keys[name]: item for name, item in self._items})
-            self._of_objects.restore(sess, save_path)
+            self._by_keys(sess.graph, keys).restore(sess, save_path)
+
+    def _by_keys(self, graph: Graph, keys: Mapping[str, str]) -> "Saver":
+        """For a checkpoint of objects, which notes each variable's name beside its key. Keys differ between files."""
+        if (order := tuple(keys[name] for name, _ in self._items)) not in self._of_objects:
+            with graph.as_default():
+                self._of_objects[order] = Saver({key: item for key, (_, item) in zip(order, self._items)})
+        return self._of_objects[order]
 
     def export_meta_graph(self, filename: Any = None, collection_list: Any = None, **options: Any) -> Any:
         return meta_graphs.export_meta_graph(

@@ -50,7 +50,7 @@ def _remap(parts: list[Variable], stored: Any, info: VocabInfo) -> None:
         with name_scope("warm_start", values=[part]):
             backup = (info.backup_initializer or zeros)(sizes, dtype=dtype)
             value = apply("SelectV2", is_old[region], constant(values[region], dtype), backup)
-        part.initializer._update_input(1, value)
+        part._start_from(value)
 
 
 def warm_start(
@@ -67,8 +67,11 @@ def warm_start(
     groups = by_stored_name(_chosen(vars_to_warm_start))
     if unknown := sorted({*vocabularies, *renamed} - groups.keys()):
         raise ValueError(f"These are not among the variables to warm-start: {unknown}")
+    plain: dict[str, list[Variable]] = {}
     for name, parts in groups.items():
         if name in vocabularies:
             _remap(parts, load_variable(ckpt_to_initialize_from, renamed.get(name, name)), vocabularies[name])
         elif vars_to_warm_start:
-            init_from_checkpoint(ckpt_to_initialize_from, {renamed.get(name, name): parts})
+            plain.setdefault(renamed.get(name, name), []).extend(parts)
+    if plain:
+        init_from_checkpoint(ckpt_to_initialize_from, plain)

@@ -1,5 +1,6 @@
 """tests/oracle/v1 compares results and variable names with TensorFlow 1.15."""
 
+import functools
 import json
 import os
 
@@ -64,6 +65,28 @@ def test_only_a_better_model_is_exported_and_it_loads(trained, tmp_path):
     paths = [exporter.export(trained, str(tmp_path), None, {"loss": loss}, False) for loss in (2, 3, 1)]
     assert paths[1] is None and os.listdir(tmp_path) == [os.path.basename(paths[2]).decode()]
     assert tf.contrib.predictor.from_saved_model(paths[2])({"x": [3]})["y"] == pytest.approx([6], abs=0.01)
+
+
+def test_the_best_model_of_an_earlier_run_counts(trained, tmp_path):
+    estimator = tf.estimator.Estimator(line, tmp_path / "run[1]")
+    with tf.summary.FileWriter(estimator.eval_dir()) as writer:
+        writer.add_summary(tf.Summary(value=[{"tag": "loss", "simple_value": 1}]), 5)
+    exporter = tf.estimator.BestExporter("best", lambda: pytest.fail("a worse model is exported"))
+    assert (
+        exporter.export(estimator, str(tmp_path), trained.latest_checkpoint(), {"loss": 2, "global_step": 30}, False)
+        is None
+    )
+
+
+def test_a_partial_keeps_its_keywords_and_summaries_among_the_metrics_are_written(tmp_path):
+    def model(features, mode, params):
+        drawn = tf.summary.histogram("unused", features), tf.no_op()
+        return tf.estimator.EstimatorSpec(mode, loss=features * params["factor"], eval_metric_ops={"drawn": drawn})
+
+    estimator = tf.estimator.Estimator(functools.partial(model, params={"factor": 2}), tmp_path)
+    assert estimator.evaluate(functools.partial(lambda mode: tf.constant(mode), mode=3.0), 1)["loss"] == 6
+    events = tf.train.summary_iterator(next((tmp_path / "eval").iterdir()))
+    assert [value.tag for event in events for value in event.summary.value] == ["loss", "drawn/0"]
 
 
 def test_batches_span_epochs_and_each_epoch_is_shuffled_whole(sess):

@@ -94,3 +94,34 @@ def test_a_variable_of_a_quantized_dtype_is_saved_as_one(tmp_path):
                 tf.int32.as_datatype_enum,
             ]
             assert checkpoint["weights"].tolist() == [1, -2]
+
+
+def test_a_checkpoint_is_not_deleted_for_being_listed_under_another_spelling(sess, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    variable = tf.Variable(1.0)
+    sess.run(variable.initializer)
+    saver = tf.train.Saver(max_to_keep=1)
+    saver.save(sess, tmp_path / "plain" / "model")
+    assert tf.train.checkpoint_exists(saver.save(sess, "plain/model"))
+    manager = tf.train.CheckpointManager(tf.train.Checkpoint(variable=variable), "objects", 1)
+    manager.checkpoints = [str(tmp_path / "objects" / "gone"), str(tmp_path / "objects" / "ckpt-1")]
+    assert tf.train.checkpoint_exists(manager.save())
+
+
+def test_a_variable_that_starts_from_a_checkpoint_has_that_initial_value(sess, tmp_path):
+    sess.run(tf.Variable(5.0, name="old").initializer)
+    prefix = tf.train.Saver().save(sess, tmp_path / "model")
+    a, b = tf.Variable(1.0, name="a"), tf.Variable(2.0, name="b")
+    tf.train.warm_start(prefix, [a, b], var_name_to_prev_var_name={"a": "old", "b": "old"})
+    assert sess.run([a.initial_value, b.initial_value]) == [5, 5]
+
+
+def test_a_saver_reads_checkpoints_whose_objects_differ(sess, tmp_path):
+    variable = tf.Variable(0.0)
+    saver = tf.train.Saver()
+    for value, name in enumerate(("first", "second")):
+        variable.load(value)
+        prefix = tf.train.Checkpoint(**{name: variable}).write(tmp_path / name)
+        variable.load(-1)
+        saver.restore(sess, prefix)
+        assert variable.eval() == value
