@@ -55,7 +55,7 @@ def checkpoint_files(prefix: str) -> list[str]:
 
 def find_checkpoint(path: FilePath) -> str:
     """The prefix of the checkpoint that `path` means: a prefix, one of its files, or a folder that holds it."""
-    path = os.fspath(path)
+    path = os.fsdecode(path)
     if is_file(f"{path}.index"):
         candidates = [path]
     elif is_folder(path):

@@ -1,5 +1,6 @@
 """Runs libraries and Python on the systems that x86-64 Linux can stand in for. `.ci/systems` installs them."""
 
+import itertools
 import os
 import struct
 import subprocess
@@ -87,7 +88,8 @@ def run_libraries(name, calls):
 
 def _packed(x):
     words = np.array([dtypes.as_dtype(x.dtype).as_datatype_enum, x.ndim, *x.shape], np.int64)
-    return words.tobytes() + x.tobytes() + bytes(-x.nbytes % 8)
+    data = np.int64(list(map(len, x.flat))).tobytes() + b"".join(x.flat) if x.dtype == object else x.tobytes()
+    return words.tobytes() + data + bytes(-len(data) % 8)
 
 
 def _results(data):
@@ -97,6 +99,13 @@ def _results(data):
     while offset < len(data):
         number, rank = struct.unpack_from("<2q", data, offset)
         shape, offset = struct.unpack_from(f"<{rank}q", data, offset + 16), offset + 16 + 8 * rank
-        arrays.append(np.ndarray(shape, dtypes.as_dtype(number).numpy, data, offset))
-        offset += arrays[-1].nbytes + -arrays[-1].nbytes % 8
+        is_text = dtypes.as_dtype(number) is dtypes.string
+        array = np.ndarray(shape, np.int64 if is_text else dtypes.as_dtype(number).numpy, data, offset)
+        offset += array.nbytes
+        if is_text:
+            ends = list(itertools.accumulate(array.ravel().tolist(), initial=offset))
+            array = np.array([data[a:b] for a, b in itertools.pairwise(ends)], object).reshape(shape)
+            offset = ends[-1]
+        arrays.append(array)
+        offset += -offset % 8
     return arrays

@@ -2,7 +2,7 @@
 
     python tests/systems/cases.py node FOLDER ...
 
-Models that need Python, for host ops or callbacks, are left out. So are those that are fed strings.
+Models that need Python, for host ops or callbacks, are left out.
 """
 
 import argparse
@@ -31,7 +31,7 @@ def flags_of(case):
 
 
 def outcome(case, system, folder):
-    if case.py_funcs or any(array.dtype == object for array in case.feeds):
+    if case.py_funcs:
         return "left out"
     library = folder / f"net{SYSTEMS[system].suffix}"
     with contextlib.redirect_stderr(io.StringIO()) as said:

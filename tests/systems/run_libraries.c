@@ -1,6 +1,7 @@
 /* For each folder named: loads its library `net`, runs it on the file `inputs`, and writes the file `outputs`.
  *
  * The files are made of 64-bit words. A tensor is its dtype, its rank, its sizes, and its data padded to whole words.
+ * The data of strings is a word for each one's length, and then all their bytes.
  * `inputs` has the numbers of inputs and of outputs, then the tensors. `outputs` has the status, then the tensors or
  * the message. */
 
@@ -21,6 +22,9 @@
 #define CHECK(holds) do { if (!(holds)) { fprintf(stderr, "%s: %s\n", path, #holds); exit(1); } } while (0)
 
 typedef struct { void *data; const int64_t *shape; int32_t rank, dtype; } tensor;
+typedef struct { const char *data; int64_t size; } string;
+
+enum { STRING = 7 };
 
 /* By TensorFlow's DataType number. */
 static const int item_sizes[] = {0, 4, 8, 4, 1, 2, 1, 0, 8, 8, 1, 1, 1, 4, 2, 2, 2, 2, 16, 2, 0, 0, 4, 8};
@@ -31,10 +35,29 @@ static const char *in(const char *folder, const char *name) {
     return path;
 }
 
-static size_t byte_count(tensor x) {
-    size_t count = item_sizes[x.dtype];
+static size_t element_count(tensor x) {
+    size_t count = 1;
     for (int axis = 0; axis < x.rank; axis++) count *= x.shape[axis];
     return count;
+}
+
+/* Gives the bytes that the data takes in its file. Strings get an array of their own, which the caller frees. */
+static size_t read_data(tensor *x) {
+    size_t count = element_count(*x), size = 8 * count;
+    if (x->dtype != STRING) return count * item_sizes[x->dtype];
+    const int64_t *lengths = x->data;
+    string *strings = x->data = calloc(count + 1, sizeof(string));
+    for (size_t n = 0; n < count; size += lengths[n++]) strings[n] = (string){(const char *)lengths + size, lengths[n]};
+    return size;
+}
+
+static size_t write_data(tensor y, FILE *file) {
+    size_t count = element_count(y), size = 0;
+    if (y.dtype != STRING) return fwrite(y.data, 1, count * item_sizes[y.dtype], file);
+    const string *strings = y.data;
+    for (size_t n = 0; n < count; n++) size += fwrite(&strings[n].size, 1, 8, file);
+    for (size_t n = 0; n < count; n++) size += fwrite(strings[n].data, 1, strings[n].size, file);
+    return size;
 }
 
 static int twice(void *user, const tensor *inputs, int input_count, tensor *outputs, int output_count) {
@@ -66,7 +89,7 @@ static void run_folder(const char *folder) {
     tensor *inputs = calloc(words[0] + words[1] + 1, sizeof(tensor)), *outputs = inputs + words[0];
     for (tensor *x = inputs; x < outputs; x++) {
         *x = (tensor){next + 2 + next[1], next + 2, next[1], next[0]};
-        next += 2 + x->rank + (byte_count(*x) + 7) / 8;
+        next += 2 + x->rank + (read_data(x) + 7) / 8;
     }
     float doubled;
     void *context = create(2);
@@ -80,11 +103,11 @@ static void run_folder(const char *folder) {
     for (tensor *y = outputs; status == 0 && y < outputs + words[1]; y++) {
         fwrite((int64_t[]){y->dtype, y->rank}, 8, 2, file);
         fwrite(y->shape, 8, y->rank, file);
-        fwrite(y->data, 1, byte_count(*y), file);
-        fwrite(&zero, 1, -byte_count(*y) % 8, file);
+        fwrite(&zero, 1, -write_data(*y, file) % 8, file);
     }
     CHECK(fclose(file) == 0);
     destroy(context);
+    for (tensor *x = inputs; x < outputs; x++) free(x->dtype == STRING ? x->data : NULL);
     free(inputs);
     free(words);
 }

@@ -87,6 +87,18 @@ RECURSION = """
 
 
 @ON_EACH_SYSTEM
+def test_strings_go_in_and_come_out(system, tmp_path):
+    with tf.Graph().as_default() as graph:
+        text, number = tf.placeholder(tf.string, [None], "text"), tf.placeholder(tf.int32, [], "number")
+        tf.add(text, tf.as_string(number), "joined"), tf.strings.length(text, "lengths")
+    tf.train.write_graph(graph, tmp_path, "m.pbtxt")
+    flags = "--input=text", "--input=number", "--output=joined", "--output=lengths"
+    library = compiled(system, tmp_path / "m.pbtxt", tmp_path / "library", *flags)
+    ((joined, lengths),) = run_libraries(system, [(library, [np.array([b"a\0b", b""], object), np.int32(42)], 2)])
+    assert joined.tolist() == [b"a\0b42", b"42"] and lengths.tolist() == [3, 0]
+
+
+@ON_EACH_SYSTEM
 def test_a_recursion_may_go_deep_and_an_endless_one_is_an_error(system, tmp_path):
     library = compiled(system, saved_text(tmp_path / "m.tfl", RECURSION), tmp_path)
     depth = 5000 if SYSTEMS[system].suffix == ".so" else 400

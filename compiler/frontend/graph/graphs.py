@@ -340,9 +340,6 @@ class Graph(Namespace, GraphNames):
         for device in reversed(self.scopes.devices):
             op.device = merge_devices(device, op.device) if isinstance(device, str) else device(op) or ""
 
-    def _apply_device_functions(self, probe: Any) -> None:
-        """Keras 2 asks so whether it is told to use the CPU. Its probe's device stays None, and it finds no GPU."""
-
     def capture(self, tensor: Tensor) -> Tensor:
         """The tensor by which an op of this graph reads `tensor`."""
         if tensor.graph is self:

@@ -78,3 +78,6 @@ class GraphNames:
 
     def _get_control_flow_context(self) -> None:
         return None
+
+    def _apply_device_functions(self, probe: Any) -> None:
+        """Keras 2 asks so whether it is told to use the CPU. Its probe's device stays None, and it finds no GPU."""

@@ -79,7 +79,7 @@ def read_model(
     folder of a SavedModel, or the checkpoint beside a MetaGraph that is named as it is. With `split_constants`,
     large Const nodes may have their values in `constants`, and not in `graph_def`.
     """
-    path = os.fspath(path)
+    path = os.fsdecode(path)
     if folders.is_folder(path):
         path = _model_file_in(path)
     elif not folders.exists(path) and folders.is_file(f"{path}.meta"):

@@ -181,6 +181,8 @@ def cached(host: Host, source: Array, filename: Array) -> Dataset:
                     if not isinstance(item, BaseException):
                         file.write(frame(pack_element(item)))
                     yield item
+                if host.is_closed:  # A thread that reads ahead may get here past elements that were cancelled.
+                    raise closed_error()
         except OpError as error:
             yield error
 

@@ -34,7 +34,7 @@ class FileWriter:
         filename_suffix: str | None = None,
         session: Any = None,
     ) -> None:
-        self._logdir, self._suffix, self._lock = os.fspath(logdir), filename_suffix or "", threading.RLock()
+        self._logdir, self._suffix, self._lock = os.fsdecode(logdir), filename_suffix or "", threading.RLock()
         self._records: RecordWriter | None = None
         self.reopen()
         if graph is not None or graph_def is not None:

@@ -116,7 +116,12 @@ class Supervisor:
         self.save_path = logdir and os.path.join(logdir, checkpoint_basename)
         self.summary_writer = (logdir and summary.FileWriter(logdir)) if summary_writer is _USUAL else summary_writer
         self.session_manager = session_manager or SessionManager(
-            local_init_op, self.ready_op, self.ready_for_local_init_op, self._graph
+            local_init_op,
+            self.ready_op,
+            self.ready_for_local_init_op,
+            self._graph,
+            recovery_wait_secs,
+            local_init_run_options,
         )
         self._logdir, self._init_fn, self._grace = logdir, init_fn, stop_grace_secs
         self.should_stop, self.request_stop = self.coord.should_stop, self.coord.request_stop

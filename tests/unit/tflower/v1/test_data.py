@@ -10,6 +10,8 @@ from pipelines import data_threads, elements, interrupted_after, outcomes, write
 
 import tflower
 import tflower.v1 as tf
+from tflower.runtime.host.common.table import Host, closed_error, handle
+from tflower.runtime.host.data import datasets
 
 Dataset = tf.data.Dataset
 
@@ -246,3 +248,15 @@ def test_tables_are_filled_from_a_dataset_and_from_a_list(sess):
     numbers, words = tf.contrib.lookup.index_table_from_tensor(["a", "b"], 1), tf.constant(["b", "c"])
     sess.run(tf.tables_initializer())
     assert [x.tolist() for x in sess.run([prices.lookup(words), numbers.lookup(words)])] == [[2.5, 0], [1, 2]]
+
+
+def test_a_pass_that_closing_cuts_into_leaves_no_cache(tmp_path):
+    host = Host()
+
+    def source():
+        yield (np.array(0),)
+        host.close()
+        yield closed_error()
+
+    cached = datasets.cached(host, handle(source), np.array(bytes(tmp_path / "kept"), object))
+    assert len(list(cached())) > 1 and list(tmp_path.iterdir()) == []

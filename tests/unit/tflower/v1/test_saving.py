@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tflower
 import tflower.v1 as tf
 from tflower.runtime.formats.checkpoints import read_checkpoint
 
@@ -125,3 +126,11 @@ def test_a_saver_reads_checkpoints_whose_objects_differ(sess, tmp_path):
         variable.load(-1)
         saver.restore(sess, prefix)
         assert variable.eval() == value
+
+
+def test_the_bytes_that_an_export_returns_name_a_model(sess, tmp_path):
+    x = tf.placeholder(tf.float32, [])
+    y = x * tf.Variable(2.0)
+    sess.run(tf.global_variables_initializer())
+    tf.saved_model.simple_save(sess, tmp_path / "model", {"x": x}, {"y": y})
+    assert tflower.load(bytes(tmp_path / "model"))(3) == 6
