@@ -73,7 +73,7 @@ def list_local_devices(session_config: Any = None) -> list[SimpleNamespace]:
 
 
 def shared_resources() -> list[Any]:
-    """Only the forests of `tf.contrib` register any, and tflower has none of those."""
+    """Only the forests of `tf.contrib` register any, and here a forest is in global variables."""
     return []
 
 

@@ -27,6 +27,7 @@ def _unchanged(names: str) -> str:
 
 
 PRIVATE_MODULES = {
+    "contrib.factorization.python.ops": {"clustering_ops": "tflower.v1.contrib.factorization:"},
     "contrib.framework.python": {
         "framework.checkpoint_utils framework.tensor_util ops ops.variables": "tf.contrib.framework",
     },
@@ -56,6 +57,7 @@ PRIVATE_MODULES = {
         "decoder": "tf.contrib.seq2seq _transpose_batch_time=tflower.v1.nn.recurrence:transpose_batch_time",
     },
     "contrib.slim.python.slim": {" data": "tf.contrib.slim"},
+    "contrib.tensor_forest.python": {"tensor_forest": "tf.contrib.tensor_forest"},
     "contrib.tensorboard.plugins": {"projector": _TENSORBOARD},
     "contrib.tpu.python.tpu": {"tpu_config tpu_estimator tpu_optimizer": "tf.contrib.tpu"},
     "contrib.training.python.training": {"evaluation hparam training": "tf.contrib.training"},
