@@ -10,6 +10,7 @@ import numpy as np
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import DataLossError, InvalidArgumentError, OpError
 from tflower.runtime.formats import records
+from tflower.runtime.formats.delimited import csv_records
 from tflower.runtime.host.common.operands import (
     as_bytes,
     as_text,
@@ -50,6 +51,14 @@ def _text_lines(path: str, compression: str = "", skipped: int = 0) -> Records:
     return (line for line in enumerate(_lines(path, compression), 1) if line[0] > skipped)
 
 
+def _csv_records(path: str, compression: str, delimiter: str, has_quotes: bool, has_header: bool) -> Records:
+    """A blank line is one empty field, which DecodeCSV sees only if it is quoted."""
+    found = csv_records(records.read_chunks(path, compression), as_bytes(delimiter), has_quotes)
+    if has_header and next(found, None) is None:
+        raise InvalidArgumentError(f"Can't read header of file '{path}': it is empty")
+    return enumerate(record or b'""' * has_quotes for record in found)
+
+
 def _fixed_records(
     path: str, compression: str, header: int, size: int, footer: int, hop: int = 0, is_strict: bool = False
 ) -> Records:
@@ -70,6 +79,7 @@ def _fixed_records(
 _FORMATS: dict[str, Callable[..., Records]] = {
     "TFRecord": _tf_records,
     "TextLine": _text_lines,
+    "Csv": _csv_records,
     "FixedLengthRecord": _fixed_records,
     "WholeFile": lambda path: iter([(None, files.read_bytes(path))]),
     "Identity": lambda path: iter([(None, as_bytes(path))]),
@@ -77,7 +87,7 @@ _FORMATS: dict[str, Callable[..., Records]] = {
 
 
 @dataset_op("FileDataset")
-def file_dataset(host: Host, names: Array, compression: Array, *layout: Array, format: str) -> Dataset:
+def file_dataset(host: Host, names: Array, compression: Array, *layout: Array, format: str, **settings: Any) -> Dataset:
     """A fault ends its file, and the next file follows.
 
     `layout` is the sizes of fixed-length records, or else the offset at which each file starts.
@@ -85,7 +95,7 @@ def file_dataset(host: Host, names: Array, compression: Array, *layout: Array, f
     if names.ndim > 1:
         raise InvalidArgumentError(f"'filenames' must be a scalar or a vector, but has the shape {list(names.shape)}")
     paths = list(map(as_text, names.flat))
-    read = partial(_FORMATS[format], compression=as_text(scalar(compression, "compression_type")))
+    read = partial(_FORMATS[format], compression=as_text(scalar(compression, "compression_type")), **settings)
     reads = [read] * len(paths)
     if format == "FixedLengthRecord":
         header, size, footer = map(scalar, layout, ("header_bytes", "record_bytes", "footer_bytes"), (0, 1, 0))

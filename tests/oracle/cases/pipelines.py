@@ -290,6 +290,25 @@ def optional_elements():
     yield fails(start, read, op("OptionalGetValue", second, **kind))
 
 
+def csv_files():
+    kind = {"output_types": (i32, string), "output_shapes": (shape(), shape())}
+
+    def rows(text, *excluded, name="CSVDataset", header=False, quotes=True, chosen=(), compression=""):
+        layout = n(8), header, ",", quotes, "NA", n(list(chosen))
+        inputs = _file("table", text), compression, *layout, array([0], i32), ["d"], *excluded
+        return op(name, *inputs, **kind)
+
+    for text in (b'1,"a\r\nb"\r\n2,"""\n"\r\n', b"1,a\rNA,\r", b' 1 , a\n2,""'):
+        yield from _exactly(rows(text), 2, kind)
+    yield from _exactly(rows(b'"x\ny",z\n1,a', name="ExperimentalCSVDataset", header=True), 1, kind)
+    yield from _exactly(rows(b'1,"a\n2,b"', quotes=False), 2, kind)
+    yield from _exactly(rows(gzip.compress(b"x,1,a,y\n", mtime=0), chosen=(1, 2), compression="GZIP"), 1, kind)
+    yield from _exactly(rows(b"1,x,a\n", n([1]), name="CSVDatasetV2"), 1, kind)
+    for text in (b"\n", b'1,"a\n2,c\n', b'1,a"b\n', b"1,a,3\n"):
+        yield fails(*_steps(rows(text), 1, kind))
+    yield fails(*_steps(rows(b"", header=True), 1, kind))
+
+
 def tables_from_datasets():
     table = op("HashTableV2", key_dtype=string, value_dtype=i64)
     pairs = op("TensorSliceDataset", ["a", "b"], n([4, 5]), output_shapes=(shape(), shape()))

@@ -9,16 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from tflower.compiler.frontend.graph import Tensor, constant
+from tflower.compiler.frontend.graph import Tensor, build, constant
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
+from tflower.runtime.formats.delimited import csv_records
+from tflower.runtime.formats.records import read_chunks
 from tflower.v1.data.datasets import AUTOTUNE, Dataset
-from tflower.v1.data.files import TextLineDataset, TFRecordDataset
+from tflower.v1.data.files import TFRecordDataset, buffer_bytes, names_of
+from tflower.v1.framework.specs import TensorSpec
 from tflower.v1.framework.wrapping import as_list
-from tflower.v1.io import decode_csv, gfile
+from tflower.v1.io import gfile
 from tflower.v1.io.parsing import parse_example
+from tflower.v1.io.python_io import compression_name
 from tflower.v1.ops.arrays import reshape
-from tflower.v1.ops.elementwise import cast
 
 
 class CsvDataset(Dataset):
@@ -36,15 +39,12 @@ class CsvDataset(Dataset):
         na_value: str = "",
         select_cols: Sequence[int] | None = None,
     ) -> None:
-        def lines(name: Tensor) -> Dataset:
-            return TextLineDataset(name, compression_type, buffer_size).skip(cast(header, dtypes.int64))
-
-        def fields(line: Tensor) -> tuple[Tensor, ...]:
-            defaults = [constant([], x) if isinstance(x, DType) else reshape(x, [-1]) for x in record_defaults]
-            return tuple(decode_csv(line, defaults, field_delim, use_quote_delim, None, na_value, select_cols))
-
-        rows = Dataset.from_tensor_slices(reshape(filenames, [-1])).flat_map(lines).map(fields)
-        super().__init__(rows.variant, rows.element_spec)
+        defaults = [constant([], x) if isinstance(x, DType) else reshape(x, [-1]) for x in record_defaults]
+        specs = tuple(TensorSpec((), default.dtype) for default in defaults)
+        source = names_of(filenames), compression_name(compression_type), buffer_bytes(buffer_size)
+        layout = header, field_delim, use_quote_delim, na_value, constant(list(select_cols or ()), dtypes.int64)
+        shapes = [spec.shape for spec in specs]
+        super().__init__(build("CSVDataset", *source, *layout, defaults, output_shapes=shapes), specs)
 
 
 def _matches(patterns: Any) -> list[str]:
@@ -107,10 +107,11 @@ def make_csv_dataset(
     dialect: dict[str, Any] = {"delimiter": field_delim, "quotechar": '"' if use_quote_delim else None}
 
     def rows(path: str, start: int) -> Iterable[list[str]]:
-        if compression_type:
-            raise ValueError("For compressed files, give `column_names` and `column_defaults`")
-        with gfile.GFile(path) as file:
-            yield from itertools.islice(csv.reader(file, **dialect), start, None)
+        records = csv_records(
+            read_chunks(path, compression_name(compression_type)), field_delim.encode(), use_quote_delim
+        )
+        lines = (record.decode(errors="surrogateescape") for record in itertools.islice(records, start, None))
+        return csv.reader(lines, **dialect)
 
     if column_names is None:
         headers = {tuple(next(iter(rows(path, 0)), ())) for path in paths}

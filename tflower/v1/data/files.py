@@ -14,11 +14,16 @@ from tflower.v1.io.python_io import compression_name
 _RECORD = TensorSpec((), dtypes.string)
 
 
+def names_of(filenames: Any) -> Tensor:
+    paths = nest.map_structure(lambda x: x.__fspath__() if hasattr(x, "__fspath__") else x, filenames)
+    names: Tensor = raw.Reshape(convert_to_tensor(paths, dtypes.string), [-1])
+    return names
+
+
 class _FileDataset(Dataset):
     def __init__(self, filenames: Any, parallel_reads: Any, read: Callable[[Tensor], Tensor]) -> None:
         if not isinstance(filenames, Dataset):
-            paths = nest.map_structure(lambda x: x.__fspath__() if hasattr(x, "__fspath__") else x, filenames)
-            names = raw.Reshape(convert_to_tensor(paths, dtypes.string), [-1])
+            names = names_of(filenames)
             if parallel_reads is None:
                 super().__init__(read(names), _RECORD)
                 return
@@ -40,7 +45,7 @@ class _DelimitedDataset(_FileDataset):
         self, filenames: Any, compression_type: Any = None, buffer_size: Any = None, num_parallel_reads: Any = None
     ) -> None:
         def read(names: Tensor) -> Tensor:
-            return apply(self._op_type, names, compression_name(compression_type), _buffer(buffer_size))
+            return apply(self._op_type, names, compression_name(compression_type), buffer_bytes(buffer_size))
 
         super().__init__(filenames, num_parallel_reads, read)
 
@@ -67,12 +72,12 @@ class FixedLengthRecordDataset(_FileDataset):
     ) -> None:
         def read(names: Tensor) -> Tensor:
             layout = (count(0 if size is None else size) for size in (header_bytes, record_bytes, footer_bytes))
-            settings = *layout, _buffer(buffer_size), compression_name(compression_type)
+            settings = *layout, buffer_bytes(buffer_size), compression_name(compression_type)
             return apply("FixedLengthRecordDatasetV2", names, *settings)
 
         super().__init__(filenames, num_parallel_reads, read)
 
 
-def _buffer(size: Any) -> Tensor:
+def buffer_bytes(size: Any) -> Tensor:
     """It matters only to TensorFlow, should the graph be exported."""
     return count(1 << 18 if size is None else size)

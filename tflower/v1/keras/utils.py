@@ -1,21 +1,18 @@
 """`tf.keras.utils`."""
 
-import hashlib
 import os
 import shutil
 import sys
 import tarfile
 import time
-import urllib.error
-import urllib.request
 import zipfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from tflower.runtime.errors import DataLossError
 from tflower.runtime.os import folders
+from tflower.v1.io.downloads import download, has_hash
 from tflower.v1.keras.serialization import custom_object_scope, get_custom_objects
 from tflower.v1.keras.serialization import serialize as serialize_keras_object
 
@@ -93,26 +90,6 @@ class Progbar:
             self._drawn = now
 
 
-def _has_hash(path: str, expected: str | None) -> bool:
-    with open(path, "rb") as file:
-        return (
-            not expected
-            or hashlib.file_digest(file, "sha256" if len(expected) == 64 else "md5").hexdigest() == expected
-        )
-
-
-def _download(origin: str, path: str, expected: str | None) -> None:
-    """Only a whole file with the right hash takes its place in the cache."""
-    with folders.temporary_folder(os.path.dirname(path)) as staging:
-        try:
-            copy, _ = urllib.request.urlretrieve(origin, os.path.join(staging, "download"))
-        except urllib.error.ContentTooShortError as error:
-            raise DataLossError(f"Cannot download {origin}: {error.reason}") from None
-        if not _has_hash(copy, expected):
-            raise DataLossError(f"What {origin} gave does not have the hash {expected}")
-        folders.rename(copy, path)
-
-
 def _untar(path: str, folder: str, product: str | None) -> None:
     """A `product` that is left unfinished is removed, or the next call would take the work for done."""
     try:
@@ -140,9 +117,9 @@ def get_file(
     folder = os.path.join(os.path.expanduser(cache_dir or os.path.join("~", ".keras")), cache_subdir)
     target, expected = os.path.join(folder, fname), file_hash or md5_hash
     path = f"{target}.tar.gz" if untar else target
-    if not (os.path.exists(path) and _has_hash(path, expected)):
+    if not (os.path.exists(path) and has_hash(path, expected)):
         print("Downloading data from", origin)
-        _download(origin, path, expected)
+        download(origin, path, expected)
     if (extract or (untar and not os.path.exists(target))) and tarfile.is_tarfile(path):
         _untar(path, folder, None if os.path.exists(target) else target)
     elif extract and zipfile.is_zipfile(path):

@@ -10,6 +10,7 @@ from pipelines import data_threads, elements, interrupted_after, outcomes, write
 
 import tflower
 import tflower.v1 as tf
+from tflower.runtime.formats.delimited import csv_records
 from tflower.runtime.host.common.table import Host, closed_error, handle
 from tflower.runtime.host.data import datasets
 
@@ -260,3 +261,13 @@ def test_a_pass_that_closing_cuts_into_leaves_no_cache(tmp_path):
 
     cached = datasets.cached(host, handle(source), np.array(bytes(tmp_path / "kept"), object))
     assert len(list(cached())) > 1 and list(tmp_path.iterdir()) == []
+
+
+def test_a_csv_record_may_span_lines_and_chunks(sess, tmp_path):
+    text = b'id,"the\ntext"\r\n1,"a\r\n""b"","\r\n2,5"\r3,\r'
+    expected = [b'id,"the\ntext"', b'1,"a\r\n""b"","', b'2,5"', b"3,"]
+    for cut in range(len(text)):
+        assert list(csv_records([text[:cut], text[cut:]], b",", True)) == expected
+    (path := tmp_path / "table.gz").write_bytes(gzip.compress(text.replace(b'5"', b"x")))
+    table = tf.data.experimental.make_csv_dataset(str(path), 3, num_epochs=1, shuffle=False, compression_type="GZIP")
+    assert elements(sess, table) == [{"id": [1, 2, 3], "the\ntext": [b'a\r\n"b",', b"x", b""]}]

@@ -3,17 +3,15 @@
 import gzip
 import math
 import os
-import shutil
-import urllib.request
 import zlib
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from tflower.runtime import dtypes
-from tflower.runtime.errors import DataLossError, UnavailableError
-from tflower.runtime.os.files import write_atomically
+from tflower.runtime.errors import DataLossError
 from tflower.v1.io import gfile
+from tflower.v1.io.downloads import download
 from tflower.v1.ops.random import get_seed
 
 __all__ = [
@@ -34,13 +32,7 @@ class Datasets(NamedTuple):
 def maybe_download(filename: str, work_directory: str, source_url: str) -> str:
     path = os.path.join(work_directory, filename)
     if not os.path.exists(path):
-        gfile.MakeDirs(work_directory)
-        try:
-            source = urllib.request.urlopen(source_url)
-        except OSError as error:
-            raise UnavailableError(f"There is no {path}, and {source_url} cannot be downloaded: {error}") from None
-        with source, write_atomically(path) as file:
-            shutil.copyfileobj(source, file)
+        download(source_url, path)
     return path
 
 
