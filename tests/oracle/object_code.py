@@ -1,6 +1,7 @@
 """Spares LLVM the texts that it has compiled before, in this run or an earlier one. tflower's own work is all done."""
 
 import sys
+from concurrent.futures import Future
 from pathlib import Path
 
 import kept
@@ -9,12 +10,13 @@ from tflower.compiler.codegen.llvm import machine
 
 
 def reuse():
-    translate, version = machine.translate, kept.version(sys.executable, Path(machine.__file__))
+    version = kept.version(sys.executable, Path(machine.__file__))
 
-    def translate_once(*arguments, **options):
-        file = kept.path("objects", version, arguments, options)
+    def translate_once(pool, part, target):
+        file = kept.path("objects", version, tuple(part), target)
         if not file.exists():
-            kept.write(file, translate(*arguments, **options))
-        return file.read_bytes()
+            kept.write(file, machine.translate(part.text, target, is_cold=part.is_cold))
+        (done := Future()).set_result(file.read_bytes())
+        return done
 
-    machine.translate = translate_once
+    machine.translate_on = translate_once

@@ -107,7 +107,7 @@ def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, option
     arrays = [np.require(x, requirements="C") for x in arrays]
     pipeline, backend = Pipeline(OptimizerOptions.of(options), _verifier()), Cpu(target or Target.host(), precision)
     core = pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic))
-    compiled = Compiled.of(backend.emit(pipeline.to_backend(core, backend)))
+    compiled = Compiled.of(pipeline.to_backend(core, backend), backend)
     state = state or State(py_funcs)
     return list(compiled.load(state).function(miss=None)(*arrays))
 

@@ -54,13 +54,14 @@ def test_the_jit_links_apple_silicon_code_in_memory():
         llvmlite.binding.get_process_triple = lambda: "arm64-apple-darwin24.1.0"
         mac = Target.host.__wrapped__()
         llvmlite.binding.get_process_triple = lambda: "x86_64-unknown-linux-gnu"
-        define_support(routines := llvm.Unit(mac))
+        with object_files(routines := llvm.Unit(mac), 1) as files:
+            define_support(routines)
         called = {*routines.declarations, "bzero", "memcpy", "memset"} - {*routines.definitions}
         imports, exports = {f"_{name}": 1 << 40 for name in called}, [f"_{name}" for name in ROUTINES]
-        support = LoadedObject(files := object_files(routines, 1), exports, imports)
-        with (unit := llvm.Unit(mac)).function("main", llvm.PTR, [llvm.I64]) as main:
+        support = LoadedObject(files, exports, imports)
+        with object_files(unit := llvm.Unit(mac), 1) as code, unit.function("main", llvm.PTR, [llvm.I64]) as main:
             llvm.return_(heap.allocate(main.params[0]))
-        loaded = LoadedObject(object_files(unit, 1), ["_main"], support.addresses)
+        loaded = LoadedObject(code, ["_main"], support.addresses)
         print(files[0][:8].hex(), loaded.addresses["_main"] > 0)
     """
     assert finish(start(program)) == "cffaedfe0c000001 True\n"  # The magic numbers of Mach-O and of ARM64.

@@ -51,7 +51,6 @@ class Backend(Protocol):
 
 
 class Emitted(NamedTuple):
-    unit: Unit
     description: Description
     constants: Array
     weights: dict[int, Array]  # The large constants, by their places among the bindings.
@@ -105,6 +104,6 @@ class Cpu:
             Pass("strips", strips, "Groups whole kernels, so it comes last."),
         ]
 
-    def emit(self, module: Module, *, profile: bool = False) -> Emitted:
-        unit, weights = Unit(self.target), dict[int, Array]()
-        return Emitted(unit, *emit_program(module, unit, cpu_device(), weights=weights, profile=profile), weights)
+    def emit(self, module: Module, unit: Unit, *, profile: bool = False) -> Emitted:
+        weights = dict[int, Array]()
+        return Emitted(*emit_program(module, unit, cpu_device(), weights=weights, profile=profile), weights)

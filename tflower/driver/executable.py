@@ -169,7 +169,7 @@ class Executable(Switched):
         if compiled is None:
             pipeline, backend = self.pipeline, self.state.backend
             kernels = pipeline.to_backend(pipeline.to_core(self._optimized, specialization), backend)
-            compiled = Compiled.of(backend.emit(kernels, profile=self._profile), self.state.threads)
+            compiled = Compiled.of(kernels, backend, self.state.threads, profile=self._profile)
             if key:
                 compiled.store(key)
         return compiled

@@ -12,8 +12,9 @@ from tflower.compiler.codegen.llvm.machine import LoadedObject, object_files
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.program.modules import ENTRY_SYMBOL
 from tflower.compiler.codegen.support import ROUTINES, define_support
+from tflower.compiler.ir.nodes import Module
 from tflower.driver import cache, weights
-from tflower.driver.backends import Emitted
+from tflower.driver.backends import Cpu
 from tflower.driver.digests import key_of
 from tflower.runtime.dtypes import Array
 from tflower.runtime.native.entry import Program
@@ -36,8 +37,9 @@ class Compiled(NamedTuple):
     weights: Mapping[int, weights.Held]
 
     @staticmethod
-    def of(emitted: Emitted, threads: int | None = None) -> Compiled:
-        objects = object_files(emitted.unit, thread_count(threads))
+    def of(module: Module, backend: Cpu, threads: int | None = None, *, profile: bool = False) -> Compiled:
+        with object_files(unit := Unit(backend.target), thread_count(threads)) as objects:
+            emitted = backend.emit(module, unit, profile=profile)
         return Compiled(objects, emitted.description, emitted.constants, weights.hold(emitted.weights))
 
     @staticmethod
@@ -65,9 +67,9 @@ def _routines() -> tuple[LoadedObject, Support]:
     if data := cache.load(key):
         objects = pickle.loads(data)
     else:
-        unit = Unit(Target.host())
-        define_support(unit)
-        cache.store(key, pickle.dumps(objects := object_files(unit, thread_count())))
+        with object_files(unit := Unit(Target.host()), thread_count()) as objects:
+            define_support(unit)
+        cache.store(key, pickle.dumps(objects))
     loaded = LoadedObject(objects, list(ROUTINES), {})
     return loaded, Support(lambda name: loaded.addresses[f"tflower_{name}"])
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from tflower.compiler.backends.stablehlo.variables import starting_values
+from tflower.compiler.codegen.llvm import Unit
 from tflower.compiler.codegen.llvm.machine import translate
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.ir.nodes import Module
@@ -148,5 +149,6 @@ def _by_name(pipeline: Pipeline, backend: Cpu, specialization: Specialization) -
 def _as_text(stage: str, module: Module, backend: Cpu, elide: bool) -> str:
     if stage in _IR_STAGES:
         return print_module(module, elide=elide)
-    text = str(backend.emit(module).unit)
+    backend.emit(module, unit := Unit(backend.target))
+    text = str(unit)
     return text if stage == "llvm" else str(translate(text, backend.target, "asm"))

@@ -68,6 +68,7 @@ class Kernels:
                 emit_strips(tasks, op, outputs, self.call)
             else:
                 _SERIAL[op.kind](tasks, op, *outputs)
+            function.is_cold = tasks.only_launches
             function.attributes = "alwaysinline" if may_inline and tasks.cycles <= _INLINE_CYCLES else "noinline"
         return _Defined(function.address, tasks.cycles)
 

@@ -9,23 +9,22 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import groupby
 
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.llvm import BOOL, I32, I64, Number, Reg, Ty, as_reg
+from tflower.compiler.codegen.llvm import BOOL, I32, I64, U64, Number, Reg, Ty, as_reg
 
 _ZEROS = 1 << 20
 """Bytes that a load reads in place of the tensor's where its guard fails. They take address space, not memory."""
 
 
-@dataclass(frozen=True, eq=False)
 class Index:
-    """`offset`, plus each register times its factor, plus `step` times the number of the lane."""
+    """`offset`, plus each register times its factor, plus `step` times the number of the lane. It never changes."""
 
-    terms: tuple[tuple[Reg, int], ...] = ()
-    offset: int = 0
-    step: int | Reg = 0
+    __slots__ = ("offset", "step", "terms")
+
+    def __init__(self, terms: tuple[tuple[Reg, int], ...] = (), offset: int = 0, step: int | Reg = 0) -> None:
+        self.terms, self.offset = terms, offset
+        self.step: int | Reg = step.number if isinstance(step, Reg) and step.number is not None else step
 
     @staticmethod
     def of(number: Number | Index, step: int = 0) -> Index:
@@ -38,21 +37,21 @@ class Index:
         other = Index.of(number)
         if self is ZERO or other is ZERO:
             return other if self is ZERO else self
-        return Index(self.terms + other.terms, self.offset + other.offset, _settled(self.step + other.step))
+        return Index(self.terms + other.terms, self.offset + other.offset, self.step + other.step)
 
     def __mul__(self, number: Number) -> Index:
         by = as_reg(number)
         if by.number == 1 or self is ZERO:
             return self
         if by.number is not None:
-            terms = tuple((reg, factor * by.number) for reg, factor in self.terms if by.number)
-            return Index(terms, self.offset * by.number, _settled(self.step * by.number))
+            terms = tuple([(reg, factor * by.number) for reg, factor in self.terms]) if by.number else ()
+            return Index(terms, self.offset * by.number, self.step * by.number)
         terms = (*((reg * by, factor) for reg, factor in self.terms), *([(by, self.offset)] if self.offset else []))
-        return Index(terms, 0, _settled(by * self.step))
+        return Index(terms, 0, by * self.step)
 
-    @cached_property
+    @property
     def key(self) -> Hashable:
-        return *((reg.ref, factor) for reg, factor in self.terms), self.offset, str(self.step)
+        return self.offset, str(self.step), *[(reg.ref, factor) for reg, factor in self.terms]
 
     @property
     def is_scattered(self) -> bool:
@@ -73,13 +72,14 @@ class Index:
 
     def parts(self) -> list[Reg]:
         """Registers that add up to the first lane's index, those of the outer loops first."""
-        depths = llvm.current().depths
-
-        def depth(term: tuple[Reg, int]) -> tuple[int, int]:
-            return term[0].ty.lanes, depths.get(term[0].ref, 0)
-
-        groups = groupby(sorted(self.terms, key=depth), depth)
-        return [*(sum((reg * factor for reg, factor in group), as_reg(0)) for _, group in groups), as_reg(self.offset)]
+        function, key = llvm.current(), (Index, *[(reg.ref, factor) for reg, factor in self.terms])
+        if (sums := function.memo.get(key)) is None:  # Neighbouring elements differ only in their offsets.
+            by_depth: dict[tuple[int, int], Reg] = {}
+            for reg, factor in self.terms:
+                depth = reg.ty.lanes, function.depths.get(reg.ref, 0)
+                by_depth[depth] = by_depth[depth] + reg * factor if depth in by_depth else reg * factor
+            function.remember(key, sums := [by_depth[depth] for depth in sorted(by_depth)])
+        return [*sums, as_reg(self.offset)]
 
     def value(self, lanes: int = 1) -> Reg:
         """A scalar if all the lanes are equal."""
@@ -93,10 +93,6 @@ class Index:
 
 
 ZERO = Index()
-
-
-def _settled(step: int | Reg) -> int | Reg:
-    return step.number if isinstance(step, Reg) and step.number is not None else step
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,11 +126,12 @@ def flat_index(index: Sequence[Index], sizes: Sequence[Reg]) -> Index:
 
 
 def unflatten(flat: Reg, sizes: Sequence[Reg]) -> list[Index]:
-    index = []
+    """Of a position that is not negative, since unsigned division is the shorter."""
+    index, flat = [], flat.to(U64)
     for size in reversed(sizes[1:]):
-        index.append(below(flat % size, size))
+        index.append(below((flat % size).to(I64), size))
         flat //= size
-    return [below(flat, sizes[0]), *reversed(index)] if sizes else []
+    return [below(flat.to(I64), sizes[0]), *reversed(index)] if sizes else []
 
 
 def below(position: Reg, end: Reg) -> Index:
@@ -170,7 +167,7 @@ def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
 
     def repeat() -> None:
         active = llvm.const(True, BOOL) if mask is None else mask
-        one = load(start, ty, replace(flat, step=0), lanes.only_where(llvm.any_lane(active)))
+        one = load(start, ty, Index(flat.terms, flat.offset), lanes.only_where(llvm.any_lane(active)))
         loaded.set(llvm.select(active, one, 0))
 
     def unusual() -> None:
@@ -210,14 +207,25 @@ def _load_apart(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
 
 
 def _transposed(rows: list[Reg]) -> list[Reg]:
-    """Each round interleaves the first half of the rows with the second. The steps of a square share all of it."""
-    count, half, function = len(rows), len(rows) // 2, llvm.current()
-    key = _transposed, *(row.ref for row in rows)
+    """The steps of a square share all this. A shuffle that stays within 128 bits, or moves them, is one instruction.
+
+    A round interleaves the first half of some rows with the second, and a few rounds transpose them.
+    """
+    count, function = len(rows), llvm.current()
+    key, block = (_transposed, *(row.ref for row in rows)), min(max(16 // rows[0].ty.size, 1), count)
+
+    def interleaved(rows: list[Reg], span: int, unit: int) -> list[Reg]:
+        """Each stretch of `span` lanes is treated alike, and `unit` lanes move together."""
+        places = [(lane - lane % span + lane % unit, lane % span // unit) for lane in range(count)]
+        zips = [[start + half + n // 2 * unit + n % 2 * count for start, n in places] for half in (0, span // 2)]
+        for _ in range(len(rows).bit_length() - 1):
+            rows = [a.shuffle(lanes, b) for a, b in zip(rows, rows[len(rows) // 2 :]) for lanes in zips]
+        return rows
+
     if key not in function.memo:
-        zips = [[first + lane // 2 + lane % 2 * count for lane in range(count)] for first in (0, half)]
-        for _ in range(count.bit_length() - 1):
-            rows = [a.shuffle(lanes, b) for a, b in zip(rows, rows[half:]) for lanes in zips]
-        function.remember(key, rows)
+        rows = [row for first in range(0, count, block) for row in interleaved(rows[first : first + block], block, 1)]
+        columns = [interleaved(rows[first::block], count, block) for first in range(block)]
+        function.remember(key, [row for group in zip(*columns) for row in group])
     transposed: list[Reg] = function.memo[key]
     return transposed
 

@@ -15,6 +15,7 @@ from tflower.compiler.codegen.llvm.values import (
     const,
     instruction,
     pure,
+    pure_call,
     statement,
     unify,
 )
@@ -126,7 +127,11 @@ def forever() -> Iterator[str]:
 
 @contextmanager
 def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
-    """Python's `range`. A loop that is known to run once is no loop."""
+    """Python's `range`. A loop that is known to run once is no loop.
+
+    Loop strength reduction would take a third of LLVM's time, and x86 has no use for it: an address there holds a base,
+    a scaled index and an offset. So the counter passes through `llvm.expect`, which hides it and costs nothing.
+    """
     first, end = unify(start, stop)
     if first.number is not None and end.number is not None and 0 < end.number - first.number <= step:
         yield first
@@ -146,6 +151,8 @@ def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
                 function.ranges[index.ref] = range(first.number, end.number, step)
             yield index
             following = pure(f"add nsw {index}, {step}", I64)
+            if not function.reduces_strength:
+                following = pure_call("llvm.expect.i64", I64, following, 0)
             counter.set(following)
             jump_if(following < end, top)
     place(after)

@@ -4,20 +4,22 @@ import ctypes
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as binding
 from llvmlite.binding import ffi
 
-from tflower.compiler.codegen.llvm.partitions import partitions
+from tflower.compiler.codegen.llvm.partitions import Partition, Partitioner
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.llvm.units import Unit
 from tflower.runtime.errors import InternalError
 from tflower.runtime.os.system import require_executable_memory
 
+_BACKLOG = 8
+"""Modules that may wait for each thread but the writer's."""
 _LOCK = threading.RLock()
 _IDLE: dict[tuple[Target, bool], list[Any]] = defaultdict(list)
 
@@ -68,20 +70,39 @@ def _passes(is_cold: bool) -> Any:
     return passes
 
 
-def translate(text: str, target: Target, form: str = "object", is_cold: bool = False) -> Any:
-    """The "object" code as bytes, or the "asm" as text."""
-    with _machine(target, is_cold) as machine, binding.create_context() as context:
+@contextmanager
+def _optimised(text: str, target: Target, is_cold: bool) -> Iterator[Any]:
+    """A module in a context of its own, ready for instruction selection."""
+    with binding.create_context() as context:
         try:
             module = binding.parse_assembly(text, context)
             module.verify()
         except RuntimeError as error:
             raise InternalError(f"LLVM rejects the generated code: {error}") from None
         with module:
-            module.triple, module.data_layout = target.triple, str(machine.target_data)
-            with _LOCK:
+            with _LOCK, _machine(target, is_cold) as machine:
+                module.triple, module.data_layout = target.triple, str(machine.target_data)
                 builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
                 _passes(is_cold).run(module, builder)
-            return _emit_object(machine, module) if form == "object" else machine.emit_assembly(module)
+            yield module
+
+
+def translate(text: str, target: Target, form: str = "object", is_cold: bool = False) -> Any:
+    """The "object" code as bytes, or the "asm" as text."""
+    with _optimised(text, target, is_cold) as module, _machine(target, is_cold) as machine:
+        return _emit_object(machine, module) if form == "object" else machine.emit_assembly(module)
+
+
+def translate_on(pool: Executor, part: Partition, target: Target) -> Future[bytes]:
+    """The many short calls are made here, since another thread would wait for the GIL after each."""
+    held = ExitStack()
+    module = held.enter_context(_optimised(part.text, target, part.is_cold))
+
+    def finish() -> bytes:
+        with held, _machine(target, part.is_cold) as machine:
+            return _emit_object(machine, module)
+
+    return pool.submit(finish)
 
 
 def _emit_object(machine: Any, module: Any) -> bytes:
@@ -99,13 +120,22 @@ def _emit_object(machine: Any, module: Any) -> bytes:
         ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
-def object_files(unit: Unit, threads: int) -> list[bytes]:
-    """The unit as object code for the JIT, in as many files as it has partitions."""
-    parts = partitions(unit)
-    if threads == 1 or len(parts) == 1:
-        return [translate(text, unit.target, is_cold=is_cold) for text, is_cold in parts]
+@contextmanager
+def object_files(unit: Unit, threads: int) -> Iterator[list[bytes]]:
+    """Compile for the JIT, while the block writes the unit. The list has a file for each partition once it ends."""
+    files: list[bytes] = []
+    started: list[Future[bytes]] = []
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda part: translate(part.text, unit.target, is_cold=part.is_cold), parts))
+
+        def start(part: Partition) -> None:
+            started.append(translate_on(pool, part, unit.target))
+            if len(started) > (backlog := _BACKLOG * (threads - 1)):
+                started[-1 - backlog].result()
+
+        partitioner = Partitioner(unit, start)
+        yield files
+        partitioner.finish()
+        files += [future.result() for future in started]
 
 
 class LoadedObject:

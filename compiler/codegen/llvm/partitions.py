@@ -1,19 +1,20 @@
 """Cuts a unit into LLVM modules that compile at the same time, each with the effort that it deserves.
 
-The code between a graph's kernels is long and runs once a call. Unoptimised, it compiles twenty times as fast.
+Kernels are handed over in batches while the rest is still being written. The code between them is long and runs once a
+call. Unoptimised, it compiles twenty times as fast.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tflower.compiler.codegen.llvm.units import Definition, Unit
 
-_SHORTEST = 30_000
+_SHORTEST = 25_000
 """Characters that are worth a module of their own."""
-_MOST_OPTIMISED = 8
-"""Modules. It does not depend on the number of cores, so neither does the code."""
+_SHORTEST_COLD = 4000
+_MOST_PARTS = 16
+"""A batch is at least this fraction of all before it. Nothing depends on the number of cores, so the code does not."""
 _GLOBAL = re.compile(r"@([\w.]+)")
 
 
@@ -22,35 +23,59 @@ class Partition(NamedTuple):
     is_cold: bool = False
 
 
-def partitions(unit: Unit) -> list[Partition]:
-    """The optimised ones, which take longest, come first."""
-    definitions = unit.definitions
-    owned = [name for name, definition in definitions.items() if definition.declaration]
-    cold = [name for name in owned if definitions[name].is_cold]
-    groups = _in_equal_runs({name: len(definitions[name].rest) for name in owned if not definitions[name].is_cold})
-    if not cold and len(groups) == 1:
-        return [Partition(str(unit))]
-    groups = [group for group in (*groups, cold) if group]
-    needs = [_needs(definitions, group) for group in groups]
-    users = Counter(name for needed in needs for name in needed)
+class Partitioner:
+    """Follows a unit from now on, and gives each partition to `deliver`."""
 
-    def line(name: str, own: set[str]) -> str:
-        if (definition := definitions.get(name)) is None:
-            return unit.declarations[name]
-        if name in own:
-            return str(definition._replace(linkage="") if users[name] > 1 else definition)
-        return definition.declaration or str(definition)
+    def __init__(self, unit: Unit, deliver: Callable[[Partition], None]) -> None:
+        self._unit, self._deliver = unit, deliver
+        self._delivered: set[str] = set()
+        self._batch: dict[str, None] = {}
+        self._batch_size = self._delivered_size = 0
+        unit.on_function = self._offer
 
-    def text(own: set[str], needed: Iterable[str]) -> str:
-        return "\n".join(line(name, own) for name in needed)
+    def _offer(self, name: str) -> None:
+        definition, unit = self._unit.definitions[name], self._unit
+        if definition.is_cold or not definition.declaration or name in self._delivered or name in self._batch:
+            return
+        if all(used in unit.definitions or used in unit.declarations for used in _GLOBAL.findall(definition.rest)):
+            self._batch[name] = None
+            self._batch_size += len(definition.rest)
+        if self._batch_size >= max(_SHORTEST, self._delivered_size // _MOST_PARTS):
+            self._cut(list(self._batch))
+            self._batch, self._batch_size, self._delivered_size = {}, 0, self._delivered_size + self._batch_size
 
-    return [Partition(text(set(group), needed), group is cold) for group, needed in zip(groups, needs)]
+    def finish(self) -> None:
+        """Deliver what is left."""
+        self._unit.on_function = None
+        left = {name: d for name, d in self._unit.definitions.items() if d.declaration and name not in self._delivered}
+        cold = {name: len(d.rest) for name, d in left.items() if d.is_cold}
+        cold = cold if sum(cold.values()) >= _SHORTEST_COLD else {}
+        runs = _in_equal_runs({name: len(d.rest) for name, d in left.items() if name not in cold})
+        if len(runs) == 1 and not cold and not self._delivered:
+            return self._deliver(Partition(str(self._unit)))
+        for run in runs:
+            self._cut(run)
+        self._cut(list(cold), is_cold=True)
+
+    def _cut(self, names: Sequence[str], is_cold: bool = False) -> None:
+        if names:
+            self._delivered.update(names)
+            self._deliver(Partition("\n".join(self._lines(names)), is_cold))
+
+    def _lines(self, names: Sequence[str]) -> Iterator[str]:
+        definitions, own = self._unit.definitions, set(names)
+        for name in _needs(definitions, names):
+            if (definition := definitions.get(name)) is None:
+                yield self._unit.declarations[name]
+            elif name in own:
+                yield str(definition._replace(linkage=""))  # Another partition may refer to it.
+            else:
+                yield definition.declaration or str(definition)
 
 
 def _in_equal_runs(sizes: Mapping[str, int]) -> list[list[str]]:
-    """In order, so that a kernel mostly stays with the tasks that it launches."""
     total, done = sum(sizes.values()), 0
-    runs: list[list[str]] = [[] for _ in range(min(max(total // _SHORTEST, 1), _MOST_OPTIMISED))]
+    runs: list[list[str]] = [[] for _ in range(min(max(total // _SHORTEST, 1), _MOST_PARTS))]
     for name, size in sizes.items():
         runs[(done + size // 2) * len(runs) // total].append(name)
         done += size

@@ -3,38 +3,38 @@
 from __future__ import annotations
 
 import struct
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 
-class Ty(NamedTuple):
-    """A scalar type, or a vector of `lanes`. `kind` is NumPy's letter, or p for a pointer."""
+class Ty:
+    """A scalar type, or a vector of `lanes`. `kind` is NumPy's letter, or p for a pointer. Each is one object."""
 
+    __slots__ = ("bits", "kind", "lanes", "size", "suffix", "text")
     kind: str
     bits: int
-    lanes: int = 1
+    lanes: int
+    size: int  # The bytes of one lane.
+    suffix: str  # How the names of intrinsics spell it.
+    text: str
 
-    @cache  # noqa: B019
-    def __str__(self) -> str:
-        name = _NAMES.get((self.kind, self.bits)) or f"i{self.bits}"
-        return name if self.lanes == 1 else f"<{self.lanes} x {name}>"
+    def __new__(cls, kind: str, bits: int, lanes: int = 1) -> Ty:
+        if (known := _TYPES.get((kind, bits, lanes))) is not None:
+            return known
+        ty = super().__new__(cls)
+        ty.kind, ty.bits, ty.lanes, ty.size = kind, bits, lanes, max(bits // 8, 1)
+        name = _NAMES.get((kind, bits)) or f"i{bits}"
+        short = "p0" if kind == "p" else f"{'f' if kind == 'f' else 'i'}{bits}"
+        ty.text, ty.suffix = (name, short) if lanes == 1 else (f"<{lanes} x {name}>", f"v{lanes}{short}")
+        return _TYPES.setdefault((kind, bits, lanes), ty)
 
-    @property
-    def size(self) -> int:
-        """The bytes of one lane."""
-        return max(self.bits // 8, 1)
+    def __repr__(self) -> str:
+        return self.text
 
-    @property
-    def suffix(self) -> str:
-        """How the names of intrinsics spell it."""
-        name = "p0" if self.kind == "p" else f"{'f' if self.kind == 'f' else 'i'}{self.bits}"
-        return name if self.lanes == 1 else f"v{self.lanes}{name}"
-
-    @cache  # noqa: B019
     def times(self, lanes: int) -> Ty:
-        return Ty(self.kind, self.bits, lanes)
+        return self if lanes == self.lanes else Ty(self.kind, self.bits, lanes)
 
 
+_TYPES: dict[tuple[str, int, int], Ty] = {}
 _NAMES = {("f", 32): "float", ("f", 64): "double", ("p", 64): "ptr", ("v", 0): "void"}
 BOOL, I8, I32, I64 = Ty("b", 1), Ty("i", 8), Ty("i", 32), Ty("i", 64)
 U8, U16, U32, U64 = Ty("u", 8), Ty("u", 16), Ty("u", 32), Ty("u", 64)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, cast
 
@@ -37,6 +37,7 @@ class Unit:
         self.target = target
         self.declarations: dict[str, str] = {}
         self.definitions: dict[str, Definition] = {}
+        self.on_function: Callable[[str], None] | None = None  # Is told the name of each, once it is defined.
         self._shared: dict[Hashable, str] = {}
 
     def __str__(self) -> str:
@@ -102,6 +103,8 @@ class Unit:
         self.definitions[name] = Definition(
             "define ", linkage, f"{result} @{name}{after}", declaration, function.is_cold
         )
+        if self.on_function:
+            self.on_function(name)
 
 
 class Function(Listing):
@@ -111,6 +114,7 @@ class Function(Listing):
         self.name = name
         self.attributes = ""
         self.is_cold = False  # Whether its own instructions take too little of a run to be worth optimising.
+        self.reduces_strength = not unit.target.is_x86  # Whether LLVM is to rewrite its loops' counters.
         self.params = [Reg(ty, f"%p{position}") for position, ty in enumerate(params)]
         self.prologue: list[str] = []
         self.chunks = [self.prologue, self.lines]

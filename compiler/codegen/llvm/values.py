@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from tflower.compiler.codegen.llvm.types import BOOL, I8, I32, I64, PTR, VOID, Ty, literal
 
@@ -51,7 +51,7 @@ class Reg:
         self.ty, self.ref, self.number = ty, ref, number
 
     def __str__(self) -> str:
-        return f"{self.ty} {self.ref}"
+        return f"{self.ty.text} {self.ref}"
 
     def __bool__(self) -> bool:
         raise TypeError("a register has no truth until run time")
@@ -122,12 +122,13 @@ class Reg:
         A pointer is given 8 bytes of memory on every target, so records have one layout.
         """
         ty = I64 if ty == PTR else ty
-        if type(index) is int:  # Most are the fields of records.
-            return pure(f"getelementptr {ty.times(1)}, {self}, i64 {index}", PTR) if index else self
+        start = f"getelementptr {ty.times(1).text}, {self.ty.text} {self.ref}"
+        if type(index) is int:
+            return pure(f"{start}, i64 {index}", PTR) if index else self
         index = as_reg(index)
         if index.number == 0 and index.ty.lanes == 1:
             return self
-        return pure(f"getelementptr {ty.times(1)}, {self}, {index}", PTR.times(index.ty.lanes))
+        return pure(f"{start}, {index.ty.text} {index.ref}", PTR.times(index.ty.lanes))
 
     def load(self, ty: Ty, mask: Reg | None = None, *, unchanging: bool = False, aligned: bool = True) -> Reg:
         """Lanes outside `mask` are zero and touch no memory. A vector of addresses gathers."""
@@ -180,33 +181,40 @@ NULL = const(0, PTR)
 
 
 def as_reg(number: Number) -> Reg:
-    return number if isinstance(number, Reg) else const(number)
+    return number if isinstance(number, Reg) else _shared_constant(number, I64)
 
 
 def unify(*numbers: Number) -> list[Reg]:
     """Registers of one type."""
-    regs = [number for number in numbers if isinstance(number, Reg)]
-    ty = regs[0].ty.times(max(reg.ty.lanes for reg in regs)) if regs else I64
+    ty = None
+    for number in numbers:
+        if isinstance(number, Reg):
+            ty = number.ty if ty is None else ty.times(max(ty.lanes, number.ty.lanes))
+    ty = ty or I64
     return [number.splat(ty.lanes) if isinstance(number, Reg) else const(number, ty) for number in numbers]
 
 
 def _binary(opcode: str, left: Number, right: Number) -> Reg:
-    is_alike = isinstance(left, Reg) and isinstance(right, Reg) and left.ty.lanes == right.ty.lanes
-    a, b = cast(tuple[Reg, Reg], (left, right)) if is_alike else unify(left, right)
+    if isinstance(left, Reg) and not isinstance(right, Reg):
+        a, b = left, const(right, left.ty)
+    elif isinstance(left, Reg) and isinstance(right, Reg) and left.ty.lanes == right.ty.lanes:
+        a, b = left, right
+    else:
+        a, b = unify(left, right)
     if a.ty.kind != "f":
         if a.number is not None and b.number is not None:
             if opcode in _FOLDS:
                 return const(_FOLDS[opcode](a.number, b.number), a.ty)
-            if opcode in ("sdiv", "srem") and a.number >= 0 and b.number > 0:
-                return const(divmod(a.number, b.number)[opcode == "srem"], a.ty)
+            if opcode in ("sdiv", "srem", "udiv", "urem") and a.number >= 0 and b.number > 0:
+                return const(divmod(a.number, b.number)[opcode.endswith("rem")], a.ty)
         if a.number is not None and opcode in ("add", "mul", "and", "or"):
             a, b = b, a
         if b.number is not None:
             if b.number == _IDENTITIES.get(opcode) or (opcode == "and" and a.ty.kind == "b" and b.number):
                 return a
-            if (b.number == 0 and opcode in ("mul", "and")) or (b.number == 1 and opcode == "srem"):
+            if (b.number == 0 and opcode in ("mul", "and")) or (b.number == 1 and opcode.endswith("rem")):
                 return const(0, a.ty)
-    return pure(f"{opcode} {a}, {b.ref}", a.ty)
+    return pure(f"{opcode} {a.ty.text} {a.ref}, {b.ref}", a.ty)
 
 
 @dataclass
@@ -272,7 +280,7 @@ def pure(text: str, ty: Ty) -> Reg:
 
 def _call_text(callee: str | Reg, result: Ty, arguments: Sequence[Number], fixed: int | None) -> str:
     regs = [as_reg(argument) for argument in arguments]
-    types = ", ".join([*(str(reg.ty) for reg in regs[:fixed]), *(() if fixed is None else ("...",))])
+    types = ", ".join([reg.ty.text for reg in regs[:fixed]] + ([] if fixed is None else ["..."]))
     if isinstance(callee, str):
         CURRENT.get().declarations.setdefault(callee, f"declare {result} @{callee}({types})")
     address = f"@{callee}" if isinstance(callee, str) else callee.ref

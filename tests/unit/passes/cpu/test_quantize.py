@@ -3,6 +3,7 @@ import pytest
 from engines import assert_same, interpret, lower_for, run_native
 
 import tflower.v1 as tf
+from tflower.compiler.codegen.llvm import Unit
 from tflower.compiler.codegen.llvm.machine import translate
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.core import primitives as p
@@ -85,5 +86,5 @@ def test_weights_that_fit_16_bits_are_stored_so_with_unchanged_results():
 )
 def test_each_target_multiplies_pairs_in_vectors(target, instruction):
     backend = Cpu(target, "int8")
-    unit = backend.emit(fused(module_of(*LAYERS["product"]), LAYERS["product"][1], backend)).unit
+    backend.emit(fused(module_of(*LAYERS["product"]), LAYERS["product"][1], backend), unit := Unit(backend.target))
     assert instruction in translate(str(unit), target, "asm")
