@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.ir.nodes import Dim, Op, Shape, Trait, Value
+from tflower.compiler.ir.nodes import CONSTANT, Block, Dim, Op, Shape, Trait, Value
 
 MIXED = -1
 """An axis whose index is changed on its way to the operand."""
@@ -172,3 +172,19 @@ def reduces_rows(op: Op) -> bool:
     sizes = [shape[axis] for axis in axes]
     is_short = all(isinstance(size, int) and size < _SHORTEST_ROW for size in sizes)
     return not is_short or not long_axes(op.result.shape) or bool(op.attrs.get("block"))
+
+
+def pointwise_size(region: Block) -> int | None:
+    """The number of elements of a kernel whose tensors all have as many, and are read only where it writes."""
+    size = region.results[0].static_size
+    for op in region.ops:
+        if op.kind is CONSTANT:
+            continue
+        if op.kind in (p.BROADCAST, p.RESHAPE):
+            is_in_place = not op.operand.rank or op.operand.static_size == size
+        else:
+            is_flat_iota = op.kind is p.IOTA and op.result.rank == 1
+            is_in_place = is_flat_iota or op.kind is p.STORE or bool(op.kind.traits & Trait.ELEMENTWISE)
+        if not is_in_place or op.result.static_size != size:
+            return None
+    return size if size and size > 1 else None

@@ -5,6 +5,7 @@ The layout of large weights depends on their shape alone, so that the versions f
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
@@ -14,13 +15,14 @@ from tflower.compiler.codegen.program.linking import SMALLEST_SHARED
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_transposed, views_behind
 from tflower.compiler.core.emission import emit
-from tflower.compiler.ir.nodes import Dim, Module, Op, Value
+from tflower.compiler.ir.nodes import WHILE, Block, Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
 from tflower.passes.cpu.weights import Packer, as_bfloat16, constant_behind
 from tflower.runtime import dtypes
 
 _ASSUMED = 256
 """Stands in for a size that is left to run time."""
+_ASSUMED_ITERATIONS = 16
 _TYPICAL_ROWS = 840
 """Stands in for the rows where the weights' layout is chosen. Every likely height divides it."""
 _TALLEST = 14
@@ -29,16 +31,37 @@ _MOST_ROW_ADDRESSES = 8
 
 
 def tile_products(module: Module, target: Target | None = None) -> None:
-    rule = partial(_tile, target or Target.host(), Packer())
+    packer = Packer()
     for function in module.functions.values():
-        rewrite(function.body, rule)
+        rewrite(function.body, partial(_tile, target or Target.host(), packer, _passes_over(function.body)))
+
+
+def _passes_over(body: Block) -> dict[Op, int]:
+    """For each product: about how many read the same right operand, and so share the cost of packing it."""
+    sources: dict[Op, Value] = {}
+    counts: Counter[Value] = Counter()
+
+    def visit(block: Block, is_loop: bool) -> None:
+        own = {*block.params, *(result for op in block.ops for result in op.results)}
+        for op in block.ops:
+            for region in op.regions:
+                visit(region, op.kind is WHILE)
+            if op.kind is p.DOT:
+                views = list(views_behind(op.operands[1]))
+                source = views[-1].operand if views else op.operands[1]
+                if source.type.is_static and all(view.kind in (p.RESHAPE, p.TRANSPOSE) for view in views):
+                    sources[op] = source
+                    counts[source] += _ASSUMED_ITERATIONS if is_loop and source not in own else 1
+
+    visit(body, is_loop=False)
+    return {op: counts[source] for op, source in sources.items()}
 
 
 def _estimate(sizes: Sequence[Dim]) -> int:
     return max(math.prod(size if isinstance(size, int) else _ASSUMED for size in sizes), 1)
 
 
-def _tile(target: Target, packer: Packer, op: Op) -> Value | None:
+def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Value | None:
     if op.kind is not p.DOT or "tile" in op.attrs:
         return None
     (a, b), batch, depth = op.operands, op.attrs["batch"], op.attrs["depth"]
@@ -56,7 +79,8 @@ def _tile(target: Target, packer: Packer, op: Op) -> Value | None:
     is_shared = weights is not None and weights.nbytes >= SMALLEST_SHARED
     height, breadth = best(_estimate(rows), run, best(_TYPICAL_ROWS, None)[1] if is_shared else None)
     b = core.reshape(b, (*b.shape[: batch + depth], count))
-    is_packed = weights is not None or is_across or (_estimate(rows) > 4 * height and _estimate([count]) > 2 * breadth)
+    is_reread = _estimate(rows) * passes.get(op, 1) > 4 * height and _estimate([count]) > 2 * breadth
+    is_packed = weights is not None or is_across or is_reread
     if is_packed:
         panels = core.as_dim(core.divide(count + (breadth - 1), breadth))
         b = emit(p.PACK, [b], b.dtype, (*b.shape[:batch], panels, *inner, breadth), batch=batch)

@@ -147,6 +147,7 @@ class _Choice:
             if is_fused and _stands_alone(op):
                 self.stored.add(op.result)
         self._fusible = fusible
+        self._users = Counter(operand for op in fusible.values() for operand in set(op.operands))
         self._cheap = self._find_cheap()
         self._epilogues = self._find_epilogues()
         self._uses: dict[Value, set[_Use]] = defaultdict(set)
@@ -157,7 +158,6 @@ class _Choice:
 
     def _find_cheap(self) -> set[Value]:
         """The values that are quick to compute from at most one large tensor."""
-        users = Counter(operand for op in self._fusible.values() for operand in set(op.operands))
         walker = Walker(lambda value: value in self._fusible and value not in self.stored)
         costs: dict[Value, tuple[int, frozenset[Value]]] = {}
         cheap = set()
@@ -174,7 +174,7 @@ class _Choice:
                 continue
             if cost <= _DEAREST_REPEATED and len(sources) <= 1:
                 cheap.add(value)
-            if value in cheap or users[value] == 1:
+            if value in cheap or self._users[value] == 1:
                 costs[value] = cost, sources
         return cheap
 
@@ -224,12 +224,17 @@ class _Choice:
             return True
         if op.result in self._epilogues:
             root = next(iter(uses)).root
-            is_taken = op.kind in (p.DOT, p.REDUCE) and root in self._anchored
+            is_taken = root in self._anchored and (op.kind in (p.DOT, p.REDUCE) or self._has_own_product(op))
             is_aligned = root.shape[-1:] == op.result.shape[-1:]
             return len(uses) == 1 and reading is _Reading.IN_PLACE and is_aligned and not is_taken
         if reading >= _Reading.OFTEN:
             return reading is _Reading.OFTEN and op.kind in (p.PAD, p.IOTA)
         return len({use[:2] for use in uses}) == 1 or (op.result in self._cheap and len(uses) <= _MOST_REPEATS)
+
+    def _has_own_product(self, op: Op) -> bool:
+        """Whether it is a sum with a product that nothing else reads. Storing that would save nothing."""
+        terms = (x for x in op.operands if op.kind is p.ADD and self._users[x] == 1 and x not in self.stored)
+        return any((x.op.operand if x.op and x.op.kind is p.RESHAPE else x).defined_by(p.DOT) for x in terms)
 
 
 def _stands_alone(op: Op) -> bool:

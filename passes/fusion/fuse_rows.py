@@ -1,7 +1,8 @@
 """Joins neighbouring kernels that work row by row, so that each row goes through all of them while it is in the cache.
 
 This is what makes softmax and normalisation read their input once. A result that only the joined kernel uses shrinks
-to one row on the stack, while there is room.
+to one row on the stack, while there is room. If all are pointwise, as the parts of an optimizer's update are, a row is
+one element.
 
     %m = kernel %x { reduce max }           %y = kernel %x {rows = 1} {
     %e = kernel %x, %m { subtract, exp }      %m = store (reduce max)       // One number for each row.
@@ -19,7 +20,7 @@ from itertools import accumulate
 from typing import cast
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import long_axes, reduces_rows, sources
+from tflower.compiler.core.axes import long_axes, pointwise_size, reduces_rows, sources
 from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, Block, Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import Substitution, count_uses
 
@@ -82,7 +83,8 @@ class _Group:
         rows = min([rows, *(count for value, count in _aligned_axes(kernel).items() if value in self.results)])
         touched = {value for other in self.kernels for value in (*other.operands, other.result) if value.rank}
         walked = [_vectorised(other) for other in (*self.kernels, kernel)]
-        while rows and max(_row_length(value, rows) for value in walked) < _SHORTEST_ROW:
+        is_one_loop = all(pointwise_size(other.regions[0]) for other in (kernel, *self.kernels))
+        while rows and not is_one_loop and max(_row_length(value, rows) for value in walked) < _SHORTEST_ROW:
             rows -= 1
         count = math.prod(size if isinstance(size, int) else _FEWEST_ROWS for size in _sizes(kernel.result)[:rows])
         lengths = [_row_length(value, rows) for value in (*self.results, kernel.result)]

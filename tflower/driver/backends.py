@@ -14,6 +14,8 @@ from tflower.compiler.codegen.program.modules import emit_program
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import WHILE, Kind, Module
 from tflower.passes.core.hoist import hoist
+from tflower.passes.core.narrow import narrow_products
+from tflower.passes.cpu.accumulate import accumulate_products
 from tflower.passes.cpu.contract import contract
 from tflower.passes.cpu.merge_rows import merge_rows
 from tflower.passes.cpu.quantize import quantize
@@ -82,11 +84,13 @@ class Cpu:
         tile = partial(tile_products, target=self.target)
         strips = partial(cut_into_strips, strip_bytes=self.target.working_set_bytes)
         is_narrow = self.allows("bfloat16")
-        narrow = partial(
+        shorten = partial(
             quantize, precision="int8" if self.allows("int8") else "bfloat16", exact_nodes=self.exact_nodes
         )
         return [
-            Pass("quantize", narrow, "Needs the weights as the model has them.", (p.DOT, p.GATHER), is_narrow),
+            Pass("narrow", narrow_products, "Comes before any pass lays weights out.", products),
+            Pass("accumulate", accumulate_products, "Needs products whole, before they become partial sums.", products),
+            Pass("quantize", shorten, "Needs the weights as the model has them.", (p.DOT, p.GATHER), is_narrow),
             Pass("winograd", winograd, "Needs convolutions whole, before they are cut or tiled.", products, is_fast),
             Pass("prune", prune, "Frees the weights that were replaced.", (), is_fast),
             Pass("share-reads", share_reads, "Lets `cse` and `hoist` share the weights' packing.", (p.VARIABLE,)),

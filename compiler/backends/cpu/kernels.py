@@ -8,6 +8,7 @@ import numpy as np
 from tflower.compiler.backends.cpu import serial
 from tflower.compiler.backends.cpu.launch import Tasks
 from tflower.compiler.backends.cpu.loops import emit_loops
+from tflower.compiler.backends.cpu.pointwise import SMALLEST_OF_ANY_SIZE, cycles_for_an_element, emit_pointwise
 from tflower.compiler.backends.cpu.products import emit_product
 from tflower.compiler.backends.cpu.strips import emit_strips, scratch_bytes
 from tflower.compiler.codegen import llvm
@@ -15,6 +16,7 @@ from tflower.compiler.codegen.elements.indexing import product
 from tflower.compiler.codegen.llvm import PTR, VOID, Reg
 from tflower.compiler.codegen.program.devices import Caller
 from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import pointwise_size
 from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Op, Value
 
 _INLINE_CYCLES = 400
@@ -44,12 +46,15 @@ class Kernels:
     def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], may_inline: bool = False) -> None:
         dims = [dim for operand in op.operands for dim in operand.shape if isinstance(dim, Value)]
         needed = list(dict.fromkeys([*op.uses(), *dims, *op.captures()]))
-        arguments = [caller.pool, *(caller.values[value] for value in needed), *outputs]
-        key = may_inline, _form(op, needed)
+        size = pointwise_size(op.regions[0]) if op.kind is KERNEL else None
+        sizes = [llvm.const(size)] if size and size >= SMALLEST_OF_ANY_SIZE else []
+        arguments = [caller.pool, *(caller.values[value] for value in needed), *outputs, *sizes]
+        key = may_inline, _form(op, needed, has_shapes=not sizes)
         if key not in self._defined:
             self._defined[key] = self._define(op, needed, arguments, may_inline)
-        llvm.call(self._defined[key].address, VOID, *arguments)
-        caller.cycles += self._defined[key].cycles
+        address, cycles = self._defined[key]
+        llvm.call(address, VOID, *arguments)
+        caller.cycles += int(sizes[0].number * cycles_for_an_element(op.regions[0])) if sizes else cycles
 
     def _define(self, op: Op, needed: Sequence[Value], arguments: Sequence[Reg], may_inline: bool) -> _Defined:
         types = [PTR, *(argument.ty for argument in arguments[1:])]
@@ -62,6 +67,9 @@ class Kernels:
                 values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))
                 if dot := next((inner for inner in region.ops if inner.kind is p.DOT), None):
                     emit_product(tasks, region, dot, *outputs)
+                elif size := pointwise_size(region):
+                    count = outputs.pop() if size >= SMALLEST_OF_ANY_SIZE else llvm.const(size)
+                    emit_pointwise(tasks, region, outputs, count)
                 else:
                     emit_loops(tasks, region, outputs, op.attrs.get("rows", 0))
             elif op.kind is STRIPS:
@@ -73,19 +81,22 @@ class Kernels:
         return _Defined(function.address, tasks.cycles)
 
 
-def _form(op: Op, needed: Sequence[Value]) -> Hashable:
-    """Equal for ops that differ only in which values they are given."""
+def _form(op: Op, needed: Sequence[Value], has_shapes: bool) -> Hashable:
+    """Equal for ops that differ only in which values they are given, and perhaps in their shapes."""
     numbers: dict[Dim, Hashable] = {value: (position,) for position, value in enumerate(needed)}
 
     def define(values: Sequence[Value]) -> Hashable:
         for value in values:
             numbers.setdefault(value, (len(numbers),))
+        if not has_shapes:
+            return tuple((value.dtype, value.static_size == 1) for value in values)
         return tuple((value.dtype, *(numbers.get(dim, dim) for dim in value.shape)) for value in values)
 
     def describe(op: Op) -> Hashable:
         used = tuple(numbers.get(value, value) for value in (*op.operands, *op.indices))
-        attrs = tuple(a.tobytes() if isinstance(a, np.ndarray) else a for pair in op.attrs.items() for a in pair)
+        pairs = op.attrs.items() if has_shapes or op.kind is not KERNEL else ()
+        attrs = tuple(a.tobytes() if isinstance(a, np.ndarray) else a for pair in pairs for a in pair)
         regions = [(define(r.params), *map(describe, r.ops), *map(numbers.get, r.results)) for r in op.regions]
         return op.kind, used, attrs, *regions, define(op.results)
 
-    return define(needed), describe(op)
+    return has_shapes, define(needed), describe(op)

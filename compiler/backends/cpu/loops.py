@@ -6,7 +6,14 @@ import math
 from collections.abc import Sequence
 
 from tflower.compiler.backends.cpu.launch import Inside, Tasks
-from tflower.compiler.backends.cpu.nests import Nest, cost_of, vector_width, with_unrolled_axis
+from tflower.compiler.backends.cpu.nests import (
+    LONGEST_UNROLLED,
+    Nest,
+    cost_of,
+    unroll_for,
+    vector_width,
+    with_unrolled_axis,
+)
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import LARGEST_UNROLLED, Elements
@@ -20,8 +27,6 @@ _ENOUGH_TASKS = 16
 _CHUNK = 4096
 """Elements of the innermost loop in a task, where the outer loops give too few tasks."""
 _UNROLLED_CYCLES = 4000
-_LONGEST_UNROLLED = 160
-"""Instructions for each element: a longer body hides latency by itself, and would be slow to compile."""
 
 
 def emit_loops(tasks: Tasks, region: Block, outputs: Sequence[Reg], rows: int = 0) -> None:
@@ -48,10 +53,8 @@ def _unroll(nests: Sequence[Nest], cycles: Reg) -> int:
     is_small = cycles.number is not None and cycles.number < _UNROLLED_CYCLES
     if cycles.number is None:  # Code for run-time sizes is long already, and often runs on short tensors.
         is_small = longest < 16 and not any(nest.is_by_rows for nest in nests)
-        longest = max(longest, _LONGEST_UNROLLED)
-    if is_small or longest > _LONGEST_UNROLLED or any(map(_writes_out_a_window, nests)):
-        return 1
-    return 2 if longest > _LONGEST_UNROLLED // 2 else 4
+        longest = max(longest, LONGEST_UNROLLED)
+    return 1 if is_small or any(map(_writes_out_a_window, nests)) else unroll_for(longest)
 
 
 def _writes_out_a_window(nest: Nest) -> bool:

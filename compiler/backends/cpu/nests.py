@@ -18,6 +18,8 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, runs
 from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Value
 
+LONGEST_UNROLLED = 160
+"""Instructions for each element: a longer body hides latency by itself, and would be slow to compile."""
 _MOST_TAPS_TOGETHER = 80
 _LONGEST_UNROLLED_AXIS, _FEWEST_INTERLEAVED = 4, 64
 _MOST_UNROLLED_PARTS = 16
@@ -54,6 +56,11 @@ def cost_of(ops: Sequence[Op]) -> int:
     """Instructions for each element, with the loads and the store."""
     leaves = {value for op in ops for value in op.operands if value.rank and (not value.op or value.op.kind is p.STORE)}
     return sum(op.kind.cost for op in ops if isinstance(op.kind, p.Primitive)) + 2 * len(leaves) + 2
+
+
+def unroll_for(cost: int) -> int:
+    """How many vectors a long loop takes at a time."""
+    return 1 if cost > LONGEST_UNROLLED else 2 if cost > LONGEST_UNROLLED // 2 else 4
 
 
 class Nest(NamedTuple):

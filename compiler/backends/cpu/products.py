@@ -17,7 +17,7 @@ from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.elements.sums import summing_nest
-from tflower.compiler.codegen.llvm import I8, I64, Reg, Ty
+from tflower.compiler.codegen.llvm import I8, I64, Number, Reg, Ty
 from tflower.compiler.codegen.program.arena import LINE
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import runs
@@ -149,15 +149,40 @@ class _Tile:
         if (self.product.dot.result.static_size or 0) * self.product.ty.size >= _SMALLEST_PREFETCHED_RESULT:
             self._prefetch_results(result_rows)
         lanes = self._lanes()
+        if len(lanes) == 1 and llvm.current().unit.target.has_mask_registers:
+            llvm.current().reduces_strength = True  # Each multiply-add loads, which an indexed address would slow.
         self._store(self._accumulate(rows, lanes), result_rows, lanes)
+
+    @property
+    def _columns(self) -> Reg:
+        return self.elements.size(self.product.dot.result.shape[-1])
+
+    @property
+    def _overlaps(self) -> bool:
+        """Whether the last panel moves back over the one before, so that it is whole too."""
+        columns, breadth = self._columns.number or 0, self.product.breadth
+        return not self.product.is_packed and columns > breadth and columns % breadth != 0
+
+    @property
+    def _first_column(self) -> Index:
+        first = self.panel * self.product.breadth
+        return Index.of(llvm.minimum(first.value(), self._columns - self.product.breadth)) if self._overlaps else first
+
+    def _lanes_of(self, columns: Number) -> list[Lanes]:
+        width = self.product.width
+        return [indexing.first_lanes(width, columns - start) for start in range(0, self.product.breadth, width)]
 
     def _lanes(self) -> list[Lanes]:
         """For each vector of the tile, which lanes exist."""
-        breadth, width = self.product.breadth, self.product.width
-        columns = self.elements.size(self.product.dot.result.shape[-1])
-        left = columns if (columns <= breadth).number else columns - self.panel.value() * breadth
-        is_even = (columns % breadth).number == 0
-        return [indexing.first_lanes(width, width if is_even else left - start) for start in range(0, breadth, width)]
+        breadth, columns = self.product.breadth, self._columns
+        if self._overlaps or (columns % breadth).number == 0:
+            return self._lanes_of(breadth)
+        if (columns <= breadth).number:
+            return self._lanes_of(columns)
+        varying = self._lanes_of(columns - self._first_column.value())
+        if columns.number is None:
+            return varying
+        return [last if last.mask is None else some for last, some in zip(self._lanes_of(columns % breadth), varying)]
 
     def _column(self, vector: int) -> Index:
         return Index.of(vector * self.product.width, int(self.product.width > 1))
@@ -205,7 +230,7 @@ class _Tile:
         of, column = self.product, self._column(vector)
         if of.is_packed:
             return self.elements.at(of.b, [*self.batch, self.panel, *depth, column], Lanes(of.width))
-        return self.elements.at(of.b, [*self.batch, *depth, self.panel * of.breadth + column], lanes)
+        return self.elements.at(of.b, [*self.batch, *depth, self._first_column + column], lanes)
 
     def _prefetch_panel(self, step: Index) -> None:
         """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them."""
@@ -227,16 +252,14 @@ class _Tile:
         residuals = [x for x in region.params if x in read and x.shape == result.shape]
         for x, start in [(result, self.output), *((x, self.elements.address(x, [ZERO] * x.rank)) for x in residuals)]:
             for row in rows:
-                first = (row * self.elements.size(result.shape[-1]) + self.panel * breadth) * x.dtype.size
+                first = (row * self.elements.size(result.shape[-1]) + self._first_column) * x.dtype.size
                 for line in range(0, breadth * x.dtype.size, LINE):
                     llvm.prefetch((first + line).address(start, I8))
 
     def _store(self, sums: list[list[Reg]], rows: list[Index], lanes: list[Lanes]) -> None:
         """A long epilogue is written once, in a loop over the rows, which wait on the stack."""
         if cost_of(self.product.region.ops) <= _LONGEST_UNROLLED_EPILOGUE or len(rows) == 1:
-            for row, totals in zip(rows, sums):
-                self._store_row(row, totals, lanes)
-            return
+            return self._store_rows(rows, sums, lanes)
         ty, breadth, width = sums[0][0].ty, self.product.breadth, self.product.width
         spill, numbers = llvm.stack(len(rows) * breadth * ty.size), llvm.stack(8 * len(rows))
         for number, (row, totals) in enumerate(zip(rows, sums)):
@@ -245,19 +268,39 @@ class _Tile:
                 spill.at(number * breadth + vector * width, ty).store(total)
         with llvm.loop(0, len(rows)) as step:
             totals = [spill.at(step * breadth + vector * width, ty).load(ty) for vector in range(len(lanes))]
-            self._store_row(Index.of(numbers.at(step, I64).load(I64)), totals, lanes)
+            self._store_rows([Index.of(numbers.at(step, I64).load(I64))], [totals], lanes)
 
-    def _store_row(self, row: Index, totals: Sequence[Reg], lanes: list[Lanes]) -> None:
+    def _store_rows(self, rows: list[Index], sums: list[list[Reg]], lanes: list[Lanes]) -> None:
+        """Only the last panel pays for masked stores."""
+        breadth, columns, waiting = self.product.breadth, self._columns, []
+        is_quick = llvm.current().unit.target.has_mask_registers
+        for row, totals in zip(rows, sums):
+            for vector, (total, active) in enumerate(zip(totals, lanes)):
+                column = self._first_column + self._column(vector)
+                place, element = row * columns + column, self._epilogue(row, column, total, active)
+                if is_quick or active.mask is None or active.first is not None:
+                    indexing.store(self.output, place, element, active)
+                else:
+                    waiting.append((vector, place, element))
+
+        def store(lanes: list[Lanes]) -> None:
+            for vector, place, element in waiting:
+                indexing.store(self.output, place, element, lanes[vector])
+
+        if waiting:
+            last = lanes if columns.number is None else self._lanes_of(columns % breadth)
+            is_whole = self._first_column.value() <= columns - breadth
+            llvm.branch(is_whole, lambda: store(self._lanes_of(breadth)), lambda: store(last))
+
+    def _epilogue(self, row: Index, column: Index, total: Reg, lanes: Lanes) -> Reg:
         elements, (result,) = self.elements, self.product.region.results
         assert result.op
         root = result.op.operand
-        index = self._index(root, range(root.rank - 1), row)
-        for vector, (total, active) in enumerate(zip(totals, lanes)):
-            column = self.panel * self.product.breadth + self._column(vector)
-            elements.given = {self.product.dot.result: total}
-            element = scalars.to_memory(elements.at(root, [*index, column], active))
-            indexing.store(self.output, row * elements.size(result.shape[-1]) + column, element, active)
+        index = [*self._index(root, range(root.rank - 1), row), column]
+        elements.given = {self.product.dot.result: total}
+        element = elements.at(root, index, lanes)
         elements.given = {}
+        return scalars.to_memory(element)
 
 
 def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:

@@ -10,7 +10,7 @@ from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.llvm import I64, U64, Reg
 from tflower.compiler.codegen.support.sorting import argsort
-from tflower.compiler.ir.nodes import Dim, Op, Value
+from tflower.compiler.ir.nodes import Dim, Op
 from tflower.runtime.dtypes import DType
 
 
@@ -22,11 +22,6 @@ def _read(address: Reg, dtype: DType, flat: Index, lanes: Lanes) -> Reg:
     """From memory that the kernel also writes."""
     ty = scalars.memory_type(dtype)
     return scalars.from_memory(flat.address(address, ty).load(ty.times(lanes.count), lanes.mask), dtype)
-
-
-def _flat(elements: Elements, x: Value, flat: Index, lanes: Lanes) -> Reg:
-    long = [axis for axis, size in enumerate(x.shape) if size != 1][-1:]
-    return elements.at(x, [flat if axis in long else ZERO for axis in range(x.rank)], lanes)
 
 
 def emit_update(tasks: Tasks, op: Op, output: Reg) -> None:
@@ -44,7 +39,7 @@ def emit_update(tasks: Tasks, op: Op, output: Reg) -> None:
             place = elements.flat_index(x, [*(start + i for start, i in zip(starts, outer)), *starts[first:]])
 
             def copy(step: Index, lanes: Lanes) -> None:
-                element = scalars.to_memory(_flat(elements, part, source + step, lanes))
+                element = scalars.to_memory(elements.at_position(part, source + step, lanes))
                 indexing.store(inside(output), place + step, element, lanes)
 
             indexing.vector_loop(ZERO, run, width, 1, copy)
@@ -61,14 +56,14 @@ def emit_scatter(tasks: Tasks, op: Op, output: Reg) -> None:
         sizes = elements.sizes(x)
         run = product(sizes[len(positions) :])
         with llvm.loop(0, product(elements.sizes(positions[0]))) as number:
-            chosen = [_flat(elements, position, Index.of(number), Lanes()).to(I64) for position in positions]
+            chosen = [elements.at_position(position, Index.of(number), Lanes()).to(I64) for position in positions]
             is_inside = llvm.const(True, llvm.BOOL)
             for place, size in zip(chosen, sizes):
                 is_inside &= place.to(U64) < size.to(U64)
 
             def combine(step: Index, lanes: Lanes) -> None:
                 place = indexing.flat_index([Index.of(i) for i in chosen], sizes) * run + step
-                element = _flat(elements, updates, Index.of(number) * run + step, lanes)
+                element = elements.at_position(updates, Index.of(number) * run + step, lanes)
                 if combiner != "replace":
                     element = scalars.combine(combiner, x.dtype, _read(inside(output), x.dtype, place, lanes), element)
                 indexing.store(inside(output), place, scalars.to_memory(element), lanes)
@@ -90,7 +85,7 @@ def emit_scan(tasks: Tasks, op: Op, output: Reg) -> None:
             total = llvm.Variable(scalars.identity(combiner, x.dtype).splat(lanes.count))
             with llvm.loop(0, length) as position:
                 place = (Index.of(task) * length + position) * run + step
-                total.set(scalars.combine(combiner, x.dtype, total.get(), _flat(elements, x, place, lanes)))
+                total.set(scalars.combine(combiner, x.dtype, total.get(), elements.at_position(x, place, lanes)))
                 indexing.store(inside(output), place, scalars.to_memory(total.get()), lanes)
 
         indexing.vector_loop(ZERO, run, width, 1, scan)

@@ -25,11 +25,19 @@ _LONGEST_CHAIN = 256
 class Elements:
     """`outside` gives the address of a tensor that is not fused, or the register of such a scalar.
 
-    Vectors have `width` lanes, and long loops take `unroll` of them at a time so that their latencies overlap.
+    Vectors have `width` lanes, and long loops take `unroll` of them at a time so that their latencies overlap. With
+    `forwards_stores`, what the kernel stores is taken from its register and not read back.
     """
 
-    def __init__(self, ops: Sequence[Op], outside: Callable[[Value], Reg], width: int, unroll: int = 1) -> None:
-        self._fused = {op.result for op in ops if op.kind is not p.STORE}
+    def __init__(
+        self,
+        ops: Sequence[Op],
+        outside: Callable[[Value], Reg],
+        width: int,
+        unroll: int = 1,
+        forwards_stores: bool = False,
+    ) -> None:
+        self._fused = {op.result for op in ops if forwards_stores or op.kind is not p.STORE}
         self._outside = outside
         self.width, self.unroll = width, unroll
         self.walker = Walker(self._fused.__contains__)
@@ -62,6 +70,11 @@ class Elements:
         result: Reg = function.memo[key]
         return result
 
+    def at_position(self, value: Value, position: Index, lanes: Lanes) -> Reg:
+        """Of a value whose axes can all be walked as one."""
+        last = long_axes(value.shape)[-1:]
+        return self.at(value, [position if axis in last else ZERO for axis in range(value.rank)], lanes)
+
     def _load(self, value: Value, index: Sequence[Index], lanes: Lanes) -> Reg:
         if value in self.stored:
             address, skipped = self.stored[value]
@@ -87,6 +100,8 @@ class Elements:
         if op.kind is CONSTANT:
             return scalars.immediate(op.attrs["value"], dtype)
         match op.kind:
+            case p.STORE:
+                return self.at(op.operand, index, lanes)
             case p.IOTA:
                 return index[int(op.attrs["axis"])].value(lanes.count).to(scalars.register_type(dtype))
             case p.PAD:

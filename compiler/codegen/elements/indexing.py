@@ -103,6 +103,7 @@ class Lanes:
     mask: Reg | None = None
     guard: Reg | None = None
     square: tuple[str, int] | None = None  # This is step n of `count` that are taken at once from the named register.
+    first: int | None = None  # If the mask is known to hold for just so many lanes at the start.
 
     @property
     def key(self) -> Hashable:
@@ -113,7 +114,7 @@ class Lanes:
             return self
         if condition.ty.lanes == 1:
             return replace(self, guard=condition if self.guard is None else self.guard & condition)
-        return replace(self, mask=condition if self.mask is None else self.mask & condition)
+        return replace(self, mask=condition if self.mask is None else self.mask & condition, first=None)
 
 
 def flat_index(index: Sequence[Index], sizes: Sequence[Reg]) -> Index:
@@ -179,11 +180,16 @@ def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
 
 def _load_apart(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
     count, mask, guard = lanes.count, lanes.mask, lanes.guard
+    corner, row = lanes.square or ("", 0)
+    is_square = sum(factor for reg, factor in flat.terms if reg.ref == corner) == 1 and not flat.is_scattered
+    if is_square and isinstance(flat.step, int):  # A lane is a row in memory, and one mask holds for all the steps.
+        rows = []
+        for lane in range(count):
+            first = Index(flat.terms, flat.offset + lane * flat.step - row, 1)
+            whole = Lanes(count, guard=guard)
+            rows.append(load(start, ty, first, whole if mask is None else whole.only_where(mask.shuffle([lane]))))
+        return _transposed(rows)[row]
     if mask is None and guard is None and not flat.is_scattered:
-        corner, row = lanes.square or ("", 0)
-        if sum(factor for reg, factor in flat.terms if reg.ref == corner) == 1 and isinstance(flat.step, int):
-            starts = [(flat + (lane * flat.step - row)).address(start, ty) for lane in range(count)]
-            return _transposed([address.load(ty.times(count), unchanging=True) for address in starts])[row]
         if flat.step == -1:
             backwards = (flat + (1 - count)).address(start, ty).load(ty.times(count), unchanging=True)
             return backwards.shuffle(range(count - 1, -1, -1))
@@ -231,8 +237,15 @@ def _transposed(rows: list[Reg]) -> list[Reg]:
 
 
 def store(start: Reg, flat: Index, value: Reg, lanes: Lanes) -> None:
-    """To adjacent elements."""
-    flat.address(start, value.ty).store(value.splat(lanes.count), lanes.mask)
+    """To adjacent elements. Without mask registers a masked store is slow, so known lanes are stored in pieces."""
+    value = value.splat(lanes.count)
+    if lanes.first is None or llvm.current().unit.target.has_mask_registers:
+        return flat.address(start, value.ty).store(value, lanes.mask)
+    done = 0
+    while done < lanes.first:
+        piece = 1 << ((lanes.first - done).bit_length() - 1)
+        (flat + done).address(start, value.ty).store(value.shuffle(range(done, done + piece)))
+        done += piece
 
 
 def store_interleaved(start: Reg, flat: Index, values: Sequence[Reg], lanes: Lanes) -> None:
@@ -247,8 +260,11 @@ def store_interleaved(start: Reg, flat: Index, values: Sequence[Reg], lanes: Lan
         for number, value in enumerate(values[1:], 1):
             taken = [count + lane if way == number else kept for kept, (lane, way) in enumerate(places)]
             mixed = mixed.shuffle(taken, value.splat(count))
-        mask = None if lanes.mask is None else lanes.mask.shuffle([lane for lane, _ in places])
-        store(start, flat + first, mixed, Lanes(count, mask))
+        if lanes.first is not None:
+            store(start, flat + first, mixed, first_lanes(count, lanes.first * ways - first))
+        else:
+            mask = None if lanes.mask is None else lanes.mask.shuffle([lane for lane, _ in places])
+            store(start, flat + first, mixed, Lanes(count, mask))
 
 
 def first_lanes(count: int, wanted: Number) -> Lanes:
@@ -257,7 +273,7 @@ def first_lanes(count: int, wanted: Number) -> Lanes:
     if count == 1 or (wanted.number is not None and wanted.number >= count):
         return Lanes(count)
     if wanted.number is not None:
-        return Lanes(count, llvm.vector([lane < wanted.number for lane in range(count)], BOOL))
+        return Lanes(count, llvm.vector([lane < wanted.number for lane in range(count)], BOOL), first=wanted.number)
     return Lanes(count, llvm.vector(range(count), I32) < llvm.minimum(wanted, count).to(I32))
 
 

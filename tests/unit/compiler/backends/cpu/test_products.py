@@ -29,3 +29,13 @@ def test_convolutions_take_any_batch(height, width, channels):
         x = whole_numbers(batch, height, width, channels)
         windows = sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2))
         assert np.array_equal(layer(x), np.einsum("nhwcij,ijck->nhwk", windows, filters))
+
+
+@pytest.mark.parametrize("rows", [5, 64])
+@pytest.mark.parametrize("columns", [7, 27, 61, 100])
+def test_the_last_panel_of_two_inputs_is_stored_whole_and_no_further(rows, columns):
+    a, b, c = whole_numbers(rows, 11), whole_numbers(11, columns), whole_numbers(rows, columns)
+    layer = tflower.jit(lambda a, b, c: a @ b + c)
+    for kept in [columns, columns - 1, columns - 2, 3]:  # From the third on, the columns are left to run time.
+        operands = a, b[:, :kept].copy(), c[:, :kept].copy()
+        assert np.array_equal(layer(*operands), a @ operands[1] + operands[2])

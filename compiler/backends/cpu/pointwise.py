@@ -1,0 +1,44 @@
+"""Kernels that read each tensor only where they write: one flat loop, whatever the shape.
+
+A large one takes its size as an argument, so the initialisers and updates of all a model's variables share their code.
+"""
+
+from collections.abc import Sequence
+
+from tflower.compiler.backends.cpu.launch import Inside, Tasks, scaled
+from tflower.compiler.backends.cpu.nests import cost_of, unroll_for, vector_width
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.elements import indexing, scalars
+from tflower.compiler.codegen.elements.expressions import Elements
+from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes
+from tflower.compiler.codegen.llvm import Reg
+from tflower.compiler.ir.nodes import Block
+
+SMALLEST_OF_ANY_SIZE = 512
+"""Elements. Fewer get a loop of their own, which may be inlined."""
+
+
+def cycles_for_an_element(region: Block) -> float:
+    return cost_of(region.ops) / (2 * vector_width(region.ops))
+
+
+def emit_pointwise(tasks: Tasks, region: Block, outputs: Sequence[Reg], size: Reg) -> None:
+    """If the size is an argument, a task is one step of the loop, and the last moves back over the one before."""
+    width, cycles = vector_width(region.ops), scaled(size, cycles_for_an_element(region))
+    unroll = unroll_for(cost_of(region.ops)) if size.number is None else 1
+
+    def body(inside: Inside, task: Reg) -> None:
+        elements = Elements(region.ops, inside, width, forwards_stores=True)
+
+        def step(place: Index, lanes: Lanes) -> None:
+            found = [elements.at_position(result, place, lanes) for result in region.results]
+            for output, element in zip(outputs, found):
+                indexing.store(inside(output), place, scalars.to_memory(element), lanes)
+
+        if size.number is None:
+            count = width * unroll
+            step(Index.of(llvm.minimum(task * count, inside(size) - count), int(count > 1)), Lanes(count))
+        else:
+            indexing.vector_loop(ZERO, size, width, unroll, step)
+
+    tasks.launch(llvm.ceil_divide(size, width * unroll) if size.number is None else 1, cycles, body)
