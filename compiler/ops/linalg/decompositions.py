@@ -7,7 +7,7 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.array.pads import shifted
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.linalg import eigenvalues, schur
+from tflower.compiler.ops.linalg import eigenvalues, general_eigenvalues
 from tflower.compiler.ops.linalg import factorization as f
 from tflower.compiler.ops.linalg.products import adjoint_of, broadcast_batches, require_matrices, transposed
 from tflower.compiler.ops.math.reductions import product_along
@@ -143,7 +143,7 @@ def self_adjoint_eig_packed(x: Value) -> Value:
 @op("Eig", "input: T -> e: Tout, v: Tout")
 def eig(x: Value, *, Tout: DType, compute_v: bool = True) -> list[Value]:
     core.require(Tout.is_complex, "Tout must be complex, not {}", Tout.name)
-    parts = [_unstacked(part, core.convert(x, Tout)) for part in schur.eig(_squares(x), compute_v)]
+    parts = [_unstacked(part, core.convert(x, Tout)) for part in general_eigenvalues.eig(_squares(x), compute_v)]
     return parts if compute_v else [*parts, core.zeros((), Tout)]
 
 

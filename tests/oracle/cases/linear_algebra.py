@@ -112,18 +112,15 @@ def older_names():
         yield case(op(name, a), view=np.abs)
 
 
-def _spectrum(values, vectors):
-    """TensorFlow's order is its algorithm's, and a vector has any phase."""
-    order = np.argsort(values.real.round(3) + 1j * values.imag.round(3))
-    sizes = np.take_along_axis(np.abs(vectors), order[..., None, :], -1) if vectors.ndim else 0.0
-    return np.take_along_axis(values, order, -1), sizes
+def _up_to_phase(values, vectors):
+    return values, np.abs(vectors)
 
 
 def general_eigenvalues():
-    cycle = np.roll(np.eye(4), 1, 0)
-    for x, result in ((values((2, 5, 5)), c64), (values((7, 7), c128), c128), (cycle, c128), (values((1, 1)), c64)):
-        yield case(op("Eig", x, Tout=result), view=_spectrum)
-    yield case(op("Eig", values((3, 3), f64), Tout=c128, compute_v=False)[0], view=lambda e: _spectrum(e, e[0]))
+    for x, result in ((values((2, 5, 5)), c64), (values((9, 9), f64), c128), (values((1, 1)), c64)):
+        yield case(op("Eig", x, Tout=result), view=_up_to_phase)
+    yield case(op("Eig", values((7, 7), c128), Tout=c128), view=_up_to_phase)
+    yield case(op("Eig", np.roll(np.eye(5), 1, 0), Tout=c128, compute_v=False)[0])
     yield fails(op("Eig", values((2, 3)), Tout=c64))
 
 

@@ -16,13 +16,20 @@ def native(name, *inputs, **attrs):
 
 
 @pytest.mark.parametrize(
-    "a", [np.random.default_rng(0).normal(size=(30, 30)), np.roll(np.eye(5), 1, 0), np.eye(4, k=1), np.zeros((2, 2))]
+    "a", [np.random.default_rng(0).normal(size=(30, 30)), np.roll(np.eye(5), 1, 0), np.eye(24, k=1), np.zeros((2, 2))]
 )
-def test_eig_gives_unit_eigenvectors_in_ascending_magnitude(a):
+def test_eig_gives_unit_eigenvectors(a):
     values, vectors = native("Eig", a, Tout=dtypes.complex128)
     np.testing.assert_allclose(a @ vectors, vectors * values, atol=1e-12)
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=0), 1)
-    np.testing.assert_allclose(np.abs(values), np.sort(np.abs(np.linalg.eigvals(a))), atol=1e-12)
+    np.testing.assert_allclose(np.sort(np.abs(values)), np.sort(np.abs(np.linalg.eigvals(a))), atol=1e-12)
+
+
+def test_eig_gives_the_values_of_a_real_matrix_in_tensorflows_order():
+    a = np.float32([[1, 2, 0, -1], [-3, 1, 4, 2], [0, 5, -2, 1], [2, 0, 1, 6]])
+    values, vectors = native("Eig", a, Tout=dtypes.complex64)
+    np.testing.assert_allclose(values, [2.1232426 + 2.1193026j, 2.1232426 - 2.1193026j, -4.886452, 6.639967], 1e-5)
+    assert not vectors[:, values.imag == 0].imag.any()
 
 
 @pytest.mark.parametrize("dtype", [dtypes.float8_e4m3fn, dtypes.float8_e5m2])
