@@ -98,7 +98,7 @@ class Cut:
         """`strips` names the strip of each operand and result. Those that it lacks are added."""
         region = (copies := Substitution()).copy_block(self.region)
         for value in self.axes:
-            copies[value].type = Type(value.dtype, self.shape(value, count))
+            copies[value].retype(Type(value.dtype, self.shape(value, count)))
         for x, param in self.divided.items():
             strips.setdefault(x, Value(copies[param].type))
         pairs = zip(self.kernel.operands, self.region.params)

@@ -102,7 +102,7 @@ def _check_strips(op: Op, body: Block) -> None:
     expect(body.ops and all(inner.kind in FUSED for inner in body.ops), "A strip is computed by kernels alone")
     computed = [result for inner in body.ops for result in inner.results]
     for value in (*body.params, *computed):
-        expect(value.type.is_static and value.rank, "A strip has axes of fixed sizes, which {} has not", value)
+        expect(value.is_static and value.rank, "A strip has axes of fixed sizes, which {} has not", value)
     is_own = set(body.results) <= set(computed) and len(set(body.results)) == len(body.results)
     expect(is_own, "Each result of strips needs a kernel's result to itself")
     for wholes, strips in ((op.operands, body.params), (op.results, body.results)):

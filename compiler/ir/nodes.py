@@ -44,6 +44,10 @@ class Trait(enum.Flag):
     __hash__ = object.__hash__
 
     @cache
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    @cache
     def __and__(self, other: Trait) -> Trait:
         return Trait(self.value & other.value)
 
@@ -131,21 +135,21 @@ class Value:
     equal exactly when they are known to be.
     """
 
-    __slots__ = ("binder", "contents", "is_size", "known", "op", "type")
+    __slots__ = ("binder", "contents", "dtype", "is_size", "is_static", "known", "op", "type")
     __array_ufunc__ = None  # NumPy scalars defer to the reflected operators.
     operators: ClassVar[dict[str, Callable[..., Value]]] = {}
 
     def __init__(self, type: Type, op: Op | None = None, binder: Value | None = None) -> None:
-        self.type = type
+        self.retype(type)
         self.op = op
         self.binder = binder
         self.known: Array | None = None  # Its elements, where the builder could work them out.
         self.is_size = False  # Whether it is a scalar that `core.dims` has followed as far as it can.
         self.contents: Any = None  # While lowering: what the list that it refers to holds.
 
-    @property
-    def dtype(self) -> DType:
-        return self.type.dtype
+    def retype(self, type: Type) -> None:
+        """The only way to change the type, as passes ask for these parts of it very often."""
+        self.type, self.dtype, self.is_static = type, type.dtype, type.shape == () or type.is_static
 
     @property
     def is_box(self) -> bool:
@@ -164,23 +168,23 @@ class Value:
     @property
     def static_size(self) -> int | None:
         """The number of elements, if no dimension waits for run time."""
-        return math.prod(self.type.shape) if self.type.is_static else None  # type: ignore[arg-type]
+        return math.prod(self.type.shape) if self.is_static else None  # type: ignore[arg-type]
 
     def bind_unknown_dims(self) -> Value:
         """Give each unknown dimension a name of its own."""
         if self.type.shape and None in self.type.shape:
             shape = tuple(Value(INDEX, self.op, self) if dim is None else dim for dim in self.type.shape)
-            self.type = Type(self.dtype, shape)
+            self.retype(Type(self.dtype, shape))
         return self
 
     def bound_dims(self) -> list[tuple[int, Value]]:
         """The axes whose sizes this value brings into scope, with the names it gives them."""
-        if not (shape := self.type.shape):
+        if self.is_static or not (shape := self.type.shape):
             return []
         return [(axis, dim) for axis, dim in enumerate(shape) if type(dim) is Value and dim.binder is self]
 
     def free_dims(self) -> list[Value]:
-        if not (shape := self.type.shape):
+        if self.is_static or not (shape := self.type.shape):
             return []
         return [dim for dim in shape if type(dim) is Value and dim.binder is not self]
 
@@ -262,7 +266,8 @@ class Op:
         if self.indices:
             used += [index for index in self.indices if type(index) is Value]
         for result in self.results:
-            used += result.free_dims()
+            if not result.is_static:
+                used += result.free_dims()
         return used
 
     def captures(self) -> list[Value]:

@@ -129,7 +129,7 @@ class _Reader:
 
     def define(self, name: Node, value: Value, type: Node) -> None:
         if type is not None:
-            value.type = self.type(type, value)
+            value.retype(self.type(type, value))
         expect(self.at(name) not in self.scope, "{} is defined twice", name)
         self.scope[name.value] = value
 

@@ -55,12 +55,13 @@ class Substitution:
 
     def apply(self, op: Op) -> None:
         """Update an op in place, leaving aside its regions."""
-        op.operands = tuple(map(self._new.get, op.operands, op.operands))
+        if self._new:
+            op.operands = tuple(map(self._new.get, op.operands, op.operands))
         if op.indices:
             op.indices = tuple(map(self.dim, op.indices))
         for result in op.results:
-            if result.type.shape:
-                result.type = self.type(result.type)
+            if not result.is_static:
+                result.retype(self.type(result.type))
 
     def copy_op(self, op: Op) -> Op:
         regions = [self.copy_block(region) for region in op.regions]
@@ -79,9 +80,10 @@ class Substitution:
     def _adopt(self, originals: Sequence[Value], copies: Sequence[Value]) -> None:
         for original, copy in zip(originals, copies):
             self._map(original, copy)
-            for _, dim in original.bound_dims():
-                self._map(dim, Value(INDEX, copy.op, copy))
-            copy.type = self.type(original.type)
+            if not original.is_static:
+                for _, dim in original.bound_dims():
+                    self._map(dim, Value(INDEX, copy.op, copy))
+                copy.retype(self.type(original.type))
 
 
 def _index_constant(size: int) -> Value:
@@ -94,7 +96,7 @@ def rewrite(block: Block, rule: Rule, substitution: Substitution | None = None) 
     nested, substitution = substitution is not None, substitution or Substitution()
     ops, block.ops = block.ops, []
     for param in block.params:
-        param.type = substitution.type(param.type)
+        param.retype(substitution.type(param.type))
     with building(block, nested=nested) as builder:
         for op in ops:
             builder.node = op.node
@@ -130,9 +132,9 @@ def copy_module(module: Module, entry: str = ENTRY) -> Module:
 
 
 def count_uses(block: Block) -> Counter[Value]:
-    uses = Counter(block.results)
+    used = [*block.results]
     for op in block.walk():
-        uses.update(op.uses())
+        used += op.uses()
         for region in op.regions:
-            uses.update(region.results)
-    return uses
+            used += region.results
+    return Counter(used)

@@ -47,5 +47,5 @@ def _lift_from(region: Block) -> None:
 
 def _is_movable(op: Op) -> bool:
     is_pure = op.kind is CONSTANT or (isinstance(op.kind, p.Primitive) and op.kind.evaluate and op.results)
-    is_fixed = all(v.type.is_static for v in (*op.operands, *op.results)) and len(op.uses()) == len(op.operands)
+    is_fixed = all(v.is_static for v in (*op.operands, *op.results)) and len(op.uses()) == len(op.operands)
     return bool(is_pure) and is_fixed and all(value.binder is None for value in op.operands)

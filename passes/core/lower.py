@@ -160,7 +160,7 @@ class _Lowering:
             return self._loop(op, operands, values)
         if op.kind is CALL:
             return self._call(op.attrs["callee"].name, operands)
-        if op.kind.traits & Trait.ELEMENTWISE and not op.result.type.is_static:
+        if op.kind.traits & Trait.ELEMENTWISE and not op.result.is_static:
             return [_reapply(op, operands)]
         return current().append(values.copy_op(op)).results
 

@@ -24,5 +24,5 @@ def _absorb(uses: Mapping[Value, int], op: Op) -> Value | None:
     boxed = op.operand
     if not boxed.op or boxed.op.kind not in p.CALLBACKS or boxed.op not in current().block.ops[-_FARTHEST:]:
         return None
-    boxed.type = op.result.type.erased()
+    boxed.retype(op.result.type.erased())
     return boxed.bind_unknown_dims()

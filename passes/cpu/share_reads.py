@@ -34,7 +34,7 @@ class _Read(NamedTuple):
 def share_reads(module: Module) -> None:
     operands = (x for op in module.walk() if op.kind is p.DOT for x in op.operands)
     sources = ([x, *(view.operand for view in views_behind(x))][-1] for x in operands)
-    reads = {read for x in sources if (read := x.defined_by(p.LIST_GET)) and x.type.is_static and _variable(read)}
+    reads = {read for x in sources if (read := x.defined_by(p.LIST_GET)) and x.is_static and _variable(read)}
     for function in module.functions.values() if reads else ():
         _share(function.body, reads, {}, Substitution())
 

@@ -61,7 +61,7 @@ def _split(op: Op) -> Value | None:
     else:
         return None
     total = core.reduce(partial, combiner, [first])
-    return _again(total) if partial.type.is_static else total
+    return _again(total) if partial.is_static else total
 
 
 def _again(total: Value) -> Value:

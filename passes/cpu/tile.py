@@ -49,7 +49,7 @@ def _passes_over(body: Block) -> dict[Op, int]:
             if op.kind is p.DOT:
                 views = list(views_behind(op.operands[1]))
                 source = views[-1].operand if views else op.operands[1]
-                if source.type.is_static and all(view.kind in (p.RESHAPE, p.TRANSPOSE) for view in views):
+                if source.is_static and all(view.kind in (p.RESHAPE, p.TRANSPOSE) for view in views):
                     sources[op] = source
                     counts[source] += _ASSUMED_ITERATIONS if is_loop and source not in own else 1
 

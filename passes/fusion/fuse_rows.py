@@ -69,32 +69,31 @@ def _aligned_axes(kernel: Op) -> dict[Value, int]:
 class _Group:
     kernels: list[Op] = field(default_factory=list)
     rows: int = 0  # How many leading axes, of those longer than 1, all the kernels share.
+    results: list[Value] = field(default_factory=list)
+    is_pointwise: bool = True
 
-    @property
-    def results(self) -> list[Value]:
-        return [kernel.result for kernel in self.kernels]
+    def _add(self, kernel: Op, rows: int, is_pointwise: bool) -> bool:
+        self.kernels.append(kernel)
+        self.results.append(kernel.result)
+        self.rows, self.is_pointwise = rows, is_pointwise
+        return True
 
     def admit(self, kernel: Op) -> bool:
+        touched = {value for other in self.kernels for value in (*other.operands, other.result) if value.rank}
+        if self.kernels and (len(self.kernels) == _MOST_KERNELS or touched.isdisjoint(kernel.operands)):
+            return False
+        is_pointwise = self.is_pointwise and pointwise_size(kernel.regions[0]) is not None
         if not self.kernels:
-            self.kernels, self.rows = [kernel], len(_sizes(kernel.result))
-            return True
+            return self._add(kernel, len(_sizes(kernel.result)), is_pointwise)
         shared = zip(_sizes(self.kernels[0].result), _sizes(kernel.result))
         rows = min(self.rows, next((n for n, (a, b) in enumerate([*shared, (0, 1)]) if a != b)))
         rows = min([rows, *(count for value, count in _aligned_axes(kernel).items() if value in self.results)])
-        touched = {value for other in self.kernels for value in (*other.operands, other.result) if value.rank}
         walked = [_vectorised(other) for other in (*self.kernels, kernel)]
-        is_one_loop = all(pointwise_size(other.regions[0]) for other in (kernel, *self.kernels))
-        while rows and not is_one_loop and max(_row_length(value, rows) for value in walked) < _SHORTEST_ROW:
+        while rows and not is_pointwise and max(_row_length(value, rows) for value in walked) < _SHORTEST_ROW:
             rows -= 1
         count = math.prod(size if isinstance(size, int) else _FEWEST_ROWS for size in _sizes(kernel.result)[:rows])
         lengths = [_row_length(value, rows) for value in (*self.results, kernel.result)]
-        if count < _FEWEST_ROWS or max(lengths) > _LONGEST_ROW or len(self.kernels) == _MOST_KERNELS:
-            return False
-        if touched.isdisjoint(kernel.operands):
-            return False
-        self.kernels.append(kernel)
-        self.rows = rows
-        return True
+        return count >= _FEWEST_ROWS and max(lengths) <= _LONGEST_ROW and self._add(kernel, rows, is_pointwise)
 
     def joined(self, uses: Counter[Value]) -> list[Op]:
         if len(self.kernels) < 2:

@@ -112,7 +112,7 @@ class _Emitter:
             self._kernel(op)
             if self.is_in_loop or self.is_callee:  # The estimate of its cycles cannot tell how large these are.
                 for value in _gone_through(op):
-                    if not value.type.is_static:
+                    if not value.is_static:
                         self.spend(frame.byte_count(value))
         elif kind is IF:
             self._branch(op)

@@ -64,7 +64,7 @@ def emit_list_op(frame: Frame, op: Op) -> None:
         case p.LIST_UNLOCK:
             run.unlock(frame.run)
             frame.replaced = None
-        case p.LIST_SET if (x := op.operands[1]).type.is_static and x.dtype.kind != "O" and x.rank <= MAX_RANK:
+        case p.LIST_SET if (x := op.operands[1]).is_static and x.dtype.kind != "O" and x.rank <= MAX_RANK:
             frame.attempt(failures.write_tensor, handle, index, *frame.take(x), frame.expected_type(x), x.dtype.size)
         case p.LIST_SET:
             fill_unboxed(frame, slot, op.operands[1])

@@ -129,7 +129,8 @@ def _adopt(op: Operation, values: Sequence[Value]) -> None:
     recorded = recorded if isinstance(recorded, tuple) else ()
     for index, tensor in enumerate(op.outputs):
         tensor.abstract_value = values[index] if index < len(values) else _blank(tensor)
-        narrow(tensor, tensor.declared_shape)
+        if tensor.declared_shape is not None:
+            narrow(tensor, tensor.declared_shape)
         if tensor.abstract_value.is_box and index < len(recorded) and isinstance(recorded[index], ShapeAttr):
             narrow(tensor, recorded[index].dims)
 

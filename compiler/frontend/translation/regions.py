@@ -100,7 +100,7 @@ class ScopeTranslation:
         if is_handle or value.dtype is not dtypes.resource or dtype is dtypes.resource:
             return value
         loaded = self.emitter.apply("ReadVariableOp", [value], dtype, dtype=dtype)
-        loaded.type = Type(dtype, tensor.declared_shape)
+        loaded.retype(Type(dtype, tensor.declared_shape))
         return loaded
 
     def _define(self, op: Operation, values: Mapping[int, Value]) -> None:
@@ -110,7 +110,7 @@ class ScopeTranslation:
             if tensor.declared_shape is not None and value.dtype is not dtypes.resource:
                 is_own = value.op is not None and value.op.node == op.qualified_name and value.is_box
                 value = value if is_own and op.type not in kinds.MERGES else self._identity(value)
-                value.type = Type(value.dtype, tensor.declared_shape)
+                value.retype(Type(value.dtype, tensor.declared_shape))
             self.values[tensor] = value
             if tensor in self._results and self.guards[self.scope].of(tensor) == ():
                 self._snapshots[tensor] = self._operand(tensor)
