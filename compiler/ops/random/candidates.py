@@ -24,7 +24,7 @@ from tflower.runtime.host.unigrams import alias_table
 _SIGNATURE = (
     "true_classes: int64 -> sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32"
 )
-_RESERVED = 512  # Blocks of the stream for each 256 candidates.
+_RESERVED = 512  # Blocks of the stream for each candidate.
 
 
 class _Distribution(NamedTuple):
@@ -81,7 +81,7 @@ def _sample(
     distribution: _Distribution, classes: Value, count: int, unique: bool, seed: int, seed2: int
 ) -> list[Value]:
     """If the classes are to be unique, the number of tries that it took goes into the expected counts."""
-    stream = Stream.of_node(seed, seed2, _RESERVED * math.ceil(count / 256))
+    stream = Stream.of_node(seed, seed2, _RESERVED * count)
 
     def draw(turn: Value) -> Value:
         first = core.convert(turn * distribution.words, uint64)

@@ -10,7 +10,7 @@ from tflower.compiler.frontend.graph import Tensor, TensorLike, convert_to_tenso
 from tflower.compiler.frontend.graph.operators import OPERATORS
 from tflower.runtime import dtypes
 from tflower.v1.framework.composites import Composite, dispatching
-from tflower.v1.framework.indexed_slices import map_values
+from tflower.v1.framework.indexed_slices import IndexedSlices, map_values
 from tflower.v1.framework.wrapping import apply, wrap
 
 __all__ = [
@@ -26,11 +26,13 @@ __all__ = [
 
 
 def _also_sparse(function: Callable[..., Tensor]) -> Callable[..., Any]:
-    """For a function that maps zero to zero."""
+    """For a function that maps zero to zero. Slices are made dense, as those with one index must first be added up."""
 
     @functools.wraps(function)
     def extended(x: Any, name: str | None = None) -> Any:
-        return x.with_values(extended(x.values, name)) if isinstance(x, Composite) else function(x, name)
+        if isinstance(x, Composite) and not isinstance(x, IndexedSlices):
+            return x.with_values(extended(x.values, name))
+        return function(x, name)
 
     return extended
 

@@ -1,7 +1,7 @@
 """`tf.contrib.opt`, subclasses of optimizers, and moving averages."""
 
 import tensorflow as tf
-from inputs import batch, fed
+from inputs import batch, fed, normal
 from tensorflow.python.training import moving_averages, slot_creator
 from tensorflow.python.util import nest
 
@@ -74,3 +74,12 @@ def slots_made_by_hand():
     weights = {"a": tf.Variable([1.0, 2.0], name="a"), "b": tf.Variable(3.0, name="b")}
     names = {"a": ("first", "x"), "b": ("second", "y")}
     return nest.map_structure_up_to(weights, lambda v, name: slot_creator.create_zeros_slot(v, name[0]), weights, names)
+
+
+def arithmetic_on_slices_with_repeated_rows():
+    """Hand-written optimizers treat an embedding's gradient as any other."""
+    slices = tf.IndexedSlices(tf.constant(normal(4, 2) + 0.5), tf.constant([2, 0, 2, 2]), tf.constant([4, 2]))
+    functions = (tf.abs, tf.negative, tf.sign, tf.square, tf.tanh, tf.sqrt, tf.sigmoid, tf.erf, tf.identity, tf.norm)
+    kept = [tf.cast(slices, tf.float64), tf.clip_by_value(slices, 0, 1), tf.clip_by_norm(slices, 1), -slices]
+    results = [function(slices) for function in functions] + kept + [tf.add_n([slices, slices]), tf.multiply(slices, 2)]
+    return results, [isinstance(result, tf.IndexedSlices) for result in results]

@@ -51,3 +51,9 @@ def test_a_value_that_was_read_does_not_see_a_later_change_in_place(sess):
     kept = sess.run(after)
     assert [x[:, 0].tolist() for x in sess.run([before, after])] == [[0, 1, 0], [0, 2, 0]]
     assert np.array_equal(kept[:, 0], [0, 1, 0])
+
+
+def test_a_function_of_slices_sees_the_sum_of_a_repeated_row(sess):
+    slices = tf.IndexedSlices([1.0, -3.0, 4.0], [0, 0, 2], [3])
+    found = sess.run([function(slices) for function in (tf.square, tf.abs, tf.sign)])
+    assert np.array_equal(found, [[4, 0, 16], [2, 0, 4], [-1, 0, 1]])

@@ -77,3 +77,10 @@ def test_each_iterator_has_its_own_stream(sess, is_nested):
     numbers.append(sess.run(a))
     assert len(set(numbers)) == 3
     assert [sess.run(others) for _ in numbers] == [[number] * 3 for number in numbers]
+
+
+def test_a_candidate_sampler_goes_on_through_its_stream(sess):
+    drawn = tf.raw_ops.LogUniformCandidateSampler(
+        true_classes=[[1]], num_true=1, num_sampled=3, unique=True, range_max=5000, seed=1, seed2=2
+    )
+    assert [sess.run(drawn[0]).tolist() for _ in range(3)] == [[7, 42, 11], [4817, 328, 418], [398, 1, 893]]
