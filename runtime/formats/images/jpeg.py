@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tflower.runtime.dtypes import Array
+from tflower.runtime.formats.images.cut_jpeg import continued
 from tflower.runtime.formats.images.pillow import require_size
 from tflower.runtime.packages import import_package
 
@@ -41,13 +42,14 @@ def decode(
     require_size(height, width)
     colours = "GRAY" if channels == 1 else "CMYK" if components == 4 else "RGB"
     size = {"min_height": -(-height // ratio), "min_width": -(-width // ratio)} if ratio > 1 else {}
-    read = partial(_codec().decode_jpeg, data, colours, fastdct=fast, fastupsample=not fancy, **size)
+    read = partial(_codec().decode_jpeg, colorspace=colours, fastdct=fast, fastupsample=not fancy, **size)
     try:
-        pixels: Array = read()
+        pixels: Array = read(data)
     except ValueError:  # Of the faults that libjpeg can get past, TensorFlow minds only a missing end.
-        if data.rfind(_END_OF_IMAGE) < data.rfind(_START_OF_SCAN) and not recover:
+        is_cut = data.rfind(_END_OF_IMAGE) < data.rfind(_START_OF_SCAN)
+        if is_cut and not recover:
             raise ValueError("the JPEG is cut short; try_recover_truncated would give what there is") from None
-        pixels = read(strict=False)
+        pixels = read(continued(data) if is_cut else data, strict=False)
     if components < 4:
         return pixels
     light = pixels if _ADOBE in data else ~pixels  # Adobe's programs store the inks inverted.

@@ -124,6 +124,11 @@ def jpeg_images():
     yield fails(op("DecodeAndCropJpeg", contents, [50, 3, 10, 12]))
     whole = contents.item()
     yield op("DecodeJpeg", whole[:-2], try_recover_truncated=True)
+    noise = values((200, 200, 3), u8, 0, 256)
+    for options in ({"quality": 95}, {"restart_marker_rows": 1}, {"progressive": True, "quality": 95}):
+        data = _file(noise, "JPEG", **options).item()
+        cuts = (data[:-lost].rstrip(b"\xff") for lost in (100, 700, 3000))  # After that byte, TensorFlow may hang.
+        yield case(*(op("DecodeJpeg", cut, try_recover_truncated=True) for cut in cuts))
     yield fails(op("DecodeJpeg", whole[:-600]))
     yield op("DecodeJpeg", whole[:-2] + b"stray bytes" * 3 + whole[-2:])
     yield fails(op("DecodeJpeg", contents, channels=4))

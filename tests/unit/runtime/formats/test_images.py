@@ -52,6 +52,13 @@ def test_a_cut_jpeg_is_an_error_unless_it_is_to_be_recovered():
     assert decode(saved("JPEG")[:-20], recover=True).shape == NOISE.shape
 
 
+@pytest.mark.parametrize(("progressive", "lost", "checksum"), [(False, 300, 4015696500), (True, 100, 3189369945)])
+def test_a_recovered_jpeg_has_tensorflows_noise_after_the_cut(progressive, lost, checksum):
+    data = saved("JPEG", np.tile(NOISE, (3, 3, 1)), progressive=progressive)[:-lost]
+    assert zlib.crc32(decode(data, recover=True).tobytes()) == checksum
+    check_mutations(saved("JPEG", NOISE[:3, :3], progressive=progressive)[:-4], lambda x: decode(x, recover=True))
+
+
 @pytest.mark.parametrize(
     ("data", "channels", "expected"),
     [
