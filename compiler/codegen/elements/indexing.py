@@ -149,6 +149,10 @@ def product(sizes: Sequence[Number]) -> Reg:
     return total
 
 
+def _zeros() -> Reg:
+    return llvm.current().unit.zeroed("tflower.zeros", _ZEROS).at(_ZEROS // 2)
+
+
 def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
     """From memory that does not change while the index can be reached. Equal lanes give a scalar, inactive ones 0."""
     count, mask, guard = lanes.count, lanes.mask, lanes.guard
@@ -157,7 +161,7 @@ def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
     near = flat.offset if abs(flat.offset * ty.size) < _ZEROS // 4 else 0
     address = (flat + -near).address(start, ty)
     if guard is not None:  # Choosing before the constant offset is added lets neighbouring loads share the choice.
-        address = llvm.select(guard, address, llvm.current().unit.zeroed("tflower.zeros", _ZEROS).at(_ZEROS // 2))
+        address = llvm.select(guard, address, _zeros())
     address = address.at(near, ty)
     if flat.step == 0 or count == 1:
         return address.load(ty, unchanging=True)
@@ -206,6 +210,8 @@ def _load_apart(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
         mask = guard.splat(count) if mask is None else mask & guard
     if flat.is_scattered or not isinstance(flat.step, int):
         addresses = start.at(flat.value(count), ty)
+        if mask is not None and not llvm.current().unit.target.has_mask_registers:  # Each lane would be a branch.
+            addresses, mask = llvm.select(mask, addresses, _zeros()), None
     else:
         offsets = llvm.vector([lane * flat.step for lane in range(count)], I32 if abs(flat.step) < 1 << 20 else I64)
         addresses = flat.address(start, ty).at(offsets, ty)

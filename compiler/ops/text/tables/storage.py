@@ -22,7 +22,8 @@ _MASK, _LIVE, _USED, _END, _HEADER = range(5)  # _USED counts the buckets that a
 _EMPTY, _REMOVED = 0, 1
 _PLACE_BITS, _SIZE_BITS = 40, 32
 _PLACE, _SIZE = (1 << _PLACE_BITS) - 1, (1 << _SIZE_BITS) - 1
-_STEPS_TOGETHER = 2
+_KEYS_TOGETHER = 256
+"""What their first visits fetch is still in the first-level cache when their probing goes on."""
 _SPREAD = 0x9E3779B97F4A7C15
 
 
@@ -88,16 +89,28 @@ def find_one(table: Value, words: Value, start: Value, count: Value, *known: Val
     return core.select(record > 0, record + 1 + count, -1)
 
 
-@shared
-def _find_in_table(table: Value, words: Value, starts: Value, sizes: Value) -> list[Value]:
+def _find_together(table: Value, words: Value, starts: Value, sizes: Value) -> Value:
     """The first visits are made for all the keys at once, so that their misses of the cache overlap."""
     hashes = map_each(partial(_hash, words), dtypes.int64, starts, sizes)
-    positions = hashes
-    for _ in range(_STEPS_TOGETHER):
-        held = _visit(table, hashes, positions)[0]
-        positions += as_index(core.not_equal(held, _EMPTY) & core.not_equal(held >> _PLACE_BITS, _tag(hashes)))
+    held = _visit(table, hashes, hashes)[0]
+    positions = hashes + as_index(core.not_equal(held, _EMPTY) & core.not_equal(held >> _PLACE_BITS, _tag(hashes)))
     visits = positions, *_visit(table, hashes, positions)
-    return [map_each(partial(find_one, table, words), dtypes.int64, starts, sizes, hashes, *visits)]
+    return map_each(partial(find_one, table, words), dtypes.int64, starts, sizes, hashes, *visits)
+
+
+@shared
+def _find_in_table(table: Value, words: Value, starts: Value, sizes: Value) -> list[Value]:
+    (count,) = starts.shape
+
+    def find_some(number: Value, found: Value) -> list[Value]:
+        first = number * _KEYS_TOGETHER
+        taken = core.smaller(count - first, _KEYS_TOGETHER)
+        keys = (core.slice_axis(x, 0, first, taken) for x in (starts, sizes))
+        return [core.update(found, _find_together(table, words, *keys), [first])]
+
+    return core.for_loop(
+        (count + (_KEYS_TOGETHER - 1)) // _KEYS_TOGETHER, find_some, [core.zeros([count], dtypes.int64)]
+    )
 
 
 def find(table: Value, keys: Rows) -> Value:

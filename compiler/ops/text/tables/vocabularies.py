@@ -3,7 +3,7 @@
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Trait, Type, Value
 from tflower.compiler.ops.common.host_functions import on_each
-from tflower.compiler.ops.common.imperative import Growing, Locals, as_index, counting, map_each, repeat, when
+from tflower.compiler.ops.common.imperative import Growing, Locals, as_index, counting, each, map_each, repeat, when
 from tflower.compiler.ops.common.sharing import shared
 from tflower.compiler.ops.common.strings.scanning import between, byte, encoded, is_any, is_empty, skip
 from tflower.compiler.ops.common.table import op, versions
@@ -33,15 +33,20 @@ def _column(lines: Value, column: int, dtype: DType, delimiter: int, offset: int
         core.require(dtype is dtypes.int64, "The number of a line is int64, not {}", dtype.name)
         return core.iota(lines.shape) + offset
 
+    message = "Line {} of the vocabulary {} has no {} in column {}"
+
     def field(line: Value, number: Value) -> Value:
         at, size = Locals(start=0, stop=-1), core.string_size(line)
         with counting(column + 1):
             at.start, at.stop = at.stop + 1, skip(line, at.stop + 1, lambda code: core.not_equal(code, delimiter))
-        message = "Line {} of the vocabulary {} has no {} in column {}"
         core.require((size > 0) & (at.start <= size), message, number, file, dtype.name, column)
-        return line if column == _WHOLE_LINE else between(line, at.start, at.stop)
+        return between(line, at.start, at.stop)
 
-    fields = map_each(field, dtypes.string, lines, core.iota(lines.shape))
+    if column == _WHOLE_LINE:
+        with each(fields := lines) as (number, line):
+            core.require(~is_empty(line), message, number, file, dtype.name, column)
+    else:
+        fields = map_each(field, dtypes.string, lines, core.iota(lines.shape))
     if dtype is dtypes.string:
         return fields
     numbers = to_numbers(fields, dtype, f"Field {column} in line {{}} of the vocabulary is not a valid {dtype.name}")
