@@ -22,7 +22,7 @@ def _read_back(case: Case) -> tflower.Model:
     words += [f"--{flag}={value}" for flag in ("signature", "checkpoint") if (value := getattr(case, flag))]
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "model.mlir")
-        tflower_command(["dump", str(case.model), "--stage", "mlir", "-o", str(file), *words])
+        tflower_command(["dump", str(case.model), "--stage", "mlir", "--checks=drop", "-o", str(file), *words])
         return tflower.load(file, py_funcs=case.py_funcs)
 
 

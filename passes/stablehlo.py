@@ -16,8 +16,12 @@ from tflower.runtime.errors import UnimplementedError
 from tflower.runtime.native.callbacks import HOST_PREFIX
 
 
+def drop_checks(module: Module) -> None:
+    apply_rule(lambda op: () if op.kind is p.CHECK else None, module)
+
+
 def flatten(module: Module) -> None:
-    """Takes kernels apart, drops checks, and inlines the functions that touch lists or variables."""
+    """Takes kernels apart, and inlines the functions that touch lists or variables, or have checks."""
     order, recursive = callees_first(module)
     if recursive:
         raise UnimplementedError(f"StableHLO has no recursion, and '{min(recursive)}' calls itself")
@@ -45,8 +49,8 @@ def apply_rule(rule: Rule, module: Module) -> None:
 
 
 def _flatten(module: Module, op: Op) -> Sequence[Value] | None:
-    if op.kind is p.CHECK or op.attrs.get("token") == f"{HOST_PREFIX}Assert":
-        return ()  # A StableHLO program cannot fail.
+    if op.attrs.get("token") == f"{HOST_PREFIX}Assert":
+        return ()  # It only words the message of the check behind it.
     if op.kind is p.STORE:
         return op.operands
     if op.kind is KERNEL:
@@ -55,7 +59,8 @@ def _flatten(module: Module, op: Op) -> Sequence[Value] | None:
         return _as_a_loop(op)
     if op.kind is CALL:
         callee = module.functions[op.attrs["callee"].name].body
-        if any(map(is_list, (*op.operands, *op.results))) or any(inner.kind is p.VARIABLE for inner in callee.walk()):
+        has_state = any(inner.kind in (p.VARIABLE, p.CHECK) for inner in callee.walk())
+        if has_state or any(map(is_list, (*op.operands, *op.results))):
             return splice(callee, op.operands)
     return None
 

@@ -113,6 +113,15 @@ def test_text_is_split_looked_up_hashed_and_parsed(tmp_path):
     assert execute("node", "--input-type=module", "-e", script, cwd=tmp_path).strip() == "5,1,1.250000e-30"
 
 
+def test_functions_take_and_give_denormals_as_zero(tmp_path):
+    with saved_graph(tmp_path / "m.pb"):
+        x = tf.placeholder(tf.float32, [4], "x")
+        tf.concat([tf.log(x[:2]), tf.pow(x[:1], 0.25), tf.exp(x[2:])], 0, name="y")
+    compile_model(tmp_path / "m.pb", tmp_path / "net.wasm", "--output", "y")
+    script = 'console.log((await (await import("./net.mjs")).load()).run({ x: [1e-42, 1, -95, 0] }).y.data.join())'
+    assert execute("node", "--input-type=module", "-e", script, cwd=tmp_path).strip() == "-Infinity,0,0,0,1"
+
+
 def test_the_example_page_runs_in_chromium(tmp_path):
     shutil.copy(ROOT / "examples/web/index.html", tmp_path)
     compile_model(model := ROOT / "examples/spirals.pb", tmp_path / "spirals.wasm", "--output", "probabilities")

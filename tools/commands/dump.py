@@ -10,6 +10,7 @@ from tflower.compiler.backends.stablehlo.variables import starting_values
 from tflower.compiler.codegen.llvm import Unit
 from tflower.compiler.codegen.llvm.machine import translate
 from tflower.compiler.codegen.llvm.target import Target
+from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import Module
 from tflower.compiler.ir.printer import print_module
 from tflower.compiler.ir.rewriting import copy_module
@@ -19,7 +20,7 @@ from tflower.driver.backends import Cpu, Pass
 from tflower.driver.pipeline import Pipeline, Specialization
 from tflower.driver.stablehlo import export_stablehlo
 from tflower.passes.core.lower import is_lowered
-from tflower.runtime.errors import InternalError, InvalidArgumentError
+from tflower.runtime.errors import InternalError, InvalidArgumentError, UnimplementedError
 from tflower.runtime.os.files import write_atomically
 from tflower.tools.commands.arguments import add_model_arguments, add_target_arguments
 from tflower.tools.commands.arrays import write_results
@@ -28,11 +29,12 @@ from tflower.tools.views.dot import to_dot
 from tflower.tools.views.history import History
 from tflower.tools.views.layout import lay_out
 from tflower.tools.views.page import to_page
-from tflower.tools.views.terminal import progress, show_code
+from tflower.tools.views.terminal import progress, say, show_code
 
 _IR_STAGES = ("graph", "optimized", "core", "fused")
 _MADE_FROM = {"llvm": "fused", "asm": "fused", "mlir": "core"}
-_ON_EITHER_DIALECT = ("prune", "inline", "cse", "fold", "lower")
+_ON_EITHER_DIALECT = ("prune", "inline", "cse", "fold", "read-once", "lower")
+_ASSERTIONS = ("tf.Assert", "tf.CheckNumerics", "tf.CheckNumericsV2")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     forms.add_argument("--html", nargs="?", const="", metavar="FILE", help="a page with the graph and its stages")
     parser.add_argument("-o", dest="file", metavar="FILE", help="write to a file")
     parser.add_argument("--state", metavar="FILE.npz", help="for mlir: write the first values of the extra inputs")
+    parser.add_argument(
+        "--checks", choices=("output", "drop"), help="for mlir: report a failed check in an extra output, or not at all"
+    )
     parser.add_argument(
         "--elide", action=argparse.BooleanOptionalAction, help="leave out large constants, as on a terminal"
     )
@@ -73,6 +78,8 @@ def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
         raise InvalidArgumentError(f"--dot and --html show IR, so their stage is one of {', '.join(_IR_STAGES)}")
     if arguments.state and (stage != "mlir" or not arguments.state.endswith(".npz")):
         raise InvalidArgumentError("--state names an .npz file for the variables of --stage mlir")
+    if arguments.checks and stage != "mlir":
+        raise InvalidArgumentError("--checks is for --stage mlir")
     if every_pass and arguments.dot is not None:
         raise InvalidArgumentError("--dot draws one stage; --html can show every pass")
     elide = (is_for_reading or every_pass or is_page) if arguments.elide is None else arguments.elide
@@ -99,7 +106,9 @@ def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
             elif arguments.dot is not None:
                 text = to_dot(module)
             elif stage == "mlir":
-                text, variables = export_stablehlo(module, elide=elide)
+                text, variables = export_stablehlo(module, elide=elide, keeps_checks=arguments.checks == "output")
+                if not arguments.checks:
+                    _mind_lost_checks(job.module, module)
                 if arguments.state:
                     write_results(arguments.state, starting_values(variables, job.variables))
             else:
@@ -111,6 +120,18 @@ def _dump(arguments: argparse.Namespace, is_for_reading: bool) -> Iterator[str]:
     if every_pass and not is_page:
         yield from history.report(arguments.diff)
     yield text
+
+
+def _mind_lost_checks(graph: Module, exported: Module) -> None:
+    """Only `--checks drop` may lose an assertion. The checks that ops make of their own operands get a warning."""
+    checked = list(dict.fromkeys(op.node for op in exported.walk() if op.kind is p.CHECK))
+    assertions = {op.node for op in graph.walk() if op.kind.name in _ASSERTIONS}
+    advice = "Give `--checks output` for an extra output that reports a failure, or `--checks drop`"
+    if lost := [node for node in checked if node in assertions]:
+        raise UnimplementedError(f"A StableHLO program cannot fail, so it cannot assert. {advice}", node=lost[0])
+    if checked:
+        nodes = f"'{checked[0]}'" + (f" and {len(checked) - 1} more nodes" if checked[1:] else "")
+        say(f"warning: Where {nodes} would refuse an index, a size or a divisor, the export gives some value. {advice}")
 
 
 def _verify_after(name: str, module: Module) -> None:

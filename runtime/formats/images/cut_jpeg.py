@@ -146,8 +146,8 @@ class _Walk:
 
 def _tables(body: bytes) -> Iterator[tuple[int, Table]]:
     while body:
-        counts, table, code = body[1:17], {}, 1
-        symbols = iter(body[17:])
+        counts, symbols, code = body[1:17], iter(body[17:]), 1
+        table: Table = {}
         for count in counts:
             table.update(zip(range(2 * code, 2 * code + count), symbols))
             code = 2 * code + count

@@ -65,7 +65,7 @@ def from_folder(folder):
     feeds = {name: np.load(folder / "inputs.npz")[key] for name, key in case["feeds"].items()}
     command = [sys.executable, "-m", "tflower.tools", "dump", str(folder / case["model"]), "--stage", "mlir"]
     command += [f"--shape={name}={','.join(map(str, x.shape))}" for name, x in feeds.items()]
-    command += [f"--input={name}" for name in feeds]
+    command += ["--checks=drop", *(f"--input={name}" for name in feeds)]
     command += [f"--signature={case['signature']}"] if case.get("signature") else []
     command += [f"--checkpoint={folder / case['checkpoint']}"] if case.get("checkpoint") else []
     command += [f"--output={name}" for name in case["fetches"]]

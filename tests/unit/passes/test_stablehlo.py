@@ -63,7 +63,7 @@ def test_the_rewrites_keep_the_meaning_and_the_original(names):
         module = parse_module(PORTABLE[name])
         before, prepared = print_module(module), copy_module(module)
         for step in StableHlo().passes(prepared):
-            if step.name != "windows":  # What it makes has no meaning in NumPy.
+            if step.is_enabled and step.name != "windows":  # What it makes has no meaning in NumPy.
                 step.run(prepared)
         verify(prepared)
         assert export_stablehlo(module).text.startswith("module @tflower {")
@@ -96,13 +96,22 @@ def test_large_constants_are_bytes_unless_elided():
     assert "dense_resource<__elided__>" in export(text, elide=True)
 
 
-def exported(folder, *outputs):
+def exported(folder, *outputs, checks="drop"):
     """The default graph, from its initial values, by way of StableHLO: the model, its text and its first state."""
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())
         prefix = tf.train.Saver().save(session, str(folder / "model"))
     files = ["-o", str(folder / "model.mlir"), "--state", str(folder / "state.npz"), "--checkpoint", prefix]
-    main(["dump", f"{prefix}.meta", "--stage", "mlir", *files, *(f"--output={y.name}" for y in outputs)])
+    main(
+        [
+            "dump",
+            f"{prefix}.meta",
+            "--stage=mlir",
+            f"--checks={checks}",
+            *files,
+            *(f"--output={y.name}" for y in outputs),
+        ]
+    )
     return tflower.load(folder / "model.mlir"), (folder / "model.mlir").read_text(), dict(np.load(folder / "state.npz"))
 
 
@@ -143,6 +152,36 @@ def test_a_list_may_grow_and_hold_tensors_of_any_size(tmp_path):
         )
         model, *_ = exported(tmp_path, array.concat())
     assert model(5).tolist() == [0, 0, 1, 0, 1, 2, 0, 1, 2, 3]
+
+
+def test_an_extra_output_tells_which_check_failed_first(tmp_path):
+    with tf.Graph().as_default():
+        x, count = tf.placeholder(tf.float32, [3], "x"), tf.placeholder(tf.int32, [], "count")
+
+        def add(i, total):
+            with tf.control_dependencies([tf.Assert(total >= 0, ["It went\nnegative"], name="sign")]):
+                return i + 1, total + tf.gather(x, i, name="pick")
+
+        total = tf.while_loop(lambda i, _: i < count, add, (0, tf.Variable(0.0) + 0))[1]
+        product = tf.foldl(tf.multiply, x)
+        model, text, _ = exported(tmp_path, total, *tf.gradients(product, x), checks="output")
+    nodes = {int(number): node for number, node in re.findall(r'// failed_check (\d+): ".*?(\w+)(?:/Assert)?" ', text)}
+    feeds = [([1, 2, 3], 3), ([1, -2, 3], 4), ([1, 2, 3], 4)]
+    results = [model.run({"x:0": x, "count:0": count}) for x, count in feeds]
+    assert [nodes.get(int(result["failed_check"])) for result in results] == [None, "sign", "pick"]
+    assert [x.tolist() for x in results[0].values()] == [6, [6, 3, 2], 0]
+
+
+def test_no_check_is_dropped_without_a_word(tmp_path, capsys):
+    with tf.Graph().as_default() as graph:
+        x = tf.placeholder(tf.float32, [3], "x")
+        tf.check_numerics(x, "", name="finite"), tf.gather(x, tf.placeholder(tf.int32, []), name="picked"), tf.abs(x)
+        command = ["dump", tf.train.write_graph(graph, str(tmp_path), "m.pbtxt"), "--stage=mlir"]
+    for output, status, words in (("finite", 1, "error: .*--checks.*'finite'"), ("picked", 0, "warning: .*'picked'")):
+        assert main([*command, f"--output={output}"]) == status
+        assert re.search(words, capsys.readouterr().err)
+        assert main([*command, f"--output={output}", "--checks=drop"]) == main([*command, "--output=Abs"]) == 0
+        assert not capsys.readouterr().err
 
 
 def with_list(lines):

@@ -7,17 +7,23 @@ lane's result depends on nothing but its own operands. The rest go to the C libr
 from collections.abc import Callable
 from functools import partial
 
+from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements.vector_math import error_function, exponentials, powers
-from tflower.compiler.codegen.elements.vector_math.basics import from_libm
+from tflower.compiler.codegen.elements.vector_math.basics import BIAS, from_libm, magnitude, with_sign
 from tflower.compiler.codegen.elements.vector_math.trigonometry import atan2, other_side, sinusoid
-from tflower.compiler.codegen.llvm import F32, F64, Reg, const
+from tflower.compiler.codegen.llvm import F32, F64, Reg, const, select
 
 
 def compute(name: str, *operands: Reg) -> Reg:
     """The primitive of this name on float32 or float64 registers of one type."""
-    if inline := _INLINE[operands[0].ty.bits].get(name):
-        return inline(*operands)
-    return from_libm(name, *operands)
+    function = _INLINE[operands[0].ty.bits].get(name, partial(from_libm, name))
+    if llvm.current().unit.target.architecture == "wasm32":  # It has no mode that flushes.
+        return _flushed(function(*map(_flushed, operands)))
+    return function(*operands)
+
+
+def _flushed(x: Reg) -> Reg:
+    return select(magnitude(x) < 2.0 ** (1 - BIAS[x.ty.bits]), with_sign(const(0, x.ty), x), x)
 
 
 def _in_float64(function: Callable[[Reg], Reg]) -> Callable[[Reg], Reg]:
