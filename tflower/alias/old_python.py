@@ -3,6 +3,8 @@
 import collections
 import collections.abc
 import inspect
+import threading
+import time
 
 from tflower.v1.alias.decorators import getargspec
 
@@ -11,3 +13,5 @@ def restore_dropped_names() -> None:
     for name in collections.abc.__all__:
         vars(collections).setdefault(name, getattr(collections.abc, name))
     vars(inspect).setdefault("getargspec", getargspec)
+    vars(time).setdefault("clock", time.process_time)
+    threading.Thread.isAlive = threading.Thread.is_alive  # type: ignore[attr-defined]

@@ -5,22 +5,17 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
-from tflower.compiler.frontend.graph import Tensor, TensorLike
-from tflower.runtime import dtypes
-from tflower.v1.framework import nest
-from tflower.v1.framework.wrapping import apply, known_rank, normalize_axis, sizes_of
-from tflower.v1.nn import activations, normalization, pooling
+from tflower.compiler.frontend.graph import Tensor
+from tflower.v1.framework.wrapping import apply, sizes_of
+from tflower.v1.nn import activations, pooling
+from tflower.v1.nn.batch_norm import BatchNormalization, when_training
 from tflower.v1.nn.by_name import as_activation
 from tflower.v1.nn.convolutions import conv_transpose, convolution, separable
 from tflower.v1.nn.layer import InputSpec, Layer, known_size
 from tflower.v1.nn.windows import spatial_sizes
-from tflower.v1.ops.arrays import move_axis, reshape, shape, size
-from tflower.v1.ops.control_flow import cond
-from tflower.v1.ops.elementwise import cast
+from tflower.v1.ops.arrays import move_axis, reshape, shape
 from tflower.v1.ops.products import matmul, tensordot
 from tflower.v1.state import initializers
-from tflower.v1.state.assignment import assign_sub
-from tflower.v1.state.variable_scopes import get_variable_scope, variable_scope
 
 __all__ = [
     "AveragePooling1D", "AveragePooling2D", "AveragePooling3D", "BatchNormalization", "Conv1D", "Conv2D",
@@ -31,13 +26,7 @@ __all__ = [
     "separable_conv2d",
 ]  # fmt: skip
 
-_ZEROS, _ONES = initializers.zeros(), initializers.ones()
-
-
-def _when(training: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-    if isinstance(training, TensorLike):
-        return cond(training, if_true, if_false)
-    return if_true() if training else if_false()
+_ZEROS = initializers.zeros()
 
 
 def _channels_first(data_format: str) -> bool:
@@ -273,76 +262,7 @@ class Dropout(Layer):
         def dropped() -> Tensor:
             return activations.dropout(inputs, noise_shape=self.noise_shape, seed=self.seed, rate=self.rate)
 
-        return _when(training, dropped, lambda: apply("Identity", inputs))
-
-
-@dataclass(eq=False)
-class BatchNormalization(Layer):
-    """In training it adds the updates of its moving averages to the collection UPDATE_OPS, for the caller to run."""
-
-    axis: Any = -1
-    momentum: Any = 0.99
-    epsilon: float = 1e-3
-    center: bool = True
-    scale: bool = True
-    beta_initializer: Any = _ZEROS
-    gamma_initializer: Any = _ONES
-    moving_mean_initializer: Any = _ZEROS
-    moving_variance_initializer: Any = _ONES
-    beta_regularizer: Any = None
-    gamma_regularizer: Any = None
-    beta_constraint: Any = None
-    gamma_constraint: Any = None
-    _: KW_ONLY
-    fused: bool | None = None
-    renorm: bool = False
-    renorm_clipping: Any = None
-    renorm_momentum: float = 0.99
-    virtual_batch_size: int | None = None
-    adjustment: Any = None
-
-    def _axes(self, rank: int) -> list[int]:
-        return sorted(normalize_axis(axis, rank) for axis in nest.flatten(self.axis))
-
-    def _broadcast_shape(self, input_shape: Any) -> list[int]:
-        axes = self._axes(len(input_shape))
-        return [known_size(input_shape, axis) if axis in axes else 1 for axis in range(len(input_shape))]
-
-    def build(self, input_shape: Any) -> None:
-        for setting in ("renorm", "virtual_batch_size", "adjustment"):
-            if getattr(self, setting):
-                raise NotImplementedError(f"tflower has only plain batch normalisation: leave out `{setting}`")
-        sizes, axes = self._broadcast_shape(input_shape), self._axes(len(input_shape))
-        sizes = [sizes[axes[0]]] if len(axes) == 1 else sizes
-        self.dtype = dtypes.float32 if dtypes.as_dtype(self.dtype).size == 2 else self.dtype
-        self.gamma = self._add_parameter("gamma", sizes) if self.scale else None
-        self.beta = self._add_parameter("beta", sizes) if self.center else None
-        with variable_scope(get_variable_scope(), auxiliary_name_scope=False) as scope:
-            scope.set_partitioner(None)  # The averages are assigned whole.
-            self.moving_mean = self._add_parameter("moving_mean", sizes, trainable=False)
-            self.moving_variance = self._add_parameter("moving_variance", sizes, trainable=False)
-
-    def call(self, inputs: Any, training: Any = False) -> Any:
-        rank, sizes = known_rank(inputs, "Batch normalisation"), self._broadcast_shape(inputs.shape)
-        x, others = cast(inputs, self.dtype), [axis for axis in range(rank) if axis not in self._axes(rank)]
-        mean, variance = _when(
-            training,
-            lambda: normalization.moments(x, others, keepdims=True),
-            lambda: (reshape(self.moving_mean, sizes), reshape(self.moving_variance, sizes)),
-        )
-        if isinstance(training, TensorLike) or training:
-            self._update_averages(x, mean, variance, (1 - self.momentum) * cast(training, x.dtype))
-        offset, scale = (None if vector is None else reshape(vector, sizes) for vector in (self.beta, self.gamma))
-        return normalization.batch_normalization(inputs, mean, variance, offset, scale, self.epsilon)
-
-    def _update_averages(self, x: Tensor, mean: Tensor, variance: Tensor, rate: Tensor) -> None:
-        rank = len(x.shape)
-        if self.fused is not False and rank in (4, 5) and self._axes(rank) in ([1], [rank - 1]):
-            # TensorFlow's fused kernel, which it takes for these, corrects the variance that it averages.
-            samples = cast(size(x) // size(mean), x.dtype)
-            variance = variance * samples / apply("Maximum", samples - 1, 1)
-        for average, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
-            self.add_update(assign_sub(average, (average - reshape(value, average.shape)) * rate))
+        return when_training(training, dropped, lambda: apply("Identity", inputs))
 
 
 def _function(layer: type[Layer]) -> Callable[..., Any]:

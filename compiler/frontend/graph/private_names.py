@@ -1,10 +1,13 @@
 """TensorFlow's private attributes of tensors, ops and graphs. Programs use them, so these base classes have them."""
 
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar
 
+from tflower.compiler.ir.nodes import Trait
 from tflower.runtime import protos
 from tflower.runtime.formats.attributes import decode_attr
+
+_REFLECTED = "add and floordiv matmul mod mul or pow sub truediv xor"
 
 
 def _alias(name: str) -> Any:
@@ -13,6 +16,10 @@ def _alias(name: str) -> Any:
 
 class TensorNames:
     __slots__ = ()
+    OVERLOADABLE_OPERATORS: ClassVar[set[str]] = {
+        *(f"__{side}{name}__" for name in _REFLECTED.split() for side in ("", "r")),
+        *(f"__{name}__" for name in ("abs", "ge", "getitem", "gt", "invert", "le", "lt", "neg")),
+    }
     _op, _value_index, _dtype, _shape = map(_alias, ("op", "value_index", "dtype", "shape"))
 
     def _shape_tuple(self: Any) -> tuple[int | None, ...] | None:
@@ -20,6 +27,21 @@ class TensorNames:
 
     def _shape_as_list(self: Any) -> list[int | None] | None:
         return self.shape.as_list() if self.shape else None
+
+    __array_priority__ = 100
+
+    def __nonzero__(self) -> bool:
+        """This and the next two are Python 2's spellings, which libraries copy from the class."""
+        return bool(self)
+
+    def __div__(self: Any, other: Any) -> Any:
+        return self // other if self.dtype.is_integer else self / other
+
+    def __rdiv__(self: Any, other: Any) -> Any:
+        return other // self if self.dtype.is_integer else other / self
+
+    def _as_tf_output(self) -> Any:
+        return self
 
     def _rank(self: Any) -> Any:
         return self.shape.rank
@@ -32,6 +54,12 @@ class OperationNames:
 
     def _get_control_flow_context(self) -> None:
         return None
+
+    @property
+    def op_def(self: Any) -> protos.OpDef:
+        """It has the name, and whether the op is stateful."""
+        traits = self.definition.traits if self.definition else Trait.WRITES
+        return protos.OpDef(name=self.type, is_stateful=bool(traits & (Trait.READS | Trait.WRITES | Trait.CHECKS)))
 
     def _update_input(self: Any, index: int, tensor: Any) -> None:
         inputs = [tensor if position == index else given for position, given in enumerate(self.inputs)]
@@ -60,6 +88,8 @@ class OperationNames:
 class GraphNames:
     _nodes_by_name, _version, _last_id = map(_alias, ("nodes", "version", "version"))
     _building_function, _name_stack, _seed = map(_alias, ("building_function", "scopes.name", "seed"))
+
+    _c_graph = None
 
     @property
     def _graph_key(self: Any) -> str:

@@ -1,10 +1,12 @@
 """`tensorflow.python.util`'s helpers for writing a library: deprecation, exports, decorators and inspection."""
 
 import functools
+import importlib
 import inspect
 import sys
 from collections import namedtuple
 from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import Any
 
 from tflower.v1.framework.wrapping import either
@@ -17,6 +19,19 @@ def unchanged(*args: Any, **keywords: Any) -> Callable[[Any], Any]:
     return lambda function: function
 
 
+class LazyLoader(ModuleType):
+    def __init__(self, local_name: str, parent_module_globals: Any, name: str, warning: str | None = None) -> None:
+        super().__init__(name)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module(self.__name__), name)
+
+
+def do_not_convert(func: Any = None, **options: Any) -> Any:
+    """There is no AutoGraph, so nothing is converted."""
+    return func if callable(func) else do_not_convert
+
+
 def deprecated_argument_lookup(new_name: str, new_value: Any, old_name: str, old_value: Any) -> Any:
     return either(**{old_name: old_value, new_name: new_value})
 
@@ -25,8 +40,14 @@ def make_decorator(target: Any, decorator_func: Any, *args: Any, **keywords: Any
     return functools.update_wrapper(decorator_func, target)
 
 
+def getfullargspec(function: Any) -> inspect.FullArgSpec:
+    """Programs compare these, and TensorFlow's functions have no annotations."""
+    inner = function if "__signature__" in getattr(function, "__dict__", ()) else inspect.unwrap(function)
+    return inspect.getfullargspec(inner)._replace(annotations={})
+
+
 def getargspec(function: Any) -> ArgSpec:
-    return ArgSpec(*inspect.getfullargspec(inspect.unwrap(function))[:4])
+    return ArgSpec(*getfullargspec(function)[:4])
 
 
 def fn_args(function: Any) -> tuple[str, ...]:

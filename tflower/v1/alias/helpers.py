@@ -1,5 +1,7 @@
 """Small functions that only TensorFlow's private modules have, and that programs and tf-slim call."""
 
+import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -11,6 +13,8 @@ from tflower.v1.framework.graphs import GraphKeys, get_static_value, group
 from tflower.v1.metrics.streaming import aligned, weights_for
 from tflower.v1.ops import arrays
 from tflower.v1.ops.control_flow import cond
+from tflower.v1.ops.elementwise import cast
+from tflower.v1.state.variable_scopes import variable_scope
 from tflower.v1.state.variables import Variable
 from tflower.v1.train import optimizer
 
@@ -18,6 +22,10 @@ from tflower.v1.train import optimizer
 def never(*args: Any) -> bool:
     """The answer to whether eager mode, XLA or TensorFlow 2's behaviour is on."""
     return False
+
+
+def nothing(*args: Any, **keywords: Any) -> None:
+    """For what has no counterpart: an op's XLA context, and hooks for classes in collections, fetches and layers."""
 
 
 def graph_from_inputs(op_input_list: Iterable[Any], graph: Graph | None = None) -> Graph:
@@ -120,3 +128,56 @@ def create_slot(primary: Any, val: Any, name: str, colocate_with_primary: bool =
 
 def create_zeros_slot(primary: Any, name: str, dtype: Any = None, colocate_with_primary: bool = True) -> Variable:
     return create_slot(primary, lambda: arrays.zeros(primary.shape, dtype or primary.dtype.base_dtype), name)
+
+
+def conv_output_length(input_length: Any, filter_size: int, padding: str, stride: int, dilation: int = 1) -> Any:
+    growth = (filter_size - 1) * dilation * {"same": 0, "causal": 0, "valid": -1, "full": 1}[padding]
+    return None if input_length is None else -(-(input_length + growth) // stride)
+
+
+def normalize_tuple(value: Any, n: int, name: str) -> tuple[int, ...]:
+    sizes = tuple(map(int, value)) if isinstance(value, Iterable) else (int(value),) * n
+    if len(sizes) != n:
+        raise ValueError(f"The `{name}` argument must be a tuple of {n} integers. Received: {value!r}")
+    return sizes
+
+
+def state_shape(prefix: Any, suffix: Any, static: bool = False) -> Any:
+    """A batch's size, then a state's sizes: as a tensor, or as a list of what is known."""
+    parts = [x if isinstance(x, TensorLike) else TensorShape(x).as_list() for x in (prefix, suffix)]
+    if not static:
+        return arrays.concat([arrays.reshape(x, [-1]) for x in parts], 0)
+    return [size for x in parts for size in (x if isinstance(x, list) else [get_static_value(x)])]
+
+
+def pure_variable_scope(name_or_scope: Any, **options: Any) -> Any:
+    return variable_scope(name_or_scope, auxiliary_name_scope=False, **options)
+
+
+def strip_name_scope(name: str, export_scope: str | None) -> str:
+    return re.sub(rf"^(\^|loc:@|){re.escape(export_scope.rstrip('/'))}/+", r"\1", name) if export_scope else name
+
+
+def prepend_name_scope(name: str, import_scope: str | None) -> str:
+    return re.sub(r"^(\^|loc:@|)", rf"\g<1>{import_scope.rstrip('/')}/", name) if import_scope else name
+
+
+def alias_inplace_update(x: Any, i: Any, v: Any) -> Any:
+    """Programs read only the result, and there the update is made in place if it can be."""
+    is_one = (i := convert_to_tensor(i)).shape.rank == 0
+    return raw.InplaceUpdate(x, i[None] if is_one else i, convert_to_tensor(v)[None] if is_one else v)
+
+
+def constant_value_as_shape(tensor: Any) -> TensorShape:
+    return raw.Empty(cast(tensor, dtypes.int32), dtype=dtypes.float32).shape  # type: ignore[no-any-return]
+
+
+def is_named_tuple(instance: Any, strict: bool = False) -> bool:
+    return isinstance(instance, tuple) and hasattr(instance, "_fields")
+
+
+class EagerTensor:
+    """No tensor is one."""
+
+
+uid = itertools.count().__next__

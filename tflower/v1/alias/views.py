@@ -10,9 +10,10 @@ from functools import cache
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
-from tflower.v1.alias.private_modules import PRIVATE_MODULES
+from tflower.runtime.errors import UnimplementedError
+from tflower.v1.alias.private_modules import ABSENT, PRIVATE_MODULES
 from tflower.v1.framework.namespaces import no_such_name
 
 _TOP = "tensorflow"
@@ -26,6 +27,7 @@ def _rows() -> dict[str, list[str]]:
     for package, modules in PRIVATE_MODULES.items():
         for names, sources in modules.items():
             rows |= {f"{_TOP}.{package}.{name}".removesuffix("."): sources.split() for name in names.split(" ")}
+    rows |= {f"{_TOP}.{name}": [] for name in ABSENT}
     for name in list(rows):
         while name := name.rpartition(".")[0]:
             rows.setdefault(name, [])
@@ -33,6 +35,7 @@ def _rows() -> dict[str, list[str]]:
 
 
 _ROWS = _rows()
+_ABSENT = tuple(f"{_TOP}.{name}." for name in ABSENT)
 
 
 def _resolve(source: str) -> Any:
@@ -40,6 +43,29 @@ def _resolve(source: str) -> Any:
     if source.startswith(_GUESTS):
         return import_guest(source.removesuffix(":"))
     return pkgutil.resolve_name(source if ":" in source else f"tflower.v1:{source[len('tf.') :]}")
+
+
+class _Absent(type):
+    """Stands for a name that tflower lacks. A program may mention it, or derive from it, but not call it."""
+
+    path: str
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return _absent(f"{cls.path}.{name}")
+
+    def __call__(cls, *args: Any, **keywords: Any) -> NoReturn:
+        raise UnimplementedError(no_such_name(cls.path))
+
+
+@cache
+def _absent(path: str) -> _Absent:
+    return _Absent(path.rpartition(".")[2], (), {"path": path})
+
+
+def _is_absent(path: str) -> bool:
+    return f"{path}.".startswith(_ABSENT)
 
 
 class View(ModuleType):
@@ -62,6 +88,8 @@ class View(ModuleType):
         for source in self._sources():
             if hasattr(source, name):
                 return getattr(source, name)
+        if _is_absent(self.__name__) and not name.startswith("__"):
+            return _absent(f"{self.__name__}.{name}")
         raise AttributeError(no_such_name(f"{self.__name__}.{name}"))
 
     def __getattr__(self, name: str) -> Any:
@@ -85,7 +113,7 @@ def _view(path: str) -> View:
             public = _view(parent)._look_up(name)
         except AttributeError:
             public = None
-    if not isinstance(public, ModuleType) and path not in _ROWS:
+    if not isinstance(public, ModuleType) and path not in _ROWS and not _is_absent(path):
         # It has no `name`, or `from package import missing` would replace the message with Python's own.
         raise ModuleNotFoundError(no_such_name(path))
     return View(path, public if isinstance(public, ModuleType) else None)

@@ -8,6 +8,8 @@ from typing import Any
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope
 from tflower.v1 import distributions
 from tflower.v1.distributions import *
+from tflower.v1.distributions import bijectors
+from tflower.v1.distributions.bijectors import TransformedDistribution
 from tflower.v1.distributions.composite import (
     Independent,
     Mixture,
@@ -34,7 +36,7 @@ __all__ = [
     "ExpRelaxedOneHotCategorical", "Independent", "Logistic", "Mixture", "MixtureSameFamily", "MultivariateNormalDiag",
     "MultivariateNormalDiagWithSoftplusScale", "MultivariateNormalFullCovariance", "MultivariateNormalTriL",
     "NormalWithSoftplusScale", "OneHotCategorical", "Poisson", "RelaxedBernoulli", "RelaxedOneHotCategorical",
-    "fill_triangular", "matrix_diag_transform", "softplus_inverse",
+    "TransformedDistribution", "bijectors", "fill_triangular", "matrix_diag_transform", "softplus_inverse",
 ]  # fmt: skip
 __all__ += distributions.__all__
 

@@ -1,12 +1,9 @@
-"""`tf.contrib.tpu`, for programs that can also run without a TPU."""
-
-from typing import Any
+"""`tf.contrib.tpu`: the older home of `tf.tpu` and `tf.estimator.tpu`."""
 
 from tflower.v1.estimator.tpu import InputPipelineConfig, RunConfig, TPUConfig, TPUEstimator, TPUEstimatorSpec
+from tflower.v1.tpu import CrossShardOptimizer, bfloat16_scope, cross_replica_sum, outside_compilation
 
-__all__ = ["CrossShardOptimizer", "InputPipelineConfig", "RunConfig", "TPUConfig", "TPUEstimator", "TPUEstimatorSpec"]
-
-
-def CrossShardOptimizer(opt: Any, reduction: Any = None, name: Any = None, group_assignment: Any = None) -> Any:
-    """There is one shard, so there is nothing to combine."""
-    return opt
+__all__ = [
+    "CrossShardOptimizer", "InputPipelineConfig", "RunConfig", "TPUConfig", "TPUEstimator", "TPUEstimatorSpec",
+    "bfloat16_scope", "cross_replica_sum", "outside_compilation",
+]  # fmt: skip

@@ -105,7 +105,7 @@ class _Canned(Estimator):
                 with variable_scope(part.scope, partitioner=part.default_partitioner):
                     terms.append(part.logits(features, head.logits_dimension, mode == ModeKeys.TRAIN))
             with variable_scope(self._slot_scope):
-                return head.spec(features, labels, mode, add_n(terms), minimize)
+                return head.create_estimator_spec(features, mode, add_n(terms), labels, train_op_fn=minimize)
 
         super().__init__(model_fn, model_dir, config, None, warm_start_from)
 
@@ -304,3 +304,71 @@ class DNNLinearCombinedRegressor(_Canned):
         deep = dnn_hidden_units, dnn_activation_fn, dnn_dropout, input_layer_partitioner, batch_norm
         parts: list[_Part] = _wide_and_deep(*wide, dnn_feature_columns, dnn_optimizer, *deep)
         super().__init__(head, parts, model_dir, config, warm_start_from)
+
+
+class BaselineEstimator(_Canned):
+    """This and the following take any head."""
+
+    def __init__(self, head: Head, model_dir: Any = None, optimizer: Any = "Ftrl", config: Any = None) -> None:
+        super().__init__(head, [_Part("baseline", optimizer, 0.3)], model_dir, config, None)
+
+
+class LinearEstimator(_Canned):
+    _slot_scope = "linear"
+
+    def __init__(
+        self,
+        head: Head,
+        feature_columns: Any,
+        model_dir: Any = None,
+        optimizer: Any = "Ftrl",
+        config: Any = None,
+        partitioner: Any = None,
+        sparse_combiner: str = "sum",
+    ) -> None:
+        part = _Linear("linear", optimizer, 0.2, list(feature_columns), sparse_combiner, partitioner)
+        super().__init__(head, [part], model_dir, config, None)
+
+
+class DNNEstimator(_Canned):
+    _slot_scope = "dnn"
+
+    def __init__(
+        self,
+        head: Head,
+        hidden_units: Any,
+        feature_columns: Any,
+        model_dir: Any = None,
+        optimizer: Any = "Adagrad",
+        activation_fn: Any = nn.relu,
+        dropout: Any = None,
+        input_layer_partitioner: Any = None,
+        config: Any = None,
+        warm_start_from: Any = None,
+        batch_norm: bool = False,
+    ) -> None:
+        deep = hidden_units, activation_fn, dropout, input_layer_partitioner, batch_norm
+        part = _Deep("dnn", optimizer, 0.05, list(feature_columns), *deep)
+        super().__init__(head, [part], model_dir, config, warm_start_from)
+
+
+class DNNLinearCombinedEstimator(_Canned):
+    def __init__(
+        self,
+        head: Head,
+        model_dir: Any = None,
+        linear_feature_columns: Any = None,
+        linear_optimizer: Any = "Ftrl",
+        dnn_feature_columns: Any = None,
+        dnn_optimizer: Any = "Adagrad",
+        dnn_hidden_units: Any = None,
+        dnn_activation_fn: Any = nn.relu,
+        dnn_dropout: Any = None,
+        input_layer_partitioner: Any = None,
+        config: Any = None,
+        linear_sparse_combiner: str = "sum",
+    ) -> None:
+        wide = linear_feature_columns, linear_optimizer, linear_sparse_combiner
+        deep = dnn_hidden_units, dnn_activation_fn, dnn_dropout, input_layer_partitioner, False
+        parts = _wide_and_deep(*wide, dnn_feature_columns, dnn_optimizer, *deep)
+        super().__init__(head, parts, model_dir, config, None)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tflower.runtime.errors import UnimplementedError
+from tflower.v1.distribute import Strategy
 
 _UNSET: Any = object()  # None turns an interval off, so it cannot also stand for the usual one.
 
@@ -47,8 +48,9 @@ class RunConfig:
                 raise ValueError(f"{name} should be >= 0")
         environment = json.loads(os.environ.get("TF_CONFIG") or "{}")
         tasks = sum(map(len, environment.get("cluster", {}).values()))
-        if tasks > 1 or self.train_distribute or self.eval_distribute or self.experimental_distribute:
-            raise UnimplementedError("An Estimator runs in this process alone: give it no cluster and no strategy")
+        strategies = filter(None, (self.train_distribute, self.eval_distribute))
+        if tasks > 1 or self.experimental_distribute or not all(isinstance(x, Strategy) for x in strategies):
+            raise UnimplementedError("An Estimator runs in this process alone: give it no cluster and one replica")
         folder = self.model_dir or environment.get("model_dir")
         self.model_dir = folder and os.fsdecode(folder)
 

@@ -16,6 +16,8 @@ MakeWeight = Callable[..., Any]
 
 
 class Column:
+    is_sequence: Any = False
+
     @property
     def name(self) -> str:
         raise NotImplementedError

@@ -86,6 +86,7 @@ class BucketizedColumn(DenseColumn, CategoricalColumn):
 @dataclass(frozen=True)
 class _FromCategories(DenseColumn):
     categorical_column: CategoricalColumn
+    is_sequence = property(lambda self: self.categorical_column.is_sequence)
 
     def __post_init__(self) -> None:
         if not isinstance(self.categorical_column, CategoricalColumn):

@@ -16,7 +16,7 @@ from tflower.v1.state import initializers
 from tflower.v1.state.variable_scopes import get_variable, variable_scope
 
 
-def in_order(columns: Any, kind: type[Column] = Column) -> list[Any]:
+def in_order(columns: Any, kind: type[Column] = Column, of_sequences: bool = False) -> list[Any]:
     """By name, which is the order of their outputs and variables."""
     listed = [columns] if isinstance(columns, Column) else list(columns)
     if not listed:
@@ -25,6 +25,8 @@ def in_order(columns: Any, kind: type[Column] = Column) -> list[Any]:
         if not isinstance(column, kind):
             advice = ": wrap it in an embedding_column or an indicator_column" if isinstance(column, Column) else ""
             raise ValueError(f"Expected a {kind.__name__}, but got {column!r}{advice}")
+        if column.is_sequence != of_sequences:
+            raise ValueError(f"{column.name}: sequence columns, and no others, go to sequence_input_layer")
     names = [column.name for column in listed]
     if twice := {name for name in names if names.count(name) > 1}:
         raise ValueError(f"Duplicate feature column names: {sorted(twice)}")
@@ -37,7 +39,7 @@ def as_matrix(column: DenseColumn, features: Features, make_weight: MakeWeight) 
     return matrix
 
 
-def _maker(collections: Iterable[str] | None, is_trainable: bool, made: list[Any]) -> MakeWeight:
+def weight_maker(collections: Iterable[str] | None, is_trainable: bool, made: list[Any]) -> MakeWeight:
     keys = [GraphKeys.GLOBAL_VARIABLES, GraphKeys.MODEL_VARIABLES, *(collections or ())]
 
     def make(name: str, shape: Any, initializer: Any, trainable: bool = True) -> Any:
@@ -62,7 +64,9 @@ def input_layer(
         for column in in_order(feature_columns, DenseColumn):
             variables[column] = []
             with variable_scope(None, column.scope_name):
-                outputs[column] = as_matrix(column, given, _maker(weight_collections, trainable, variables[column]))
+                outputs[column] = as_matrix(
+                    column, given, weight_maker(weight_collections, trainable, variables[column])
+                )
         if cols_to_output_tensors is not None:
             cols_to_output_tensors.update(outputs)
         return arrays.concat(list(outputs.values()), 1)
@@ -91,7 +95,7 @@ def linear_model(
 
     def maker(key: Any) -> MakeWeight:
         variables[key] = []
-        return _maker(weight_collections, trainable, variables[key])
+        return weight_maker(weight_collections, trainable, variables[key])
 
     with variable_scope(None, "linear_model", list(features.values())):
         for column in in_order(feature_columns):

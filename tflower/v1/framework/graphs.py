@@ -25,10 +25,11 @@ from tflower.v1.framework import nest
 from tflower.v1.framework.sparse_tensor import SparseTensor
 
 __all__ = [
-    "Assert", "GraphKeys", "Print", "add_to_collection", "add_to_collections", "colocate_with", "container",
-    "control_dependencies", "device", "dimension_value", "disable_eager_execution", "disable_v2_behavior",
-    "executing_eagerly", "get_collection", "get_collection_ref", "get_default_session", "get_static_value", "group",
-    "is_tensor", "no_op", "op_scope", "placeholder", "placeholder_with_default", "with_dependencies",
+    "Assert", "GraphKeys", "Print", "add_check_numerics_ops", "add_to_collection", "add_to_collections",
+    "colocate_with", "container", "control_dependencies", "device", "dimension_at_index", "dimension_value",
+    "disable_eager_execution", "disable_v2_behavior", "executing_eagerly", "get_collection", "get_collection_ref",
+    "get_default_session", "get_static_value", "group", "is_tensor", "no_op", "op_scope", "placeholder",
+    "placeholder_with_default", "with_dependencies",
 ]  # fmt: skip
 
 _MARK = "<tensor to print>"
@@ -62,6 +63,12 @@ class GraphKeys:
     SUMMARY_OP = "summary_op"
     TRAIN_OP = "train_op"
     GLOBAL_STEP = "global_step"
+    EVAL_STEP = "eval_step"
+    READY_FOR_LOCAL_INIT_OP = "ready_for_local_init_op"
+    RESOURCES = "resources"
+    LOCAL_RESOURCES = "local_resources"
+    COND_CONTEXT = "cond_context"
+    WHILE_CONTEXT = "while_context"
 
 
 def add_to_collection(name: Any, value: Any) -> None:
@@ -128,6 +135,19 @@ def get_static_value(tensor: Any) -> Any:
 
 def dimension_value(dimension: Any) -> Any:
     return dimension.value if isinstance(dimension, Dimension) else dimension
+
+
+def dimension_at_index(shape: TensorShape, index: int) -> Any:
+    return Dimension(None) if shape.rank is None else shape[index]
+
+
+def add_check_numerics_ops() -> Operation:
+    """An op that fails, naming the first float tensor of the graph that holds a NaN or an infinity."""
+    checks: list[Tensor] = []
+    for x in [x for op in get_default_graph().get_operations() for x in op.outputs if x.dtype.is_floating]:
+        with control_dependencies(checks[-1:]):
+            checks.append(raw.CheckNumerics(x, message=x.name))
+    return group(checks)
 
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:

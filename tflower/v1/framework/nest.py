@@ -84,6 +84,10 @@ def map_structure_up_to(shallow_tree: Any, func: Callable[..., Any], *inputs: An
     return refill(shallow_tree, iter([func(*part) for part in parts]))
 
 
+def assert_shallow_structure(shallow_tree: Any, input_tree: Any, check_types: bool = True) -> None:
+    flatten_up_to(shallow_tree, input_tree)
+
+
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False) -> None:
     if expand_composites:
         nest1, nest2 = _expanded(nest1), _expanded(nest2)

@@ -1,5 +1,6 @@
 """Parsing Example and SequenceExample protos."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -49,6 +50,10 @@ class _Features:
         self.dense = {key: feature for key, feature in listed if key not in self.sparse}
         self.sparse_types = [feature.dtype for feature in self.sparse.values()]
 
+    def names(self) -> list[list[str]]:
+        """Of the sparse and the dense features."""
+        return [list(self.sparse), list(self.dense)]
+
     def keys(self) -> list[Tensor]:
         """Of the sparse, the dense and the ragged features."""
         return [constant(list(group), dtypes.string) for group in (self.sparse, self.dense, {})]
@@ -78,6 +83,12 @@ def _default(key: str, feature: FixedLenFeature | FixedLenSequenceFeature) -> Te
     return apply("Reshape", convert_to_tensor(value, dtype), constant(TensorShape(feature.shape), dtypes.int64))
 
 
+def _is_vector(serialized: Tensor) -> bool:
+    """TensorFlow 1.15 has an op for a vector and one for a scalar. Only the later op, for either, takes any rank."""
+    is_for_tensorflow_1 = type(sys.modules.get("tensorflow")).__module__.startswith("tflower.")
+    return is_for_tensorflow_1 if serialized.shape.rank is None else serialized.shape.rank == 1
+
+
 def parse_example(
     serialized: Any, features: Mapping[str, Any], name: str | None = None, example_names: Any = None
 ) -> dict[str, Any]:
@@ -86,8 +97,15 @@ def parse_example(
         raise ValueError("Argument `features` cannot be empty.")
     with name_scope(name, "ParseExample", [serialized]):
         wanted = _Features(features)
-        inputs = serialized, constant([], dtypes.string), *wanted.keys(), wanted.defaults()
-        attrs = {"num_sparse": len(wanted.sparse), "sparse_types": wanted.sparse_types, "dense_shapes": wanted.shapes()}
+        serialized, names = convert_to_tensor(serialized), constant([], dtypes.string)
+        attrs: dict[str, Any] = {"sparse_types": wanted.sparse_types, "dense_shapes": wanted.shapes()}
+        if _is_vector(serialized):
+            return wanted.results(raw.ParseExample(serialized, names, *wanted.names(), wanted.defaults(), **attrs))
+        attrs["num_sparse"] = len(wanted.sparse)
+        if serialized.shape.rank == 0:
+            attrs |= dict(zip(("sparse_keys", "dense_keys"), wanted.names()))
+            return wanted.results(raw.ParseSingleExample(serialized, wanted.defaults(), **attrs))
+        inputs = serialized, names, *wanted.keys(), wanted.defaults()
         return wanted.results(raw.ParseExampleV2(*inputs, ragged_value_types=(), ragged_split_types=(), **attrs))
 
 
@@ -109,20 +127,36 @@ def parse_sequence_example(
         raise ValueError("Both `context_features` and `sequence_features` are empty.")
     with name_scope(name, "ParseSequenceExample", [serialized]):
         context, lists = _Features(context_features), _Features(sequence_features)
-        may_lack = constant([getattr(f, "allow_missing", False) for f in lists.dense.values()], dtypes.bool_)
-        parsed = raw.ParseSequenceExampleV2(
-            *(serialized, constant([], dtypes.string), *context.keys(), *lists.keys(), may_lack, context.defaults()),
-            Ncontext_sparse=len(context.sparse),
-            context_sparse_types=context.sparse_types,
-            context_dense_shapes=context.shapes(),
-            Nfeature_list_sparse=len(lists.sparse),
-            Nfeature_list_dense=len(lists.dense),
-            feature_list_sparse_types=lists.sparse_types,
-            feature_list_dense_types=[feature.dtype for feature in lists.dense.values()],
-            feature_list_dense_shapes=[TensorShape(feature.shape) for feature in lists.dense.values()],
-        )
-        lengths = dict(zip(lists.dense, parsed.feature_list_dense_lengths))
-        return context.results(parsed, "context_"), lists.results(parsed, "feature_list_"), lengths
+        serialized, names = convert_to_tensor(serialized), constant([], dtypes.string)
+        may_lack = {key: getattr(feature, "allow_missing", False) for key, feature in lists.dense.items()}
+        optional = [key for key in may_lack if may_lack[key]]
+        attrs: dict[str, Any] = {
+            "Ncontext_sparse": len(context.sparse),
+            "context_sparse_types": context.sparse_types,
+            "context_dense_shapes": context.shapes(),
+            "Nfeature_list_sparse": len(lists.sparse),
+            "Nfeature_list_dense": len(lists.dense),
+            "feature_list_sparse_types": lists.sparse_types,
+            "feature_list_dense_types": [feature.dtype for feature in lists.dense.values()],
+            "feature_list_dense_shapes": [TensorShape(feature.shape) for feature in lists.dense.values()],
+        }
+        keys = *context.names(), *lists.names()
+        if serialized.shape.rank == 0:
+            inputs = serialized, constant(optional, dtypes.string), *keys, context.defaults(), ""
+            parsed = raw.ParseSingleSequenceExample(*inputs, **attrs)
+            lengths = [raw.Shape(x, out_type=dtypes.int64)[0] for x in parsed.feature_list_dense_values]
+        else:
+            if _is_vector(serialized):
+                kinds = (f"{part}_{kind}_keys" for part in ("context", "feature_list") for kind in ("sparse", "dense"))
+                attrs |= dict(zip(kinds, keys), feature_list_dense_missing_assumed_empty=optional)
+                attrs["Ncontext_dense"] = len(context.dense)
+                parsed = raw.ParseSequenceExample(serialized, names, context.defaults(), **attrs)
+            else:
+                wanted = *context.keys(), *lists.keys(), constant(list(may_lack.values()), dtypes.bool_)
+                parsed = raw.ParseSequenceExampleV2(serialized, names, *wanted, context.defaults(), **attrs)
+            lengths = parsed.feature_list_dense_lengths
+        found = context.results(parsed, "context_"), lists.results(parsed, "feature_list_")
+        return *found, dict(zip(lists.dense, lengths))
 
 
 def parse_single_sequence_example(

@@ -3,13 +3,15 @@
 import copy
 import inspect
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
+from numbers import Integral
 from typing import Any
 
 from tflower.compiler.frontend.graph import (
+    Dimension,
     Graph,
     Tensor,
     TensorShape,
@@ -49,6 +51,18 @@ class InputSpec:
     axes: Mapping[int, int] | None = None
 
 
+def _callable_by_programs(build: Callable[[Any, Any], None]) -> Any:
+    """A program that builds a layer itself may give the sizes in a list or a tuple."""
+
+    @wraps(build)
+    def built(layer: Any, input_shape: Any) -> None:
+        are_sizes = isinstance(input_shape, list | tuple) and isinstance(input_shape[-1], Integral | Dimension | None)
+        build(layer, TensorShape(input_shape) if are_sizes else input_shape)
+        layer.built = True
+
+    return built
+
+
 @dataclass(eq=False, kw_only=True)
 class Layer:
     """A subclass makes its variables in `build`, and its ops in `call`. Both run in the layer's variable scope.
@@ -65,18 +79,19 @@ class Layer:
     _reuse: Any = None
     _scope: Any = None
     built: bool = field(default=False, init=False)
+    _is_in_call = False
+
+    def __init_subclass__(cls) -> None:
+        if "build" in vars(cls) and cls.__module__.startswith("tflower."):
+            cls.build = _callable_by_programs(cls.build)  # type: ignore[method-assign]
 
     def __call__(self, inputs: Any, *args: Any, scope: Any = None, **keywords: Any) -> Any:
         if isinstance(inputs, Mapping) or dtype_within(inputs):
             inputs = nest.map_structure(convert_to_tensor, inputs)
         else:
             inputs = convert_to_tensor(inputs, preferred_dtype=self.dtype)
-        tensors, reuse = nest.flatten(inputs), self.reuse or self._reuse
-        usual = self._base_name
-        exact = self._scope or scope or (usual if reuse else None)
-        is_known = isinstance(exact, VariableScope)  # Then the ops go to the name scope that it was made with.
-        variables = variable_scope(exact, usual, tensors, reuse=reuse or self.built, auxiliary_name_scope=not is_known)
-        with variables as self._scope, name_scope(self._scope.original_name_scope) if is_known else nullcontext():
+        tensors = nest.flatten(inputs)
+        with self._own_scope(scope, tensors):
             if not self.built:
                 self.name = self.name or self._scope.name.rpartition("/")[2]
                 self.dtype = self.dtype or tensors[0].dtype.base_dtype
@@ -90,11 +105,24 @@ class Layer:
                 self.add_loss(penalty / cast(shape_of(output)[0], penalty.dtype))
             return outputs
 
+    @contextmanager
+    def _own_scope(self, scope: Any = None, tensors: Any = None) -> Iterator[None]:
+        reuse, usual, was_in_call = self.reuse or self._reuse, self._base_name, self._is_in_call
+        exact = self._scope or scope or (usual if reuse else None)
+        is_known = isinstance(exact, VariableScope)  # Then the ops go to the name scope that it was made with.
+        variables = variable_scope(exact, usual, tensors, reuse=reuse or self.built, auxiliary_name_scope=not is_known)
+        with variables as self._scope, name_scope(self._scope.original_name_scope) if is_known else nullcontext():
+            self._is_in_call = True
+            try:
+                yield
+            finally:
+                self._is_in_call = was_in_call
+
     def apply(self, *args: Any, **keywords: Any) -> Any:
         return self(*args, **keywords)
 
     def build(self, input_shape: Any) -> None:
-        """A layer with no variables has nothing to do."""
+        self.built = True
 
     def call(self, *args: Any, **keywords: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define `call`")
@@ -138,9 +166,10 @@ class Layer:
         losses = get_default_graph().get_collection_ref(GraphKeys.REGULARIZATION_LOSSES)
         count, trainable = len(losses), self.trainable and trainable is not False
         initializer, regularizer = as_initializer(initializer), as_regularizer(regularizer)
-        variable = get_variable(
-            name, shape, dtype or self.dtype, initializer, regularizer, trainable, constraint=constraint, **options
-        )
+        with nullcontext() if self._is_in_call else self._own_scope():
+            variable = get_variable(
+                name, shape, dtype or self.dtype, initializer, regularizer, trainable, constraint=constraint, **options
+            )
         self._own.variables.append(variable)
         self._own.losses += losses[count:]
         return variable

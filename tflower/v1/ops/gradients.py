@@ -33,7 +33,8 @@ from tflower.v1.framework.wrapping import as_list
 
 __all__ = [
     "AggregationMethod", "NoGradient", "NotDifferentiable", "RegisterGradient", "UnconnectedGradients",
-    "custom_gradient", "get_gradient_function", "gradients", "hessians", "no_gradient",
+    "custom_gradient", "get_gradient_function", "grad_pass_through", "gradients", "hessians", "no_gradient",
+    "recompute_grad",
 ]  # fmt: skip
 
 NotDifferentiable = no_gradient = NoGradient
@@ -179,6 +180,23 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
             return nest.pack_sequence_as(result, raw.IdentityN([*ys, *xs, *variables])[: len(ys)])
 
     return decorated
+
+
+def grad_pass_through(f: Callable[..., Any]) -> Any:
+    """`f`, with the gradient of the identity."""
+
+    def passing(*args: Any) -> Any:
+        def backward(*grads: Tensor, variables: Sequence[Any] | None = None) -> Any:
+            return (grads, [None] * len(variables)) if variables else grads
+
+        return f(*args), backward
+
+    return custom_gradient(passing)
+
+
+def recompute_grad(f: Callable[..., Any]) -> Any:
+    """In TensorFlow it saves memory by running `f` again. The results are the same without."""
+    return f
 
 
 def register_for(graph: Graph, function: Callable[..., Any]) -> str:

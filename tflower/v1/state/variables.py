@@ -225,6 +225,13 @@ class Variable(TensorLike):
     def _as_graph_element(self) -> Tensor:
         return self._snapshot if self.is_resource else self.handle
 
+    def __bool__(self) -> bool:
+        """Old programs write `if bias:` to see whether there is one, which TensorFlow allows of a reference."""
+        return not self.is_resource or super().__bool__()
+
+    def _ref(self) -> Tensor:
+        return self._as_graph_element()
+
     def as_tensor(self, as_ref: bool = False) -> Tensor:
         return self.handle if as_ref else self.value()
 

@@ -15,7 +15,35 @@ from tflower.v1.train.scaffolds import ChiefSessionCreator, Scaffold, SessionCre
 _UNSET: Any = object()  # None turns an interval off, so it cannot also stand for the usual one.
 
 
-class MonitoredSession:
+class HookedSession:
+    """Calls hooks around each run of a session that is open already."""
+
+    def __init__(self, sess: Session, hooks: Iterable[SessionRunHook]) -> None:
+        self._session, self._hooks, self._is_stopped = sess, list(hooks), False
+
+    def should_stop(self) -> bool:
+        return self._is_stopped
+
+    def run(self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
+        """One run computes the fetches of the caller and of all hooks."""
+        if self.should_stop():
+            raise RuntimeError("Run called even after should_stop requested.")
+        context = SessionRunContext(SessionRunArgs(fetches, feed_dict), self._session)
+        requests = [hook.before_run(context) or SessionRunArgs(None) for hook in self._hooks]
+        wanted = {place: request.fetches for place, request in enumerate(requests) if request.fetches is not None}
+        feeds = _merged([feed_dict, *(request.feed_dict for request in requests)])
+        options = _largest([x for x in (options, *(request.options for request in requests)) if x is not None])
+        run_metadata = run_metadata or protos.RunMetadata()
+        results, found = self._session.run(
+            [fetches, wanted], feeds, options if options.ByteSize() else None, run_metadata
+        )
+        for place, hook in enumerate(self._hooks):
+            hook.after_run(context, SessionRunValues(found.get(place), options, run_metadata))
+        self._is_stopped |= context.stop_requested
+        return results
+
+
+class MonitoredSession(HookedSession):
     """The graph is finalized while it is open. The end of the input ends a `with` block without an error."""
 
     def __init__(
@@ -44,24 +72,6 @@ class MonitoredSession:
             return True
         self._coordinator.raise_requested_exception()
         return self._coordinator.should_stop()
-
-    def run(self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
-        """One run computes the fetches of the caller and of all hooks."""
-        if self.should_stop():
-            raise RuntimeError("Run called even after should_stop requested.")
-        context = SessionRunContext(SessionRunArgs(fetches, feed_dict), self._session)
-        requests = [hook.before_run(context) or SessionRunArgs(None) for hook in self._hooks]
-        wanted = {place: request.fetches for place, request in enumerate(requests) if request.fetches is not None}
-        feeds = _merged([feed_dict, *(request.feed_dict for request in requests)])
-        options = _largest([x for x in (options, *(request.options for request in requests)) if x is not None])
-        run_metadata = run_metadata or protos.RunMetadata()
-        results, found = self._session.run(
-            [fetches, wanted], feeds, options if options.ByteSize() else None, run_metadata
-        )
-        for place, hook in enumerate(self._hooks):
-            hook.after_run(context, SessionRunValues(found.get(place), options, run_metadata))
-        self._is_stopped |= context.stop_requested
-        return results
 
     def close(self) -> None:
         if self._session.is_closed:

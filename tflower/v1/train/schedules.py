@@ -89,6 +89,21 @@ def cosine_decay_restarts(
         return named(rate * ((1 - floor) * wave + floor))
 
 
+def linear_cosine_decay(
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    num_periods: Any = 0.5,
+    alpha: Any = 0.0,
+    beta: Any = 0.001,
+    name: str | None = None,
+) -> Tensor:
+    arguments = learning_rate, global_step, decay_steps, num_periods, alpha, beta
+    with _schedule(name or "LinearCosineDecay", *arguments) as (named, (rate, step, period, waves, lift, floor)):
+        done = raw.Minimum(step, period) / period
+        return named(rate * ((lift + 1 - done) * (1 + raw.Cos(2 * math.pi * waves * done)) / 2 + floor))
+
+
 def piecewise_constant(x: Any, boundaries: Sequence[Any], values: Sequence[Any], name: str | None = None) -> Tensor:
     """`values[i]` for `boundaries[i - 1] < x <= boundaries[i]`."""
     if len(values) != len(boundaries) + 1:

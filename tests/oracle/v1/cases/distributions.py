@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
-from inputs import normal
+from inputs import normal, with_gradients
 
 core, more = tf.distributions, tf.contrib.distributions
 X, Y = normal(2, 3), normal(2, 3, seed=1)
@@ -122,3 +122,27 @@ def refuses_a_negative_scale():
 
 def refuses_an_unknown_divergence():
     core.kl_divergence(core.Normal(0.0, 1.0), core.Gamma(1.0, 1.0))
+
+
+def bijectors():
+    """In a graph of its own, since the flow's kernels must keep the zeros that they start with."""
+    with tf.Graph().as_default(), tf.Session() as session:
+        kinds, x = tf.contrib.distributions.bijectors, tf.constant(normal(4, 3))
+        start = {"kernel_initializer": lambda shape, *_, **more: tf.constant(normal(*shape) / 3), "activation": tf.tanh}
+        flow = kinds.MaskedAutoregressiveFlow(kinds.masked_autoregressive_default_template([7], **start))
+        coupling = kinds.RealNVP(1, kinds.real_nvp_default_template([4], **start))
+        affine = kinds.Affine(normal(3), 0.5, normal(3) / 9, normal(3, 3) / 9)
+        chain = kinds.Chain([kinds.Sigmoid(), coupling, kinds.Permute([2, 0, 1]), kinds.Invert(flow), affine])
+        outputs = []
+        for each in (flow, chain, kinds.Exp(), kinds.Softplus(), kinds.AffineScalar(1.0, -2.0), kinds.Identity()):
+            y = tf.identity(each.forward(x))
+            outputs += [y, each.inverse(y), each.forward_log_det_jacobian(x, 1), each.inverse_log_det_jacobian(y, 2)]
+        session.run(tf.global_variables_initializer())
+        return session.run(with_gradients(*outputs[:4]) + tuple(outputs[4:])), [v.name for v in tf.global_variables()]
+
+
+def transformed_distributions():
+    module, y = tf.contrib.distributions, np.abs(normal(5, 2, 3))
+    plain = module.TransformedDistribution(module.Normal(normal(3), 2.0), module.bijectors.Exp())
+    copied = module.TransformedDistribution(module.Normal(normal(2), 2.0), module.bijectors.Softplus(), event_shape=[3])
+    return [(each.log_prob(y), tf.shape(each.sample([4, 5])), each.event_shape_tensor()) for each in (plain, copied)]

@@ -143,3 +143,44 @@ def tpu_estimator():
     estimator = tpu.TPUEstimator(model, config=config, use_tpu=False, train_batch_size=4, eval_batch_size=5)
     estimator.train(read, max_steps=9)
     return estimator.evaluate(read, 1)
+
+
+def sequence_columns():
+    places, sizes = [[0, 0], [0, 1], [0, 2], [0, 3], [2, 0], [2, 1]], [4, 4]
+    features = {"amounts": tf.SparseTensor(places, normal(6), sizes)}
+    features["words"] = tf.SparseTensor([[0, 0], [0, 1], [2, 0]], ["a", "b", "z"], [4, 2])
+    words = fc.sequence_categorical_column_with_vocabulary_list("words", ["a", "b"], num_oov_buckets=1)
+    own = [fc.embedding_column(words, 2), fc.indicator_column(words), fc.sequence_numeric_column("amounts", 2, 0.5)]
+    steps, lengths = tf.keras.experimental.SequenceFeatures(own)(features)
+    older = tf.contrib.feature_column
+    hashed = fc.embedding_column(older.sequence_categorical_column_with_hash_bucket("words", 5), 2)
+    return with_gradients(steps, older.sequence_input_layer(features, [hashed])[0]), lengths
+
+
+def heads():
+    made = tf.contrib.estimator
+    labels = {"b": np.arange(10) % 2, "c": np.arange(10) % 3, "l": normal(10, 3) > 0, "p": np.arange(10.0)}
+    labels["l"], labels["g"] = labels["l"].astype(np.int64), np.linspace(0, 1, 10, dtype=np.float32)
+    parts = [
+        made.binary_classification_head("weight", [0.4], name="b"),
+        made.multi_class_head(3, name="c"),
+        made.multi_label_head(3, thresholds=[0.5], name="l"),
+        made.poisson_regression_head("weight", name="p"),
+        made.logistic_regression_head(name="g"),
+    ]
+    head = made.multi_head(parts, [1, 2, 3, 0.1, 1])
+
+    def model(features, labels, mode):
+        logits = tf.layers.dense(features["place"], head.logits_dimension)
+        optimizer = tf.train.GradientDescentOptimizer(0.1)
+        return head.create_estimator_spec(features, mode, logits, labels, optimizer)
+
+    return _exercised(lambda folder: tf.estimator.Estimator(model, folder), labels)
+
+
+def estimator_with_a_head():
+    def loss(labels, logits):
+        return abs(labels - logits)
+
+    head, place = tf.contrib.estimator.regression_head(label_dimension=2, loss_fn=loss), [_columns()[1][1]]
+    return _exercised(lambda folder: tf.estimator.DNNEstimator(head, [3], place, folder), normal(10, 2))

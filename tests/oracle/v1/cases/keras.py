@@ -220,3 +220,42 @@ def public_names_are_tensorflows():
     names = listing.read_text().split()
     paths = (x.rpartition(".") for x in names if not (".backend." in x and hasattr(private_backend, x.split(".")[-1])))
     return " ".join(f"{path}.{name}" for path, _, name in paths if not hasattr(attrgetter(path)(tf), name)).encode()
+
+
+def convolutional_recurrence():
+    x = batch(2, 3, 5, 5, 2)
+    first = L.ConvLSTM2D(3, 2, 2, return_sequences=True, return_state=True)(x)
+    return with_gradients(*first, L.Bidirectional(L.ConvLSTM2D(2, (3, 1), padding="same"))(x))
+
+
+def cudnn_layers():
+    """TensorFlow runs them only on a GPU, so its side has the plain layer with the weights that it converts."""
+    results = []
+    for kind, plain, more in ((L.CuDNNLSTM, L.LSTM, {}), (L.CuDNNGRU, L.GRU, {"reset_after": True})):
+        with tf.Graph().as_default(), tf.Session() as session:
+            K.set_session(session)
+            layer = kind(3, return_sequences=True)
+            layer.build((2, 4, 5))
+            results.append([(x.name, x.shape.as_list()) for x in layer.weights])
+            weights = [normal(*x.shape.as_list()) for x in layer.weights]
+            if hasattr(tf, "sysconfig"):
+                from tensorflow.python.keras.saving.hdf5_format import preprocess_weights_for_loading
+
+                layer = plain(3, return_sequences=True, recurrent_activation="sigmoid", **more)
+                layer.build((2, 4, 5))
+                weights = preprocess_weights_for_loading(layer, weights)
+            layer.set_weights(weights)
+            results.append(session.run(layer(batch(2, 4, 5))))
+        K.set_session(None)
+    return results
+
+
+class _Scoped(L.DepthwiseConv2D, tf.layers.Layer):
+    pass
+
+
+def rarer_layers():
+    x, penalty = batch(2, 4, 4, 2), L.ActivityRegularization(0.1, 0.2)
+    with tf.variable_scope("block"), tf.name_scope("unseen"):
+        y = _Scoped(2)(_Scoped(2)(x))
+    return with_gradients(y), L.ThresholdedReLU(0.3)(x), L.AlphaDropout(0.5)(x), penalty(x), penalty.losses

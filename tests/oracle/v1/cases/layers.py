@@ -1,7 +1,7 @@
 """`tf.layers`."""
 
 import tensorflow as tf
-from inputs import batch, with_gradients
+from inputs import batch, fed, with_gradients
 
 
 def a_small_network_trains():
@@ -66,3 +66,21 @@ def pairwise_errors():
     return [
         tf.losses.mean_pairwise_squared_error(labels, predictions, weights) for weights in (0.5, [[[0.0]], [[2.0]]])
     ]
+
+
+def batch_renormalisation():
+    x, on, off = batch(6, 2, 2, 3) * 2, fed(True), fed(False)
+    layer = tf.layers.batch_normalization
+    outputs = [layer(x, training=flag, renorm=True, momentum=0.8, renorm_momentum=0.7) for flag in (True, on, off)]
+    outputs += [layer(x, training=True, renorm=True, renorm_clipping={"rmin": 0.9, "rmax": 1.5, "dmax": 0.1})]
+    outputs += [layer(x, training=flag, virtual_batch_size=2, momentum=0.5) for flag in (on, False)]
+    outputs += [layer(x, training=on, adjustment=lambda shape: (tf.fill(shape[-1:], 2.0), tf.ones(shape[-1:])))]
+    return with_gradients(*outputs)
+
+
+def built_by_hand():
+    with tf.variable_scope("outer"):
+        dense, norm = tf.layers.Dense(2), tf.layers.BatchNormalization()
+        dense.build([None, 3])
+        norm.build((None, 2))
+    return with_gradients(norm(dense(batch(4, 3))))

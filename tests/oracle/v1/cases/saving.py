@@ -3,6 +3,7 @@
 tflower runs first. Where a case loads what it has written, TensorFlow loads tflower's files in place of its own.
 """
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -112,3 +113,27 @@ def supervisor_goes_on_from_its_checkpoint():
                     steps.append(session.run(advance))
                     supervisor.saver.save(session, supervisor.save_path, step)
     return np.array(steps)
+
+
+def parsing_graphs_load_on_the_other_side():
+    """tflower's side writes the graph, and both run it."""
+    example = tf.train.SequenceExample()
+    example.context.feature["n"].int64_list.value.append(3)
+    example.feature_lists.feature_list["s"].feature.add().float_list.value.append(2)
+    if not os.path.exists("../graph"):
+        with tf.Graph().as_default() as graph:
+            data = tf.constant(example.SerializeToString())
+            context = {"n": tf.FixedLenFeature([], tf.int64), "v": tf.VarLenFeature(tf.string)}
+            lists = {
+                "s": tf.FixedLenSequenceFeature([], tf.float32),
+                "t": tf.FixedLenSequenceFeature([], tf.int64, True),
+            }
+            found = [tf.parse_single_example(data, context), tf.parse_example([data], context)]
+            found += [tf.parse_example(tf.placeholder_with_default([data], None), context)]
+            found += [*tf.parse_single_sequence_example(data, context, lists)]
+            found += [*tf.io.parse_sequence_example([data], context, lists)]
+            dense = [tf.reshape(tf.to_float(x), [-1]) for x in tf.nest.flatten(found) if isinstance(x, tf.Tensor)]
+            tf.concat(dense, 0, name="all")
+        tf.io.write_graph(graph, "..", "graph", as_text=False)
+    with open("../graph", "rb") as file:
+        return tf.import_graph_def(tf.GraphDef.FromString(file.read()), return_elements=["all:0"])

@@ -127,6 +127,12 @@ class Layer(scoped.Layer):
     supports_masking = stateful = False
     input_spec: Any = None
 
+    def __init_subclass__(cls) -> None:
+        """A class that also names `tf.layers.Layer` as a base has its variables named by variable scopes."""
+        super().__init_subclass__()
+        for method in ("__call__", "add_weight") if scoped.Layer in cls.__bases__ else ():
+            setattr(cls, method, vars(cls).get(method) or getattr(scoped.Layer, method))
+
     def __init__(
         self, trainable: bool = True, name: str | None = None, dtype: Any = None, dynamic: bool = False, **kwargs: Any
     ) -> None:
@@ -135,7 +141,8 @@ class Layer(scoped.Layer):
         if dynamic:
             raise NotImplementedError("A dynamic layer needs eager mode, which tflower does not have")
         self._trainable, self.built = trainable, False
-        self.name = name or unique_name(snake_case(type(self).__name__))
+        self._base_name = name or snake_case(type(self).__name__)
+        self.name = name or unique_name(self._base_name)
         self.dtype = dtype and dtypes.as_dtype(dtype).name
         self.activity_regularizer = regularizers.get(kwargs.get("activity_regularizer"))
         self._inbound_nodes: list[Node] = []

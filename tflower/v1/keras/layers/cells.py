@@ -113,10 +113,14 @@ class LSTMCell(_Cell):
         self.state_size = [self.units, self.units]
 
     def _add_bias(self, width: int) -> Any:
-        def with_ones(shape: Any, dtype: Any) -> Any:
-            before, after = (self.bias_initializer([count * self.units], dtype=dtype) for count in (1, 2))
-            return K.concatenate([before, arrays.ones([self.units], dtype), after])
+        return self._add_forgetting_bias(self.units, 2 * self.units)
 
+    def _add_forgetting_bias(self, before: int, after: int) -> Any:
+        def with_ones(shape: Any, dtype: Any) -> Any:
+            first, last = (self.bias_initializer([count], dtype=dtype) for count in (before, after))
+            return K.concatenate([first, arrays.ones([self.units], dtype), last])
+
+        width = before + self.units + after
         initializer = with_ones if self.unit_forget_bias else self.bias_initializer
         return self.add_weight("bias", [width], None, initializer, self.bias_regularizer, None, self.bias_constraint)
 
@@ -138,17 +142,22 @@ class GRUCell(_Cell):
     def _add_bias(self, width: int) -> Any:
         return self._add_parameter("bias", [2, width] if self.reset_after else [width])
 
+    def _weights_in_use(self) -> tuple[Any, Any, Any]:
+        """The two kernels, and the bias that goes with each."""
+        biases = arrays.unstack(self.bias) if self.use_bias and self.reset_after else [self.bias, None]
+        return self.kernel, self.recurrent_kernel, biases
+
     def call(self, inputs: Any, states: Any, training: Any = None) -> Any:
         h, gate, cut = nest.flatten(states)[0], self.recurrent_activation, 2 * self.units
-        biases = arrays.unstack(self.bias) if self.use_bias and self.reset_after else [self.bias, None]
-        z, r, new = self._by_gate(self._dropped(inputs, "dropout", training), self.kernel, biases[0])
+        kernel, recurrent_kernel, biases = self._weights_in_use()
+        z, r, new = self._by_gate(self._dropped(inputs, "dropout", training), kernel, biases[0])
         copies = self._dropped(h, "recurrent_dropout", training)
         if self.reset_after:
-            own_z, own_r, own_new = self._by_gate(copies, self.recurrent_kernel, biases[1])
+            own_z, own_r, own_new = self._by_gate(copies, recurrent_kernel, biases[1])
             new += gate(r + own_r) * own_new
         else:
-            own_z, own_r = self._by_gate(copies[:2], self.recurrent_kernel[:, :cut])
-            new += K.dot(gate(r + own_r) * copies[-1], self.recurrent_kernel[:, cut:])
+            own_z, own_r = self._by_gate(copies[:2], recurrent_kernel[:, :cut])
+            new += K.dot(gate(r + own_r) * copies[-1], recurrent_kernel[:, cut:])
         z = gate(z + own_z)
         h = z * h + (1 - z) * self.activation(new)
         return h, [h]

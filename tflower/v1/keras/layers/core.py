@@ -14,6 +14,7 @@ from tflower.v1.framework.wrapping import sizes_of
 from tflower.v1.keras import backend as K
 from tflower.v1.keras.engine.declaring import configured
 from tflower.v1.keras.engine.layer import Layer, takes
+from tflower.v1.keras.regularizers import L1L2
 from tflower.v1.keras.serialization import get_custom_objects
 
 
@@ -281,9 +282,11 @@ class Lambda(Layer):
 class DenseFeatures(Layer):
     """`tf.feature_column.input_layer` as a layer."""
 
+    _of_sequences = False
+
     def __init__(self, feature_columns: Any, trainable: bool = True, name: str | None = None, **options: Any) -> None:
         super().__init__(trainable, name, **options)
-        self._columns = in_order(feature_columns, DenseColumn)
+        self._columns = in_order(feature_columns, DenseColumn, self._of_sequences)
         self._made: dict[str, Any] = {}
 
     def _weight(self, scope: str, name: str, shape: Any, **options: Any) -> Any:
@@ -296,3 +299,46 @@ class DenseFeatures(Layer):
         return K.concatenate(
             [as_matrix(x, given, functools.partial(self._weight, x.scope_name)) for x in self._columns]
         )
+
+
+@configured
+class ThresholdedReLU(Layer):
+    theta: float = 1.0
+    supports_masking = True
+
+    def call(self, inputs: Any) -> Any:
+        return inputs * K.cast(inputs > self.theta, inputs.dtype)
+
+
+class ActivityRegularization(Layer):
+    supports_masking = True
+    _settings = "l1", "l2"
+
+    def __init__(self, l1: float = 0.0, l2: float = 0.0, **options: Any) -> None:
+        options["activity_regularizer"] = L1L2(l1, l2)
+        super().__init__(**options)
+        self.l1, self.l2 = l1, l2
+
+    def call(self, inputs: Any) -> Any:
+        return inputs
+
+
+@configured
+class AlphaDropout(Layer):
+    """Dropped units take SELU's least value, and the result keeps the mean and the variance."""
+
+    rate: float
+    noise_shape: Any = None
+    seed: int | None = None
+    supports_masking = True
+
+    def call(self, inputs: Any, training: Any = None) -> Any:
+        least = -1.7580993408473766
+        scale = ((1 - self.rate) * (1 + self.rate * least**2)) ** -0.5
+
+        def dropped() -> Any:
+            drawn = K.random_uniform(self.noise_shape or K.shape(inputs), seed=self.seed)
+            kept = K.cast(drawn >= self.rate, inputs.dtype)
+            return scale * (inputs * kept + least * (1 - kept - self.rate))
+
+        return K.in_train_phase(dropped, inputs, training)

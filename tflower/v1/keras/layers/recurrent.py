@@ -105,7 +105,7 @@ class RNN(Layer):
         return {"cell": serialize(self.cell)}
 
 
-class _OfCell(RNN):
+class OfCell(RNN):
     """Takes the arguments of its cell, and those of RNN."""
 
     kind: ClassVar[Any]
@@ -119,15 +119,15 @@ class _OfCell(RNN):
         return {name: serialize(getattr(self.cell, name)) for name in self.kind._settings}
 
 
-class SimpleRNN(_OfCell):
+class SimpleRNN(OfCell):
     kind = cells.SimpleRNNCell
 
 
-class GRU(_OfCell):
+class GRU(OfCell):
     kind = cells.GRUCell
 
 
-class LSTM(_OfCell):
+class LSTM(OfCell):
     kind = cells.LSTMCell
 
 
@@ -215,8 +215,8 @@ class Bidirectional(Wrapper):
 def _copy(layer: RNN, go_backwards: bool) -> Any:
     """Settings are handed over as objects, since a function of the program's has no configuration."""
     config = layer.get_config() | {"go_backwards": go_backwards}
-    if isinstance(layer, _OfCell):
-        config |= {name: getattr(layer.cell, name) for name in layer.kind._settings}
+    if isinstance(layer, OfCell):
+        config |= {name: getattr(layer.cell, name) for name in layer.kind._settings if name in config}
     else:
         config["cell"] = _copy_cell(layer.cell)
     return type(layer)(**config)
