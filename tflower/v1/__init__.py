@@ -198,7 +198,7 @@ _ON_FIRST_USE = {
     "distribute": "distribute",
     "profiler": "profiler",
     "tpu": "tpu",
-    "GradientTape": "ops.gradient_tape:GradientTape",
+    "GradientTape": "gradient_tape:GradientTape",
     "Module": "train.modules:Module",
     "RaggedTensor": "ragged.tensors:RaggedTensor",
     "RaggedTensorSpec": "ragged.tensors:RaggedTensorSpec",

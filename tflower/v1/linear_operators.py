@@ -34,6 +34,19 @@ class LinearOperator:
     def batch_shape_tensor(self, name: str = "batch_shape_tensor") -> Tensor:
         return self.shape_tensor(name)[:-2]
 
+    def range_dimension_tensor(self, name: str = "range_dimension_tensor") -> Tensor:
+        return self.shape_tensor(name)[-2]
+
+    def domain_dimension_tensor(self, name: str = "domain_dimension_tensor") -> Tensor:
+        return self.shape_tensor(name)[-1]
+
+    def tensor_rank_tensor(self, name: str = "tensor_rank_tensor") -> Tensor:
+        return arrays.rank(self._matrix, name=name)
+
+    @property
+    def graph_parents(self) -> list[Tensor]:
+        return [self._matrix]
+
     def diag_part(self, name: str = "diag_part") -> Any:
         return arrays.matrix_diag_part(self._matrix)
 
