@@ -2,7 +2,7 @@
 
 Here a range is symmetric about zero, and a filter may have one for each channel. A layer is a product of levels and
 then steps, which the older ops spell in their names and the newer list in `fused_ops`. Sums are taken in float32, as
-oneDNN converts them to before any step.
+oneDNN converts them to before any step. Scales are applied in its order, since their last bit may decide a level.
 """
 
 import re
@@ -62,11 +62,8 @@ def _weights(x: Value, low: Value, high: Value) -> Levels:
     return Levels(x, low, core.conform(high, low.shape))
 
 
-def _finish(
-    sums: Value, a: Levels, b: Levels, scale: Value, steps: Sequence[str], extras: Extras, dtype: DType, alpha: float
-) -> list[Value]:
-    """`scale` is what one unit of `sums` stands for. The result comes with its range, unless it is dequantized."""
-    y = sums * scale
+def _stepped(y: Value, scale: Value | float, steps: Sequence[str], extras: Extras, alpha: float) -> Value:
+    """`scale` is what one unit of a bias of integers stands for."""
     for step in steps:
         if step == "BiasAdd" and extras.bias is not None:
             bias = core.conform(extras.bias, y.shape[-1:], "The bias has shape {}, but must have {}")
@@ -76,6 +73,13 @@ def _finish(
             y += core.conform(amounts, y.shape, "The summand has shape {}, but must have {}")
         elif step not in ("Requantize", "Dequantize"):
             y = activate(y, step, alpha)
+    return y
+
+
+def _finish(
+    y: Value, a: Levels, b: Levels, scale: Value, extras: Extras, dtype: DType, divide: Callable[[Value, Value], Value]
+) -> list[Value]:
+    """`scale` is what one unit of the sums stands for. The result comes with its range, unless it is dequantized."""
     if dtype.is_floating:
         return [core.convert(y, dtype)]
     if dtype is int32:
@@ -83,7 +87,7 @@ def _finish(
         return [saturated(core.round_(y / scale), dtype), unit * float(int32.min), unit * float(int32.max)]
     core.require(len(extras.ends) == 2, "A result of {} needs a range to be requantized to", dtype.name)
     low, high = map(range_end, extras.ends)
-    return [saturated(core.round_(y / _scale(low, high, dtype)), dtype), low, high]
+    return [saturated(core.round_(divide(y, _scale(low, high, dtype))), dtype), low, high]
 
 
 def _convolve(
@@ -99,7 +103,13 @@ def _convolve(
 ) -> list[Value]:
     spacing |= {"padding": "EXPLICIT", "explicit_paddings": pads} if pads else {}
     sums = (depthwise_convolution if is_depthwise else convolution)(single(x.x), single(filter.x), **spacing)
-    return _finish(sums, x, filter, x.scale * filter.scale, steps, extras, dtype, alpha)
+    scale = x.scale * filter.scale
+    if dtype is int32 and {*steps} <= {"BiasAdd", "Relu"}:  # It stays in the unit of the sums.
+        bias = extras.bias if extras.bias is None or extras.bias.dtype is int32 else single(extras.bias) / scale
+        y, scale = _stepped(sums, 1.0, steps, Extras(bias), alpha), core.constant(1, float32)
+    else:
+        y = _stepped(sums * scale, scale, steps, extras, alpha)
+    return _finish(y, x, filter, scale, extras, dtype, lambda y, unit: y * (1 / unit))
 
 
 def _multiply(
@@ -112,7 +122,8 @@ def _multiply(
         scale = a.step
         if extras.bias is None or extras.bias.dtype is not int32:
             levels += a.low / scale
-    return _finish(matmul(levels, single(b.x), **how), a, b, scale * b.scale, steps, extras, dtype, alpha)
+    y = _stepped(matmul(levels, single(b.x), **how) * scale * b.scale, scale * b.scale, steps, extras, alpha)
+    return _finish(y, a, b, scale * b.scale, extras, dtype, core.divide)
 
 
 def _ends(*names: str) -> list[str]:

@@ -28,9 +28,8 @@ def _summand(dtype):
     return op("QuantizeV2", floats, -127.0 * (dtype is i8), float(dtype.max), T=dtype, mode="SCALED")
 
 
-def _within_a_level(node):
-    """The last bit of a scale decides a level."""
-    yield case(node[0], atol=1 if node.dtypes[0].is_integer else None)
+def _levels_and_range(node):
+    yield case(node[0])
     if node.dtypes[1:]:
         yield case(node[1], node[2])
 
@@ -67,10 +66,10 @@ def named_convolutions():
             if "Sum" in name:
                 summand = _summand(i8 if "Signed" in name else u8)
                 ends += [summand, -2.0 * ("Signed" in name), 2.0] if is_narrow else [values((2, 3, 4, 4))]
-            yield from _within_a_level(op(name, *tensors, *ends, out_type=result, padding="SAME", **STRIDES))
+            yield from _levels_and_range(op(name, *tensors, *ends, out_type=result, padding="SAME", **STRIDES))
     tensors, ends = _convolution_operands("", u8, False)
     padded = {"padding": "VALID", "padding_list": (0, 0, 2, 1, 0, 1, 0, 0), **STRIDES}
-    yield from _within_a_level(op("QuantizedConv2DWithBias", *tensors, values(4), *ends, out_type=i32, **padded))
+    yield from _levels_and_range(op("QuantizedConv2DWithBias", *tensors, values(4), *ends, out_type=i32, **padded))
 
 
 def listed_convolutions():
@@ -85,7 +84,7 @@ def listed_convolutions():
         ends += [0.0, 2.0] * ("Sum" in steps) + [0.0, 3.0] * ("Requantize" in steps)
         types = {"Tinput": u8, "Tfilter": i8, "Tbias": f32, "Tsummand": result, "out_type": result}
         attrs = {"Tdevice_inputs": (), "Thost_outputs": (result, f32, f32), "padding": "SAME", **types, **STRIDES}
-        yield from _within_a_level(op(f"_FusedQuantized{name}", *tensors, *ends, fused_ops=steps, **attrs))
+        yield from _levels_and_range(op(f"_FusedQuantized{name}", *tensors, *ends, fused_ops=steps, **attrs))
 
 
 def products():
@@ -102,14 +101,14 @@ def products():
             # In the mode MIN_FIRST, TensorFlow scales the floats of these ops' bias twice.
             for bias in (values(5), values(5, i32, -3000, 3000))[mode == "MIN_FIRST" : 1 + (suffix != "AndRelu")]:
                 operands = [a, b, bias, *ends, *[0.0, 3.0] * (result is not i32)]
-                yield from _within_a_level(
+                yield from _levels_and_range(
                     op(f"QuantizedMatMulWithBias{suffix}", *operands, Toutput=result, input_quant_mode=mode)
                 )
         for steps, result in ((("BiasAdd", "Dequantize"), f32), (("BiasAdd", "Relu", "Requantize"), u8)):
             outputs = (result,) if result is f32 else (result, f32, f32)
             attrs = {"Tdevice_inputs": (), "Thost_outputs": outputs, "T1": u8, "T2": i8, "Tout": result}
             attrs |= {"input_quant_mode": mode, "output_quant_mode": mode, "fused_ops": steps}
-            yield from _within_a_level(
+            yield from _levels_and_range(
                 op("_QuantizedMatMul", a, b, values(5), *ends, *[low, 1.55] * (result is u8), **attrs)
             )
 
@@ -119,7 +118,7 @@ def ranges():
     for attrs in grid(low=(0, -(2**17)), clip=(0.5, 100.0)):
         x = values((2, 2, 4, 3), i32, attrs["low"], 2**17)
         yield op("RequantizationRangePerChannel", x, -reach, reach, clip_value_max=attrs["clip"])
-    yield from _within_a_level(op("RequantizePerChannel", x, -reach, reach, -1.0, 1.0, out_type=i8))
+    yield from _levels_and_range(op("RequantizePerChannel", x, -reach, reach, -1.0, 1.0, out_type=i8))
     parts = _levels((1, 2, 2, 3), u8), _levels((1, 2, 2, 1), u8)
     yield op("QuantizedConcatV2", *parts, 3, 0.0, 0.0, 2.0, 2.0, N=2)
-    yield from _within_a_level(op("QuantizedConcatV2", *parts, 3, 0.0, 0.0, 2.0, 1.0, N=2))
+    yield from _levels_and_range(op("QuantizedConcatV2", *parts, 3, 0.0, 0.0, 2.0, 1.0, N=2))
