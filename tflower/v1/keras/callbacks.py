@@ -158,6 +158,8 @@ class EarlyStopping(_Watcher):
     baseline: float | None = None
     restore_best_weights: bool = False
 
+    wait = stopped_epoch = 0
+
     def on_train_begin(self, logs: Any = None) -> None:
         self.wait, self.stopped_epoch, self.best, self.best_weights = 0, 0, self.baseline, None
 

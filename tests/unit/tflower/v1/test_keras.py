@@ -178,6 +178,23 @@ def test_counting_metrics_take_all_of_tensorflows_settings(sess):
     assert results == pytest.approx([0.5, 0.5, 1, 1, 0.7777777, 0.8055556, 0.7222222])
 
 
+def test_masks_pass_through_time_distributed_layers():
+    def total():
+        return L.SimpleRNN(1, None, kernel_initializer="ones", recurrent_initializer="ones", bias_initializer="ones")
+
+    words = L.TimeDistributed(L.Embedding(4, 1, "ones", mask_zero=True), input_shape=(3, 3))
+    model = keras.Sequential([words, L.TimeDistributed(total()), L.TimeDistributed(L.Activation(None)), total()])
+    assert model.predict(np.array([[[1, 0, 0], [1, 2, 0], [0, 0, 0]]])).tolist() == [[(2 + 1) + (4 + 1)]]
+
+
+def test_a_lambda_trains_its_variables_and_classes_are_weighted_only_by_a_dictionary():
+    model = keras.Sequential([L.Lambda(lambda x: x * tf.get_variable("w", initializer=0.0), input_shape=(1,))])
+    model.compile(keras.optimizers.SGD(0.25), "mse")
+    with pytest.warns(UserWarning, match="no effect"):
+        assert model.train_on_batch([1.0], [1.0], class_weight="auto") == 1
+    assert model.get_weights() == [0.5] and model.train_on_batch([1.0], [1.0], class_weight={1: 4}) == 1
+
+
 def test_mistakes_are_named():
     a, b = keras.Input((1,)), keras.Input((1,))
     with pytest.raises(ValueError, match="Graph disconnected"):

@@ -10,8 +10,10 @@ from tflower.v1 import layers, nn
 from tflower.v1.feature_column.base import DenseColumn, Features
 from tflower.v1.feature_column.models import as_matrix, in_order
 from tflower.v1.framework import nest
+from tflower.v1.framework.graphs import GraphKeys
 from tflower.v1.framework.wrapping import sizes_of
 from tflower.v1.keras import backend as K
+from tflower.v1.keras.backend.state import track_variable
 from tflower.v1.keras.engine.declaring import configured
 from tflower.v1.keras.engine.layer import Layer, takes
 from tflower.v1.keras.regularizers import L1L2
@@ -261,7 +263,10 @@ class Lambda(Layer):
 
     def call(self, inputs: Any, mask: Any = None, training: Any = None) -> Any:
         implied = {name: x for name, x in {"mask": mask, "training": training}.items() if takes(self.function, name)}
-        return self.function(inputs, **implied, **self.arguments)
+        variables = K.get_graph().get_collection_ref(GraphKeys.GLOBAL_VARIABLES)
+        count, outputs = len(variables), self.function(inputs, **implied, **self.arguments)
+        self._weights += [(x.op.name, track_variable(x)) for x in variables[count:]]  # Those that the function made.
+        return outputs
 
     def get_config(self) -> dict[str, Any]:
         function = {"function": getattr(self.function, "__name__", self.name), "function_type": "function"}

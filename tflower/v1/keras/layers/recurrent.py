@@ -8,7 +8,7 @@ import numpy as np
 from tflower.v1.framework import nest
 from tflower.v1.framework.wrapping import sizes_of
 from tflower.v1.keras import backend as K
-from tflower.v1.keras.engine.layer import Layer
+from tflower.v1.keras.engine.layer import Layer, mask_of
 from tflower.v1.keras.layers import cells
 from tflower.v1.keras.serialization import serialize
 from tflower.v1.ops import arrays
@@ -140,18 +140,22 @@ class Wrapper(Layer):
 
 
 class TimeDistributed(Wrapper):
-    """Applies a layer to every step, as one large batch."""
-
-    supports_masking = True
+    """Applies a layer to every step, as one large batch. The further axes of a mask go to that layer."""
 
     def build(self, input_shape: Any) -> None:
         if not hasattr(self.layer, "layers"):  # A model is built when it is called.
             cells.build_cell(self.layer, input_shape[:1].concatenate(input_shape[2:]))
 
-    def call(self, inputs: Any, training: Any = None) -> Any:
+    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         batch, steps, *rest = sizes_of(inputs)
-        y = self.layer(K.reshape(inputs, [-1, *rest]), training=training)
-        return K.reshape(y, [batch, steps, *sizes_of(y)[1:]])
+        x = K.reshape(inputs, [-1, *rest])
+        if mask is not None and K.ndim(mask) > 2:
+            x._keras_mask = K.reshape(mask, [-1, *sizes_of(mask)[2:]])
+            mask = K.any(mask, list(range(2, K.ndim(mask))))
+        y = self.layer(x, training=training)
+        outputs, inner = K.reshape(y, [batch, steps, *sizes_of(y)[1:]]), mask_of(y)
+        outputs._keras_mask = mask if inner is None else K.reshape(inner, [batch, steps, *sizes_of(inner)[1:]])
+        return outputs
 
 
 class Bidirectional(Wrapper):

@@ -1,5 +1,6 @@
 """What `compile` adds to a model: targets, a loss and metrics, and the functions that run one batch."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from tflower.compiler.frontend.graph import name_scope
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import control_dependencies, placeholder_with_default
+from tflower.v1.framework.wrapping import as_list
 from tflower.v1.keras import backend as K
 from tflower.v1.keras import losses, metrics
 from tflower.v1.keras.engine.layer import mask_of
@@ -40,13 +42,8 @@ def _metric(given: Any, output: Any, loss: Any, is_shared: bool) -> metrics.Metr
     if name in ("accuracy", "acc", "crossentropy", "ce"):
         function = getattr(type(loss), "function", None) or getattr(loss, "function", None)
         is_binary = output.shape[-1].value == 1 or function is losses.binary_crossentropy
-        kind = (
-            "binary"
-            if is_binary
-            else "sparse_categorical"
-            if function is losses.sparse_categorical_crossentropy
-            else "categorical"
-        )
+        is_sparse = function is losses.sparse_categorical_crossentropy
+        kind = "binary" if is_binary else "sparse_categorical" if is_sparse else "categorical"
         name, given = ("acc", f"{kind}_accuracy") if name.startswith("acc") else ("ce", f"{kind}_crossentropy")
         return metrics.MeanMetricWrapper(metrics.get(given), name)
     if not isinstance(found := metrics.get(given), metrics.Metric):
@@ -143,7 +140,9 @@ class Objective:
         for name, target in zip(names, targets):
             self._check(name, target)
         weights = by_position(sample_weight, list(self.sample_weights), "arrays of sample weights")
-        if class_weight is not None:
+        if class_weight is not None and not any(isinstance(x, Mapping) for x in as_list(class_weight)):
+            warnings.warn("As in TensorFlow, a `class_weight` that is no dictionary has no effect", stacklevel=2)
+        elif class_weight is not None:
             is_by_output = isinstance(class_weight, list) or any(name in class_weight for name in names)
             tables = by_position(class_weight if is_by_output else [class_weight], names, "class weights")
             weights = [_with_classes(*row) for row in zip(weights, targets, tables)]
