@@ -179,9 +179,9 @@ __all__ = [
     "truncatemod", "tuple", "uint8", "uint16", "uint32", "uint64", "uniform_unit_scaling_initializer", "unique",
     "unique_with_counts", "unpack", "unravel_index", "unsorted_segment_max", "unsorted_segment_mean",
     "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sqrt_n", "unsorted_segment_sum", "unstack",
-    "variable_axis_size_partitioner", "variable_op_scope", "variable_scope", "variables_initializer",
-    "variance_scaling_initializer", "variant", "verify_tensor_all_finite", "version", "where", "where_v2", "while_loop",
-    "with_dependencies", "write_file", "zeros", "zeros_initializer", "zeros_like", "zeta",
+    "variable_axis_size_partitioner", "variable_creator_scope", "variable_op_scope", "variable_scope",
+    "variables_initializer", "variance_scaling_initializer", "variant", "verify_tensor_all_finite", "version", "where",
+    "where_v2", "while_loop", "with_dependencies", "write_file", "zeros", "zeros_initializer", "zeros_like", "zeta",
 ]
 
 _ON_FIRST_USE = {

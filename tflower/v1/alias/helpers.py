@@ -181,3 +181,4 @@ class EagerTensor:
 
 
 uid = itertools.count().__next__
+float16_ref = dtypes.as_dtype("float16_ref")

@@ -127,7 +127,7 @@ PRIVATE_MODULES = {
     "python.framework": {
         "common_shapes": "broadcast_shape=tf.broadcast_static_shape",
         "constant_op importer random_seed sparse_tensor tensor_spec": "tf",
-        "dtypes": "tf.dtypes tf",
+        "dtypes": f"float16_ref={_HELPERS}float16_ref tf.dtypes tf",
         "errors errors_impl": "tf.errors",
         "function": "tf.function",
         "graph_io": "write_graph=tf.train.write_graph",
@@ -183,7 +183,8 @@ PRIVATE_MODULES = {
         "distributions.bernoulli distributions.categorical distributions.normal": "tf.distributions",
         "resources weights_broadcast_ops": _HELPERS,
         "check_ops clip_ops custom_gradient functional_ops gradients gradients_impl": "tf",
-        "io_ops logging_ops map_fn parsing_ops partitioned_variables random_ops sparse_ops standard_ops": "tf",
+        "io_ops": f"tf {_GENERATED}",
+        "logging_ops map_fn parsing_ops partitioned_variables random_ops sparse_ops standard_ops": "tf",
         "state_ops string_ops template tensor_array_ops": "tf",
         "variable_scope": f"variable=tf.Variable _pure_variable_scope={_HELPERS}pure_variable_scope tf",
         "control_flow_ops": "switch=tf.raw_ops.Switch merge=tf.raw_ops.Merge tf",

@@ -56,6 +56,11 @@ def flatten_up_to(shallow: Any, structure: Any) -> list[Any]:
     return [part for pair in zip(children(shallow), children(structure)) for part in flatten_up_to(*pair)]
 
 
+def flatten_dict_items(dictionary: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Each key is a nest, of the same structure as its value."""
+    return {key: x for keys in dictionary for key, x in zip(flatten(keys), flatten(dictionary[keys]), strict=True)}
+
+
 def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any], expand_composites: bool = False) -> Any:
     if (count := len(flatten(structure, expand_composites))) != len(flat_sequence):
         raise ValueError(f"Could not pack sequence. The structure has {count} elements, but got {len(flat_sequence)}.")

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -37,7 +40,8 @@ __all__ = [
     "disable_resource_variables", "enable_resource_variables", "global_variables", "global_variables_initializer",
     "initialize_all_variables", "initialize_local_variables", "initialize_variables", "is_variable_initialized",
     "local_variables", "local_variables_initializer", "model_variables", "moving_average_variables",
-    "report_uninitialized_variables", "resource_variables_enabled", "trainable_variables", "variables_initializer",
+    "report_uninitialized_variables", "resource_variables_enabled", "trainable_variables", "variable_creator_scope",
+    "variables_initializer",
 ]  # fmt: skip
 
 _GUARDS = ("IsVariableInitialized", "VarIsInitializedOp", "If")
@@ -96,7 +100,32 @@ def is_trainable(trainable: bool | None, synchronization: Any) -> bool:
     return synchronization is not VariableSynchronization.ON_READ if trainable is None else bool(trainable)
 
 
-class Variable(TensorLike):
+_CREATORS: ContextVar[tuple[Callable[..., Any], ...]] = ContextVar("creators", default=())
+
+
+@contextmanager
+def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[None]:
+    """New variables are made by `variable_creator(next_creator, **arguments)`. The innermost is called first."""
+    token = _CREATORS.set((*_CREATORS.get(), variable_creator))
+    try:
+        yield
+    finally:
+        _CREATORS.reset(token)
+
+
+class _ThroughCreators(type):
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        create = super().__call__
+        if not _CREATORS.get():
+            return create(*args, **keywords)
+        for creator in _CREATORS.get():
+            create = partial(creator, create)
+        given = inspect.signature(partial(vars(Variable)["__init__"], None)).bind(*args, **keywords)
+        given.apply_defaults()
+        return create(**given.arguments)
+
+
+class Variable(TensorLike, metaclass=_ThroughCreators):
     """A tensor that keeps its value from one run of a session to the next.
 
     A reference variable is read by each op that uses it. A resource variable is read where it is mentioned.

@@ -61,5 +61,9 @@ class Module:
     def trainable_variables(self) -> tuple[Variable, ...]:
         return tuple(variable for variable in self.variables if variable.trainable)
 
+    def _no_dependency(self, value: Any) -> Any:
+        """TensorFlow wraps the containers that become attributes, unless they pass through this. Here none is."""
+        return value
+
     def _trackable_children(self) -> dict[str, Any]:
         return tracked_attributes(self)
