@@ -27,6 +27,7 @@ from tflower.runtime.native.calling import Switched
 from tflower.runtime.native.entry import Program
 from tflower.runtime.native.feeds import as_feeds
 from tflower.runtime.native.state import NativeState
+from tflower.runtime.os.deadlines import CLOCK
 from tflower.runtime.os.forking import renewed_lock
 
 _MOST_REMEMBERED = 1024
@@ -133,7 +134,7 @@ class Executable(Switched):
 
     def _add_version(self, specialization: Specialization) -> None:
         frozen = dict(self.state.initial)
-        with loading.COMPILING:
+        with loading.COMPILING, CLOCK.stopped():
             try:
                 with without_collection():
                     compiled = self._compiled(replace(specialization, frozen=frozen))

@@ -178,6 +178,23 @@ def resize_bilinear(
     return images
 
 
+def resize_in_fixed_point(images: Value, size: Value, bits: int, *placement: bool) -> Value:
+    """Bilinearly, for integers: a fraction has so many bits, and a quotient is cut towards zero."""
+    rows, columns = _grids(images.shape[1:3], image_size(size), *placement)
+    one = 1 << bits
+
+    def neighbours(x: Value, axis: int, grid: _Grid) -> tuple[Value, Value, Value]:
+        centers = grid.centers()
+        before, after = (core.gather(x, [core.convert(side(centers), int64)], axis) for side in (core.floor, core.ceil))
+        fraction = core.convert((centers - core.floor(centers)) * float(one), int64)
+        return before, after - before, core.broadcast(fraction, before.shape, [axis])
+
+    pixels = core.convert(core.convert(images, float32), int64)  # TensorFlow widens a qint32 by way of a float.
+    left, step, fraction = neighbours(pixels, 2, columns)
+    top, step, fraction = neighbours(left * one + step * fraction, 1, rows)
+    return core.convert(core.divide(top + core.divide(step, one) * fraction + one // 2, one), images.dtype)
+
+
 @op("ResizeBilinearGrad", _GRADIENT, ranks=(4, 4))
 def resize_bilinear_grad(
     gradient: Value, original: Value, *, align_corners: bool = False, half_pixel_centers: bool = False

@@ -182,5 +182,10 @@ def concat_v2(parts: list[Value], axis: Value, lows: list[Value], highs: list[Va
 def resize(
     x: Value, size: Value, *ends: Value, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> list[Value]:
-    resized = resizing.resize_bilinear(x, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
-    return [resized if x.dtype is float32 else saturated(core.round_(resized), x.dtype), *map(range_end, ends)]
+    if x.dtype is float32:
+        resized = resizing.resize_bilinear(x, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
+    else:
+        resized = resizing.resize_in_fixed_point(
+            x, size, 7 if x.dtype.size == 1 else 30, align_corners, half_pixel_centers
+        )
+    return [resized, *map(range_end, ends)]

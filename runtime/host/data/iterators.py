@@ -8,6 +8,7 @@ import numpy as np
 from tflower.runtime.dtypes import Array, DType
 from tflower.runtime.errors import (
     AbortedError,
+    DeadlineExceededError,
     FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
@@ -23,7 +24,8 @@ from tflower.runtime.host.common.operands import (
 from tflower.runtime.host.common.table import Host, handle, host_op
 from tflower.runtime.host.data.datasets import listed
 from tflower.runtime.host.data.prefetching import PATIENCE
-from tflower.runtime.host.data.streams import Dataset, Element, Stream, as_dataset, succeeded
+from tflower.runtime.host.data.streams import Dataset, Element, Item, Stream, as_dataset, succeeded
+from tflower.runtime.os.deadlines import in_time, seconds_left
 
 _anonymous = itertools.count()
 
@@ -33,10 +35,39 @@ def _aborted() -> Stream:
         yield AbortedError("The iterator was interrupted in the middle of an element. Initialize it again")
 
 
+def _take(lock: threading.Lock) -> None:
+    if not (lock.acquire(blocking=False) or in_time(lambda seconds: lock.acquire(timeout=seconds))):
+        raise DeadlineExceededError("Timed out waiting for the iterator's next element")
+
+
+class _Request:
+    """Reads one item on a thread of its own, so that a run can give up waiting. The next run then gets that item."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._item: Item | None = None
+        self._failure: BaseException | None = None
+        self.done = threading.Lock()
+        self.done.acquire()
+        threading.Thread(target=self._read, args=[stream], name="tflower-data", daemon=True).start()
+
+    def _read(self, stream: Stream) -> None:
+        try:
+            self._item = next(stream, None)
+        except BaseException as error:
+            self._failure = error
+        self.done.release()
+
+    def item(self) -> Item | None:
+        if self._failure:
+            raise self._failure
+        return self._item
+
+
 class Iterator:
     def __init__(self, name: str) -> None:
         self.name = name
         self._stream: Stream | None = None
+        self._request: _Request | None = None
         self._lock = threading.Lock()
 
     @property
@@ -49,23 +80,35 @@ class Iterator:
                 self._replace(dataset())
 
     def _replace(self, stream: Stream | None) -> None:
-        old, self._stream = self._stream, stream
-        if old is not None:
+        """A stream that is still being read closes when its reader lets go of it."""
+        old, request, self._stream, self._request = self._stream, self._request, stream, None
+        if old is not None and not (request and request.done.locked()):
             old.close()
 
     def next(self) -> Element | None:
         """None at the end."""
-        with self._lock:
-            if self._stream is None:
-                raise FailedPreconditionError(
-                    "GetNext() failed because the iterator has not been initialized. Run its initializer first"
-                )
-            try:
-                item = next(self._stream, None)
-            except BaseException:  # It has ended every generator on its way, and that must not pass for the end.
-                self._stream = _aborted()
-                raise
+        _take(self._lock)
+        try:
+            item = self._next_item()
+        finally:
+            self._lock.release()
         return None if item is None else succeeded(item)
+
+    def _next_item(self) -> Item | None:
+        if self._stream is None:
+            raise FailedPreconditionError(
+                "GetNext() failed because the iterator has not been initialized. Run its initializer first"
+            )
+        if self._request is None and seconds_left() is not None:
+            self._request = _Request(self._stream)
+        if request := self._request:
+            _take(request.done)
+            self._request = None
+        try:
+            return request.item() if request else next(self._stream, None)
+        except BaseException:  # It has ended every generator on its way, and that must not pass for the end.
+            self._stream = _aborted()
+            raise
 
     def close(self) -> None:
         if self._lock.acquire(timeout=PATIENCE):

@@ -19,7 +19,7 @@ from tflower.runtime.host.common.table import Host, closed_error, handle, host_o
 from tflower.runtime.host.data.batching import stack, stack_padded, unstack
 from tflower.runtime.host.data.shuffling import random_words
 from tflower.runtime.host.data.streams import Element
-from tflower.runtime.os.deadlines import seconds_left
+from tflower.runtime.os.deadlines import in_time, seconds_left
 
 
 class Queue:
@@ -104,12 +104,11 @@ class Queue:
     def _wait(self) -> None:
         """The other side hears of what has been done so far only now, so it is not woken for each element."""
         self._changed.notify_all()
-        self._in_time(self._changed.wait(seconds_left()))
+        self._in_time(self._changed.wait(seconds_left()) or seconds_left() != 0)
 
     @contextmanager
     def _holding(self, lock: threading.Lock) -> Iterator[None]:
-        seconds = seconds_left()
-        self._in_time(lock.acquire(timeout=-1 if seconds is None else seconds))
+        self._in_time(in_time(lambda seconds: lock.acquire(timeout=seconds)))
         try:
             yield
         finally:

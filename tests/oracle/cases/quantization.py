@@ -87,10 +87,9 @@ def eight_bit_layers():
             yield op(name, x, *ends, out_type=u8)
         yield op("QuantizedReshape", x, [-1, 9], *ends)
         yield op("QuantizedConcat", 3, x, _levels((2, 7, 6, 2)), *ranges[::2], *ranges[1::2], N=2)
-        for corners in (False, True):
-            resized = op("QuantizedResizeBilinear", x, [11, 4], *ends, align_corners=corners)
-            yield case(resized[0], atol=2)  # TensorFlow interpolates in seven-bit fixed point.
-            yield case(resized[1], resized[2])
+        for attrs in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
+            yield op("QuantizedResizeBilinear", x, [11, 4], *ends, **attrs)
+    yield op("QuantizedResizeBilinear", _levels((1, 5, 6, 2), i32), [7, 11], -3.0, 5.0)
     yield op("QuantizedRelu", _levels(9, i32), -3.0, 5.0, out_type=i32)
     yield op("QuantizedBiasAdd", _levels((4, 3), i8), _levels(3, i8), *ranges, out_type=i32)
     yield fails(op("QuantizedBiasAdd", x, _levels(4), *ranges, out_type=i32))

@@ -134,12 +134,16 @@ class _Callback:
         """Takes `count` inputs and the outputs' gradients. The function runs again unless it last had these inputs."""
         arrays = _as_arrays(operands)
         last, self._last = self._last, None
-        is_same = last is not None and all(map(np.array_equal, last[0], arrays[:count]))
+        is_same = last is not None and all(map(_are_same, last[0], arrays[:count]))
         call = last[1] if last and is_same else self._trace(arrays[:count])
         ys, xs = (list(filter(is_differentiable, side)) for side in (call.outputs, call.inputs))
         with call.as_default():
             found = gradients(ys, xs, list(map(call.given, arrays[count:])), unconnected_gradients="zero")
             return _as_arrays(call.evaluate(list(map(convert_to_tensor, found))))
+
+
+def _are_same(a: Array, b: Array) -> bool:
+    return np.array_equal(a, b, equal_nan=a.dtype.kind != "O")
 
 
 def _as_arrays(values: Sequence[Any]) -> list[Array]:

@@ -1,11 +1,14 @@
 """The graph of Python objects by which an object-based checkpoint names its variables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tflower.compiler.frontend.graph import get_default_graph
 from tflower.runtime import protos
+from tflower.runtime.errors import UnimplementedError
+from tflower.v1.data.iterators import Iterator
 from tflower.v1.nn.layer import Layer
+from tflower.v1.state.lookup import MutableHashTable
 from tflower.v1.state.variable_scopes import Template
 from tflower.v1.state.variables import Variable
 from tflower.v1.train.optimizer import Optimizer
@@ -18,7 +21,14 @@ def is_tracked(value: Any) -> bool:
     """Whether it may hold variables: a container does only if something in it may."""
     if isinstance(value, list | tuple | Mapping):
         return any(map(is_tracked, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, Variable | Layer | Optimizer | Template) or hasattr(value, "_trackable_children")
+    if isinstance(value, Variable | Layer | Optimizer | Template):
+        return True
+    return hasattr(value, "_trackable_children") or _has_other_state(value)
+
+
+def _has_other_state(value: Any) -> bool:
+    """A mutable table or an iterator, which TensorFlow's checkpoints of objects hold too."""
+    return isinstance(value, MutableHashTable | Iterator)
 
 
 def tracked_attributes(holder: Any) -> dict[str, Any]:
@@ -59,6 +69,8 @@ def describe(root: Any) -> tuple[protos.TrackableObjectGraph, dict[str, Variable
         return numbers[id(item)]
 
     for item, path in zip(items, paths):
+        if _has_other_state(item):
+            raise UnimplementedError(f"A checkpoint of objects cannot hold '{path}', a {type(item).__name__}")
         node = graph.nodes.add()
         for name, child in _children(item).items():
             node.children.add(node_id=number(child, f"{path}/{_escaped(name)}"), local_name=name)
@@ -83,7 +95,7 @@ def _slot(optimizer: Any, variable: Any, name: str) -> Variable | None:
     return slot
 
 
-def stored_keys(graph: protos.TrackableObjectGraph, numbers: Any = None) -> Iterator[str]:
+def stored_keys(graph: protos.TrackableObjectGraph, numbers: Any = None) -> Iterable[str]:
     nodes = graph.nodes if numbers is None else [graph.nodes[number] for number in numbers]
     return (value.checkpoint_key for node in nodes for value in node.attributes if value.name == _VALUE)
 

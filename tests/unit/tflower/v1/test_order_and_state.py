@@ -40,6 +40,20 @@ def test_a_timeout_ends_a_loop_and_only_that_run(sess):
     assert sess.run(x, {limit: 0}) == 1
 
 
+@pytest.mark.parametrize("ahead", [0, 1])
+def test_a_timeout_ends_a_wait_for_an_iterator_and_loses_no_element(sess, ahead):
+    gate = threading.Semaphore(0)
+    numbers = tf.data.Dataset.range(3).map(lambda n: tf.py_func(lambda n: gate.acquire() * n + 5, [n], tf.int64))
+    iterator = tf.data.make_initializable_iterator(numbers.prefetch(ahead))
+    number = iterator.get_next()
+    sess.run(iterator.initializer)
+    for _ in range(2):
+        with pytest.raises(tf.errors.DeadlineExceededError, match="iterator"):
+            sess.run(number, options=tf.RunOptions(timeout_in_ms=1))
+    gate.release(3)
+    assert [sess.run(number), sess.run(number, options=PATIENT), sess.run(number)] == [5, 6, 7]
+
+
 def test_closing_frees_the_variables_at_once(sess):
     x = tf.Variable([1.0], name="x")
     sess.run(x.initializer)

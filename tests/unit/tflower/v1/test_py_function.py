@@ -19,12 +19,12 @@ def test_the_callback_mixes_values_and_ops(sess):
 def test_the_gradient_is_that_of_the_forward_call(sess):
     calls = []
 
-    def noisy(x, count):
+    def noisy(x, count, _):
         calls.append(int(count))
         return x * x * tf.random_uniform([], 1, 2)
 
     x = tf.constant(3.0)
-    y = tf.py_function(noisy, [x, 5], tf.float32)
+    y = tf.py_function(noisy, [x, 5, np.nan], tf.float32)
     value, (slope,) = sess.run([y, tf.gradients(y, x)])
     assert (slope, calls) == (pytest.approx(value * 2 / 3), [5])
 

@@ -36,6 +36,14 @@ def test_objects_are_restored_by_their_attributes_and_old_checkpoints_go(sess, t
         status.assert_consumed()
 
 
+def test_a_checkpoint_of_objects_does_not_pass_over_a_table(sess, tmp_path):
+    layer = tf.keras.layers.Dense(1)
+    layer.words = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+    assert layer.weights == []
+    with pytest.raises(tf.errors.UnimplementedError, match="'layer/words', a MutableHashTable"):
+        tf.train.Checkpoint(layer=layer).write(tmp_path / "model")
+
+
 def test_a_supervisor_raises_the_error_of_its_block_and_starts_from_its_checkpoint(tmp_path):
     with tf.Graph().as_default():
         count = tf.Variable(0)
