@@ -15,6 +15,8 @@ A cheap value is computed again by each of a few readers, and a dear one is stor
     %y = abs %a                 ->  %z = sqrt(negate(%x))
     %z = sqrt %a
 
+Even a stored value is computed again, if it is large and cheap and the kernel reads its source anyway.
+
 What a broadcast, a window or a product reads many times is stored. A view is always free:
 
     %a = exp %x                     %a = exp(%x)
@@ -45,6 +47,8 @@ _DEAREST_REPEATED = 10
 """Instructions that are worth spending again on each element to save storing and loading it."""
 _MOST_REPEATS = 6
 _MOST_OWN_CONSTANTS = 128
+_BYTES_BEYOND_CACHE = 1 << 20
+_REREADING = (p.DOT, p.WINDOW, p.GATHER, p.PAD)
 _LOOPS = (p.IOTA, p.PAD, p.GATHER, p.CONCAT, p.REDUCE, p.DOT, p.PACK)
 
 
@@ -80,7 +84,8 @@ def _fuse_block(block: Block) -> None:
         for region in op.regions if op.kind not in FUSED else ():
             _fuse_block(region)
     fusible = {op.result: op for op in block.ops if _is_fusible(op)}
-    stored = _Choice(block, fusible).stored
+    choice = _Choice(block, fusible)
+    stored = choice.stored
     order = {op: position for position, op in enumerate(block.ops)}
     passed = _passed_constants(block)
 
@@ -95,18 +100,35 @@ def _fuse_block(block: Block) -> None:
             return value.defined_by(CONSTANT) if is_immediate else None
         return op if value not in stored or (op.kind is p.RESHAPE and value.rank) else None
 
+    def behind(root: Op) -> set[Op]:
+        members, pending = {root}, list(root.operands)
+        while pending:
+            if (member := inside(pending.pop())) and member not in members:
+                members.add(member)
+                pending += member.operands
+        return members
+
     ops = []
     for op in block.ops:
         if not _is_fusible(op) or (is_alias(op) and is_in_memory(op.result) and is_in_memory(op.operand)):
             ops.append(op)
         elif op.result in stored:
-            members, pending = {op}, list(op.operands)
-            while pending:
-                if (member := inside(pending.pop())) and member not in members:
-                    members.add(member)
-                    pending += member.operands
+            members = behind(op)
+            loaded = _large_operands(members) if all(member.kind not in _REREADING for member in members) else set()
+            for again in [behind(fusible[value]) for value in loaded & choice.cheap]:
+                if _is_plain(again) and (sources := _large_operands(again)) and sources <= loaded:
+                    members |= again
             ops.append(_outline(sorted(members, key=lambda member: order.get(member, -1)), op))
     block.ops = ops
+
+
+def _large_operands(members: set[Op]) -> set[Value]:
+    operands = {x for member in members for x in member.operands} - {member.result for member in members}
+    return {x for x in operands if (x.static_size or 0) * x.dtype.size >= _BYTES_BEYOND_CACHE}
+
+
+def _is_plain(members: set[Op]) -> bool:
+    return all(op.kind.traits & Trait.ELEMENTWISE or op.kind in (p.BROADCAST, p.RESHAPE, CONSTANT) for op in members)
 
 
 def _passed_constants(block: Block) -> set[Value]:
@@ -148,7 +170,7 @@ class _Choice:
                 self.stored.add(op.result)
         self._fusible = fusible
         self._users = Counter(operand for op in fusible.values() for operand in set(op.operands))
-        self._cheap = self._find_cheap()
+        self.cheap = self._find_cheap()
         self._epilogues = self._find_epilogues()
         self._uses: dict[Value, set[_Use]] = defaultdict(set)
         self._sizes: Counter[Value] = Counter()
@@ -229,7 +251,7 @@ class _Choice:
             return len(uses) == 1 and reading is _Reading.IN_PLACE and is_aligned and not is_taken
         if reading >= _Reading.OFTEN:
             return reading is _Reading.OFTEN and op.kind in (p.PAD, p.IOTA)
-        return len({use[:2] for use in uses}) == 1 or (op.result in self._cheap and len(uses) <= _MOST_REPEATS)
+        return len({use[:2] for use in uses}) == 1 or (op.result in self.cheap and len(uses) <= _MOST_REPEATS)
 
     def _has_own_product(self, op: Op) -> bool:
         """Whether it is a sum with a product that nothing else reads. Storing that would save nothing."""

@@ -16,6 +16,7 @@ from tflower.compiler.ir.nodes import WHILE, Kind, Module
 from tflower.passes.core.hoist import hoist
 from tflower.passes.core.narrow import narrow_products
 from tflower.passes.cpu.accumulate import accumulate_products
+from tflower.passes.cpu.block_attention import block_attention
 from tflower.passes.cpu.contract import contract
 from tflower.passes.cpu.merge_rows import merge_rows
 from tflower.passes.cpu.quantize import quantize
@@ -89,6 +90,7 @@ class Cpu:
         )
         return [
             Pass("narrow", narrow_products, "Comes before any pass lays weights out.", products),
+            Pass("block-attention", block_attention, "Its loops leave `hoist` the packing of keys.", products),
             Pass("accumulate", accumulate_products, "Needs products whole, before they become partial sums.", products),
             Pass("quantize", shorten, "Needs the weights as the model has them.", (p.DOT, p.GATHER), is_narrow),
             Pass("winograd", winograd, "Needs convolutions whole, before they are cut or tiled.", products, is_fast),

@@ -8,7 +8,12 @@ import numpy as np
 from tflower.compiler.backends.cpu import serial
 from tflower.compiler.backends.cpu.launch import Tasks
 from tflower.compiler.backends.cpu.loops import emit_loops
-from tflower.compiler.backends.cpu.pointwise import SMALLEST_OF_ANY_SIZE, cycles_for_an_element, emit_pointwise
+from tflower.compiler.backends.cpu.pointwise import (
+    SMALLEST_OF_ANY_SIZE,
+    cycles_for_an_element,
+    emit_pointwise,
+    unroll_of,
+)
 from tflower.compiler.backends.cpu.products import emit_product
 from tflower.compiler.backends.cpu.strips import emit_strips, scratch_bytes
 from tflower.compiler.codegen import llvm
@@ -49,7 +54,7 @@ class Kernels:
         size = pointwise_size(op.regions[0]) if op.kind is KERNEL else None
         sizes = [llvm.const(size)] if size and size >= SMALLEST_OF_ANY_SIZE else []
         arguments = [caller.pool, *(caller.values[value] for value in needed), *outputs, *sizes]
-        key = may_inline, _form(op, needed, has_shapes=not sizes)
+        key = may_inline, size and unroll_of(op.regions[0], size), _form(op, needed, has_shapes=not sizes)
         if key not in self._defined:
             self._defined[key] = self._define(op, needed, arguments, may_inline)
         address, cycles = self._defined[key]
@@ -69,7 +74,7 @@ class Kernels:
                     emit_product(tasks, region, dot, *outputs)
                 elif size := pointwise_size(region):
                     count = outputs.pop() if size >= SMALLEST_OF_ANY_SIZE else llvm.const(size)
-                    emit_pointwise(tasks, region, outputs, count)
+                    emit_pointwise(tasks, region, outputs, count, unroll_of(region, size))
                 else:
                     emit_loops(tasks, region, outputs, op.attrs.get("rows", 0))
             elif op.kind is STRIPS:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tflower.compiler.backends.cpu.launch import Inside, Tasks
 from tflower.compiler.backends.cpu.nests import (
+    BYTES_BEYOND_CACHE,
     LONGEST_UNROLLED,
     Nest,
     cost_of,
@@ -54,7 +55,7 @@ def _unroll(nests: Sequence[Nest], cycles: Reg) -> int:
     if cycles.number is None:  # Code for run-time sizes is long already, and often runs on short tensors.
         is_small = longest < 16 and not any(nest.is_by_rows for nest in nests)
         longest = max(longest, LONGEST_UNROLLED)
-    return 1 if is_small or any(map(_writes_out_a_window, nests)) else unroll_for(longest)
+    return 1 if is_small or any(map(_writes_out_a_window, nests)) else unroll_for(longest, cycles.number)
 
 
 def _writes_out_a_window(nest: Nest) -> bool:
@@ -107,12 +108,26 @@ def _chunk(nest: Nest, width: int, size: Reg) -> int:
     return next((n for n in range(chunk, max(chunk // 8, 4 * width - 1), -4 * width) if size.number % n == 0), chunk)
 
 
+def _streams_beside(x: Value, result: Value) -> bool:
+    return x.shape == result.shape and (x.static_size or 0) * x.dtype.size >= BYTES_BEYOND_CACHE
+
+
 def _emit_rows(tasks: Tasks, region: Block, addresses: dict[Value, Reg], rows: int) -> None:
-    """Each row passes through all the nests while it is in the cache. What only they read stays on the stack."""
+    """Each row passes through all the nests while it is in the cache. What only they read stays on the stack.
+
+    The nest with the most arithmetic fetches the next row of the large operands, and this row of the results.
+    """
     nests = [Nest(op.operand, op.result) for op in region.ops if op.kind is p.STORE]
     width, first = vector_width(region.ops), nests[0].value
     cycles = sum((nest.cycles(tasks, width) for nest in nests), llvm.const(0))
     sizes = [tasks.size(first.shape[axis]) for axis in long_axes(first.shape)[:rows]]
+
+    dearest = max(nests, key=lambda nest: (nest.result.static_size or 0, not nest.is_by_rows, cost_of(nest.ops)))
+    streams = [x for x in (*region.params, *addresses) if _streams_beside(x, dearest.result)]
+
+    def row_of(x: Value, number: Reg, inside: Inside) -> Reg:
+        length = (x.static_size or 0) // product(sizes).number
+        return inside(addresses.get(x, x)).at(number * length, scalars.memory_type(x.dtype))
 
     def body(inside: Inside, task: Reg) -> None:
         elements = Elements(region.ops, inside, width)
@@ -127,7 +142,12 @@ def _emit_rows(tasks: Tasks, region: Block, addresses: dict[Value, Reg], rows: i
                 address = elements.flat_index(result, index).address(inside(addresses[result]), ty)
             else:
                 address = llvm.stack(elements.extent(result, range(skipped, result.rank)).number * result.dtype.size)
-            nest.emit(elements, index, nest.loops(elements.walker, skipped), address, skipped)
+            upcoming = [
+                (row_of(x, (task + (x not in addresses)), inside), x.dtype.size)
+                for x in streams
+                if nest is dearest and x is not result
+            ]
+            nest.emit(elements, index, nest.loops(elements.walker, skipped), address, skipped, upcoming=upcoming)
             # A new name for the address keeps later loads from being lifted above the stores.
             elements.stored[result] = llvm.instruction(f"getelementptr i8, {address}, i64 0", llvm.PTR), skipped
 

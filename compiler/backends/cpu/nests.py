@@ -14,12 +14,16 @@ from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import LARGEST_UNROLLED, Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.llvm import Reg
+from tflower.compiler.codegen.program.arena import LINE
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, runs
 from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Value
 
 LONGEST_UNROLLED = 160
 """Instructions for each element: a longer body hides latency by itself, and would be slow to compile."""
+_SHORTEST_CHAIN, _CYCLES_OF_A_HOT_LOOP = 24, 1 << 20
+BYTES_BEYOND_CACHE = 1 << 20
+"""A tensor this large is not in the second-level cache when a kernel starts."""
 _MOST_TAPS_TOGETHER = 80
 _LONGEST_UNROLLED_AXIS, _FEWEST_INTERLEAVED = 4, 64
 _MOST_UNROLLED_PARTS = 16
@@ -58,9 +62,13 @@ def cost_of(ops: Sequence[Op]) -> int:
     return sum(op.kind.cost for op in ops if isinstance(op.kind, p.Primitive)) + 2 * len(leaves) + 2
 
 
-def unroll_for(cost: int) -> int:
-    """How many vectors a long loop takes at a time."""
-    return 1 if cost > LONGEST_UNROLLED else 2 if cost > LONGEST_UNROLLED // 2 else 4
+def unroll_for(cost: int, cycles: int | None = None) -> int:
+    """How many vectors a loop takes at a time. A long chain of arithmetic needs eight, if it repays compiling them."""
+    if cost > LONGEST_UNROLLED:
+        return 1
+    if cost >= _SHORTEST_CHAIN and (cycles or 0) >= _CYCLES_OF_A_HOT_LOOP:
+        return 8
+    return 2 if cost > LONGEST_UNROLLED // 2 else 4
 
 
 class Nest(NamedTuple):
@@ -113,7 +121,11 @@ class Nest(NamedTuple):
                 most = min(_MOST_TAPS_TOGETHER // taps, registers // 4, sizes[0]) if 0 < taps <= LARGEST_UNROLLED else 1
                 return min(range(1, most + 1), key=lambda n: -(-sizes[0] // n) * (n + 2))
         is_plain = cost_of(ops) <= _LONGEST_TRANSPOSED and not any(op.kind is p.REDUCE for op in ops)
-        return width if any(map(_transposes, ops)) and is_plain and min(sizes) >= width and width <= 16 else 1
+        if not any(map(_transposes, ops)) or not is_plain or min(sizes) < width or width > 16:
+            return 1
+        is_large = (self.value.static_size or 0) * self.value.dtype.size >= BYTES_BEYOND_CACHE
+        whole_lines = max(LINE // self.value.dtype.size, width)
+        return whole_lines if is_large and whole_lines <= min(sizes[0], 2 * width) else width
 
     def emit(
         self,
@@ -123,8 +135,12 @@ class Nest(NamedTuple):
         address: Reg,
         skipped: int = 0,
         innermost: Reg | None = None,
+        upcoming: Sequence[tuple[Reg, int]] = (),
     ) -> None:
-        """Run `loops` from `index`, the last only over `innermost` elements if that is given."""
+        """Run `loops` from `index`, the last only over `innermost` elements if that is given.
+
+        `upcoming` has the address and item size of stretches as long as the result's, to be prefetched on the way.
+        """
         sizes = [elements.extent(self.value, group) for group in loops]
         together, counts = self.together(loops), sizes[:-1]
         is_dense = together > 1 and not any(op.kind is p.PAD for op in self.ops)  # Every step reads memory.
@@ -143,14 +159,18 @@ class Nest(NamedTuple):
                 if self.unrolled:
                     return self._store_unrolled(elements, first, lanes, address)
                 others = [[i + n if a == loops[-2][-1] else i for a, i in enumerate(first)] for n in range(1, together)]
-                corner = outer[-1].terms[0][0].ref if together == lanes.count > 1 and is_dense else None
-                results = [
-                    (place, elements.at(self.value, place, replace(lanes, square=(corner, n)) if corner else lanes))
-                    for n, place in enumerate((first, *others))
-                ]
-                for place, element in results:
-                    flat = elements.flat_index(self.result, place, skipped)
-                    indexing.store(address, flat, scalars.to_memory(element), lanes)
+                for start, size in upcoming:
+                    for line in range(0, lanes.count * size, LINE):
+                        place = elements.flat_index(self.result, first, skipped) * size + line
+                        llvm.prefetch(place.address(start, llvm.I8))
+                is_square = lanes.count > 1 and together % lanes.count == 0 and is_dense
+                corner = outer[-1].terms[0][0].ref if is_square else None
+                places, count = [first, *others], lanes.count if is_square else together
+                for group in (places[n : n + count] for n in range(0, together, count)):
+                    steps = [replace(lanes, square=(corner, n)) if corner else lanes for n in range(count)]
+                    for place, element in [(i, elements.at(self.value, i, step)) for i, step in zip(group, steps)]:
+                        flat = elements.flat_index(self.result, place, skipped)
+                        indexing.store(address, flat, scalars.to_memory(element), lanes)
 
             if not loops:
                 return body(ZERO, Lanes())
@@ -160,7 +180,7 @@ class Nest(NamedTuple):
             unroll = 1 if is_scalar or together > 1 or self.unrolled else elements.unroll
             size = sizes[-1] if innermost is None else innermost
             # In these nests, a masked tail would need gathers, or many masked stores.
-            may_overlap = together == width or bool(self.unrolled) or any(map(_skips, self.ops))
+            may_overlap = (together > 1 and together % width == 0) or bool(self.unrolled) or any(map(_skips, self.ops))
             indexing.vector_loop(index[last], size, width, unroll, body, may_overlap)
 
     def _store_unrolled(self, elements: Elements, index: list[Index], lanes: Lanes, address: Reg) -> None:

@@ -22,10 +22,13 @@ def cycles_for_an_element(region: Block) -> float:
     return cost_of(region.ops) / (2 * vector_width(region.ops))
 
 
-def emit_pointwise(tasks: Tasks, region: Block, outputs: Sequence[Reg], size: Reg) -> None:
+def unroll_of(region: Block, size: int) -> int:
+    return unroll_for(cost_of(region.ops), int(size * cycles_for_an_element(region)))
+
+
+def emit_pointwise(tasks: Tasks, region: Block, outputs: Sequence[Reg], size: Reg, unroll: int) -> None:
     """If the size is an argument, a task is one step of the loop, and the last moves back over the one before."""
     width, cycles = vector_width(region.ops), scaled(size, cycles_for_an_element(region))
-    unroll = unroll_for(cost_of(region.ops)) if size.number is None else 1
 
     def body(inside: Inside, task: Reg) -> None:
         elements = Elements(region.ops, inside, width, forwards_stores=True)
@@ -39,6 +42,6 @@ def emit_pointwise(tasks: Tasks, region: Block, outputs: Sequence[Reg], size: Re
             count = width * unroll
             step(Index.of(llvm.minimum(task * count, inside(size) - count), int(count > 1)), Lanes(count))
         else:
-            indexing.vector_loop(ZERO, size, width, unroll, step)
+            indexing.vector_loop(ZERO, size, width, 1, step)
 
     tasks.launch(llvm.ceil_divide(size, width * unroll) if size.number is None else 1, cycles, body)

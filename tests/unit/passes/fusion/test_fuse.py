@@ -1,4 +1,7 @@
+import pytest
+
 from passes import check_pass, pruned
+from tflower.compiler.ir.parser import parse_module
 from tflower.passes.fusion.fuse import fuse
 
 
@@ -122,3 +125,34 @@ def test_very_many_constants_that_are_used_once_stay_outside(monkeypatch):
         }
     """
     check_pass(pruned(fuse), diff)
+
+
+def kernels_after_fusing(text):
+    pruned(fuse)(module := parse_module(text))
+    return [(len(op.operands), [inner.kind.name for inner in op.regions[0].ops]) for op in module.entry.body.ops]
+
+
+@pytest.mark.parametrize(("size", "last"), [(1 << 20, (1, ["negate", "add", "store"])), (64, (2, ["add", "store"]))])
+def test_a_large_stored_value_is_computed_again_from_what_the_kernel_reads_anyway(size, last):
+    text = f"""
+        func @main(%x: f32[{size}]) {{
+          %a = negate %x
+          %b = add %a, %x
+          return %a, %b
+        }}
+    """
+    assert kernels_after_fusing(text) == [(1, ["negate", "store"]), last]
+
+
+def test_each_sum_of_a_chain_is_the_epilogue_of_its_own_product():
+    text = """
+        func @main(%x: f32[8, 8], %y: f32[8, 8]) {
+          %a = dot %x, %x {batch = 0, depth = 1} : f32[8, 8]
+          %b = dot %x, %y {batch = 0, depth = 1} : f32[8, 8]
+          %s = add %a, %b
+          %c = dot %y, %y {batch = 0, depth = 1} : f32[8, 8]
+          %t = add %s, %c
+          return %t
+        }
+    """
+    assert [kinds for _, kinds in kernels_after_fusing(text)] == [["dot", "store"], *[["dot", "add", "store"]] * 2]

@@ -1,4 +1,4 @@
-"""Kernels with an axis so short that it is written out."""
+"""Kernels with an axis so short that it is written out, and others that shuffle lanes."""
 
 import numpy as np
 import pytest
@@ -27,3 +27,13 @@ def test_each_position_gets_its_own_element(form, dtype, channels):
         module = to_module(graph, [fed], [FORMS[form](fed)], [])
     run(module, x, target=runnable_targets()[channels % len(runnable_targets())], rtol=1e-30)
     run(module, x, dynamic=True, rtol=1e-30)
+
+
+@pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.cpu)
+@pytest.mark.parametrize(("dtype", "shape"), [("float32", (531, 517)), ("float64", (19, 13)), ("int16", (37, 41))])
+def test_a_transpose_in_squares_moves_every_element(dtype, shape, target):
+    x = (np.arange(np.prod(shape)) % 30_000).reshape(shape).astype(dtype)
+    with tf.Graph().as_default() as graph:
+        fed = tf.placeholder(dtype, shape)
+        module = to_module(graph, [fed], [tf.transpose(fed)], [])
+    assert np.array_equal(run(module, x, target=target, rtol=1e-30)[0], x.T)
