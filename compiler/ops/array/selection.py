@@ -4,6 +4,7 @@ import numpy as np
 
 from tflower.compiler import core
 from tflower.compiler.core.reductions import sort_keys
+from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.array.indexing import unravel
 from tflower.compiler.ops.common import extents
@@ -133,7 +134,14 @@ def unique_with_counts(x: Value, axis: Value | None = None, *, out_idx: DType = 
     firsts = first_equal(core.move_axis(x, along, 0))
     is_first = core.equal(firsts, core.iota(firsts.shape))
     kept, numbers = true_positions(is_first), core.gather(running_count(is_first), [firsts])
-    return [core.gather(x, [kept], along), core.convert(numbers, out_idx), tally(numbers, kept.shape[0], out_idx)]
+    distinct = core.gather(x, [kept], along)
+    current().remember((is_distinct, distinct), True)
+    return [distinct, core.convert(numbers, out_idx), tally(numbers, kept.shape[0], out_idx)]
+
+
+def is_distinct(x: Value) -> bool:
+    """Whether a vector is known to repeat no element."""
+    return bool(current().recall((is_distinct, x)))
 
 
 @op("Unique", f"x: T -> {_UNIQUE}", ranks=(1,))

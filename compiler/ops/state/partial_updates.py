@@ -7,6 +7,7 @@ from typing import Any
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Trait, Value
 from tflower.compiler.ops.array import indexing, slicing
+from tflower.compiler.ops.array.selection import is_distinct
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.state.variables import atomic, read, returning_handle, write
 from tflower.runtime import dtypes
@@ -15,7 +16,13 @@ from tflower.runtime import dtypes
 def update_rows(
     tensors: Sequence[Value], indices: Value, rule: Callable[..., Sequence[Value]], updates: Value
 ) -> list[Value]:
-    """Replace the tensors' rows at each index in turn with `rule(*rows, update)`."""
+    """Replace the tensors' rows at each index in turn with `rule(*rows, update)`, which is elementwise.
+
+    Optimizers merge repeated indices beforehand. Then all the rows are taken at once, and their cache misses overlap.
+    """
+    if is_distinct(indices):
+        changed = rule(*(core.gather(x, [indices]) for x in tensors), updates)
+        return [core.scatter(x, [indices], rows) for x, rows in zip(tensors, changed)]
 
     def step(position: Value, *state: Value) -> list[Value]:
         row = core.convert(core.pick(indices, position), dtypes.int64)
