@@ -1,5 +1,6 @@
 """What the two versions of checkpoint have in common."""
 
+import bisect
 import difflib
 from abc import abstractmethod
 from collections import defaultdict
@@ -15,6 +16,7 @@ from tflower.runtime.formats.slices import Piece, Shape, SlicedTensor, assemble,
 from tflower.runtime.formats.tensors import decode_full_shape, decode_stored_dtype, is_quantized
 
 _OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_NEIGHBOURS = 32
 
 
 class MissingTensorError(NotFoundError, KeyError):
@@ -74,7 +76,9 @@ class Checkpoint(Mapping[str, Array]):
 
     def _describe(self, name: str) -> tuple[int, Any]:
         if name not in self._listing:
-            near = " or ".join(map(repr, difflib.get_close_matches(name, self._listing)))
+            names = sorted(self._listing)  # Only neighbours are compared: a program may try many names in turn.
+            first = max(bisect.bisect(names, name) - _NEIGHBOURS // 2, 0)
+            near = " or ".join(map(repr, difflib.get_close_matches(name, names[first : first + _NEIGHBOURS])))
             hint = f"; did you mean {near}?" if near else ""
             raise MissingTensorError(f"The checkpoint '{self.prefix}' has no tensor '{name}'{hint}")
         return self._listing[name]

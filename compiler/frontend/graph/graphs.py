@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -402,18 +401,12 @@ class Graph(Namespace, GraphNames):
         if node in self.loop_members:
             raise KeyError(f"'{name}' is inside a loop, where it has a value for each iteration. Use the loop's Exit.")
         if node not in self.nodes:
-            raise KeyError(f"The name '{name}' refers to nothing in the graph.{self._suggestions(node)}")
+            raise KeyError(f"The name '{name}' refers to nothing in the graph.")
         op = self.nodes[node]
         element = op.output(int(index)) if colon else op
         if element is None:
             raise KeyError(f"The Tensor '{name}' does not exist: '{node}' has {len(op.outputs)} outputs.")
         return element
-
-    def _suggestions(self, name: str) -> str:
-        wanted = name.lower()
-        near = [node for node in self.nodes if wanted in (node.lower(), node.lower().rpartition("/")[2])][:3]
-        near = near or difflib.get_close_matches(name, self.nodes)
-        return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
 
     def find_node(self, qualified_name: str | None) -> Operation | None:
         """The operation that an error names, here or in a function."""

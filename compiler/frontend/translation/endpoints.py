@@ -1,5 +1,6 @@
 """Finding a model's inputs and outputs."""
 
+import difflib
 from collections.abc import Iterable
 
 from tflower.compiler.frontend.graph import signatures as kinds
@@ -19,7 +20,7 @@ def find_tensor(graph: Graph, name: str) -> Tensor:
     try:
         return graph.get_tensor_by_name(name if ":" in name else f"{name}:0")
     except (KeyError, ValueError) as error:
-        raise NotFoundError(error.args[0]) from None
+        raise NotFoundError(error.args[0] + _suggestions(graph, name.partition(":")[0])) from None
 
 
 def find_operation(graph: Graph, name: str) -> Operation:
@@ -27,7 +28,16 @@ def find_operation(graph: Graph, name: str) -> Operation:
     try:
         return graph.get_operation_by_name(node_name(name))
     except KeyError as error:
-        raise NotFoundError(error.args[0]) from None
+        raise NotFoundError(error.args[0] + _suggestions(graph, name.partition(":")[0])) from None
+
+
+def _suggestions(graph: Graph, name: str) -> str:
+    """The search is slow, so it is not the graph's own: programs ask a graph for many names that it may not have."""
+    if name in graph.nodes or name in graph.loop_members:
+        return ""
+    near = [node for node in graph.nodes if name.lower() in (node.lower(), node.lower().rpartition("/")[2])][:3]
+    near = near or difflib.get_close_matches(name, graph.nodes)
+    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
 
 
 def default_inputs(graph: Graph, fetches: Iterable[Tensor], targets: Iterable[Operation] = ()) -> list[Tensor]:

@@ -133,7 +133,7 @@ def test_check_passes(tflower):
 def test_check_names_the_node_that_native_code_gets_wrong(tflower, monkeypatch):
     Path("loop.tfl").write_text(LOOP)
     emit = Cpu.emit
-    monkeypatch.setattr(Cpu, "emit", lambda s, m, **k: break_cosine(m) or emit(s, m, **k))
+    monkeypatch.setattr(Cpu, "emit", lambda s, m, *a, **k: break_cosine(m) or emit(s, m, *a, **k))
     assert "The first to differ is node 'second' (cos)" in tflower(CHECK, status=1).err
 
 
