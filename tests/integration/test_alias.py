@@ -90,3 +90,41 @@ def test_every_source_in_the_table_exists():
     sources = {source.rpartition("=")[2] for row in views._ROWS.values() for source in row}
     assert len(sources) > 50
     assert [source for source in sources if views._resolve(source) is None] == []
+
+
+def test_what_the_libraries_have_dropped_is_there_before_tensorflow_is_imported(tmp_path):
+    job = """
+        from collections import Iterable
+        from scipy.misc import imread, imresize, imsave
+        import h5py
+        import numpy as np
+
+        imsave("a.png", np.array([[0.0, 1.0], [0.5, 1.0]]))
+        print(imread("a.png").tolist(), imresize(imread("a.png", mode="RGB"), 2.0, "nearest").shape)
+        print(np.array([[1], [2, 3]]).tolist(), np.array([1], copy=False), np.uint8([97]).tostring())
+        with h5py.File("a.h5", "w") as file:
+            file.attrs.update(version=b"2.2", names=["a", "b"])
+            print(file.attrs["version"].decode("utf8"), [name.decode() for name in file.attrs["names"]])
+
+        import tensorflow as tf
+        from tensorflow.python.autograph.pyct import transformer
+        from tensorflow.python import debug
+
+        class Mine(transformer.Base):
+            pass
+
+        for call in (Mine, debug.LocalCLIDebugHook, lambda: tf.constant([[1], [2, 3]])):
+            try:
+                call()
+            except (tf.errors.UnimplementedError, ValueError) as error:
+                print(error)
+    """
+    done = execute(tmp_path, "job.py", job=job)
+    assert done.stdout.splitlines() == [
+        "[[0, 255], [128, 255]] (4, 4, 3)",
+        "[[1], [2, 3]] [1] b'a'",
+        "2.2 ['a', 'b']",
+        "tflower has no 'tensorflow.python.autograph.pyct.transformer.Base'",
+        "tflower has no 'tensorflow.python.debug.LocalCLIDebugHook'",
+        "Can't convert non-rectangular Python sequence to Tensor: [[1], [2, 3]]",
+    ], done.stderr

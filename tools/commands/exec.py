@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import tflower
+from tflower.alias import old_libraries
 from tflower.runtime.errors import InvalidArgumentError, NotFoundError
 
 
@@ -29,6 +30,7 @@ def execute(arguments: argparse.Namespace) -> Callable[[], object]:
         os.getcwd() if arguments.module else os.path.dirname(os.path.realpath(program))
     ]
     tflower.install_as_tensorflow()
+    old_libraries.restore_dropped_names()  # The program may use them before it imports TensorFlow.
     if arguments.module:
         return partial(runpy.run_module, program, run_name="__main__", alter_sys=True)
     return partial(runpy.run_path, program, run_name="__main__")

@@ -1,8 +1,7 @@
 """What `import tensorflow` finds once this folder is on Python's path. It puts tflower's modules in its own place."""
 
-from tflower.alias import old_numpy, old_python
+from tflower.alias import old_libraries
 from tflower.v1.alias.views import take_over
 
-old_numpy.restore_dropped_names()
-old_python.restore_dropped_names()
+old_libraries.restore_dropped_names()
 take_over()

@@ -13,25 +13,39 @@ from tflower.v1.keras.engine.layer import Layer
 from tflower.v1.keras.losses import (
     binary_crossentropy,
     categorical_crossentropy,
+    cosine,
+    cosine_proximity,
+    hinge,
+    kld,
+    kullback_leibler_divergence,
     mae,
     mape,
     mean_absolute_error,
     mean_absolute_percentage_error,
     mean_squared_error,
+    mean_squared_logarithmic_error,
     mse,
+    msle,
+    poisson,
     sparse_categorical_crossentropy,
+    squared_hinge,
 )
 from tflower.v1.keras.serialization import finder, listed, serialize
+from tflower.v1.math import confusion_matrix
 from tflower.v1.metrics import confusion
 
 __all__ = [
-    "AUC", "Accuracy", "BinaryAccuracy", "BinaryCrossentropy", "CategoricalAccuracy", "CategoricalCrossentropy", "Mean",
-    "MeanAbsoluteError", "MeanSquaredError", "Metric", "Precision", "Recall", "RootMeanSquaredError",
-    "SparseCategoricalAccuracy", "SparseCategoricalCrossentropy", "SparseTopKCategoricalAccuracy", "Sum",
-    "TopKCategoricalAccuracy", "binary_accuracy", "binary_crossentropy", "categorical_accuracy",
-    "categorical_crossentropy", "deserialize", "get", "mae", "mape", "mean_absolute_error",
-    "mean_absolute_percentage_error", "mean_squared_error", "mse", "serialize", "sparse_categorical_accuracy",
-    "sparse_categorical_crossentropy", "sparse_top_k_categorical_accuracy", "top_k_categorical_accuracy",
+    "AUC", "Accuracy", "BinaryAccuracy", "BinaryCrossentropy", "CategoricalAccuracy", "CategoricalCrossentropy",
+    "CategoricalHinge", "FalseNegatives", "FalsePositives", "Hinge", "KLDivergence", "LogCoshError", "Mean",
+    "MeanAbsoluteError", "MeanAbsolutePercentageError", "MeanIoU", "MeanSquaredError", "MeanSquaredLogarithmicError",
+    "Metric", "Poisson", "Precision", "Recall", "RootMeanSquaredError", "SparseCategoricalAccuracy",
+    "SparseCategoricalCrossentropy", "SparseTopKCategoricalAccuracy", "SquaredHinge", "Sum", "TopKCategoricalAccuracy",
+    "TrueNegatives", "TruePositives", "binary_accuracy", "binary_crossentropy", "categorical_accuracy",
+    "categorical_crossentropy", "cosine", "cosine_proximity", "deserialize", "get", "hinge", "kld",
+    "kullback_leibler_divergence", "mae", "mape", "mean_absolute_error", "mean_absolute_percentage_error",
+    "mean_squared_error", "mean_squared_logarithmic_error", "mse", "msle", "poisson", "serialize",
+    "sparse_categorical_accuracy", "sparse_categorical_crossentropy", "sparse_top_k_categorical_accuracy",
+    "squared_hinge", "top_k_categorical_accuracy",
 ]  # fmt: skip
 
 
@@ -163,6 +177,12 @@ SparseTopKCategoricalAccuracy = _class(
     "SparseTopKCategoricalAccuracy", sparse_top_k_categorical_accuracy, "k name dtype"
 )
 MeanAbsoluteError, MeanSquaredError = _class("MeanAbsoluteError", mae), _class("MeanSquaredError", mse)
+MeanAbsolutePercentageError = _class("MeanAbsolutePercentageError", mape)
+MeanSquaredLogarithmicError = _class("MeanSquaredLogarithmicError", msle)
+Hinge, SquaredHinge = _class("Hinge", hinge), _class("SquaredHinge", squared_hinge)
+CategoricalHinge = _class("CategoricalHinge", losses.categorical_hinge)
+KLDivergence, Poisson = _class("KLDivergence", kld), _class("Poisson", poisson)
+LogCoshError = _class("LogCoshError", losses.logcosh)
 BinaryCrossentropy = _class("BinaryCrossentropy", binary_crossentropy, "name dtype from_logits label_smoothing")
 CategoricalCrossentropy = _class(
     "CategoricalCrossentropy", categorical_crossentropy, "name dtype from_logits label_smoothing"
@@ -233,6 +253,50 @@ class Precision(_Confusion):
 
 class Recall(Precision):
     _mistake = "false_negatives"
+
+
+class TruePositives(_Confusion):
+    _settings, _outcome = ("thresholds",), "true_positives"
+
+    def __init__(self, thresholds: Any = None, name: str | None = None, dtype: Any = None) -> None:
+        super().__init__(np.ravel(0.5 if thresholds is None else thresholds).tolist(), name, dtype)
+        self.thresholds = thresholds
+
+    def result(self) -> Any:
+        count = self._counts[self._outcome].read_value()
+        return count[0] if len(self._levels) == 1 else count
+
+
+class TrueNegatives(TruePositives):
+    _outcome = "true_negatives"
+
+
+class FalsePositives(TruePositives):
+    _outcome = "false_positives"
+
+
+class FalseNegatives(TruePositives):
+    _outcome = "false_negatives"
+
+
+class MeanIoU(Metric):
+    """Over the classes that occur, the mean of the intersection of targets and predictions over their union."""
+
+    _settings = ("num_classes",)
+
+    def __init__(self, num_classes: int, name: str | None = None, dtype: Any = None) -> None:
+        super().__init__(name, dtype)
+        self.num_classes = num_classes
+        self.total_cm = self.add_weight("total_confusion_matrix", [num_classes] * 2, dtype="float64")
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        t, p, weights = (None if x is None else K.flatten(x) for x in (y_true, y_pred, sample_weight))
+        return self.total_cm.assign_add(confusion_matrix(t, p, self.num_classes, "float64", weights=weights))
+
+    def result(self) -> Any:
+        counts = K.cast(self.total_cm.read_value(), self.dtype)
+        union = K.sum(counts, 0) + K.sum(counts, 1) - (shared := raw.DiagPart(counts))
+        return raw.DivNoNan(K.sum(raw.DivNoNan(shared, union)), K.sum(K.cast(union > 0, self.dtype)))
 
 
 class AUC(_Confusion):

@@ -5,20 +5,22 @@ import shutil
 import sys
 import tarfile
 import time
+import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tflower.runtime.os import folders
 from tflower.v1.io.downloads import download, has_hash
-from tflower.v1.keras.serialization import custom_object_scope, get_custom_objects
+from tflower.v1.keras.serialization import custom_object_scope, finder, get_custom_objects
 from tflower.v1.keras.serialization import serialize as serialize_keras_object
 
 __all__ = [
-    "CustomObjectScope", "Progbar", "Sequence", "custom_object_scope", "get_custom_objects", "get_file", "normalize",
-    "serialize_keras_object", "to_categorical",
+    "CustomObjectScope", "Progbar", "Sequence", "custom_object_scope", "deserialize_keras_object", "get_custom_objects",
+    "get_file", "get_source_inputs", "multi_gpu_model", "normalize", "plot_model", "serialize_keras_object",
+    "to_categorical",
 ]  # fmt: skip
 
 CustomObjectScope = custom_object_scope
@@ -125,3 +127,26 @@ def get_file(
     elif extract and zipfile.is_zipfile(path):
         shutil.unpack_archive(path, folder, "zip")
     return target
+
+
+def get_source_inputs(tensor: Any) -> list[Any]:
+    """The inputs from which layers computed it."""
+    history = getattr(tensor, "_keras_history", None)
+    sources = [x for x in history.node.sources if x is not tensor] if history else []
+    return list(dict.fromkeys(x for source in sources for x in get_source_inputs(source))) or [tensor]
+
+
+def deserialize_keras_object(
+    identifier: Any, module_objects: Any = None, custom_objects: Any = None, printable_module_name: str = "object"
+) -> Any:
+    return finder(printable_module_name, module_objects or {})(identifier, custom_objects)
+
+
+def plot_model(model: Any, to_file: str = "model.png", *args: Any, **options: Any) -> None:
+    """As TensorFlow does without Graphviz, it says so and goes on."""
+    warnings.warn(f"tflower does not draw models, so there is no {to_file}: see `model.summary()`", stacklevel=2)
+
+
+def multi_gpu_model(model: Any, gpus: Any, *args: Any, **options: Any) -> NoReturn:
+    """Programs catch this error, and go on with the plain model."""
+    raise ValueError(f"multi_gpu_model needs the GPUs {gpus}, and tflower runs on the CPU")

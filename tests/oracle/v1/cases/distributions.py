@@ -126,7 +126,9 @@ def refuses_an_unknown_divergence():
 
 def bijectors():
     """In a graph of its own, since the flow's kernels must keep the zeros that they start with."""
-    with tf.Graph().as_default(), tf.Session() as session:
+    config = tf.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True  # TensorFlow's loses a sign of these results.
+    with tf.Graph().as_default(), tf.Session(config=config) as session:
         kinds, x = tf.contrib.distributions.bijectors, tf.constant(normal(4, 3))
         start = {"kernel_initializer": lambda shape, *_, **more: tf.constant(normal(*shape) / 3), "activation": tf.tanh}
         flow = kinds.MaskedAutoregressiveFlow(kinds.masked_autoregressive_default_template([7], **start))

@@ -259,3 +259,26 @@ def rarer_layers():
     with tf.variable_scope("block"), tf.name_scope("unseen"):
         y = _Scoped(2)(_Scoped(2)(x))
     return with_gradients(y), L.ThresholdedReLU(0.3)(x), L.AlphaDropout(0.5)(x), penalty(x), penalty.losses
+
+
+def rarer_metrics():
+    names = "Hinge SquaredHinge CategoricalHinge KLDivergence Poisson LogCoshError MeanAbsolutePercentageError "
+    names += "MeanSquaredLogarithmicError TruePositives TrueNegatives FalsePositives FalseNegatives"
+    with tf.Graph().as_default(), tf.Session() as session:
+        targets, scores = np.float32(normal(5, 3) > 0), 1 / (1 + np.exp(normal(5, 3, seed=1)))
+        made = [(getattr(keras.metrics, name)(), scores) for name in names.split()]
+        made.append((keras.metrics.MeanIoU(3), scores.round()))
+        updates = [metric.update_state(targets, predicted) for metric, predicted in made]
+        session.run([x.initializer for metric, _ in made for x in metric.variables])
+        session.run(updates)
+        return session.run([metric.result() for metric, _ in made])
+
+
+def rarer_backend_functions():
+    x, steps = batch(2, 4, 4, 3), K.softmax(batch(2, 5, 3) * 3)
+    found = [K.spatial_2d_padding(x, ((1, 0), (0, 2))), K.temporal_padding(steps), K.spatial_3d_padding(x[None])]
+    found += [K.separable_conv2d(x, normal(2, 2, 3, 2), normal(1, 1, 6, 2), (2, 2), "same")]
+    found += [K.conv2d_transpose(x, normal(2, 2, 5, 3), (2, 8, 8, 5), (2, 2))]
+    first = keras.Input([2])
+    is_found = keras.utils.get_source_inputs(L.Add()([first, L.Dense(2)(first)])) == [first]
+    return found, K.ctc_decode(steps, [5, 3]), K.ctc_decode(steps, [5, 3], False, 4, 2), is_found

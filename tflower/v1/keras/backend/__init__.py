@@ -7,6 +7,8 @@ from tflower.compiler.frontend.graph import name_scope
 from tflower.v1.keras.backend.networks import (
     batch_normalization, bias_add, binary_crossentropy, categorical_crossentropy, ctc_batch_cost, depthwise_conv2d,
     dropout, elu, hard_sigmoid, relu, resize_images, softmax, sparse_categorical_crossentropy, convolve, pool,
+    conv2d_transpose, ctc_decode, ctc_label_dense_to_sparse, separable_conv2d, spatial_2d_padding, spatial_3d_padding,
+    temporal_padding,
 )
 from tflower.v1.keras.backend.recurrence import rnn
 from tflower.v1.keras.backend.state import (
@@ -45,18 +47,20 @@ def backend() -> str:
 __all__ = [
     "abs", "all", "any", "arange", "argmax", "argmin", "backend", "batch_dot", "batch_flatten", "batch_get_value",
     "batch_normalization", "batch_set_value", "bias_add", "binary_crossentropy", "cast", "cast_to_floatx",
-    "categorical_crossentropy", "clear_session", "clip", "concatenate", "constant", "conv1d", "conv2d", "conv3d", "cos",
-    "count_params", "ctc_batch_cost", "cumprod", "cumsum", "depthwise_conv2d", "dot", "dropout", "dtype", "elu",
-    "epsilon", "equal", "eval", "exp", "expand_dims", "eye", "flatten", "floatx", "foldl", "foldr", "function",
-    "gather", "get_graph", "get_session", "get_uid", "get_value", "gradients", "greater", "greater_equal",
-    "hard_sigmoid", "identity", "image_data_format", "in_test_phase", "in_top_k", "in_train_phase", "int_shape",
-    "is_keras_tensor", "is_sparse", "l2_normalize", "learning_phase", "learning_phase_scope", "less", "less_equal",
-    "log", "logsumexp", "manual_variable_initialization", "map_fn", "max", "maximum", "mean", "min", "minimum",
-    "moving_average_update", "name_scope", "ndim", "not_equal", "one_hot", "ones", "ones_like", "permute_dimensions",
-    "placeholder", "pool2d", "pool3d", "pow", "prod", "random_binomial", "random_normal", "random_uniform", "relu",
-    "repeat", "repeat_elements", "reset_uids", "reshape", "resize_images", "reverse", "rnn", "round", "set_epsilon",
+    "categorical_crossentropy", "clear_session", "clip", "concatenate", "constant", "conv1d", "conv2d",
+    "conv2d_transpose", "conv3d", "cos", "count_params", "ctc_batch_cost", "ctc_decode", "ctc_label_dense_to_sparse",
+    "cumprod", "cumsum", "depthwise_conv2d", "dot", "dropout", "dtype", "elu", "epsilon", "equal", "eval", "exp",
+    "expand_dims", "eye", "flatten", "floatx", "foldl", "foldr", "function", "gather", "get_graph", "get_session",
+    "get_uid", "get_value", "gradients", "greater", "greater_equal", "hard_sigmoid", "identity", "image_data_format",
+    "in_test_phase", "in_top_k", "in_train_phase", "int_shape", "is_keras_tensor", "is_sparse", "l2_normalize",
+    "learning_phase", "learning_phase_scope", "less", "less_equal", "log", "logsumexp",
+    "manual_variable_initialization", "map_fn", "max", "maximum", "mean", "min", "minimum", "moving_average_update",
+    "name_scope", "ndim", "not_equal", "one_hot", "ones", "ones_like", "permute_dimensions", "placeholder", "pool2d",
+    "pool3d", "pow", "prod", "random_binomial", "random_normal", "random_uniform", "relu", "repeat", "repeat_elements",
+    "reset_uids", "reshape", "resize_images", "reverse", "rnn", "round", "separable_conv2d", "set_epsilon",
     "set_floatx", "set_image_data_format", "set_learning_phase", "set_session", "set_value", "shape", "sigmoid", "sign",
-    "sin", "softmax", "softplus", "softsign", "sparse_categorical_crossentropy", "sqrt", "square", "squeeze", "stack",
-    "std", "stop_gradient", "sum", "switch", "tanh", "tile", "to_dense", "transpose", "truncated_normal", "update",
-    "update_add", "update_sub", "var", "variable", "zeros", "zeros_like",
+    "sin", "softmax", "softplus", "softsign", "sparse_categorical_crossentropy", "spatial_2d_padding",
+    "spatial_3d_padding", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "sum", "switch", "tanh",
+    "temporal_padding", "tile", "to_dense", "transpose", "truncated_normal", "update", "update_add", "update_sub",
+    "var", "variable", "zeros", "zeros_like",
 ]

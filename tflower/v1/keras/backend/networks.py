@@ -9,7 +9,7 @@ from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.framework.wrapping import sizes_of
 from tflower.v1.keras.backend.state import epsilon, image_data_format
 from tflower.v1.keras.backend.tensors import clip, ndim, total
-from tflower.v1.ops import arrays
+from tflower.v1.ops import arrays, sparse
 from tflower.v1.ops.elementwise import cast
 from tflower.v1.ops.indexing import sequence_mask
 
@@ -134,9 +134,61 @@ def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> 
     return -(target * raw.Log(output + epsilon()) + (1 - target) * raw.Log(1 - output + epsilon()))
 
 
+def ctc_label_dense_to_sparse(labels: Any, label_lengths: Any) -> SparseTensor:
+    places = raw.Where(sequence_mask(label_lengths, arrays.shape(labels)[1]))
+    return SparseTensor(places, raw.GatherNd(labels, places), arrays.shape(labels, out_type=dtypes.int64))
+
+
+def _by_time(probabilities: Any) -> Any:
+    return raw.Log(arrays.transpose(probabilities, [1, 0, 2]) + epsilon())
+
+
 def ctc_batch_cost(y_true: Any, y_pred: Any, input_length: Any, label_length: Any) -> Any:
     frames, counts = (cast(arrays.reshape(x, [-1]), dtypes.int32) for x in (input_length, label_length))
-    places = raw.Where(sequence_mask(counts, arrays.shape(y_true)[1]))
-    values = cast(raw.GatherNd(y_true, places), dtypes.int32)
-    labels = SparseTensor(places, values, arrays.shape(y_true, out_type=dtypes.int64))
-    return arrays.expand_dims(nn.ctc_loss(labels, raw.Log(arrays.transpose(y_pred, [1, 0, 2]) + epsilon()), frames), 1)
+    labels = ctc_label_dense_to_sparse(cast(y_true, dtypes.int32), counts)
+    return arrays.expand_dims(nn.ctc_loss(labels, _by_time(y_pred), frames), 1)
+
+
+def ctc_decode(y_pred: Any, input_length: Any, greedy: bool = True, beam_width: int = 100, top_paths: int = 1) -> Any:
+    """The paths, padded with -1, and the logarithms of their probabilities."""
+    given = _by_time(y_pred), cast(input_length, dtypes.int32)
+    paths, scores = (
+        nn.ctc_greedy_decoder(*given) if greedy else nn.ctc_beam_search_decoder(*given, beam_width, top_paths)
+    )
+    return [sparse.to_dense(path, -1) for path in paths], scores
+
+
+def _padded(x: Any, padding: Any, data_format: str | None) -> Any:
+    return arrays.pad(x, [(0, 0), (0, 0), *padding] if is_channels_first(data_format) else [(0, 0), *padding, (0, 0)])
+
+
+def temporal_padding(x: Any, padding: Any = (1, 1)) -> Any:
+    return _padded(x, [padding], "channels_last")
+
+
+def spatial_2d_padding(x: Any, padding: Any = ((1, 1),) * 2, data_format: str | None = None) -> Any:
+    return _padded(x, padding, data_format)
+
+
+def spatial_3d_padding(x: Any, padding: Any = ((1, 1),) * 3, data_format: str | None = None) -> Any:
+    return _padded(x, padding, data_format)
+
+
+def separable_conv2d(x: Any, depthwise_kernel: Any, pointwise_kernel: Any, *args: Any, **window: Any) -> Any:
+    """Takes the further arguments of `depthwise_conv2d`."""
+    data_format = args[2] if len(args) > 2 else window.get("data_format")
+    return convolve(depthwise_conv2d(x, depthwise_kernel, *args, **window), pointwise_kernel, data_format=data_format)
+
+
+def conv2d_transpose(
+    x: Any, kernel: Any, output_shape: Any, strides: Any = 1, padding: str = "valid", data_format: Any = None
+) -> Any:
+    sizes = [arrays.shape(x)[0], *output_shape[1:]] if output_shape[0] is None else output_shape
+    return nn.conv2d_transpose(
+        x,
+        kernel,
+        sizes,
+        list(strides) if isinstance(strides, tuple) else strides,
+        padding.upper(),
+        layout(x, data_format),
+    )
