@@ -8,6 +8,7 @@ import pytest
 
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.core.interpreter import Interpreter
+from tflower.compiler.core.primitives import DOT
 from tflower.compiler.ir.builder import building
 from tflower.compiler.ir.nodes import ENTRY, Block, Function, Module, Type, Value
 from tflower.compiler.ir.printer import print_module
@@ -112,8 +113,11 @@ def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, option
     return list(compiled.load(state).function(miss=None)(*arrays))
 
 
-def assert_same(got, expected, rtol=None):
-    """Floats may differ by a few roundings, relative to the largest of them; all else must be equal."""
+def assert_same(got, expected, rtol=None, of_sums=False):
+    """Each float may differ by a few roundings of itself; all else must be equal.
+
+    The terms of a sum may cancel, so `of_sums` allows as many roundings of the median element too.
+    """
     assert len(got) == len(expected)
     for x, y in zip(got, expected):
         assert (x.dtype, x.shape) == (y.dtype, y.shape)
@@ -123,7 +127,8 @@ def assert_same(got, expected, rtol=None):
             continue
         tolerance = rtol or {2: 2e-2, 4: 2e-5, 8: 1e-11}[dtype.real_dtype.size]
         x, y = (array.astype(np.complex128 if dtype.is_complex else np.float64) for array in (x, y))
-        np.testing.assert_allclose(x, y, tolerance, tolerance * np.abs(y[np.isfinite(y)]).max(initial=0))
+        sizes = np.abs(y[np.isfinite(y) & (y != 0)])
+        np.testing.assert_allclose(x, y, tolerance, tolerance * np.median(sizes) if of_sums and sizes.size else 0)
 
 
 def run(module, *arrays, dynamic=False, py_funcs=None, rtol=None, **settings):
@@ -135,7 +140,8 @@ def run(module, *arrays, dynamic=False, py_funcs=None, rtol=None, **settings):
             run_native(module, *arrays, dynamic=dynamic, py_funcs=py_funcs, **settings)
         raise
     results = run_native(module, *arrays, dynamic=dynamic, py_funcs=py_funcs, **settings)
-    assert_same(results, expected, rtol)
+    ops = lower_for(module, [np.asarray(x) for x in arrays], dynamic).walk()
+    assert_same(results, expected, rtol, any(op.kind is DOT or op.attrs.get("combiner") == "sum" for op in ops))
     return results
 
 

@@ -45,8 +45,9 @@ def test_each_row_and_column_keeps_its_own_accuracy(name, dynamic, precision, to
     function, x = LAYERS[name]
     module = module_of(function, x)
     (exact,), (got,) = interpret(module, x), run_native(module, x, dynamic=dynamic, precision=precision)
-    assert_same([got], interpret(fused(module, x, Cpu(precision=precision)), x, dynamic=None))
+    (defined,) = interpret(fused(module, x, Cpu(precision=precision)), x, dynamic=None)
     sizes = np.abs(MATRIX).max(0) if name in ("product", "one row, transposed") else 1
+    assert_same(list(got / sizes), list(defined / sizes), of_sums=True)
     errors, norms = (np.linalg.norm((y / sizes).reshape(len(x), -1), axis=1) for y in (got - exact, exact))
     assert errors.any() and (errors <= tolerance * norms).all()
 

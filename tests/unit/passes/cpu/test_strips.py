@@ -156,7 +156,7 @@ def test_layers_in_strips(small, build, shape, nested, declared, batch):
     cut = parse_module(print_module(fused(module, [x], None)))
     assert count_strips(cut) >= nested
     for run in (run_native, interpret):
-        assert_same(run(cut, x, dynamic=None), interpret(module, x, dynamic=None))
+        assert_same(run(cut, x, dynamic=None), interpret(module, x, dynamic=None), of_sums=True)
 
 
 def test_random_programs_in_strips(small):

@@ -44,9 +44,9 @@ def any_size(monkeypatch):
 def test_results_agree_and_infinities_stay_where_they_belong(shape, filters, attrs, dynamic):
     module, x = convolution(shape, filters, **attrs)
     assert is_rewritten(module, x)
-    assert_same(run_native(module, x, dynamic=dynamic, precision="fast"), interpret(module, x))
+    assert_same(run_native(module, x, dynamic=dynamic, precision="fast"), interpret(module, x), of_sums=True)
     x.flat[x.size // 2] = np.inf
-    assert_same(run_native(module, x, dynamic=dynamic, precision="fast"), interpret(module, x))
+    assert_same(run_native(module, x, dynamic=dynamic, precision="fast"), interpret(module, x), of_sums=True)
 
 
 @pytest.mark.parametrize(
