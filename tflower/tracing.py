@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -105,6 +107,19 @@ class _Trace(Executable):
         return nest.map_structure(lambda leaf: next(found) if isinstance(leaf, Tensor) else None, self.structure)
 
 
+class _Workspace:
+    """The graph that holds the traces, and the values of its variables."""
+
+    def __init__(self, precision: str, threads: int | None) -> None:
+        self.graph, self.state = _TracedGraph(), State(py_funcs, precision=precision, threads=threads)
+        self.initialized: set[Operation] = set()
+        self.lock = renewed_lock()
+
+
+_OF_OBJECTS: dict[int, dict[Hashable, Any]] = {}
+"""For each object by its address, as it need not have a hash: its methods, and the workspace that they share."""
+
+
 class Jitted(Switched):
     """A call goes to the native entry used last, so one that fits it runs no Python."""
 
@@ -113,11 +128,23 @@ class Jitted(Switched):
     ) -> None:
         functools.update_wrapper(self, function)
         self._function, self._options = function, options
-        self._graph, self._state = _TracedGraph(), State(py_funcs, precision=precision, threads=threads)
+        self._settings, self._workspace = (precision, threads), _Workspace(precision, threads)
         self._traces: dict[Hashable, _Trace | None] = {}  # None where the function needs to know more sizes.
-        self._initialized: set[Operation] = set()
-        self._lock = renewed_lock()
+        self._has_variables = False
         self._switch_to(self._route)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        """As a method, it has traces and variables for each object, which go when the object does."""
+        if instance is None:
+            return self
+        if id(instance) not in _OF_OBJECTS:
+            weakref.finalize(instance, _OF_OBJECTS.pop, id(instance), None)
+        held = _OF_OBJECTS.setdefault(id(instance), {})
+        if self not in held:
+            method = Jitted(_weakly_bound(self._function, instance), self._options, *self._settings)
+            method._workspace = held.setdefault(self._settings, method._workspace)
+            held.setdefault(self, functools.wraps(self._function)(lambda _, *values: method(*values)))
+        return MethodType(held[self], instance)
 
     def _route(self, *values: Any) -> Any:
         leaves = nest.flatten(values)
@@ -129,7 +156,7 @@ class Jitted(Switched):
         try:
             results = trace.run(arrays)
         except OpError as error:
-            blame(error, self._graph)
+            blame(error, self._workspace.graph)
             raise
         self._switch_to(trace.__call__ if trace.is_direct and all(map(_is_array, values)) else self._route)
         return results
@@ -139,7 +166,7 @@ class Jitted(Switched):
         exact, constants = tuple(x.shape for x in arrays), _key(values)
         ranked = tuple((None,) * len(shape) for shape in exact)
         batched = tuple((None, *shape[1:]) if shape else () for shape in exact)
-        with self._lock:
+        with self._workspace.lock:
             for shapes in (shapes for shapes in (ranked, batched) if shapes != exact):
                 if (constants, shapes) not in self._traces:
                     try:
@@ -153,7 +180,8 @@ class Jitted(Switched):
             return trace
 
     def _trace(self, values: Sequence[Any], arrays: Sequence[Array], shapes: Sequence[tuple[Any, ...]]) -> _Trace:
-        graph, start = self._graph, self._graph.version
+        graph = self._workspace.graph
+        start = graph.version
         graph.hides_sizes = any(None in shape for shape in shapes)
         with graph.as_default():
             names = _array_names(self._function, values)
@@ -165,17 +193,18 @@ class Jitted(Switched):
         self._require_shared_variables(start)
         self._initialize()
         leaves, has_effect = nest.flatten(structure), Search(has_own_effect)
-        once = set(in_dependency_order(self._initialized))
+        once = set(in_dependency_order(self._workspace.initialized))
         effects = [op for op in graph.nodes.values() if op.id >= start and op not in once and has_effect(op)]
         fetches = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         targets = [leaf for leaf in leaves if isinstance(leaf, Operation)]
         module = to_module(graph, feeds, fetches, [*targets, *effects])
-        return _Trace(module, self._state, self._options, structure, self._route)
+        return _Trace(module, self._workspace.state, self._options, structure, self._route)
 
     def _require_shared_variables(self, start: int) -> None:
         """A trace that made its variables anew would silently have a state of its own."""
-        made = [v.op.name for v in self._graph.get_collection(GraphKeys.GLOBAL_VARIABLES) if v.op.id >= start]
-        if made and self._initialized:
+        variables = self._workspace.graph.get_collection(GraphKeys.GLOBAL_VARIABLES)
+        made = [variable.op.name for variable in variables if variable.op.id >= start]
+        if made and self._has_variables:
             raise ValueError(
                 f"These arguments need another trace of the function, which makes the new variables {made}. "
                 "Name variables and layers, and use tf.get_variable, so that all traces share them."
@@ -183,12 +212,24 @@ class Jitted(Switched):
 
     def _initialize(self) -> None:
         """Variables and tables that a trace made are initialised once, and keep their values between calls."""
+        graph, initialized = self._workspace.graph, self._workspace.initialized
         keys = GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES
-        ops = [variable.initializer for key in keys for variable in self._graph.get_collection(key)]
-        ops += self._graph.get_collection(GraphKeys.TABLE_INITIALIZERS)
-        if ops := [op for op in ops if op not in self._initialized]:
-            Executable(to_module(self._graph, (), (), ops), self._state, self._options)()
-            self._initialized.update(ops)
+        ops = [variable.initializer for key in keys for variable in graph.get_collection(key)]
+        ops += graph.get_collection(GraphKeys.TABLE_INITIALIZERS)
+        if ops := [op for op in ops if op not in initialized]:
+            Executable(to_module(graph, (), (), ops), self._workspace.state, self._options)()
+            initialized.update(ops)
+            self._has_variables = True
+
+
+def _weakly_bound(function: Callable[..., Any], instance: Any) -> Callable[..., Any]:
+    reference = weakref.ref(instance)
+
+    def method(*values: Any) -> Any:
+        return function(reference(), *values)
+
+    method.__dict__["__signature__"] = inspect.signature(MethodType(function, instance))
+    return method
 
 
 def _is_array(value: Any) -> bool:

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 
@@ -87,3 +89,27 @@ def test_all_effects_take_place_in_the_order_of_the_program():
     assert [count(x) for x in np.int32([1, 2, 6])] == [(1, 2), (2, 4), (4, 0)]
     with pytest.raises(tf.errors.InvalidArgumentError):
         count(np.int32(-1))
+
+
+class Counter:
+    def __init__(self, step):
+        self.step = step
+
+    def total(self):
+        return tf.get_variable("total", initializer=0.0)
+
+    @tflower.jit
+    def add(self, x):
+        return self.total().assign_add(self.step * x)
+
+    @tflower.jit
+    def read(self):
+        return self.total() * tf.Variable(1.0)
+
+
+def test_the_methods_of_one_object_share_variables_that_no_other_has():
+    a, b, one = Counter(1), Counter(10), np.float32(1)
+    assert [a.add(one), a.add(one), b.add(one), a.read(), b.read(), Counter(5).add(one)] == [1, 2, 10, 2, 10, 5]
+    gone = weakref.ref(a)
+    del a
+    assert gone() is None
