@@ -19,8 +19,8 @@ from tflower.compiler.frontend.graph import (
 from tflower.v1.framework import nest
 from tflower.v1.framework.graphs import GraphKeys
 from tflower.v1.framework.wrapping import sizes_of
-from tflower.v1.nn import activations
 from tflower.v1.nn.activations import bias_add
+from tflower.v1.nn.by_name import as_activation
 from tflower.v1.nn.layer import Layer, known_size
 from tflower.v1.ops.arrays import concat, reshape, split, zeros
 from tflower.v1.ops.elementwise import clip_by_value, sigmoid, tanh
@@ -140,7 +140,7 @@ class UnitCell(LayerRNNCell):
     ) -> None:
         super().__init__(name=name, dtype=dtype, **{"_reuse": reuse, **settings})
         self._num_units = num_units
-        self._activation = getattr(activations, activation) if isinstance(activation, str) else activation or tanh
+        self._activation = as_activation(activation) or tanh
 
     @property
     def state_size(self) -> Any:

@@ -77,13 +77,13 @@ class Constant(Initializer):
 
 @dataclass(eq=False)
 class RandomUniform(Initializer):
-    minval: Any = 0.0
+    minval: Any = 0
     maxval: Any = None
     seed: int | None = None
     dtype: Any = dtypes.float32
 
     def _make(self, shape: Any, dtype: DType) -> Tensor:
-        return random.uniform(shape, self.minval or 0, self.maxval, dtype, self.seed)
+        return random.uniform(shape, 0 if self.minval is None else self.minval, self.maxval, dtype, self.seed)
 
 
 @dataclass(eq=False)
@@ -138,9 +138,11 @@ class UniformUnitScaling(Initializer):
     seed: int | None = None
     dtype: Any = dtypes.float32
 
-    def _make(self, shape: Any, dtype: DType) -> Tensor:
-        limit = math.sqrt(3 / max(1, math.prod(map(int, shape[:-1])))) * self.factor
-        return random.uniform(shape, -limit, limit, dtype, self.seed)
+    def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
+        sizes = list(map(int, shape))
+        whole = partition_info.full_shape if partition_info else sizes
+        limit = math.sqrt(3 / max(1, math.prod(whole[:-1]))) * self.factor
+        return random.uniform(sizes, -limit, limit, dtype or self.dtype, self.seed)
 
 
 @dataclass(eq=False)

@@ -98,10 +98,42 @@ class VariableScope:
         return f"{self.name}/{name}" if self.name else name
 
 
+class _Entered:
+    """The names of the scopes that were entered, which a default name avoids. Changes can be taken back."""
+
+    def __init__(self) -> None:
+        self._names: list[str] = []  # Sorted, so the scopes inside one are side by side.
+        self._undo: list[tuple[slice, list[str]]] = []
+
+    def __contains__(self, name: str) -> bool:
+        position = bisect.bisect_left(self._names, name)
+        return self._names[position : position + 1] == [name]
+
+    def _replace(self, first: str, end: str, names: list[str]) -> None:
+        start, stop = bisect.bisect_left(self._names, first), bisect.bisect_left(self._names, end)
+        if (old := self._names[start:stop]) != names:
+            self._undo.append((slice(start, start + len(names)), old))
+            self._names[start:stop] = names
+
+    def add(self, name: str) -> None:
+        self._replace(name, f"{name}\0", [name])
+
+    def forget_inside(self, name: str) -> None:
+        self._replace(f"{name}/", f"{name}0", [])  # "0" is the character after "/".
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def rewind(self, mark: int) -> None:
+        while len(self._undo) > mark:
+            where, old = self._undo.pop()
+            self._names[where] = old
+
+
 class _Place(threading.local):
     def __init__(self) -> None:
         self.scope = VariableScope()
-        self.entered: list[str] = []  # The scopes that were entered, to make default names unique. It is sorted.
+        self.entered = _Entered()
 
 
 @dataclass
@@ -132,7 +164,7 @@ def _chained(inner: Callable[..., Any], outer: Callable[..., Any] | None) -> Cal
 
 def _unused_name(place: _Place, name: str) -> str:
     names = (f"{name}_{number}" if number else name for number in itertools.count())
-    return next(candidate for candidate in names if not _is_among(place.entered, place.scope.path(candidate)))
+    return next(candidate for candidate in names if place.scope.path(candidate) not in place.entered)
 
 
 class _Entrance:
@@ -185,7 +217,7 @@ def variable_scope(
     with ExitStack() as stack:
         graph = stack.enter_context(graph_of(values or ()).as_default())
         place = _store().place
-        outer, entered = place.scope, place.entered.copy()
+        outer, before = place.scope, place.entered.mark()
         if isinstance(name_or_scope, VariableScope):
             scope, label = replace(name_or_scope), name_or_scope.name.rpartition("/")[2]
         else:
@@ -199,18 +231,16 @@ def variable_scope(
         settings |= _given(use_resource=use_resource, reuse=reuse or None, partitioner=partitioner)
         settings |= _given(custom_getter=custom_getter and _chained(custom_getter, scope.custom_getter))
         place.scope = replace(scope, **settings)
-        bisect.insort(place.entered, scope.name)
+        place.entered.add(scope.name)
         try:
             yield place.scope
         finally:
             # Entering a scope again gives its inner scopes the same default names, so that they can be shared.
-            first, end = (bisect.bisect_left(place.entered, scope.name + after) for after in "/0")
-            del place.entered[first:end]
-            place.scope, place.entered = outer, entered if isinstance(name_or_scope, VariableScope) else place.entered
-
-
-def _is_among(ordered: list[str], name: str) -> bool:
-    return bisect.bisect_left(ordered, name) < bisect.bisect_right(ordered, name)
+            if isinstance(name_or_scope, VariableScope):
+                place.entered.rewind(before)
+            else:
+                place.entered.forget_inside(scope.name)
+            place.scope = outer
 
 
 def variable_op_scope(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tflower.compiler.frontend.graph import (
@@ -188,6 +189,15 @@ class Optimizer:
         if var not in slots:
             slots[var] = create_slot(var, val, op_name)
         return slots[var]
+
+    def _get_or_make_slot_with_initializer(
+        self, var: Variable, initializer: Any, shape: Any, dtype: Any, slot_name: str, op_name: str
+    ) -> Variable:
+        value = partial(initializer, shape, dtype=dtype) if callable(initializer) else initializer
+        return self._get_or_make_slot(var, value, slot_name, op_name)
+
+    def _call_if_callable(self, param: Any) -> Any:
+        return param() if callable(param) else param
 
     def _zeros_slot(self, var: Variable, slot_name: str, op_name: str) -> Variable:
         return self._get_or_make_slot(var, filled_like(var, 0), slot_name, op_name)

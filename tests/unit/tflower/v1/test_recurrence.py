@@ -127,3 +127,11 @@ def test_a_cudnn_network_says_how_many_parameters_it_needs():
         tf.raw_ops.CudnnRNN(
             input=tf.ones([1, 1, 2]), input_h=tf.ones([1, 1, 2]), input_c=tf.ones([1, 1, 2]), params=tf.ones(5)
         )
+
+
+@pytest.mark.parametrize(("name", "expected"), [("tanh", np.tanh(2)), ("linear", 2), ("sigmoid", 1 / (1 + np.exp(-2)))])
+def test_a_cell_takes_its_activation_by_name(sess, name, expected):
+    with tf.variable_scope("ones", initializer=tf.ones_initializer()):
+        output, _ = tf.nn.rnn_cell.BasicRNNCell(1, name)(tf.ones([1, 1]), tf.ones([1, 1]))
+    sess.run(tf.global_variables_initializer())
+    assert sess.run(output).item() == pytest.approx(expected)

@@ -115,3 +115,20 @@ def test_a_checkpoint_must_fit_and_can_initialise_other_names(saved):
         tf.train.init_from_checkpoint(saved, {"/": "new/"})
         sess.run(fitting.initializer)
         np.testing.assert_array_equal(sess.run(fitting), [8, 16])
+
+
+def test_an_optimizer_of_ones_own_makes_slots_from_initializers(sess):
+    class Scaled(tf.train.Optimizer):
+        def _create_slots(self, var_list):
+            for var in var_list:
+                three = tf.constant_initializer(3)
+                self._get_or_make_slot_with_initializer(var, three, var.shape, var.dtype.base_dtype, "gain", "Scaled")
+
+        def _apply_dense(self, grad, var):
+            return var.assign_sub(self._call_if_callable(lambda: 0.5) * self.get_slot(var, "gain") * grad)
+
+    x = tf.Variable([1.0, 2.0])
+    step = Scaled(False, "Scaled").minimize(tf.reduce_sum(x))
+    sess.run(tf.global_variables_initializer())
+    sess.run(step)
+    assert sess.run(x).tolist() == [-0.5, 0.5]

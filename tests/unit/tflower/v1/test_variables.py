@@ -107,3 +107,27 @@ def test_examples_are_parsed_into_dense_and_sparse_features(sess):
     assert (sparse["weight"].tolist(), padded["ids"].tolist()) == ([0.5, 0.5], [[1, 2], [3, -1]])
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"label .* required"):
         sess.run(tf.parse_single_example(batch[0], {"label": tf.FixedLenFeature([], tf.int64)}))
+
+
+def test_a_scope_object_leaves_the_default_names_as_they_were(sess):
+    def default_name():
+        with tf.variable_scope(None, "layer") as scope:
+            return scope.name
+
+    with tf.variable_scope("outer") as outer:
+        names = [default_name()]
+        with tf.variable_scope(outer):
+            names += [default_name(), default_name()]
+        names.append(default_name())
+    with tf.variable_scope("outer"):
+        names.append(default_name())
+    assert names == ["outer/layer", "outer/layer_1", "outer/layer_2", "outer/layer_1", "outer/layer"]
+
+
+def test_uniform_initializers_take_tensors_and_scale_by_the_whole_variable(sess):
+    bounded = tf.get_variable("bounded", [9], initializer=tf.random_uniform_initializer(tf.constant(2.0), 3.0))
+    scaling, halves = tf.uniform_unit_scaling_initializer(seed=1), tf.fixed_size_partitioner(2)
+    parts = tf.get_variable("parts", [12, 9], initializer=scaling, partitioner=halves)
+    sess.run(tf.global_variables_initializer())
+    assert sess.run(bounded).min() >= 2
+    assert 0.45 < abs(sess.run(tf.convert_to_tensor(parts))).max() <= 0.5
