@@ -38,7 +38,12 @@ class CsvDataset(Dataset):
         use_quote_delim: bool = True,
         na_value: str = "",
         select_cols: Sequence[int] | None = None,
+        exclude_cols: Sequence[int] | None = None,
     ) -> None:
+        if exclude_cols:
+            if select_cols:
+                raise ValueError("Give either `select_cols` or `exclude_cols`")
+            select_cols = [i for i in range(len(record_defaults) + len(exclude_cols)) if i not in exclude_cols]
         defaults = [constant([], x) if isinstance(x, DType) else reshape(x, [-1]) for x in record_defaults]
         specs = tuple(TensorSpec((), default.dtype) for default in defaults)
         source = names_of(filenames), compression_name(compression_type), buffer_bytes(buffer_size)
@@ -101,6 +106,7 @@ def make_csv_dataset(
     num_rows_for_inference: int | None = 100,
     compression_type: Any = None,
     ignore_errors: bool = False,
+    encoding: str = "utf-8",
 ) -> Dataset:
     """Batches as dicts of columns. Their names come from the header, and their dtypes from the first rows."""
     paths = _matches(file_pattern)
@@ -110,7 +116,7 @@ def make_csv_dataset(
         records = csv_records(
             read_chunks(path, compression_name(compression_type)), field_delim.encode(), use_quote_delim
         )
-        lines = (record.decode(errors="surrogateescape") for record in itertools.islice(records, start, None))
+        lines = (record.decode(encoding, "surrogateescape") for record in itertools.islice(records, start, None))
         return csv.reader(lines, **dialect)
 
     if column_names is None:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
+
 from tflower.compiler.frontend.graph import (
     FunctionGraph,
     Operation,
@@ -126,10 +128,13 @@ def is_tensor(x: Any) -> bool:
     return isinstance(x, TensorLike | SparseTensor)
 
 
-def get_static_value(tensor: Any) -> Any:
+def get_static_value(tensor: Any, partial: bool = False) -> Any:
+    """With `partial`, a stack has None for each part that is not known."""
     if not isinstance(tensor, Tensor):
         return None if is_tensor(tensor) else tensor
     value = constant_value(tensor)
+    if value is None and partial and tensor.op.type == "Pack" and tensor.op.attrs["axis"] == 0:
+        return np.array([get_static_value(part, partial) for part in tensor.op.inputs], object)
     return value if value is None or value.ndim else value[()]
 
 

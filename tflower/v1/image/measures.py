@@ -48,7 +48,7 @@ def _prepared(img1: Any, img2: Any, max_val: Any) -> tuple[Tensor, Tensor, Tenso
 
 
 def _similarity(a: Tensor, b: Tensor, peak: Tensor, size: int, sigma: float, k1: float, k2: float) -> list[Tensor]:
-    """For each image and channel: the whole measure, and its part for contrast and structure."""
+    """For each window and channel: the whole measure, and its part for contrast and structure."""
     if any(side is not None and side < size for side in a.shape.as_list()[1:3]):
         raise ValueError(f"Images of shape {a.shape} are smaller than the filter, of size {size}")
     bell = np.exp(-((np.arange(size) - (size - 1) / 2) ** 2) / (2 * sigma**2))
@@ -56,7 +56,7 @@ def _similarity(a: Tensor, b: Tensor, peak: Tensor, size: int, sigma: float, k1:
     mean_a, mean_b, product, squares = (_filtered(x, window) for x in (a, b, a * b, a * a + b * b))
     across, within, c1, c2 = 2 * mean_a * mean_b, mean_a**2 + mean_b**2, (k1 * peak) ** 2, (k2 * peak) ** 2
     structure = (2 * product - across + c2) / (squares - within + c2)
-    return [reduce_mean(x, [1, 2]) for x in ((across + c1) / (within + c1) * structure, structure)]
+    return [(across + c1) / (within + c1) * structure, structure]
 
 
 def ssim(
@@ -67,10 +67,13 @@ def ssim(
     filter_sigma: float = 1.5,
     k1: float = 0.01,
     k2: float = 0.03,
+    return_index_map: bool = False,
 ) -> Any:
     with name_scope(None, "SSIM", [img1, img2]):
         a, b, peak, batch = _prepared(img1, img2, max_val)
-        return arrays.reshape(reduce_mean(_similarity(a, b, peak, filter_size, filter_sigma, k1, k2)[0], 1), batch)
+        whole, _ = _similarity(a, b, peak, filter_size, filter_sigma, k1, k2)
+        means = reduce_mean(whole if return_index_map else reduce_mean(whole, [1, 2]), -1)
+        return arrays.reshape(means, [*batch, *sizes_of(means)[1:]])
 
 
 def ssim_multiscale(
@@ -88,6 +91,6 @@ def ssim_multiscale(
         factors: list[Any] = []
         for scale, power in enumerate(power_factors, 1):
             whole, structure = _similarity(a, b, peak, filter_size, filter_sigma, k1, k2)
-            factors.append(raw.Relu(whole if scale == len(power_factors) else structure) ** power)
+            factors.append(raw.Relu(reduce_mean(whole if scale == len(power_factors) else structure, [1, 2])) ** power)
             a, b = (apply("AvgPool", x, ksize=[1, 2, 2, 1], strides=[1, 2, 2, 1], padding="SAME") for x in (a, b))
         return arrays.reshape(reduce_mean(math.prod(factors), 1), batch)

@@ -196,12 +196,16 @@ class Variable(TensorLike, metaclass=_ThroughCreators):
     def from_proto(variable_def: protos.VariableDef, import_scope: str | None = None) -> Variable:
         return Variable(variable_def=variable_def, import_scope=import_scope)
 
-    def to_proto(self) -> protos.VariableDef:
+    def to_proto(self, export_scope: str | None = None) -> protos.VariableDef | None:
+        """With the names as they are inside `export_scope`; None if it lies outside."""
+        prefix = f"{export_scope.rstrip('/')}/" if export_scope else ""
+        if not self.name.startswith(prefix):
+            return None
         return protos.VariableDef(
-            variable_name=self.name,
-            initializer_name=self.initializer.name,
-            snapshot_name=self._snapshot.name,
-            initial_value_name="" if self._initial_value is None else self._initial_value.name,
+            variable_name=self.name.removeprefix(prefix),
+            initializer_name=self.initializer.name.removeprefix(prefix),
+            snapshot_name=self._snapshot.name.removeprefix(prefix),
+            initial_value_name="" if self._initial_value is None else self._initial_value.name.removeprefix(prefix),
             is_resource=self.is_resource,
             save_slice_info_def=self._save_slice_info and asdict(self._save_slice_info),
             trainable=self.trainable,

@@ -143,7 +143,13 @@ class CheckpointManager:
         max_to_keep: int | None,
         keep_checkpoint_every_n_hours: float | None = None,
         checkpoint_name: str = "ckpt",
+        step_counter: Any = None,
+        checkpoint_interval: int | None = None,
     ) -> None:
+        if checkpoint_interval is not None and step_counter is None:
+            raise ValueError("A `checkpoint_interval` needs a `step_counter`")
+        self._step_counter, self.checkpoint_interval = step_counter, checkpoint_interval
+        self._saved_step: int | None = None
         if max_to_keep is not None and max_to_keep <= 0:
             raise ValueError(f"Expected a positive integer or None for `max_to_keep`, got {max_to_keep}")
         self._checkpoint, self.directory, self._name = checkpoint, os.fsdecode(directory), checkpoint_name
@@ -152,8 +158,16 @@ class CheckpointManager:
         self.latest_checkpoint: str | None = state.model_checkpoint_path or None
         self.checkpoints = [path for path in state.all_model_checkpoint_paths if folders.exists(f"{path}.index")]
 
-    def save(self, checkpoint_number: Any = None) -> str:
+    def save(self, checkpoint_number: Any = None, check_interval: bool = True) -> str | None:
+        """None if it is too soon after the last one."""
         session = _session(None)
+        if self.checkpoint_interval is not None:
+            step = int(session.run(self._step_counter))
+            if self._saved_step is not None and (
+                step == self._saved_step or (check_interval and step < self._saved_step + self.checkpoint_interval)
+            ):
+                return None
+            self._saved_step = step
         count = self._checkpoint._count_save(session)
         number = session.run(checkpoint_number) if hasattr(checkpoint_number, "graph") else checkpoint_number
         prefix = os.path.join(self.directory, f"{self._name}-{count if number is None else int(number)}")

@@ -58,3 +58,37 @@ def test_nest_expands_composites():
     assert (packed["a"].values, packed["b"]) == (flat[1], dense)
     with pytest.raises(ValueError, match="same nested structure"):
         tf.nest.assert_same_structure(sparse, dense, expand_composites=True)
+
+
+def test_keras_normalizes_images_along_the_axis_that_it_is_given(sess):
+    means, ones = np.float32([1, 2]), np.ones(2, np.float32)
+    y = tf.keras.backend.batch_normalization(tf.zeros([1, 2, 1, 2]), means, ones, None, None, 1, 0.0)
+    assert sess.run(y).tolist() == [[[[-1, -1]], [[-2, -2]]]]
+    assert tf.keras.backend.map_fn(tf.square, means, "squares").name.startswith("squares/")
+    with pytest.raises(NotImplementedError, match="ragged"):
+        tf.keras.Input([None], ragged=True)
+
+
+def test_a_csv_file_without_some_columns(sess, tmp_path):
+    (tmp_path / "a.csv").write_text("1,x,3\n")
+    rows = tf.data.experimental.CsvDataset(str(tmp_path / "a.csv"), [0, 0], exclude_cols=[1])
+    assert sess.run(rows.make_one_shot_iterator().get_next()) == (1, 3)
+    (tmp_path / "b.csv").write_bytes("année\n1\n".encode("latin-1"))
+    columns = tf.data.experimental.make_csv_dataset(str(tmp_path / "b.csv"), 1, encoding="latin-1")
+    assert list(columns.element_spec) == ["année"]
+
+
+def test_a_manager_waits_for_its_interval(sess, tmp_path):
+    step = tf.Variable(0)
+    manager = tf.train.CheckpointManager(tf.train.Checkpoint(step=step), tmp_path, 5, None, "ckpt", step, 2)
+    saved = []
+    for number in range(5):
+        step.load(number)
+        saved.append(manager.save() is not None)
+    assert saved == [True, False, True, False, True]
+
+
+def test_a_partial_value_and_a_variable_inside_a_scope():
+    assert tf.get_static_value(tf.stack([3, tf.placeholder(tf.int32, [])]), partial=True).tolist() == [3, None]
+    variable = tf.Variable(1.0, name="inner/x")
+    assert (variable.to_proto("inner").initializer_name, variable.to_proto("other")) == ("x/Assign", None)

@@ -10,7 +10,7 @@ from tflower.v1.keras.backend.networks import (
     conv2d_transpose, ctc_decode, ctc_label_dense_to_sparse, separable_conv2d, spatial_2d_padding, spatial_3d_padding,
     temporal_padding,
 )
-from tflower.v1.keras.backend.recurrence import rnn
+from tflower.v1.keras.backend.recurrence import foldl, foldr, map_fn, rnn
 from tflower.v1.keras.backend.state import (
     Function as function, batch_get_value, batch_set_value, clear_session, epsilon, evaluate as eval, floatx, get_graph,
     get_session, get_uid, get_value, image_data_format, learning_phase, learning_phase_scope,
@@ -31,7 +31,6 @@ from tflower.v1.ops.elementwise import (
     abs_ as abs, cast, cos, equal, exp, greater, greater_equal, less, less_equal, log, maximum, minimum, not_equal,
     pow_ as pow, round_ as round, sigmoid, sign, sin, square, tanh,
 )
-from tflower.v1.ops.higher_order import foldl, foldr, map_fn
 from tflower.v1.ops.indexing import gather
 from tflower.v1.ops.reductions import cumprod, cumsum
 from tflower.v1.state.assignment import assign as update, assign_add as update_add, assign_sub as update_sub

@@ -100,6 +100,9 @@ def resize_images(
 
 
 def batch_normalization(x: Any, mean: Any, var: Any, beta: Any, gamma: Any, axis: int = -1, epsilon: Any = 1e-3) -> Any:
+    """The statistics broadcast against `x`. As in TensorFlow, vectors go along axis 1 of images, if that is `axis`."""
+    if ndim(x := convert_to_tensor(x)) == 4 and axis in (1, -3):
+        mean, var, beta, gamma = (v if v is None else arrays.reshape(v, [-1, 1, 1]) for v in (mean, var, beta, gamma))
     return nn.batch_normalization(x, mean, var, beta, gamma, epsilon)
 
 

@@ -1,4 +1,4 @@
-"""Running a step function along the time axis."""
+"""Running a function along the first axis, or along time."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,9 +6,20 @@ from typing import Any
 from tflower.runtime import dtypes
 from tflower.v1.framework import nest
 from tflower.v1.keras.backend.tensors import ndim, switch
-from tflower.v1.ops import arrays
+from tflower.v1.ops import arrays, higher_order
 from tflower.v1.ops.elementwise import cast
-from tflower.v1.ops.higher_order import scan
+
+
+def map_fn(fn: Callable[..., Any], elems: Any, name: str | None = None, dtype: Any = None) -> Any:
+    return higher_order.map_fn(fn, elems, dtype, name=name)
+
+
+def foldl(fn: Callable[..., Any], elems: Any, initializer: Any = None, name: str | None = None) -> Any:
+    return higher_order.foldl(fn, elems, initializer, name=name)
+
+
+def foldr(fn: Callable[..., Any], elems: Any, initializer: Any = None, name: str | None = None) -> Any:
+    return higher_order.foldr(fn, elems, initializer, name=name)
 
 
 def rnn(
@@ -45,6 +56,6 @@ def rnn(
     states = list(initial_states)
     sample, _ = step(states, nest.map_structure(lambda x: x[0], steps[0]))  # Builds the cell, and gives its shapes.
     start = nest.map_structure(arrays.zeros_like, sample), states
-    outputs, all_states = scan(advance, steps, start)
+    outputs, all_states = higher_order.scan(advance, steps, start)
     last, final = nest.map_structure(lambda x: x[-1], (outputs, all_states))
     return last, outputs if time_major else nest.map_structure(lambda x: arrays.move_axis(x, 0, 1), outputs), final

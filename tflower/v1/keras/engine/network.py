@@ -66,7 +66,7 @@ def Input(
 ) -> Any:
     if shape is None and batch_shape is None and tensor is None:
         raise ValueError("Input needs a `shape`, which leaves out the batch, or a `tensor`")
-    return InputLayer(shape, batch_size, dtype, tensor, sparse, name, batch_shape).output
+    return InputLayer(shape, batch_size, dtype, tensor, sparse, name, batch_shape, ragged).output
 
 
 class TensorFlowOpLayer(Layer):

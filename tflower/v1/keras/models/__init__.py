@@ -90,7 +90,11 @@ class Sequential(Model):
 
 
 layers.CLASSES.update(Model=Model, Functional=Model, Sequential=Sequential)
-model_from_config, save_model = layers.deserialize, Model.save
+model_from_config = layers.deserialize
+
+
+def save_model(model: Model, filepath: Any, *args: Any, **options: Any) -> None:
+    model.save(filepath, *args, **options)
 
 
 def model_from_json(json_string: str | bytes, custom_objects: Any = None) -> Any:

@@ -287,8 +287,10 @@ class Model(Network):
         steps = steps_per_epoch and math.ceil(steps_per_epoch)
         return self.fit(generator, None, None, epochs, verbose, callbacks, steps_per_epoch=steps, **options)
 
-    def evaluate_generator(self, generator: Any, steps: int | None = None, verbose: int = 0, **options: Any) -> Any:
-        return self.evaluate(generator, verbose=verbose, steps=steps, **options)
+    def evaluate_generator(
+        self, generator: Any, steps: int | None = None, callbacks: Any = None, *, verbose: int = 0, **options: Any
+    ) -> Any:
+        return self.evaluate(generator, verbose=verbose, steps=steps, callbacks=callbacks, **options)
 
     def predict_generator(self, generator: Any, steps: int | None = None, **options: Any) -> Any:
         return self.predict(generator, steps=steps, **options)
