@@ -43,7 +43,8 @@ def regex_split(host: Host, strings: Array, delimiter: Array, kept: Array) -> tu
         spans += [(start, len(string))] * (start < len(string))
         return [Token(string[first:last], first, last) for first, last in spans]
 
-    return token_arrays([split(string) for string in strings.ravel().tolist()])
+    # TensorFlow Text reads no further than a zero byte.
+    return token_arrays([split(string.partition(b"\0")[0]) for string in strings.ravel().tolist()])
 
 
 @lru_cache(4)

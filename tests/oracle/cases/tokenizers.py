@@ -29,9 +29,8 @@ def normalizers():
 
 
 def splitters():
-    """TensorFlow Text cuts a token of RegexSplit short at a zero byte."""
     for delimiter, kept in ((r"(\s+|\p{P})", r"(\p{P})"), (r"(\s)", ""), (r"(^a|!)\s*", "(a)")):
-        yield op("RegexSplitWithOffsets", [text.replace("\0", "") for text in TEXTS], delimiter, kept)
+        yield op("RegexSplitWithOffsets", TEXTS, delimiter, kept)
     yield fails(op("RegexSplitWithOffsets", TEXTS, "(", ""))
     spaces = np.packbits(np.isin(np.arange(0x3008), [9, 32, 0xA0, 0x3000]), bitorder="little").tobytes()
     yield op("TFText>WhitespaceTokenizeWithOffsetsV2", TEXTS, spaces)
