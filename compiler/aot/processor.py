@@ -25,7 +25,7 @@ _CPUID_BITS = {
 _OSXSAVE = 27
 _SAVED_REGISTERS = {"avx": 0x06, "avx512f": 0xE6}
 """The bits of XCR0 by which the operating system says that it saves a feature's registers."""
-_HWCAP_ATOMICS = 8
+_HWCAP_BITS = {"lse": 8, "dotprod": 20}
 
 # LLVM has no intrinsic for cpuid, and llvmlite can parse assembly only for the machine that it runs on.
 # `tflower_cpuid` takes the address of its four registers as both its first and its fourth argument: rcx holds the first
@@ -102,4 +102,5 @@ def _x86_features(target: Target) -> Iterator[tuple[str, Reg]]:
 def _arm_features(target: Target) -> Iterator[tuple[str, Reg]]:
     """Only Linux runs on processors that lack any."""
     if target.has("lse") and isinstance(linux := system(), Linux):
-        yield "lse", _bit(linux.hardware_capabilities(), _HWCAP_ATOMICS)
+        present = linux.hardware_capabilities()
+        yield from ((feature, _bit(present, bit)) for feature, bit in _HWCAP_BITS.items() if target.has(feature))

@@ -318,18 +318,22 @@ def DOT(
     tile: Sequence[int] = (),
     packed: bool = False,
     pairs: bool = False,
+    quads: str = "",
 ) -> Array:
     """[batch..., rows..., depth...] times [batch..., depth..., columns...]; the attributes count axes.
 
     Over a `window`, this is convolution. `tile` is the rows and columns to keep in registers, and `packed` says that
     `b` comes from `pack`. Sums have the dtype of `a`, to which a narrower `b` is widened as it is loaded. With `pairs`,
-    each i32 of `a` holds two i16 and each i16 of `b` two i8, and the products of both halves are added.
+    each i32 of `a` holds two i16 and each i16 of `b` two i8, and the products of both halves are added. With `quads`,
+    each i32 holds four bytes, which in `a` are "signed" or "unsigned".
     """
-    if pairs:
-        lows, highs = (a.astype(np.int16).astype(a.dtype), b.astype(np.int8)), (a >> 16, b >> 8)
+    if pairs or quads:
         assert DOT.evaluate
-        low, high = (DOT.evaluate(site, x, y, batch=batch, depth=depth, packed=packed) for x, y in (lows, highs))
-        return np.asarray(low + high)
+        count, left = (2, np.int16) if pairs else (4, np.int8 if quads == "signed" else np.uint8)
+        parts = (
+            ((a >> 32 // count * n).astype(left).astype(a.dtype), (b >> 8 * n).astype(np.int8)) for n in range(count)
+        )
+        return np.asarray(sum(DOT.evaluate(site, x, y, batch=batch, depth=depth, packed=packed) for x, y in parts))
     b = b.astype(a.dtype, copy=False)
     if packed:
         panels = np.moveaxis(b, batch, -2)

@@ -284,9 +284,12 @@ def _dot(
     tile: Sequence[int] = (),
     packed: bool = False,
     pairs: bool = False,
+    quads: str = "",
 ) -> None:
     expect(not tile or (len(tile) == 2 and min(tile) > 0), "A tile has a number of rows and of columns")
     expect(not pairs or (a.dtype, b.dtype) == (dtypes.int32, dtypes.int16), "Pairs are held in i32 and in i16")
+    expect(quads in ("", "signed", "unsigned"), "Quads are signed or unsigned")
+    expect(not quads or a.dtype is b.dtype is dtypes.int32, "Quads are held in i32")
     is_widened = pairs or (a.dtype, b.dtype) == (dtypes.float32, dtypes.bfloat16)
     expect(
         min(batch, depth) >= 0 and (a.dtype is b.dtype or is_widened), "Give operands of one dtype, and counts of axes"

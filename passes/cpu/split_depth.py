@@ -24,7 +24,7 @@ def split_depths(module: Module) -> None:
 
 
 def _split(op: Op) -> Value | None:
-    if op.kind is not p.DOT or "tile" in op.attrs or op.operand.dtype is not op.operands[1].dtype:
+    if op.kind is not p.DOT or {"tile", "quads"} & op.attrs.keys() or op.operand.dtype is not op.operands[1].dtype:
         return None
     (a, b), batch, count = op.operands, op.attrs["batch"], op.attrs["depth"]
     inner, rows = b.shape[batch:][:count], core.product(a.shape[batch : a.rank - count])

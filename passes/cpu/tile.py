@@ -71,7 +71,7 @@ def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Valu
     if weights is not None and b.shape[-1:] != (1,) and (halves := as_bfloat16(weights)) is not None:
         weights, b = halves, core.constant(halves, dtypes.bfloat16)
     is_across = weights is None and is_transposed(b)
-    if a.dtype is b.dtype and (count == 1 or (is_across and _estimate(rows) == 1)):
+    if a.dtype is b.dtype and "quads" not in op.attrs and (count == 1 or (is_across and _estimate(rows) == 1)):
         return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
     is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in views_behind(a)) and not is_transposed(a)
     run = _run(rows, is_dense) if all(isinstance(size, int) for size in inner) else None
@@ -87,9 +87,7 @@ def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Valu
     if weights is not None and b.op:
         columns_as_one = weights.reshape(*weights.shape[: batch + depth], math.prod(weights.shape[batch + depth :]))
         b = core.constant(packer(columns_as_one, b.op), b.dtype)
-    attrs = {"batch": batch, "depth": depth, "tile": (height, breadth), "packed": is_packed} | (
-        {"pairs": True} if pairs else {}
-    )
+    attrs = {**op.attrs, "tile": (height, breadth), "packed": is_packed}
     return core.reshape(emit(p.DOT, [a, b], a.dtype, (*leading, count), (), **attrs), op.result.shape)
 
 

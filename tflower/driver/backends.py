@@ -85,9 +85,8 @@ class Cpu:
         tile = partial(tile_products, target=self.target)
         strips = partial(cut_into_strips, strip_bytes=self.target.working_set_bytes)
         is_narrow = self.allows("bfloat16")
-        shorten = partial(
-            quantize, precision="int8" if self.allows("int8") else "bfloat16", exact_nodes=self.exact_nodes
-        )
+        bits = "int8" if self.allows("int8") else "bfloat16"
+        shorten = partial(quantize, precision=bits, target=self.target, exact_nodes=self.exact_nodes)
         return [
             Pass("narrow", narrow_products, "Comes before any pass lays weights out.", products),
             Pass("block-attention", block_attention, "Its loops leave `hoist` the packing of keys.", products),

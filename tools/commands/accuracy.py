@@ -39,7 +39,7 @@ def measure_errors(job: Job, feeds: Sequence[Array]) -> dict[str, Any]:
     pipeline = Pipeline(job.options)
     module = pipeline.to_core(pipeline.optimize(job.module), job.specialization)
     if job.backend.allows("bfloat16"):
-        quantize(module, job.backend.precision, job.backend.exact_nodes, watch)
+        quantize(module, job.backend.precision, job.backend.target, job.backend.exact_nodes, watch)
     state = State({**job.py_funcs, _PROBE: record}, job.variables)
     job.modules.initialize(state, job.options)
     expected = Executable(module, state, job.options)(*feeds)

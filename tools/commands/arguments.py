@@ -49,7 +49,8 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--cpu",
         metavar="NAME",
-        help="native, x86-64, x86-64-v2 to -v4, armv8-a or armv8.1-a; with --target, by default the oldest",
+        help="native, x86-64, x86-64-v2 to -v4, armv8-a, armv8.1-a or armv8.2-a+dotprod; "
+        "with --target, by default the oldest",
     )
 
 

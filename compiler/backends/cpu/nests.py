@@ -161,8 +161,8 @@ class Nest(NamedTuple):
                 others = [[i + n if a == loops[-2][-1] else i for a, i in enumerate(first)] for n in range(1, together)]
                 for start, size in upcoming:
                     for line in range(0, lanes.count * size, LINE):
-                        place = elements.flat_index(self.result, first, skipped) * size + line
-                        llvm.prefetch(place.address(start, llvm.I8))
+                        offset = elements.flat_index(self.result, first, skipped) * size + line
+                        llvm.prefetch(offset.address(start, llvm.I8))
                 is_square = lanes.count > 1 and together % lanes.count == 0 and is_dense
                 corner = outer[-1].terms[0][0].ref if is_square else None
                 places, count = [first, *others], lanes.count if is_square else together

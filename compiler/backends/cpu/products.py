@@ -58,6 +58,8 @@ class _Product:
     def multiply_add(self, left: Reg, right: Reg, total: Reg) -> Reg:
         if self.has_pairs:
             return total + llvm.multiply_pairs(left.splat(self.width).regrouped(_I16), right)
+        if kind := self.dot.attrs.get("quads"):
+            return llvm.add_byte_products(total, left, right, kind)
         return llvm.multiply_add(left, right, total)
 
     def launch(self, tasks: Tasks, output: Reg) -> None:

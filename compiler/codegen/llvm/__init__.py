@@ -20,6 +20,7 @@ from tflower.compiler.codegen.llvm.control import (
     when,
 )
 from tflower.compiler.codegen.llvm.operations import (
+    add_byte_products,
     any_lane,
     ceil_divide,
     clear_bytes,
@@ -69,6 +70,7 @@ __all__ = [
     "Ty",
     "Unit",
     "Variable",
+    "add_byte_products",
     "any_lane",
     "as_reg",
     "branch",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflower.compiler.codegen.llvm.types import BOOL, I8, I32, VOID
+from tflower.compiler.codegen.llvm.types import BOOL, I8, I32, U8, VOID
 from tflower.compiler.codegen.llvm.units import current
 from tflower.compiler.codegen.llvm.values import (
     Number,
@@ -89,3 +89,15 @@ def multiply_pairs(a: Reg, b: Reg) -> Reg:
         return pure_call(f"llvm.x86.{_PAIR_PRODUCTS[count]}", I32.times(count), a, b)
     products = a.to(I32) * b.to(I32)
     return products.shuffle(range(0, 2 * count, 2)) + products.shuffle(range(1, 2 * count, 2))
+
+
+def add_byte_products(total: Reg, a: Reg, b: Reg, kind: str) -> Reg:
+    """Add to each i32 the products of the four bytes in that lane of `a`, of this kind, with the signed ones of `b`."""
+    count, target = total.ty.lanes, current().unit.target
+    left, right = a.splat(count).regrouped(I8 if kind == "signed" else U8), b.splat(count).regrouped(I8)
+    if kind == target.byte_products == "unsigned" and count in (4, 8, 16):
+        return pure_call(f"llvm.x86.avx512.vpdpbusd.{32 * count}", total.ty, total, left, right)
+    if kind == target.byte_products == "signed" and count == 4:
+        return pure_call("llvm.aarch64.neon.sdot.v4i32.v16i8", total.ty, total, left, right)
+    products = left.to(I32) * right.to(I32)
+    return sum((products.shuffle(range(first, 4 * count, 4)) for first in range(4)), total)

@@ -17,7 +17,7 @@ _LEVELS = {
         "x86-64-v3": "avx avx2 bmi bmi2 f16c fma lzcnt movbe",
         "x86-64-v4": "avx512f avx512bw avx512cd avx512dq avx512vl",
     },
-    "aarch64": {"armv8-a": "neon", "armv8.1-a": "lse"},
+    "aarch64": {"armv8-a": "neon", "armv8.1-a": "lse", "armv8.2-a+dotprod": "dotprod"},
     "wasm32": {"simd128": "simd128 bulk-memory bulk-memory-opt mutable-globals nontrapping-fptoint sign-ext"},
 }
 """With the features that each adds to the one before."""
@@ -27,7 +27,8 @@ _MODELS = {
     "x86-64-v3": "haswell broadwell skylake alderlake raptorlake meteorlake znver1 znver2 znver3",
     "x86-64-v4": "skylake-avx512 cascadelake icelake-client icelake-server tigerlake sapphirerapids znver4 znver5",
     "armv8-a": "generic cortex-a53 cortex-a57 cortex-a72",
-    "armv8.1-a": "armv8.2-a armv9-a cortex-a55 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 "
+    "armv8.1-a": "armv8.2-a",
+    "armv8.2-a+dotprod": "armv9-a cortex-a55 cortex-a76 cortex-a78 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 "
     "apple-m1 apple-m2 apple-m3 apple-m4",
     "simd128": "generic",
 }
@@ -78,7 +79,7 @@ class Target:
         """What the JIT compiles for. On Windows too it loads ELF objects, the format that LLVM links best in memory."""
         name = _name_of(triple := binding.get_process_triple())
         if name == "aarch64-macos":  # LLVM cannot list the features there.
-            return Target(_TRIPLES[name], "apple-m1", "+neon,+lse")
+            return Target(_TRIPLES[name], "apple-m1", "+neon,+lse,+dotprod")
         triple = f"{_TRIPLES[name]}-elf" if name == "x86_64-windows" else triple
         return Target(triple, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
 
@@ -94,7 +95,7 @@ class Target:
                 raise InvalidArgumentError(f"The native processor is {host.architecture}, not {architecture}")
             if host.is_x86:
                 return replace(host, triple=triple)
-            cpu = "armv8.1-a" if host.has("lse") else "armv8-a"
+            cpu = [level for level, added in _LEVELS[architecture].items() if host.has(added)][-1]
         for level, added in _LEVELS[architecture].items():
             features += [f"+{feature}" for feature in added.split()]
             if cpu in (level, *_MODELS[level].split()):
@@ -159,3 +160,9 @@ class Target:
     @property
     def has_mask_registers(self) -> bool:
         return self.has("avx512bw")
+
+    @property
+    def byte_products(self) -> str:
+        """If one instruction adds four products of bytes to a lane: its left bytes' kind, "signed" or "unsigned"."""
+        has_vnni = self.has("avx512vnni") or (self.has("avxvnni") and self.vector_bytes == 32)
+        return "unsigned" if has_vnni else "signed" if self.has("dotprod") else ""

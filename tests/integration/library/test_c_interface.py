@@ -311,22 +311,46 @@ def test_names_stay_text_in_a_header_that_cpp_takes(tmp_path):
     assert printed == "The input '*/ #error /* %s%n ??/\n\\' has a null shape\n"
 
 
+def on_aarch64(processor):
+    libc = Path(succeed("aarch64-linux-gnu-gcc", "-print-file-name=libc.so.6").strip()).resolve()
+    return ["qemu-aarch64", "-L", libc.parent.parent, "-cpu", processor]
+
+
 @needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
 def test_aarch64(dense_model, training, tmp_path):
     model, flags = training
     step = compile_model(model, tmp_path / "step.a", *flags, "--target", "aarch64-linux-gnu", "--cpu", "neoverse-n1")
     dense = compile_model(dense_model, tmp_path / "dense.so", "--target", "aarch64-linux-gnu")
-    libc = Path(succeed("aarch64-linux-gnu-gcc", "-print-file-name=libc.so.6").strip()).resolve()
-    qemu = ["qemu-aarch64", "-L", libc.parent.parent, "-cpu"]
     printed = run_c(
-        TRAIN + BATCHES, step, dense, before=TRIPLE + DENSE, compiler="aarch64-linux-gnu-gcc", under=[*qemu, "max"]
+        TRAIN + BATCHES, step, dense, before=TRIPLE + DENSE, compiler="aarch64-linux-gnu-gcc", under=on_aarch64("max")
     )
     assert printed.startswith(TRAINED)
     assert_batches(printed.removeprefix(TRAINED))
     printed = run_c(
-        "puts(step_error(step_create(1)));", step, compiler="aarch64-linux-gnu-gcc", under=[*qemu, "cortex-a53"]
+        "puts(step_error(step_create(1)));", step, compiler="aarch64-linux-gnu-gcc", under=on_aarch64("cortex-a53")
     )
     assert printed.startswith("The library needs lse, which this processor lacks")
+
+
+@needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
+def test_int8_uses_the_dot_products_of_aarch64(tmp_path):
+    weights = np.random.default_rng(0).integers(-126, 127, (24, 200)).astype(np.float32)
+    weights[0] = 127  # So the levels are the weights, and below they are the inputs too.
+    with saved_graph(model := tmp_path / "wide.pb"):
+        tf.matmul(tf.placeholder(tf.float32, [7, 24], "x"), weights, name="y")
+    flags = "--target", "aarch64-linux-gnu", "--cpu", "neoverse-n1", "--precision", "int8"
+    body = r"""
+        static float x[7 * 24];
+        for (int i = 0; i < 7 * 24; i++) x[i] = i % 24 == 0 ? -54 : i % 24 == 1 ? 200 : i;
+        tflower_tensor in = {x, SHAPE(7, 24), 2, TFLOWER_FLOAT32}, out;
+        CHECK(wide_run(wide_create(1), &in, &out) == 0);
+        for (int i = 0; i < 7 * 200; i++) printf("%.9g\n", FLOATS(out)[i]);
+    """
+    library = compile_model(model, tmp_path / "wide.so", *flags)
+    printed = run_c(body, library, compiler="aarch64-linux-gnu-gcc", under=on_aarch64("max"))
+    x = np.arange(7 * 24).reshape(7, 24)
+    x[:, :2] = -54, 200
+    assert np.array_equal(np.array(printed.split(), float), (x @ weights).ravel())
 
 
 @on_x86

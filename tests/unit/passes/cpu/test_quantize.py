@@ -10,6 +10,8 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.frontend.translation.translate import to_module
 from tflower.driver.backends import Cpu
 from tflower.driver.pipeline import Pipeline
+from tflower.passes.cpu import quantize
+from tflower.passes.cpu.integer_products import product_in_int8
 from tflower.runtime import dtypes
 
 RANDOM = np.random.default_rng(0)
@@ -28,6 +30,12 @@ LAYERS = {
 }
 
 
+@pytest.fixture(params=["", "signed", "unsigned"])
+def byte_products(request, monkeypatch):
+    """The form of the products. Where the host lacks the instruction, code is emitted that does without it."""
+    monkeypatch.setattr(quantize, "product_in_int8", lambda op, w, _: product_in_int8(op, w, request.param))
+
+
 def module_of(function, x):
     with tf.Graph().as_default() as graph, tf.name_scope("layer"):
         fed = tf.placeholder(x.dtype, [None, *x.shape[1:]])
@@ -41,7 +49,18 @@ def fused(module, x, backend):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("bfloat16", 2**-8), ("int8", 1 / 100)])
 @pytest.mark.parametrize(("name", "dynamic"), [*((name, False) for name in LAYERS), ("convolution", True)])
-def test_each_row_and_column_keeps_its_own_accuracy(name, dynamic, precision, tolerance):
+def test_each_row_and_column_keeps_its_own_accuracy(name, dynamic, precision, tolerance, monkeypatch):
+    monkeypatch.setattr(Target, "byte_products", "")
+    check_accuracy(name, dynamic, precision, tolerance)
+
+
+@pytest.mark.parametrize("byte_products", ["signed", "unsigned"], indirect=True)
+@pytest.mark.parametrize(("name", "dynamic"), [("product", False), ("convolution", False), ("convolution", True)])
+def test_inputs_in_bytes_add_as_much_error_as_the_weights_have(name, dynamic, byte_products):
+    check_accuracy(name, dynamic, "int8", 2**0.5 / 100)
+
+
+def check_accuracy(name, dynamic, precision, tolerance):
     function, x = LAYERS[name]
     module = module_of(function, x)
     (exact,), (got,) = interpret(module, x), run_native(module, x, dynamic=dynamic, precision=precision)
@@ -52,20 +71,21 @@ def test_each_row_and_column_keeps_its_own_accuracy(name, dynamic, precision, to
     assert errors.any() and (errors <= tolerance * norms).all()
 
 
-def test_the_largest_sums_do_not_saturate():
+def test_the_largest_sums_do_not_saturate(byte_products):
     x, weights = np.full((2, 5000), -3, np.float32), np.full((5000, 8), 2, np.float32)
     (got,) = run_native(module_of(lambda x: tf.matmul(x, weights), x), x, precision="int8")
     np.testing.assert_allclose(got, -30000, 1e-6)
 
 
-def test_a_nan_reaches_its_own_row_alone():
+def test_a_nan_reaches_its_own_row_alone(byte_products):
     function, x = LAYERS["product"]
     x = np.where(np.eye(7, 131, -6, bool), np.nan, x)
     assert np.isnan(run_native(module_of(function, x), x, precision="int8")[0]).sum(1).tolist() == [0] * 6 + [150]
 
 
 @pytest.mark.parametrize(("names", "dtype"), [((), "int16"), (("lay",), "int16"), (("layer",), "float32")])
-def test_a_scope_can_be_kept_exact(names, dtype):
+def test_a_scope_can_be_kept_exact(names, dtype, monkeypatch):
+    monkeypatch.setattr(Target, "byte_products", "")
     module = fused(module_of(*LAYERS["product"]), LAYERS["product"][1], Cpu(precision="int8", exact_nodes=names))
     assert [op.operands[1].dtype.name for op in module.walk() if op.kind is p.DOT] == [dtype]
 
@@ -81,11 +101,13 @@ def test_weights_that_fit_16_bits_are_stored_so_with_unchanged_results():
     ("target", "instruction"),
     [
         (Target.named("x86_64-linux-gnu"), "pmaddwd"),
-        (Target("x86_64-unknown-linux-gnu", "cascadelake", "+avx2,+fma,+avx512bw,+avx512vnni"), "vpdpwssd"),
+        (Target("x86_64-unknown-linux-gnu", "cascadelake", "+avx2,+fma,+avx512bw,+avx512vnni"), "vpdpbusd"),
+        (Target("x86_64-unknown-linux-gnu", "alderlake", "+avx2,+fma,+avxvnni"), "vpdpbusd"),
+        (Target.named("aarch64-linux-gnu", "neoverse-n1"), "sdot"),
         (Target.named("aarch64-linux-gnu"), "smull"),
     ],
 )
-def test_each_target_multiplies_pairs_in_vectors(target, instruction):
+def test_each_target_multiplies_integers_in_vectors(target, instruction):
     backend = Cpu(target, "int8")
     backend.emit(fused(module_of(*LAYERS["product"]), LAYERS["product"][1], backend), unit := Unit(backend.target))
     assert instruction in translate(str(unit), target, "asm")

@@ -1,0 +1,121 @@
+"""A product with 8-bit weights, as a product of integers that no sum can saturate.
+
+The other operand is quantised as the program runs, with a scale for each row or image. Where the target multiplies
+bytes, it gets 8 bits and a zero point. Elsewhere 16 bits cost no more, and then nearly all the error is the weights'.
+
+    %y = dot %x, %w : f32[8, 64]    ->    %q = <x as levels, two or four to an element> : i32[8, 16]
+                                          %n = dot %q, %levels {pairs = true} : i32[8, 64]
+                                          %y = <n times the scales of its row and its column>
+"""
+
+import math
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from tflower.compiler import core
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.emission import emit
+from tflower.compiler.ir.nodes import Op, Value
+from tflower.runtime import dtypes
+from tflower.runtime.dtypes import Array
+
+FEWEST_CHANNELS = 8
+_TOP = 127
+"""The highest level of a weight."""
+_SMALLEST_RANGE = 1e-30
+
+
+class _Levels(NamedTuple):
+    """An input is `(level - zero) * scale`, with a scale and a zero for each place along some leading axes."""
+
+    words: Value
+    scales: Value
+    zeros: Value | None = None
+
+
+def weight_levels(weights: Array, axes: range) -> tuple[Array, Array]:
+    """As int8, and the scales, of which each serves all the elements along `axes`."""
+    combine = partial(np.ufunc.reduce, axis=tuple(axes), keepdims=True)
+    scales = np.maximum(combine(np.maximum, weights), -combine(np.minimum, weights)) / np.float32(_TOP)
+    levels = weights / np.where(scales < np.finfo(np.float32).tiny, 1, scales)
+    return np.rint(levels, out=levels).astype(np.int8), scales
+
+
+def product_in_int8(op: Op, weights: Array, byte_products: str) -> Value | None:
+    """`byte_products` is the target's."""
+    a, depth = op.operand, op.attrs["depth"]
+    window = a.defined_by(p.WINDOW)
+    top = min(dtypes.int16.max, dtypes.int32.max // (_TOP * math.prod(weights.shape[:depth])))
+    if not 0 < depth < weights.ndim or weights.shape[depth - 1] < FEWEST_CHANNELS or top < _TOP:
+        return None
+    if window and not (
+        window.attrs["axis"] == 1 and depth == len(window.attrs["strides"]) + 1 == window.operand.rank - 1
+    ):
+        return None
+    x, kept = (window.operand, 1) if window else (a, a.rank - depth)
+    kind = byte_products if top > 4 * _TOP else ""  # The sum, and the share of the zero point, must both fit.
+    words, row_scales, zeros = _in_bytes(x, kept, kind) if kind else _in_pairs(x, kept, top)
+    if window:
+        words = emit(p.WINDOW, [words], words.dtype, [*a.shape[:-1], words.shape[-1]], **window.attrs)
+    levels, column_scales = weight_levels(weights, range(depth))
+    right = core.constant(_side_by_side(levels, depth - 1, 4 if kind else 2))
+    form = {"quads": kind} if kind else {"pairs": True}
+    sums = emit(p.DOT, [words, right], dtypes.int32, op.result.shape, (), **op.attrs, **form)
+    by_row = partial(core.broadcast, shape=sums.shape, axes=range(kept))
+    if zeros is not None:
+        sums -= by_row(zeros) * core.constant(levels.sum(tuple(range(depth)), np.int32))
+    scaled = core.convert(sums, dtypes.float32) * core.constant(column_scales.reshape(weights.shape[depth:]))
+    return scaled * by_row(row_scales)
+
+
+def _zero_padding(x: Value) -> Op | None:
+    """The op that makes `x`, if it pads with zeros and leaves the first and the last axis alone."""
+    if (pad := x.defined_by(p.PAD)) is None or core.uniform_value(pad.operands[1]) != 0:
+        return None
+    steps, before, after = pad.attrs["steps"], pad.operand.shape, pad.result.shape
+    keeps_ends = all((pad.indices[axis], steps[axis], before[axis]) == (0, 1, after[axis]) for axis in (0, -1))
+    return pad if keeps_ends else None
+
+
+def _in_pairs(x: Value, kept: int, top: int) -> _Levels:
+    if kept == 1 and (pad := _zero_padding(x)):
+        words, scales, _ = _in_pairs(pad.operand, kept, top)
+        return _Levels(core.pad(words, pad.indices, [*x.shape[:-1], words.shape[-1]], None, pad.attrs["steps"]), scales)
+    largest = core.maximum(core.reduce(core.abs_(x), "max", range(kept, x.rank)), _SMALLEST_RANGE)
+    low, high = _rounded_parts(x, top / largest, 2)
+    return _Levels((low & 0xFFFF) | (high << 16), largest / top)
+
+
+def _in_bytes(x: Value, kept: int, kind: str) -> _Levels:
+    """The range holds zero, and has 254 steps, as its two ends may both round outwards."""
+    source = pad.operand if kept == 1 and (pad := _zero_padding(x)) else x
+    lowest = core.minimum(core.reduce(source, "min", range(kept, x.rank)), 0)
+    spread = core.maximum(core.maximum(core.reduce(source, "max", range(kept, x.rank)), 0) - lowest, _SMALLEST_RANGE)
+    factors = 254 / spread
+    zeros = core.convert(core.round_(-lowest * factors), dtypes.int32) - 128 * (kind == "signed")
+    parts = _rounded_parts(x, factors, 4)
+    offsets = core.broadcast(zeros, parts[0].shape, range(kept))
+    words = reduce(core.bitwise_or, (((part + offsets) & 0xFF) << 8 * n for n, part in enumerate(parts)))
+    return _Levels(words, spread / 254, zeros)
+
+
+def _rounded_parts(x: Value, factors: Value, count: int) -> list[Value]:
+    """The channels in `count` equal runs, times the factors of their leading axes, as i32. They will share words."""
+    channels = x.shape[-1]
+    assert isinstance(channels, int)
+    size = -(-channels // count)
+    factors = core.broadcast(factors, [*x.shape[:-1], size], range(factors.rank))
+    x = core.pad(x, [0] * x.rank, [*x.shape[:-1], count * size])
+    return [
+        core.convert(core.round_(core.slice_axis(x, -1, n * size, size) * factors), dtypes.int32) for n in range(count)
+    ]
+
+
+def _side_by_side(levels: Array, axis: int, count: int) -> Array:
+    """The same channels of the weights along `axis`, `count` to an integer."""
+    missing = [(0, -levels.shape[axis] % count * (other == axis)) for other in range(levels.ndim)]
+    parts = np.stack(np.split(np.pad(levels, missing), count, axis), -1)
+    joined: Array = np.ascontiguousarray(parts).view(f"<i{count}")[..., 0]
+    return joined
