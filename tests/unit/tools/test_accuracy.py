@@ -6,6 +6,7 @@ from libraries import saved_graph
 
 import tflower.v1 as tf
 from tflower import errors, load
+from tflower.compiler.codegen.llvm.target import Target
 
 
 @pytest.fixture
@@ -19,7 +20,9 @@ def model(tmp_path):
     return tmp_path / "net.pb"
 
 
-def test_bench_names_the_layer_that_loses_most_and_can_keep_it_exact(tflower, model):
+def test_bench_names_the_layer_that_loses_most_and_can_keep_it_exact(tflower, model, monkeypatch):
+    monkeypatch.setattr(Target, "byte_products", "")  # The figures below are the weights' errors alone.
+
     def accuracy(more=""):
         return json.loads(tflower(f"bench {model} --precision int8 --seconds 0.001 --json {more}").out)["accuracy"]
 
