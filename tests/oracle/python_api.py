@@ -41,6 +41,8 @@ def normal(*shape):
 def flattened(tf, result):
     if isinstance(result, tf.SparseTensor):
         return [result.indices, result.values, result.dense_shape]
+    if isinstance(result, tf.RaggedTensor):
+        return [result.flat_values, *result.nested_row_splits]
     return [x for item in result for x in flattened(tf, item)] if isinstance(result, list | tuple) else [result]
 
 
@@ -89,6 +91,8 @@ def evaluate(tf, line):
             feeds = {names[name]: x for name, x in FEEDS.items()}
             names |= {"tf": tf, "np": np, "normal": normal, "own_cell": own_cell, "own_layer": own_layer}
             names["s"] = tf.SparseTensor([[0, 1], [2, 0], [2, 2]], [1.0, 4.0, 2.0], [3, 4])
+            names["r"] = tf.ragged.constant([[[3, 1], []], [], [[4], [1, 5, 9], [2]]])
+            names["t"] = tf.ragged.constant([["né", "", "1 2"], [], ["仙台 a"]])
             fetches = flattened(tf, eval(line.lstrip("~ "), names))
             for variable in tf.global_variables():
                 random = np.random.default_rng(zlib.crc32(variable.name.encode()))

@@ -4,16 +4,28 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, raw
 from tflower.runtime import dtypes
+from tflower.v1.framework.composites import dispatching
 from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.framework.wrapping import apply, as_list, either, wrap
 from tflower.v1.ops.arrays import reshape
 from tflower.v1.ops.reductions import all_axes
-from tflower.v1.ragged.tensors import RaggedTensor
+from tflower.v1.ragged.tensors import RaggedTensor, as_ragged_or_dense
+from tflower.v1.ragged.text import (
+    bytes_split,
+    ngrams,
+    split_each,
+    unicode_decode,
+    unicode_decode_with_offsets,
+    unicode_encode,
+    unicode_split,
+    unicode_split_with_offsets,
+)
 
 __all__ = [
-    "as_string", "format", "join", "length", "lower", "reduce_join", "regex_full_match", "regex_replace", "split",
-    "strip", "substr", "to_hash_bucket", "to_hash_bucket_fast", "to_hash_bucket_strong", "to_number",
-    "unicode_transcode", "unsorted_segment_join", "upper",
+    "as_string", "bytes_split", "format", "join", "length", "lower", "ngrams", "reduce_join", "regex_full_match",
+    "regex_replace", "split", "strip", "substr", "to_hash_bucket", "to_hash_bucket_fast", "to_hash_bucket_strong",
+    "to_number", "unicode_decode", "unicode_decode_with_offsets", "unicode_encode", "unicode_script", "unicode_split",
+    "unicode_split_with_offsets", "unicode_transcode", "unsorted_segment_join", "upper",
 ]  # fmt: skip
 
 as_string = wrap("AsString", "input", precision=-1, scientific=False, shortest=False, width=-1, fill="")
@@ -26,6 +38,7 @@ regex_replace = wrap("RegexReplace", "input pattern rewrite", replace_global=Tru
 to_hash_bucket_fast = wrap("StringToHashBucketFast", "input num_buckets")
 to_hash_bucket_strong = wrap("StringToHashBucketStrong", "input num_buckets key")
 unsorted_segment_join = wrap("UnsortedSegmentJoin", "inputs segment_ids num_segments", separator="")
+unicode_script = wrap("UnicodeScript", "input")
 unicode_transcode = wrap(
     "UnicodeTranscode",
     "input input_encoding output_encoding",
@@ -35,20 +48,24 @@ unicode_transcode = wrap(
 )
 
 
+@dispatching
 def length(input: Any, name: str | None = None, unit: str = "BYTE") -> Tensor:
     return apply("StringLength", input, unit=unit, name=name)
 
 
+@dispatching
 def substr(input: Any, pos: Any, len: Any, name: str | None = None, unit: str = "BYTE") -> Tensor:
     return apply("Substr", input, pos, len, unit=unit, name=name)
 
 
+@dispatching
 def to_number(
     string_tensor: Any = None, out_type: Any = dtypes.float32, name: str | None = None, input: Any = None
 ) -> Tensor:
     return apply("StringToNumber", either(string_tensor=string_tensor, input=input), out_type=out_type, name=name)
 
 
+@dispatching
 def to_hash_bucket(
     string_tensor: Any = None, num_buckets: Any = None, name: str | None = None, input: Any = None
 ) -> Tensor:
@@ -56,6 +73,7 @@ def to_hash_bucket(
     return apply("StringToHashBucket", strings, num_buckets=num_buckets, name=name)
 
 
+@dispatching
 def reduce_join(
     inputs: Any,
     axis: Any = None,
@@ -86,12 +104,15 @@ def split(
     name: str | None = None,
 ) -> Any:
     """As Python splits: `sep` is one separator, and by default any run of white space."""
-    x = convert_to_tensor(either(input=input, source=source), dtypes.string)
-    is_scalar = x.static_shape == ()
-    parts = raw.StringSplitV2(
-        reshape(x, [1]) if is_scalar else x, "" if sep is None else sep, maxsplit=maxsplit, name=name
-    )
-    return parts[1] if is_scalar and result_type == "RaggedTensor" else _as_result(parts, result_type)
+
+    def pieces(strings: Tensor) -> Any:
+        parts = raw.StringSplitV2(strings, "" if sep is None else sep, maxsplit=maxsplit, name=name)
+        return _as_result(parts, result_type)
+
+    x = as_ragged_or_dense(either(input=input, source=source), dtypes.string)
+    if result_type == "RaggedTensor" and x.shape.rank is not None:
+        return split_each(x, lambda strings: [pieces(strings)])[0]
+    return pieces(reshape(x, [1]) if x.shape.rank == 0 else x)
 
 
 def string_split(

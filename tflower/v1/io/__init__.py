@@ -14,7 +14,8 @@ from tflower.v1.io.parsing import parse_sequence_example
 from tflower.v1.io.python_io import *
 
 __all__ = [
-    "FixedLenFeature", "FixedLenSequenceFeature", "TFRecordCompressionType", "TFRecordOptions", "TFRecordWriter",
+    "FixedLenFeature", "FixedLenSequenceFeature", "SparseFeature", "TFRecordCompressionType", "TFRecordOptions",
+    "TFRecordWriter",
     "VarLenFeature", "decode_base64", "decode_compressed", "decode_csv", "decode_json_example", "decode_raw",
     "deserialize_many_sparse", "encode_base64", "gfile", "matching_files", "parse_example", "parse_sequence_example",
     "parse_single_example", "parse_single_sequence_example", "parse_tensor", "read_file", "serialize_many_sparse",
@@ -23,7 +24,7 @@ __all__ = [
 
 _OF_IMAGES = "decode_and_crop_jpeg decode_bmp decode_gif decode_image decode_jpeg decode_png encode_jpeg is_jpeg"
 _ELSEWHERE = {
-    **{name: f"image:{name}" for name in (*_OF_IMAGES.split(), "extract_jpeg_shape")},
+    **{name: f"image:{name}" for name in (*_OF_IMAGES.split(), "encode_png", "extract_jpeg_shape")},
     **{name: f"io.queues:{name}" for name in ("PaddingFIFOQueue", "QueueBase", "RandomShuffleQueue")},
     **{name: f"train:{name}" for name in ("match_filenames_once", "write_graph")},
 }

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from tflower.compiler.frontend.graph import Tensor, TensorShape, constant, convert_to_tensor, name_scope, raw
 from tflower.runtime import dtypes
 from tflower.v1.framework.sparse_tensor import SparseTensor
-from tflower.v1.framework.wrapping import apply
+from tflower.v1.framework.wrapping import apply, as_list
+from tflower.v1.ops.sparse import merge
 
 __all__ = [
-    "FixedLenFeature", "FixedLenSequenceFeature", "VarLenFeature", "parse_example", "parse_single_example",
-    "parse_single_sequence_example",
+    "FixedLenFeature", "FixedLenSequenceFeature", "SparseFeature", "VarLenFeature", "parse_example",
+    "parse_single_example", "parse_single_sequence_example",
 ]  # fmt: skip
 
 
@@ -38,11 +39,38 @@ class VarLenFeature(NamedTuple):
     dtype: Any
 
 
+class SparseFeature(NamedTuple):
+    """A SparseTensor, from one feature with its values and one for each axis with their indices."""
+
+    index_key: Any
+    value_key: str
+    dtype: Any
+    size: Any
+    already_sorted: bool = False
+
+
+def _stored_for(features: Mapping[str, Any]) -> dict[str, Any]:
+    """The features as an Example has them: each SparseFeature is several of variable length."""
+    stored = {key: feature for key, feature in features.items() if not isinstance(feature, SparseFeature)}
+    for feature in (feature for feature in features.values() if isinstance(feature, SparseFeature)):
+        parts = {**dict.fromkeys(as_list(feature.index_key), dtypes.int64), feature.value_key: feature.dtype}
+        for key, dtype in parts.items():
+            if stored.setdefault(key, VarLenFeature(dtype)) != VarLenFeature(dtype):
+                raise ValueError(f"Conflicting types for the feature '{key}': {stored[key]!r} and {dtype!r}")
+    return stored
+
+
+def _assembled(feature: SparseFeature, parsed: Mapping[str, Any]) -> SparseTensor:
+    ids = [parsed[key] for key in as_list(feature.index_key)]
+    return merge(ids, parsed[feature.value_key], as_list(feature.size), already_sorted=feature.already_sorted)
+
+
 class _Features:
     """The features of one map, sorted by name and split into sparse and dense ones."""
 
     def __init__(self, features: Mapping[str, Any] | None) -> None:
-        listed = sorted((features or {}).items())
+        self._given = features or {}
+        listed = sorted(_stored_for(self._given).items())
         for key, feature in listed:
             if not isinstance(feature, FixedLenFeature | FixedLenSequenceFeature | VarLenFeature):
                 raise ValueError(f"Unsupported feature '{key}': {feature!r}")
@@ -69,7 +97,9 @@ class _Features:
     def results(self, parsed: Any, prefix: str = "") -> dict[str, Any]:
         sparse = (getattr(parsed, f"{prefix}sparse_{part}") for part in ("indices", "values", "shapes"))
         dense = getattr(parsed, f"{prefix}dense_values")
-        return dict(zip([*self.sparse, *self.dense], [*map(SparseTensor, *sparse), *dense]))
+        found = dict(zip([*self.sparse, *self.dense], [*map(SparseTensor, *sparse), *dense]))
+        assembled = {key: _assembled(x, found) for key, x in self._given.items() if isinstance(x, SparseFeature)}
+        return {key: value for key, value in found.items() if key in self._given} | assembled
 
 
 def _default(key: str, feature: FixedLenFeature | FixedLenSequenceFeature) -> Tensor:

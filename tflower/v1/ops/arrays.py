@@ -123,10 +123,12 @@ def _like(number: int, op_type: str, default_name: str, x: Any, dtype: Any, name
         return _full(x.static_shape if is_static else shape(x), _element(number, dtype), scope)
 
 
+@dispatching
 def zeros_like(tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True) -> Tensor:
     return _like(0, "ZerosLike", "zeros_like", tensor, dtype, name, optimize)
 
 
+@dispatching
 def ones_like(tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True) -> Tensor:
     return _like(1, "OnesLike", "ones_like", tensor, dtype, name, optimize)
 

@@ -128,6 +128,7 @@ def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
     return map_values(lambda values: apply("Mul", scalar, values, name=name), x)
 
 
+@dispatching
 def round_(x: Any, name: str | None = None) -> Tensor:
     """Halves go to the even neighbour."""
     x = convert_to_tensor(x, name="x")
@@ -144,6 +145,7 @@ def lbeta(x: Any, name: str | None = None) -> Tensor:
         return apply("Sum", lgamma(x), -1) - apply("Lgamma", apply("Sum", x, -1))
 
 
+@dispatching
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Any:
     def clip(x: Tensor) -> Tensor:
         clipped = apply("Maximum", minimum(x, clip_value_max), clip_value_min, name=scope)

@@ -1,11 +1,11 @@
 """What `tf.gather`, `tf.concat`, the reductions and the elementwise functions do with ragged tensors."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tflower.compiler.frontend.graph import Tensor, convert_to_tensor
+from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope
 from tflower.runtime import dtypes
 from tflower.v1.framework.composites import VERSIONS
 from tflower.v1.framework.graphs import control_dependencies, with_dependencies
@@ -25,17 +25,23 @@ from tflower.v1.ragged.tensors import (
     take_rows,
 )
 
-_ELEMENTWISE = """Abs Acos Acosh add Asin Asinh AsString Atan Atanh Ceil Cos Cosh Digamma DivNoNan Equal Erf Erfc Exp
-    Expm1 Floor FloorDiv FloorMod Greater GreaterEqual Identity IsFinite IsInf IsNan Less LessEqual Lgamma Log Log1p
-    LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual Pow RealDiv Reciprocal Relu Rint Rsqrt Sigmoid
-    Sign Sin Sinh Sqrt Square SquaredDifference StringLower StringStrip StringToHashBucketFast StringUpper Sub Tan
-    Tanh truediv"""
-_OPERANDS = ("x", "y", "input", "features")
+_ELEMENTWISE = """Abs Acos Acosh add Asin Asinh AsString Atan Atan2 Atanh BitwiseAnd BitwiseOr BitwiseXor Ceil
+    clip_by_value Cos Cosh DecodeBase64 Digamma DivNoNan Elu EncodeBase64 Equal Erf Erfc Exp Expm1 Floor FloorDiv
+    FloorMod Greater GreaterEqual Identity Invert IsFinite IsInf IsNan LeftShift length Less LessEqual Lgamma Log Log1p
+    LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual ones_like Pow RealDiv Reciprocal RegexFullMatch
+    RegexReplace Relu Relu6 RightShift Rint round_ Rsqrt Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square
+    SquaredDifference StopGradient StringLower StringStrip StringToHashBucketFast StringToHashBucketStrong StringUpper
+    Sub substr Tan Tanh to_hash_bucket to_number truediv UnicodeScript UnicodeTranscode zeros_like"""
+_OPERANDS = ("x", "y", "t", "input", "features", "tensor", "string_tensor")
 
 
 def _on_each(function: Callable[..., Any], **arguments: Any) -> Any:
-    names = [name for name in arguments if name in _OPERANDS]
+    names = [name for name in _OPERANDS if arguments.get(name) is not None]
     return elementwise(lambda *flat: function(**arguments | dict(zip(names, flat))), *map(arguments.get, names))
+
+
+def _string_join(function: Callable[..., Any], inputs: Sequence[Any], **options: Any) -> Any:
+    return elementwise(lambda *flat: function(list(flat), **options), *inputs)
 
 
 def _gathered(function: Any, params: Any, indices: Any, axis: Any = None, batch_dims: int = 0, **hints: Any) -> Any:
@@ -51,20 +57,20 @@ def _looked_up(function: Callable[..., Any], ids: Any, **arguments: Any) -> Any:
     return ids.with_flat_values(function(ids=ids.flat_values, **arguments))
 
 
-def _ragged(x: Any, rank: int) -> Any:
+def with_ragged_rank(x: Any, rank: int) -> Any:
     """With at least so many ragged axes."""
     x = as_ragged_or_dense(x)
     if not rank:
         return x
     x = x if isinstance(x, RaggedTensor) else RaggedTensor.from_tensor(x)
-    return x.with_values(_ragged(x.values, rank - 1))
+    return x.with_values(with_ragged_rank(x.values, rank - 1))
 
 
 def _joined(parts: Sequence[Any], axis: int) -> Any:
     rank = max(getattr(part, "ragged_rank", 0) for part in parts)
     if not rank:
         return arrays.concat(parts, axis)
-    parts = [_ragged(part, rank) for part in parts]
+    parts = [with_ragged_rank(part, rank) for part in parts]
     if axis > 1:
         checked = (
             map_flat_values(lambda _, x: x, *(x.with_values(x.value_rowids()) for x in (parts[0], part)))
@@ -95,7 +101,7 @@ def stack(values: Sequence[Any], axis: int = 0, name: str | None = None) -> Any:
     rank = len(parts[0].shape) - 1
     if rank < 0:
         return arrays.stack(parts, name=name)
-    joined = _joined([_ragged(part, rank) for part in parts], 0)
+    joined = _joined([with_ragged_rank(part, rank) for part in parts], 0)
     return RaggedTensor.from_row_lengths(joined, [row_count(part) for part in parts], name, False)
 
 
@@ -105,7 +111,7 @@ def boolean_mask(data: Any, mask: Any, name: str | None = None) -> Any:
     if len(mask.shape) == 1:
         checks = [assert_equal(row_count(data), row_count(mask), message="The mask does not fit the data.")]
         return take_rows(data, with_dependencies(checks, indexing.where(mask))[:, 0])
-    data, mask = _ragged(data, 1), _ragged(mask, 1)
+    data, mask = with_ragged_rank(data, 1), with_ragged_rank(mask, 1)
     with control_dependencies([assert_equal(data.row_splits, cast(mask.row_splits, data.row_splits.dtype))]):
         kept = boolean_mask(data.values, mask.values)
     if len(mask.shape) > 2:
@@ -137,32 +143,58 @@ _SEGMENT_OPS = {
 }
 
 
-def _along(kind: str, x: Any, axis: int) -> Any:
+def _along(whole: Callable[..., Tensor], by_segment: Callable[..., Tensor], x: Any, axis: int) -> Any:
+    """`whole` reduces an axis of a dense tensor, and `by_segment` its rows by their ids."""
     if not isinstance(x, RaggedTensor):
-        return apply(kind, x, axis)
+        return whole(x, axis)
     if axis > 1:
-        return x.with_values(_along(kind, x.values, axis - 1))
+        return x.with_values(_along(whole, by_segment, x.values, axis - 1))
     ids, count = (x.value_rowids(), x.nrows()) if axis else (_places(x), x.bounding_shape(1))
-    return _segments(_SEGMENT_OPS[kind], x.values, ids, count)
+    return _segments(by_segment, x.values, ids, count)
+
+
+def _along_all(whole: Callable[..., Tensor], by_segment: Callable[..., Tensor], x: RaggedTensor, axis: Any) -> Any:
+    if axis is None:
+        return whole(reshape(x.flat_values, [-1]), 0)
+    axes = sorted({normalize_axis(own, len(x.shape)) for own in known_ints(axis, "The axis")}, reverse=True)
+    return functools.reduce(partial(_along, whole, by_segment), axes, x)
 
 
 def _reduced(kind: str, x: RaggedTensor, axis: Any) -> Any:
-    if axis is None:
-        return apply(kind, reshape(x.flat_values, [-1]), 0)
+    """The mean of integers is a float, unlike that of a dense tensor."""
     if kind == "Mean":
-        return truediv(_reduced("Sum", x, axis), _reduced("Sum", x.with_flat_values(ones_like(x.flat_values)), axis))
+        return truediv(_reduced("Sum", x, axis), _reduced("Sum", ones_like(x), axis))
     if kind in ("All", "Any"):
         return _reduced("Min" if kind == "All" else "Max", cast(x, dtypes.int32), axis) > 0
-    axes = sorted({normalize_axis(own, len(x.shape)) for own in known_ints(axis, "The axis")}, reverse=True)
-    return functools.reduce(partial(_along, kind), axes, x)
+    return _along_all(partial(apply, kind), _SEGMENT_OPS[kind], x, axis)
 
 
-def _reduction(kind: str, function: Any, input_tensor: Any, axis: Any, reduction_indices: Any, **options: Any) -> Any:
+def _axis_among(options: Mapping[str, Any]) -> Any:
     if options["keepdims"] or options["keep_dims"]:
         raise ValueError("keepdims=True is not supported for RaggedTensors.")
-    return _reduced(kind, input_tensor, either(axis=axis, reduction_indices=reduction_indices))
+    return either(axis=options["axis"], reduction_indices=options["reduction_indices"])
+
+
+def _reduction(kind: str, function: Any, input_tensor: Any, **options: Any) -> Any:
+    return _reduced(kind, input_tensor, _axis_among(options))
+
+
+def _reduce_join(function: Callable[..., Tensor], inputs: RaggedTensor, separator: str, **options: Any) -> Any:
+    by_segment = partial(apply, "UnsortedSegmentJoin", separator=separator)
+    return _along_all(partial(function, separator=separator), by_segment, inputs, _axis_among(options))
+
+
+def stack_dynamic_partitions(data: Any, partitions: Any, num_partitions: Any, name: str | None = None) -> Any:
+    """Row `i` has the rows of `data` whose partition is `i`. `partitions` is a vector."""
+    with name_scope(name, "RaggedStackDynamicPartitions"):
+        data, ids = as_ragged_or_dense(data), arrays.ensure_shape(partitions, [None])
+        checks = [assert_equal(row_count(data), row_count(ids), message="The partitions do not fit the data.")]
+        order = with_dependencies(checks, indexing.argsort(ids))
+        ids = cast(indexing.gather(ids, order), dtypes.int64)
+        return RaggedTensor.from_value_rowids(take_rows(data, order), ids, num_partitions)
 
 
 VERSIONS.update(dict.fromkeys(_ELEMENTWISE.split(), _on_each))
 VERSIONS.update({kind: partial(_reduction, kind) for kind in (*_SEGMENT_OPS, "Mean", "All", "Any")})
 VERSIONS.update(gather=_gathered, embedding_lookup=_looked_up, concat=_concatenated)
+VERSIONS.update(StringJoin=_string_join, reduce_join=_reduce_join)

@@ -232,6 +232,20 @@ class RaggedTensor(Composite, Dispatching):
         return functools.reduce(partial(cls.from_row_lengths, validate=validate), nested_row_lengths[::-1], flat_values)
 
     @classmethod
+    def from_nested_value_rowids(
+        cls,
+        flat_values: Any,
+        nested_value_rowids: Sequence[Any],
+        nested_nrows: Sequence[Any] | None = None,
+        name: str | None = None,
+        validate: bool = True,
+    ) -> Any:
+        counts = [None] * len(nested_value_rowids) if nested_nrows is None else nested_nrows
+        for ids, count in zip(reversed(nested_value_rowids), reversed(counts), strict=True):
+            flat_values = cls.from_value_rowids(flat_values, ids, count, name, validate)
+        return flat_values
+
+    @classmethod
     def from_tensor(
         cls,
         tensor: Any,
@@ -317,6 +331,16 @@ class RaggedTensor(Composite, Dispatching):
     def with_flat_values(self, new_values: Any) -> Self:
         return self.with_values(self.values.with_flat_values(new_values) if self._is_nested else new_values)
 
+    def with_row_splits_dtype(self, dtype: Any) -> Any:
+        return self.with_parts(self.flat_values, *(_partition(cast(x, dtype)) for x in self.nested_row_splits))
+
+    def merge_dims(self, outer_axis: int, inner_axis: int) -> Any:
+        """One axis in place of these two and those between them."""
+        first, last = (normalize_axis(axis, len(self.shape)) for axis in (outer_axis, inner_axis))
+        if first > last:
+            raise ValueError(f"The outer axis {outer_axis} must not come after the inner axis {inner_axis}")
+        return functools.reduce(_merged_with_next, [first] * (last - first), self)
+
     def __repr__(self) -> str:
         return f"tf.RaggedTensor(values={self.values!r}, row_splits={self.row_splits!r})"
 
@@ -370,7 +394,12 @@ class RaggedTensor(Composite, Dispatching):
 
     def __getitem__(self, key: Any) -> Any:
         """Rows are indexed or sliced; within all rows, a ragged axis can only be sliced."""
-        first, *rest = key if isinstance(key, tuple) else [key]
+        keys = list(key) if isinstance(key, tuple) else [key]
+        if any(own is None for own in keys):
+            raise NotImplementedError("tflower cannot add an axis to a ragged tensor by indexing")
+        for at in (at for at, own in enumerate(tuple(keys)) if own is ...):
+            keys[at : at + 1] = [slice(None)] * (len(self.shape) - len(keys) + 1)
+        first, *rest = keys
         if not isinstance(first, slice):
             row = self.values[self.row_starts()[first] : self.row_limits()[first]]
             return row[tuple(rest)] if rest else row
@@ -396,6 +425,17 @@ class RaggedTensor(Composite, Dispatching):
 
         chosen = ragged_range(place(part.start, low, high), place(part.stop, high, low), step, row_splits_dtype=dtype)
         return chosen.with_values(take_rows(self.values, chosen.values))
+
+
+def _merged_with_next(x: Any, axis: int) -> Any:
+    if not isinstance(x, RaggedTensor):
+        sizes = sizes_of(x, "merge_dims")
+        return reshape(x, [*sizes[:axis], sizes[axis] * sizes[axis + 1], *sizes[axis + 2 :]])
+    if axis != 1:
+        return x.with_values(_merged_with_next(x.values, axis - 1)) if axis else x.values
+    if isinstance(x.values, RaggedTensor):
+        return RaggedTensor(x.values.values, gather(x.values.row_splits, x.row_splits))
+    return RaggedTensor(_merged_with_next(x.values, 0), x.row_splits * shape(x.values, out_type=x.row_splits.dtype)[1])
 
 
 def _operator(name: str) -> Callable[..., RaggedTensor]:

@@ -16,8 +16,8 @@ from tflower.compiler.frontend.graph import (
 )
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
+from tflower.v1.framework.composites import Composite
 from tflower.v1.framework.graphs import GraphKeys, group
-from tflower.v1.framework.sparse_tensor import SparseTensor
 from tflower.v1.framework.wrapping import apply
 
 __all__ = [
@@ -90,7 +90,7 @@ class DatasetInitializer:
 
 
 def _on_keys(keys: Any, dtype: DType, find: Callable[[Tensor], Tensor]) -> Any:
-    if isinstance(keys, SparseTensor):
+    if isinstance(keys, Composite):
         return keys.with_values(_on_keys(keys.values, dtype, find))
     tensor = convert_to_tensor(keys, preferred_dtype=dtype)
     if tensor.dtype.base_dtype is not dtype:

@@ -31,3 +31,25 @@ def test_operands_must_have_the_same_rows(sess):
 def test_a_dense_operand_cannot_vary_along_a_ragged_axis():
     with pytest.raises(NotImplementedError, match="cannot broadcast"):
         tf.ragged.constant([[1, 2], [3, 4]]) + tf.constant([1, 2])
+
+
+def test_text_falls_into_characters_and_is_joined_again(sess):
+    lines = [["né", ""], ["仙台", "a"]]
+    characters = tf.strings.unicode_split(lines, "UTF-8")
+    points = tf.strings.unicode_decode(lines, "UTF-8")
+    joined = [tf.strings.reduce_join(characters, -1), tf.strings.unicode_encode(points, "UTF-8")]
+    characters, points, joined = sess.run([characters, points, joined])
+    assert characters.to_list() == [[[c.encode() for c in line] for line in pair] for pair in lines]
+    assert points.to_list() == [[list(map(ord, line)) for line in pair] for pair in lines]
+    assert [x.to_list() for x in joined] == [[[line.encode() for line in pair] for pair in lines]] * 2
+
+
+def test_a_table_looks_ragged_ngrams_up(sess):
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["to be", "not to"], [1, 2]), 0)
+    pairs = tf.strings.ngrams(tf.strings.split(["to be", "or not to", ""], result_type="RaggedTensor"), 2)
+    sess.run(tf.tables_initializer())
+    assert sess.run(table.lookup(pairs)).to_list() == [[1], [0, 2], []]
+
+
+def test_the_mean_of_integers_is_not_rounded(sess):
+    assert sess.run(tf.reduce_mean(tf.ragged.constant([[1], [], [2]]))) == 1.5
