@@ -46,6 +46,13 @@ def flattened(tf, result):
     return [x for item in result for x in flattened(tf, item)] if isinstance(result, list | tuple) else [result]
 
 
+def ragged(tf, rows):
+    """Its values and its splits are not known while the graph is built."""
+    x = tf.ragged.constant(rows)
+    values, *splits = (tf.placeholder_with_default(part, [None]) for part in flattened(tf, x))
+    return tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
+
+
 def own_cell(tf, units):
     """A cell as programs write one: it asks for its variables at every step, and counts the steps in its state."""
 
@@ -91,8 +98,8 @@ def evaluate(tf, line):
             feeds = {names[name]: x for name, x in FEEDS.items()}
             names |= {"tf": tf, "np": np, "normal": normal, "own_cell": own_cell, "own_layer": own_layer}
             names["s"] = tf.SparseTensor([[0, 1], [2, 0], [2, 2]], [1.0, 4.0, 2.0], [3, 4])
-            names["r"] = tf.ragged.constant([[[3, 1], []], [], [[4], [1, 5, 9], [2]]])
-            names["t"] = tf.ragged.constant([["né", "", "1 2"], [], ["仙台 a"]])
+            names["r"] = ragged(tf, [[[3, 1], []], [], [[4], [1, 5, 9], [2]]])
+            names["t"] = ragged(tf, [["né", "", "1 2"], [], ["仙台 a"]])
             fetches = flattened(tf, eval(line.lstrip("~ "), names))
             for variable in tf.global_variables():
                 random = np.random.default_rng(zlib.crc32(variable.name.encode()))

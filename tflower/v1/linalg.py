@@ -1,5 +1,6 @@
 """`tf.linalg`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from tflower.v1.linear_operators import (
 from tflower.v1.nn import l2_normalize
 from tflower.v1.ops import arrays
 from tflower.v1.ops.arrays import expand_dims, eye, matrix_transpose, shape, squeeze, stack
+from tflower.v1.ops.control_flow import while_loop
 from tflower.v1.ops.elementwise import cast, real
 from tflower.v1.ops.indexing import one_hot
 from tflower.v1.ops.products import cross, einsum, matmul, tensordot
@@ -27,11 +29,11 @@ from tflower.v1.ops.reductions import global_norm, norm, reduce_max, reduce_sum,
 __all__ = [
     "LinearOperator", "LinearOperatorComposition", "LinearOperatorDiag", "LinearOperatorFullMatrix",
     "LinearOperatorIdentity", "LinearOperatorLowerTriangular", "LinearOperatorScaledIdentity", "adjoint", "band_part",
-    "cholesky", "cholesky_solve", "cross", "det", "diag", "diag_part", "eigh", "eigvalsh", "einsum", "eye",
-    "global_norm", "inv", "l2_normalize", "logdet", "lstsq", "lu", "lu_solve", "matmul", "matrix_rank",
-    "matrix_transpose", "matvec", "norm", "normalize", "pinv", "qr", "set_diag", "slogdet", "solve", "sqrtm", "svd",
-    "tensor_diag", "tensor_diag_part", "tensordot", "trace", "transpose", "triangular_solve", "tridiagonal_matmul",
-    "tridiagonal_solve",
+    "cholesky", "cholesky_solve", "cross", "det", "diag", "diag_part", "eigh", "eigvalsh", "einsum", "expm", "eye",
+    "global_norm", "inv", "l2_normalize", "logdet", "lstsq", "lu", "lu_matrix_inverse", "lu_reconstruct", "lu_solve",
+    "matmul", "matrix_rank", "matrix_transpose", "matvec", "norm", "normalize", "pinv", "qr", "set_diag", "slogdet",
+    "solve", "sqrtm", "svd", "tensor_diag", "tensor_diag_part", "tensordot", "trace", "transpose", "triangular_solve",
+    "tridiagonal_matmul", "tridiagonal_solve",
 ]  # fmt: skip
 
 band_part, transpose = arrays.matrix_band_part, matrix_transpose
@@ -84,12 +86,66 @@ def logdet(matrix: Any, name: str | None = None) -> Tensor:
         return 2.0 * reduce_sum(apply("Log", real(diag_part(cholesky(matrix)))), -1)
 
 
+def _lu_factors(lower_upper: Any, perm: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """The matrices P, L and U, where P A = L U."""
+    factors, perm = convert_to_tensor(lower_upper), convert_to_tensor(perm)
+    lower = set_diag(band_part(factors, -1, 0), arrays.ones_like(diag_part(factors)))
+    return one_hot(perm, shape(perm)[-1], dtype=factors.dtype), lower, band_part(factors, 0, -1)
+
+
 def lu_solve(lower_upper: Any, perm: Any, rhs: Any, validate_args: bool = False, name: str | None = None) -> Tensor:
     with name_scope(name, "lu_solve", [lower_upper, perm, rhs]):
-        factors, perm = convert_to_tensor(lower_upper), convert_to_tensor(perm)
-        lower = set_diag(factors, arrays.ones_like(diag_part(factors)))
-        reordered = matmul(one_hot(perm, shape(perm)[-1], dtype=factors.dtype), rhs)
-        return apply("MatrixTriangularSolve", factors, triangular_solve(lower, reordered), lower=False)
+        order, lower, upper = _lu_factors(lower_upper, perm)
+        return apply("MatrixTriangularSolve", upper, triangular_solve(lower, matmul(order, rhs)), lower=False)
+
+
+def lu_matrix_inverse(lower_upper: Any, perm: Any, validate_args: bool = False, name: str | None = None) -> Tensor:
+    with name_scope(name, "lu_matrix_inverse", [lower_upper, perm]):
+        order, lower, upper = _lu_factors(lower_upper, perm)
+        return apply("MatrixTriangularSolve", upper, triangular_solve(lower, order), lower=False)
+
+
+def lu_reconstruct(lower_upper: Any, perm: Any, validate_args: bool = False, name: str | None = None) -> Tensor:
+    with name_scope(name, "lu_reconstruct", [lower_upper, perm]):
+        order, lower, upper = _lu_factors(lower_upper, perm)
+        return matmul(order, matmul(lower, upper), transpose_a=True)
+
+
+_PADE = {4: (7, 3.92), 8: (13, 5.37)}
+"""By the bytes of a float: a degree, and up to which norm its approximant is exact to rounding (Higham, 2005)."""
+
+
+def _pade_exponential(a: Tensor, degree: int) -> Any:
+    identity, square = diag(arrays.ones_like(diag_part(a))), matmul(a, a)
+
+    def in_squares(powers: range) -> Any:
+        highest, *others = (math.comb(degree, power) / math.perm(2 * degree, power) for power in reversed(powers))
+        total = highest * identity
+        for coefficient in others:
+            total = matmul(square, total) + coefficient * identity
+        return total
+
+    even, odd = in_squares(range(0, degree + 1, 2)), matmul(a, in_squares(range(1, degree + 1, 2)))
+    return solve(even - odd, even + odd)
+
+
+def expm(input: Any, name: str | None = None) -> Any:
+    """The matrix exponential: that of the matrix halved until it is small, squared as often."""
+    with name_scope(name, "matrix_exponential", [input]):
+        given = convert_to_tensor(input, name="input")
+        a = cast(given, dtypes.float32) if given.dtype.size == 2 else given
+        degree, reach = _PADE[a.dtype.real_dtype.size]
+        size = arrays.stop_gradient(reduce_max(reduce_sum(abs(a), -2, True), -1, True))
+        is_finite = apply("IsFinite", size)
+        a, size = (apply("SelectV2", is_finite, x, 0) for x in (a, size))
+        halvings = apply("Ceil", apply("Log", apply("Maximum", size / reach, 1)) / math.log(2))
+
+        def squared(done: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+            return done + 1, apply("SelectV2", done < halvings, matmul(x, x), x)
+
+        start = cast(0, size.dtype), _pade_exponential(a * cast(0.5**halvings, a.dtype), degree)
+        _, result = while_loop(lambda done, _: done < reduce_max(halvings), squared, start)
+        return cast(apply("SelectV2", is_finite, result, np.nan), given.dtype)
 
 
 def eigh(tensor: Any, name: str | None = None) -> tuple[Tensor, Tensor]:

@@ -19,7 +19,7 @@ __all__ = [
     "ifft3d", "image_summary", "inv", "lin_space", "list_diff", "listdiff", "matrix_determinant", "matrix_inverse",
     "matrix_solve", "matrix_solve_ls", "matrix_square_root", "matrix_triangular_solve", "merge_all_summaries",
     "merge_summary", "mul", "neg", "pack", "qr", "reduce_join", "regex_replace", "scalar_summary", "select",
-    "self_adjoint_eig", "self_adjoint_eigvals", "sparse_add", "sparse_concat", "sparse_fill_empty_rows",
+    "self_adjoint_eig", "self_adjoint_eigvals", "sparse_add", "sparse_concat", "sparse_fill_empty_rows", "sparse_mask",
     "sparse_maximum", "sparse_merge", "sparse_minimum", "sparse_placeholder", "sparse_reduce_max",
     "sparse_reduce_max_sparse", "sparse_reduce_sum", "sparse_reduce_sum_sparse", "sparse_reorder", "sparse_reset_shape",
     "sparse_reshape", "sparse_retain", "sparse_segment_mean", "sparse_segment_sqrt_n", "sparse_segment_sum",
@@ -96,3 +96,4 @@ string_to_hash_bucket_fast, string_to_hash_bucket_strong = strings.to_hash_bucke
 
 scalar_summary, histogram_summary = summary.scalar_summary, summary.histogram_summary
 image_summary, merge_summary, merge_all_summaries = summary.image_summary, summary.merge, summary.merge_all
+sparse_mask = sparse.mask

@@ -112,6 +112,8 @@ def split(
     x = as_ragged_or_dense(either(input=input, source=source), dtypes.string)
     if result_type == "RaggedTensor" and x.shape.rank is not None:
         return split_each(x, lambda strings: [pieces(strings)])[0]
+    if result_type == "SparseTensor" and (x.shape.rank or 0) > 1:
+        return split(x, sep, maxsplit, "RaggedTensor", name=name).to_sparse()
     return pieces(reshape(x, [1]) if x.shape.rank == 0 else x)
 
 

@@ -93,6 +93,21 @@ def random_saturation(image: Any, lower: float, upper: float, seed: int | None =
     return adjust_saturation(image, _between(lower, upper, seed))
 
 
+def adjust_jpeg_quality(image: Any, jpeg_quality: Any, dct_method: str = "", name: str | None = None) -> Tensor:
+    """The image as it comes back from a JPEG file of this quality."""
+    with name_scope(name, "adjust_jpeg_quality", [image]):
+        image = convert_to_tensor(image, name="image")
+        file = apply("EncodeJpegVariableQuality", convert_image_dtype(image, dtypes.uint8, True), jpeg_quality)
+        pixels = apply("DecodeJpeg", file, channels=image.shape[-1].value, dct_method=dct_method)
+        return convert_image_dtype(pixels, image.dtype, saturate=True)
+
+
+def random_jpeg_quality(image: Any, min_jpeg_quality: int, max_jpeg_quality: int, seed: int | None = None) -> Tensor:
+    if not 0 <= min_jpeg_quality < max_jpeg_quality <= 100:
+        raise ValueError(f"The qualities {min_jpeg_quality} and {max_jpeg_quality} must rise within 0 to 100")
+    return adjust_jpeg_quality(image, random_uniform([], min_jpeg_quality, max_jpeg_quality, dtypes.int32, seed))
+
+
 def per_image_standardization(image: Any) -> Tensor:
     """Gives each image a mean of 0 and a variance of 1. The divisor has a floor, for images of one colour."""
     with name_scope("per_image_standardization", values=[image]) as scope:

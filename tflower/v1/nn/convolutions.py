@@ -159,6 +159,9 @@ conv2d_backprop_input = with_synonyms(filters="filter")(
     _backprop("Conv2DBackpropInput", "input_sizes filter out_backprop strides padding")
 )
 conv2d_backprop_filter = _backprop("Conv2DBackpropFilter", "input filter_sizes out_backprop strides padding")
+conv3d_backprop_filter = wrap(
+    "Conv3DBackpropFilterV2", "input filter_sizes out_backprop strides padding", data_format="NDHWC", dilations=None
+)
 depthwise_conv2d_native = _depthwise("DepthwiseConv2dNative", "input filter strides padding")
 depthwise_conv2d_native_backprop_input = _depthwise(
     "DepthwiseConv2dNativeBackpropInput", "input_sizes filter out_backprop strides padding"

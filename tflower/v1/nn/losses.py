@@ -8,10 +8,10 @@ from typing import Any
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope, raw
 from tflower.compiler.frontend.graph.conversion import as_array, dtype_within
 from tflower.runtime import dtypes
-from tflower.v1.framework.sparse_tensor import SparseTensor
-from tflower.v1.framework.wrapping import apply, either, wrap
+from tflower.v1.framework.wrapping import apply, either, known_rank, wrap
 from tflower.v1.ops.arrays import move_axis, reshape, shape, stop_gradient
 from tflower.v1.ops.elementwise import cast
+from tflower.v1.ops.reductions import reduce_sum
 
 l2_loss = wrap("L2Loss", "t")
 
@@ -125,50 +125,17 @@ def log_poisson_loss(targets: Any, log_input: Any, compute_full_loss: bool = Fal
         return loss + apply("SelectV2", (counts >= 0) & (counts <= 1), 0, stirling)
 
 
-def ctc_loss(
-    labels: SparseTensor,
-    inputs: Any = None,
-    sequence_length: Any = None,
-    preprocess_collapse_repeated: bool = False,
-    ctc_merge_repeated: bool = True,
-    ignore_longer_outputs_than_inputs: bool = False,
-    time_major: bool = True,
-    logits: Any = None,
-) -> Tensor:
-    """The last class is the blank."""
-    if not isinstance(labels, SparseTensor):
-        raise TypeError(f"`labels` must be a SparseTensor, but is {labels!r}")
-    logits = either(inputs=inputs, logits=logits)
-    loss: Tensor = raw.CTCLoss(
-        logits if time_major else apply("Transpose", logits, [1, 0, 2]),
-        labels.indices,
-        cast(labels.values, dtypes.int32),
-        sequence_length,
-        preprocess_collapse_repeated=preprocess_collapse_repeated,
-        ctc_merge_repeated=ctc_merge_repeated,
-        ignore_longer_outputs_than_inputs=ignore_longer_outputs_than_inputs,
-    ).loss
-    return loss
+def compute_average_loss(per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None) -> Tensor:
+    """The sum over the size of the batch, which the one replica has whole."""
+    losses = convert_to_tensor(per_example_loss)
+    count = shape(losses)[0] if global_batch_size is None else global_batch_size
+    if sample_weight is not None:
+        weights = cast(sample_weight, losses.dtype)
+        for _ in range(known_rank(losses, "Weighting") - known_rank(weights, "Weighting")):
+            weights = weights[..., None]
+        losses *= weights[..., 0] if len(weights.shape) > len(losses.shape) else weights
+    return apply("DivNoNan", reduce_sum(losses), cast(count, losses.dtype))
 
 
-def ctc_greedy_decoder(
-    inputs: Any, sequence_length: Any, merge_repeated: bool = True, blank_index: int | None = None
-) -> tuple[list[SparseTensor], Tensor]:
-    *parts, cost = raw.CTCGreedyDecoder(inputs, sequence_length, merge_repeated=merge_repeated, blank_index=blank_index)
-    return [SparseTensor(*parts)], cost
-
-
-def ctc_beam_search_decoder(
-    inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1, merge_repeated: bool = True
-) -> tuple[list[SparseTensor], Tensor]:
-    *parts, scores = raw.CTCBeamSearchDecoder(
-        inputs, sequence_length, beam_width=beam_width, top_paths=top_paths, merge_repeated=merge_repeated
-    )
-    return [SparseTensor(*path) for path in zip(*parts)], scores
-
-
-def edit_distance(
-    hypothesis: SparseTensor, truth: SparseTensor, normalize: bool = True, name: str = "edit_distance"
-) -> Tensor:
-    parts = (part for x in (hypothesis, truth) for part in SparseTensor.from_value(x).parts)
-    return apply("EditDistance", *parts, normalize=normalize, name=name)
+def scale_regularization_loss(regularization_loss: Any) -> Tensor:
+    return reduce_sum(regularization_loss)

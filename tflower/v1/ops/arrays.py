@@ -24,12 +24,12 @@ from tflower.v1.ops.elementwise import cast, less, range_
 
 __all__ = [
     "batch_to_space", "batch_to_space_nd", "broadcast_dynamic_shape", "broadcast_static_shape", "broadcast_to",
-    "concat", "depth_to_space", "diag", "diag_part", "ensure_shape", "expand_dims", "eye", "fill", "guarantee_const",
-    "identity", "identity_n", "invert_permutation", "matrix_band_part", "matrix_diag", "matrix_diag_part",
-    "matrix_set_diag", "matrix_transpose", "meshgrid", "ones", "ones_like", "pad", "parallel_stack", "rank", "repeat",
-    "required_space_to_batch_paddings", "reshape", "reverse", "reverse_sequence", "reverse_v2", "roll", "shape",
-    "shape_n", "size", "space_to_batch", "space_to_batch_nd", "space_to_depth", "split", "squeeze", "stack",
-    "stop_gradient", "strided_slice", "tile", "transpose", "unstack", "zeros", "zeros_like",
+    "concat", "depth_to_space", "diag", "diag_part", "ensure_shape", "expand_dims", "extract_volume_patches", "eye",
+    "fill", "fingerprint", "guarantee_const", "identity", "identity_n", "invert_permutation", "matrix_band_part",
+    "matrix_diag", "matrix_diag_part", "matrix_set_diag", "matrix_transpose", "meshgrid", "ones", "ones_like", "pad",
+    "parallel_stack", "rank", "repeat", "required_space_to_batch_paddings", "reshape", "reverse", "reverse_sequence",
+    "reverse_v2", "roll", "shape", "shape_n", "size", "space_to_batch", "space_to_batch_nd", "space_to_depth", "split",
+    "squeeze", "stack", "stop_gradient", "strided_slice", "tile", "transpose", "unstack", "zeros", "zeros_like",
 ]  # fmt: skip
 
 identity = wrap("Identity", "input")
@@ -49,6 +49,8 @@ invert_permutation = wrap("InvertPermutation")
 slice_ = wrap("Slice", "input_ begin size")
 space_to_batch_nd = wrap("SpaceToBatchND", "input block_shape paddings")
 batch_to_space_nd = wrap("BatchToSpaceND", "input block_shape crops")
+extract_volume_patches = wrap("ExtractVolumePatches", "input ksizes strides padding")
+fingerprint = wrap("Fingerprint", "data", method="farmhash64")
 diag = wrap("Diag", "diagonal")
 diag_part = wrap("DiagPart", "input")
 matrix_band_part = wrap("MatrixBandPart", "input num_lower num_upper")

@@ -1,6 +1,6 @@
 """`tf.debugging`. An assertion whose operands are known fails while the graph is built; others when they run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,20 @@ from tflower.compiler.frontend.graph import (
 from tflower.compiler.frontend.graph.conversion import dtype_within
 from tflower.runtime import dtypes
 from tflower.runtime.errors import InvalidArgumentError
-from tflower.v1.framework.graphs import Assert
+from tflower.v1.framework.graphs import Assert, group
+from tflower.v1.framework.sparse_tensor import convert_to_tensor_or_sparse_tensor
 from tflower.v1.framework.wrapping import apply, either, wrap
+from tflower.v1.ops.arrays import concat, reshape, shape, stack
 from tflower.v1.ops.arrays import rank as rank_of
-from tflower.v1.ops.arrays import reshape, shape, stack
-from tflower.v1.ops.elementwise import abs_, is_finite, is_inf, is_nan
+from tflower.v1.ops.elementwise import abs_, equal, greater_equal, is_finite, is_inf, is_nan
 from tflower.v1.ops.reductions import reduce_all, reduce_any
 
 __all__ = [
     "Assert", "assert_all_finite", "assert_equal", "assert_greater", "assert_greater_equal", "assert_integer",
     "assert_less", "assert_less_equal", "assert_near", "assert_negative", "assert_non_negative", "assert_non_positive",
     "assert_none_equal", "assert_positive", "assert_proper_iterable", "assert_rank", "assert_rank_at_least",
-    "assert_rank_in", "assert_same_float_dtype", "assert_scalar", "assert_type", "check_numerics", "is_finite",
-    "is_inf", "is_nan", "is_non_decreasing", "is_numeric_tensor", "is_strictly_increasing",
+    "assert_rank_in", "assert_same_float_dtype", "assert_scalar", "assert_shapes", "assert_type", "check_numerics",
+    "is_finite", "is_inf", "is_nan", "is_non_decreasing", "is_numeric_tensor", "is_strictly_increasing",
 ]  # fmt: skip
 
 check_numerics = wrap("CheckNumerics", "tensor message")
@@ -139,6 +140,36 @@ assert_rank_at_least = _rank_check("assert_rank_at_least", "GreaterEqual", "rank
 
 def assert_rank_in(x: Any, ranks: Iterable[Any], *args: Any, **options: Any) -> Operation:
     return _rank_check("assert_rank_in", "Equal", "rank in")(x, stack(list(ranks)), *args, **options)
+
+
+def assert_shapes(
+    shapes: Any, data: Any = None, summarize: int | None = None, message: Any = None, name: str | None = None
+) -> Operation:
+    """Pairs of a tensor and its sizes. Each is a number, None, or a symbol that stands for one size throughout.
+
+    `...` at the start is any number of axes. A scalar also counts as a vector of one element.
+    """
+    checks: list[Operation] = []
+    symbols: dict[Any, Any] = {}
+    with name_scope(name, "assert_shapes"):
+        for value, spec in shapes.items() if isinstance(shapes, Mapping) else shapes:
+            if spec is None:
+                continue
+            x, wanted = convert_to_tensor_or_sparse_tensor(value), [getattr(size, "value", size) for size in spec]
+            is_open = bool(wanted) and wanted[0] in (..., "*")
+            wanted, sizes = wanted[is_open:], shape(x)
+            told = [f"Tensor {x.name} must have the shape {spec}, but has", sizes] if data is None else data
+            fits = (greater_equal if is_open else equal)(rank_of(x), len(wanted))
+            conditions = [fits | (equal(rank_of(x), 0) & (len(wanted) == 1))]
+            padded = concat([[1] * len(wanted), sizes], 0)
+            for axis, size in enumerate(wanted, -len(wanted)):
+                if size not in (None, "."):
+                    is_number = isinstance(size, int | np.integer) or str(size).isdigit()
+                    conditions.append(
+                        equal(padded[axis], int(size) if is_number else symbols.setdefault(size, padded[axis]))
+                    )
+            checks += [_require(holds, told, summarize, message, ValueError) for holds in conditions]
+        return group(checks)
 
 
 def assert_scalar(tensor: Any, name: str | None = None, message: str | None = None) -> Tensor:

@@ -20,9 +20,10 @@ from tflower.v1.framework.namespaces import on_first_use
 from tflower.v1.framework.wrapping import apply, wrap
 
 __all__ = [
-    "categorical", "gamma", "get_seed", "multinomial", "normal", "poisson", "set_random_seed", "shuffle",
-    "stateless_categorical", "stateless_normal", "stateless_truncated_normal", "stateless_uniform", "truncated_normal",
-    "uniform",
+    "categorical", "fold_in", "gamma", "get_seed", "multinomial", "normal", "poisson", "set_random_seed", "shuffle",
+    "split", "stateless_binomial", "stateless_categorical", "stateless_gamma", "stateless_multinomial",
+    "stateless_normal", "stateless_parameterized_truncated_normal", "stateless_poisson", "stateless_truncated_normal",
+    "stateless_uniform", "truncated_normal", "uniform",
 ]  # fmt: skip
 
 _KINDS = ("all", "fixed_unigram", "learned_unigram", "log_uniform", "uniform")
@@ -132,12 +133,27 @@ def stateless_uniform(
     name: str | None = None,
     alg: Any = "auto_select",
 ) -> Tensor:
+    """Integers with None for both bounds span their dtype."""
     _require_philox(alg)
+    if minval is None and maxval is None and dtypes.as_dtype(dtype).is_integer:
+        return apply("StatelessRandomUniformFullInt", _sizes(shape), seed, dtype=dtype, name=name)
 
     def draw(op_type: str, sizes: Tensor, *bounds: Any, **attrs: Any) -> Tensor:
         return apply(f"Stateless{op_type}", sizes, seed, *bounds, **attrs)
 
     return _uniform(draw, shape, minval, maxval, dtype, name)
+
+
+def split(seed: Any, num: Any = 2, alg: Any = "auto_select") -> Tensor:
+    """So many new seeds."""
+    seed = convert_to_tensor(seed)
+    return stateless_uniform([num, 2], seed, None, None, seed.dtype, alg=alg)
+
+
+def fold_in(seed: Any, data: Any, alg: Any = "auto_select") -> Tensor:
+    """A new seed for each integer."""
+    data = convert_to_tensor(data)
+    return apply("Pack", [stateless_uniform([], seed, None, None, data.dtype, alg=alg), data])
 
 
 def _normal_pair(stateful_op: str, stateless_op: str, default_name: str) -> tuple[Callable[..., Tensor], ...]:
@@ -173,6 +189,14 @@ truncated_normal, stateless_truncated_normal = _normal_pair(
 )
 
 
+def _gamma(draw: Callable[..., Tensor], inputs: list[Any], alpha: Any, beta: Any, dtype: Any, name: str) -> Tensor:
+    """`inputs` are the op's before `alpha`, starting with the shape."""
+    with name_scope(name, values=[*inputs, alpha, beta]) as scope:
+        alpha, beta = convert_to_tensor(alpha, dtype, "alpha"), convert_to_tensor(1 if beta is None else beta, dtype)
+        values = draw(_sizes(inputs[0]), *inputs[1:], alpha + apply("ZerosLike", beta)) / beta
+        return apply("Maximum", values, float(alpha.dtype.limits.tiny), name=scope)
+
+
 def gamma(
     shape: Any,
     alpha: Any,
@@ -182,10 +206,7 @@ def gamma(
     name: str | None = None,
 ) -> Tensor:
     """A tensor of `shape` for each pair of the shape `alpha` and the rate `beta`. No value rounds to zero."""
-    with name_scope(name, "random_gamma", [shape, alpha, beta]) as scope:
-        alpha, beta = convert_to_tensor(alpha, dtype, "alpha"), convert_to_tensor(1 if beta is None else beta, dtype)
-        values = _seeded("RandomGamma", seed, _sizes(shape), alpha + apply("ZerosLike", beta)) / beta
-        return apply("Maximum", values, float(alpha.dtype.limits.tiny), name=scope)
+    return _gamma(partial(_seeded, "RandomGamma", seed), [shape], alpha, beta, dtype, name or "random_gamma")
 
 
 def poisson(
@@ -221,4 +242,34 @@ def stateless_categorical(
     return apply("StatelessMultinomial", logits, num_samples, seed, output_dtype=dtype, name=name)
 
 
+def stateless_multinomial(
+    logits: Any, num_samples: Any, seed: Any, output_dtype: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
+    return stateless_categorical(logits, num_samples, seed, output_dtype, name)
+
+
+def stateless_gamma(
+    shape: Any, seed: Any, alpha: Any, beta: Any = None, dtype: Any = dtypes.float32, name: str | None = None
+) -> Tensor:
+    """Here, and in the next three, `shape` is that of the whole result, and ends with that of the parameters."""
+    return _gamma(
+        partial(apply, "StatelessRandomGammaV2"), [shape, seed], alpha, beta, dtype, name or "stateless_gamma"
+    )
+
+
+def stateless_poisson(shape: Any, seed: Any, lam: Any, dtype: Any = dtypes.int32, name: str | None = None) -> Tensor:
+    return apply("StatelessRandomPoisson", _sizes(shape), seed, lam, dtype=dtype, name=name)
+
+
+def stateless_binomial(
+    shape: Any, seed: Any, counts: Any, probs: Any, output_dtype: Any = dtypes.int32, name: str | None = None
+) -> Tensor:
+    probs = convert_to_tensor(probs, preferred_dtype=dtypes.float32)
+    counts = convert_to_tensor(counts, preferred_dtype=probs.dtype)
+    return apply("StatelessRandomBinomial", _sizes(shape), seed, counts, probs, dtype=output_dtype, name=name)
+
+
+stateless_parameterized_truncated_normal = wrap(
+    "StatelessParameterizedTruncatedNormal", "shape seed", means=0.0, stddevs=1.0, minvals=-2.0, maxvals=2.0
+)
 uniform, normal, shuffle = random_uniform, random_normal, random_shuffle

@@ -12,15 +12,15 @@ from tflower.v1.framework.wrapping import apply, known_ints
 from tflower.v1.ops.arrays import concat, expand_dims, move_axis, rank, reshape, roll, shape, stack
 from tflower.v1.ops.elementwise import cast, linspace, maximum, minimum, range_
 from tflower.v1.ops.indexing import gather
-from tflower.v1.ops.reductions import all_axes, unsorted_segment_sum
+from tflower.v1.ops.reductions import all_axes, cumsum, unsorted_segment_sum
 from tflower.v1.ops.spectral import *
 from tflower.v1.ops.spectral import dct, irfft, pad_ends, rfft
 
 __all__ = [
     "dct", "fft", "fft2d", "fft3d", "fftshift", "frame", "hamming_window", "hann_window", "idct", "ifft", "ifft2d",
-    "ifft3d", "ifftshift", "inverse_stft", "inverse_stft_window_fn", "irfft", "irfft2d", "irfft3d", "kaiser_window",
-    "linear_to_mel_weight_matrix", "mfccs_from_log_mel_spectrograms", "overlap_and_add", "rfft", "rfft2d", "rfft3d",
-    "stft", "vorbis_window",
+    "ifft3d", "ifftshift", "inverse_stft", "inverse_stft_window_fn", "irfft", "irfft2d", "irfft3d",
+    "kaiser_bessel_derived_window", "kaiser_window", "linear_to_mel_weight_matrix", "mfccs_from_log_mel_spectrograms",
+    "overlap_and_add", "rfft", "rfft2d", "rfft3d", "stft", "vorbis_window",
 ]  # fmt: skip
 
 Window = Callable[..., Tensor]
@@ -68,6 +68,15 @@ def kaiser_window(window_length: Any, beta: Any = 12.0, dtype: Any = dtypes.floa
         offsets = apply("DivNoNan", cast(range_(window_length), dtype) - middle, middle)
         height = beta * apply("Sqrt", 1 - offsets * offsets)
         return apply("Exp", height - beta) * apply("BesselI0e", height) / apply("BesselI0e", beta)
+
+
+def kaiser_bessel_derived_window(
+    window_length: Any, beta: Any = 12.0, dtype: Any = dtypes.float32, name: str | None = None
+) -> Tensor:
+    with name_scope(name, "kaiser_bessel_derived_window", [window_length]):
+        sums = cumsum(kaiser_window(window_length // 2 + 1, beta, dtype))
+        half = apply("Sqrt", sums[:-1] / sums[-1])
+        return concat([half, half[::-1]], 0)
 
 
 def _frame_positions(count: Any, length: Any, step: Any) -> Tensor:

@@ -3,18 +3,28 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tflower.compiler.frontend.graph import Tensor, TensorShape, build, convert_to_tensor, name_scope, raw
+from tflower.compiler.frontend.graph import (
+    Tensor,
+    TensorShape,
+    build,
+    constant_value,
+    convert_to_tensor,
+    name_scope,
+    raw,
+)
 from tflower.compiler.frontend.graph.inference import partial_value
 from tflower.runtime import dtypes
+from tflower.v1.framework.graphs import Assert, with_dependencies
+from tflower.v1.framework.indexed_slices import IndexedSlices
 from tflower.v1.framework.sparse_tensor import SparseTensor, SparseTensorValue, convert_to_tensor_or_sparse_tensor
-from tflower.v1.framework.wrapping import apply, either
+from tflower.v1.framework.wrapping import apply, as_list, either
 from tflower.v1.ops import arrays, reductions
 from tflower.v1.ops.elementwise import cast, range_
 from tflower.v1.ops.indexing import gather, gather_nd, where
 
 __all__ = [
     "SparseTensor", "add", "concat", "cross", "cross_hashed", "expand_dims", "eye", "fill_empty_rows", "from_dense",
-    "matmul", "maximum", "merge", "minimum", "placeholder", "reduce_max", "reduce_max_sparse", "reduce_sum",
+    "mask", "matmul", "maximum", "merge", "minimum", "placeholder", "reduce_max", "reduce_max_sparse", "reduce_sum",
     "reduce_sum_sparse", "reorder", "reset_shape", "reshape", "retain", "segment_mean", "segment_sqrt_n", "segment_sum",
     "slice", "softmax", "sparse_dense_matmul", "split", "to_dense", "to_indicator", "transpose",
 ]  # fmt: skip
@@ -99,11 +109,27 @@ def retain(sp_input: Any, to_retain: Any) -> SparseTensor:
     return SparseTensor(gather(x.indices, kept), gather(x.values, kept), x.dense_shape)
 
 
+def mask(a: IndexedSlices, mask_indices: Any, name: str | None = None) -> IndexedSlices:
+    """The slices without those of these indices."""
+    with name_scope(name, "sparse_mask", [a, mask_indices]):
+        indices, places = raw.ListDiff(a.indices, mask_indices)
+        return IndexedSlices(gather(a.values, places), indices, a.dense_shape)
+
+
 def reset_shape(sp_input: Any, new_shape: Any = None) -> SparseTensor:
     """By default to the smallest shape that holds the entries."""
     x = _sparse(sp_input)
     tight = apply("Maximum", reductions.reduce_max(x.indices, 0) + 1, 0)
-    return SparseTensor(x.indices, x.values, tight if new_shape is None else cast(new_shape, dtypes.int64))
+    if new_shape is None:
+        return SparseTensor(x.indices, x.values, tight)
+    sizes = cast(new_shape, dtypes.int64)
+    sizes.shape.assert_is_compatible_with(x.dense_shape.shape)
+    is_enough = reductions.reduce_all(x.dense_shape <= sizes)
+    message = "The new shape of a sparse tensor must hold the old one"
+    if (known := constant_value(is_enough)) is not None and not known:
+        raise ValueError(f"{message}, {x.shape}")
+    checks = [] if known else [Assert(is_enough, [message, x.dense_shape, sizes])]
+    return SparseTensor(with_dependencies(checks, x.indices), x.values, sizes)
 
 
 def concat(
@@ -149,13 +175,15 @@ def fill_empty_rows(sp_input: Any, default_value: Any, name: str | None = None) 
 def merge(
     sp_ids: Any, sp_values: Any, vocab_size: Any, name: str | None = None, already_sorted: bool = False
 ) -> SparseTensor:
-    """The values of `sp_ids` replace the last index of `sp_values`."""
-    ids, x = _sparse(sp_ids), _sparse(sp_values)
-    with name_scope(name, "SparseMerge", [*ids.parts, *x.parts]):
-        indices = arrays.concat([ids.indices[:, :-1], arrays.expand_dims(cast(ids.values, dtypes.int64), 1)], 1)
-        merged = SparseTensor(
-            indices, x.values, arrays.concat([ids.dense_shape[:-1], [cast(vocab_size, dtypes.int64)]], 0)
-        )
+    """The values of `sp_ids` replace the last index of `sp_values`. A list of ids, with one of sizes, makes several."""
+    ids = [_sparse(x) for x in (sp_ids if type(sp_ids) in (list, tuple) else [sp_ids])]
+    x, sizes = _sparse(sp_values), [cast(size, dtypes.int64) for size in as_list(vocab_size)]
+    if len(ids) != len(sizes):
+        raise ValueError(f"There are {len(ids)} tensors of ids, but {len(sizes)} sizes")
+    with name_scope(name, "SparseMerge", [*ids[0].parts, *x.parts]):
+        columns = arrays.stack([cast(own.values, dtypes.int64) for own in ids], 1)
+        indices = arrays.concat([ids[0].indices[:, :-1], columns], 1)
+        merged = SparseTensor(indices, x.values, arrays.concat([ids[0].dense_shape[:-1], sizes], 0))
         return merged if already_sorted else reorder(merged)
 
 

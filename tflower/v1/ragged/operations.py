@@ -160,7 +160,7 @@ def _along_all(whole: Callable[..., Tensor], by_segment: Callable[..., Tensor], 
     return functools.reduce(partial(_along, whole, by_segment), axes, x)
 
 
-def _reduced(kind: str, x: RaggedTensor, axis: Any) -> Any:
+def _reduced(kind: str, x: Any, axis: Any) -> Any:
     """The mean of integers is a float, unlike that of a dense tensor."""
     if kind == "Mean":
         return truediv(_reduced("Sum", x, axis), _reduced("Sum", ones_like(x), axis))
@@ -190,8 +190,7 @@ def stack_dynamic_partitions(data: Any, partitions: Any, num_partitions: Any, na
         data, ids = as_ragged_or_dense(data), arrays.ensure_shape(partitions, [None])
         checks = [assert_equal(row_count(data), row_count(ids), message="The partitions do not fit the data.")]
         order = with_dependencies(checks, indexing.argsort(ids))
-        ids = cast(indexing.gather(ids, order), dtypes.int64)
-        return RaggedTensor.from_value_rowids(take_rows(data, order), ids, num_partitions)
+        return RaggedTensor.from_value_rowids(take_rows(data, order), indexing.gather(ids, order), num_partitions)
 
 
 VERSIONS.update(dict.fromkeys(_ELEMENTWISE.split(), _on_each))

@@ -87,7 +87,7 @@ def unicode_encode(
     input: Any, output_encoding: str, errors: str = "replace", replacement_char: int = _REPLACEMENT, name: Any = None
 ) -> Any:
     """A string from the code points along the last axis."""
-    attrs = {"output_encoding": output_encoding, "errors": errors, "replacement_char": replacement_char}
+    attrs: dict[str, Any] = {"output_encoding": output_encoding, "errors": errors, "replacement_char": replacement_char}
 
     def encode(rows: RaggedTensor) -> Tensor:
         return apply("UnicodeEncode", rows.values, rows.row_splits, **attrs)

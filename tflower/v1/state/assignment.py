@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-from tflower.compiler.frontend.graph import Operation, Tensor, build, convert_to_tensor, raw
+from tflower.compiler.frontend.graph import Operation, Tensor, build, convert_to_tensor, name_scope, raw
 from tflower.compiler.frontend.graph.contexts import graph_of
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 from tflower.v1.framework.indexed_slices import IndexedSlices
-from tflower.v1.framework.wrapping import apply
+from tflower.v1.framework.wrapping import apply, sizes_of
+from tflower.v1.ops.arrays import meshgrid, stack
+from tflower.v1.ops.elementwise import cast, range_
 
 __all__ = [
-    "assign", "assign_add", "assign_sub", "count_up_to", "scatter_add", "scatter_div", "scatter_max", "scatter_min",
-    "scatter_mul", "scatter_nd_add", "scatter_nd_sub", "scatter_nd_update", "scatter_sub", "scatter_update",
+    "assign", "assign_add", "assign_sub", "batch_scatter_update", "count_up_to", "scatter_add", "scatter_div",
+    "scatter_max", "scatter_min", "scatter_mul", "scatter_nd_add", "scatter_nd_sub", "scatter_nd_update", "scatter_sub",
+    "scatter_update",
 ]  # fmt: skip
 
 _VARIABLE = "_variable"  # On the result of changing a resource variable: the variable, so that changes can be chained.
@@ -105,6 +108,16 @@ def by_indices(verb: str) -> Callable[..., Tensor]:
 scatter_update, scatter_add, scatter_sub, scatter_mul = map(_scatter, ("Update", "Add", "Sub", "Mul"))
 scatter_div, scatter_min, scatter_max = map(_scatter, ("Div", "Min", "Max"))
 scatter_nd_update, scatter_nd_add, scatter_nd_sub = map(_scatter, ("NdUpdate", "NdAdd", "NdSub"))
+
+
+def batch_scatter_update(
+    ref: Any, indices: Any, updates: Any, use_locking: bool = True, name: str | None = None
+) -> Tensor:
+    """All but the last axis of `indices` are the variable's first axes."""
+    with name_scope(name, "batch_scatter_update", [ref, indices, updates]):
+        indices = convert_to_tensor(indices)
+        grid = meshgrid(*map(range_, sizes_of(indices, "tf.batch_scatter_update")), indexing="ij")
+        return scatter_nd_update(ref, stack([*(cast(x, indices.dtype) for x in grid[:-1]), indices], -1), updates)
 
 
 def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:

@@ -64,10 +64,12 @@ from tflower.v1.train.saver import (
     Saver,
     checkpoint_exists,
     checkpoints_iterator,
+    get_checkpoint_mtimes,
     get_checkpoint_state,
     import_meta_graph,
     latest_checkpoint,
     remove_checkpoint,
+    update_checkpoint_state,
 )
 from tflower.v1.train.scaffolds import ChiefSessionCreator, Scaffold, SessionCreator, SessionManager
 from tflower.v1.train.schedules import (
@@ -109,11 +111,12 @@ __all__ = [
     "SingularMonitoredSession", "StepCounterHook", "StopAtStepHook", "SummarySaverHook", "SummaryWriter", "Supervisor",
     "SyncReplicasOptimizer", "VocabInfo", "add_queue_runner", "assert_global_step", "batch", "batch_join",
     "checkpoint_exists", "checkpoints_iterator", "cosine_decay", "cosine_decay_restarts", "create_global_step",
-    "exponential_decay", "export_meta_graph", "get_checkpoint_state", "get_global_step", "get_or_create_global_step",
-    "global_step", "import_meta_graph", "init_from_checkpoint", "input_producer", "inverse_time_decay",
-    "latest_checkpoint", "limit_epochs", "linear_cosine_decay", "list_variables", "load_checkpoint", "load_variable",
-    "match_filenames_once", "natural_exp_decay", "piecewise_constant", "piecewise_constant_decay", "polynomial_decay",
-    "queue_runner", "range_input_producer", "remove_checkpoint", "replica_device_setter", "shuffle_batch",
-    "shuffle_batch_join", "slice_input_producer", "start_queue_runners", "string_input_producer", "summary_iterator",
-    "warm_start", "write_graph",
+    "exponential_decay", "export_meta_graph", "get_checkpoint_mtimes", "get_checkpoint_state", "get_global_step",
+    "get_or_create_global_step", "global_step", "import_meta_graph", "init_from_checkpoint", "input_producer",
+    "inverse_time_decay", "latest_checkpoint", "limit_epochs", "linear_cosine_decay", "list_variables",
+    "load_checkpoint", "load_variable", "match_filenames_once", "maybe_batch", "maybe_batch_join",
+    "maybe_shuffle_batch", "maybe_shuffle_batch_join", "natural_exp_decay", "piecewise_constant",
+    "piecewise_constant_decay", "polynomial_decay", "queue_runner", "range_input_producer", "remove_checkpoint",
+    "replica_device_setter", "shuffle_batch", "shuffle_batch_join", "slice_input_producer", "start_queue_runners",
+    "string_input_producer", "summary_iterator", "update_checkpoint_state", "warm_start", "write_graph",
 ]  # fmt: skip

@@ -1,5 +1,6 @@
 """Input pipelines made of queues. Each function adds a QueueRunner, which `start_queue_runners` sets going."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
@@ -16,13 +17,15 @@ from tflower.v1.framework.wrapping import apply
 from tflower.v1.io import summary
 from tflower.v1.io.queues import FIFOQueue, PaddingFIFOQueue, QueueBase, RandomShuffleQueue
 from tflower.v1.ops import random
+from tflower.v1.ops.indexing import boolean_mask
 from tflower.v1.state.assignment import count_up_to
 from tflower.v1.state.variables import Variable
 from tflower.v1.train.coordination import QueueRunner, add_queue_runner
 
 __all__ = [
-    "batch", "batch_join", "input_producer", "limit_epochs", "match_filenames_once", "range_input_producer",
-    "shuffle_batch", "shuffle_batch_join", "slice_input_producer", "string_input_producer",
+    "batch", "batch_join", "input_producer", "limit_epochs", "match_filenames_once", "maybe_batch", "maybe_batch_join",
+    "maybe_shuffle_batch", "maybe_shuffle_batch_join", "range_input_producer", "shuffle_batch", "shuffle_batch_join",
+    "slice_input_producer", "string_input_producer",
 ]  # fmt: skip
 
 
@@ -230,3 +233,40 @@ def shuffle_batch(
 ) -> Any:
     settings = capacity, min_after_dequeue, seed, enqueue_many, shapes, allow_smaller_final_batch, shared_name
     return shuffle_batch_join([tensors] * num_threads, batch_size, *settings, name or "shuffle_batch")
+
+
+def _kept(tensors: Any, keep: Any, are_many: bool) -> Any:
+    """As many examples, perhaps none. `keep` is one flag for all, or one for each of many."""
+    keep = convert_to_tensor(keep, dtypes.bool_)
+    if keep.shape.rank not in (0, int(are_many)):
+        raise ValueError(f"`keep_input` must be a scalar, or with `enqueue_many` a vector, but is {keep!r}")
+
+    def chosen(x: Any) -> Tensor:
+        rows = convert_to_tensor(x) if are_many else convert_to_tensor(x)[None]
+        return boolean_mask(rows, keep if keep.shape.rank else raw.Fill(raw.Shape(rows)[:1], keep))
+
+    return {key: chosen(x) for key, x in tensors.items()} if isinstance(tensors, Mapping) else [*map(chosen, tensors)]
+
+
+def _filtering(plain: Callable[..., Any], position: int) -> Callable[..., Any]:
+    """A function that takes `keep_input` at this position, and batches only the examples for which it holds."""
+    parameters = list(inspect.signature(plain).parameters.values())
+    parameters.insert(position, parameters[0].replace(name="keep_input"))
+    signature = inspect.Signature(parameters)
+
+    def batches(*args: Any, **keywords: Any) -> Any:
+        given = signature.bind(*args, **keywords).arguments
+        kept = partial(_kept, keep=given.pop("keep_input"), are_many=given.get("enqueue_many", False))
+        sources = (
+            {"tensors": kept(given["tensors"])}
+            if "tensors" in given
+            else {"tensors_list": [*map(kept, given["tensors_list"])]}
+        )
+        return plain(**given | sources | {"enqueue_many": True, "name": given.get("name") or f"maybe_{plain.__name__}"})
+
+    batches.__dict__["__signature__"] = signature
+    return batches
+
+
+maybe_batch, maybe_batch_join = _filtering(batch, 1), _filtering(batch_join, 1)
+maybe_shuffle_batch, maybe_shuffle_batch_join = _filtering(shuffle_batch, 4), _filtering(shuffle_batch_join, 4)

@@ -267,6 +267,26 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
         return None
 
 
+def update_checkpoint_state(
+    save_dir: Any,
+    model_checkpoint_path: Any,
+    all_model_checkpoint_paths: Sequence[Any] | None = None,
+    latest_filename: str | None = None,
+) -> None:
+    """Write the folder's list of checkpoints, with `model_checkpoint_path` as the latest."""
+    latest, filename = os.fsdecode(model_checkpoint_path), latest_filename or paths.STATE_FILE
+    if paths.is_same_prefix(latest, os.path.join(save_dir, filename)):
+        raise RuntimeError(f"The checkpoint '{latest}' has the name of the list of checkpoints")
+    listed = list(map(os.fsdecode, all_model_checkpoint_paths or ()))
+    paths.write_checkpoint_state(save_dir, listed if listed[-1:] == [latest] else [*listed, latest], filename)
+
+
+def get_checkpoint_mtimes(checkpoint_prefixes: Iterable[Any]) -> list[float]:
+    """In seconds, of those that exist."""
+    found = (paths.checkpoint_files(os.fsdecode(prefix)) for prefix in checkpoint_prefixes)
+    return [folders.status(files[0]).mtime_nsec / 1e9 for files in found if files]
+
+
 def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
     state = get_checkpoint_state(checkpoint_dir, latest_filename)
     return state.model_checkpoint_path if state and checkpoint_exists(state.model_checkpoint_path) else None

@@ -103,3 +103,14 @@ def test_mistakes_show_while_building(sess):
     ):
         with pytest.raises(ValueError, match=words):
             build()
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_maybe_batch_leaves_out_what_is_not_kept(sess, many):
+    numbers = tf.train.limit_epochs(tf.range(9), 1) if many else tf.train.range_input_producer(9, 1, False).dequeue()
+    batch = tf.train.maybe_batch({"n": numbers}, numbers % 3 > 0, 3, enqueue_many=many)
+    sess.run(tf.local_variables_initializer())
+    threads = tf.train.start_queue_runners(sess)
+    assert [sess.run(batch)["n"].tolist() for _ in range(2)] == [[1, 2, 4], [5, 7, 8]]
+    for thread in threads:
+        thread.join()

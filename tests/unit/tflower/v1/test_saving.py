@@ -142,3 +142,14 @@ def test_the_bytes_that_an_export_returns_name_a_model(sess, tmp_path):
     sess.run(tf.global_variables_initializer())
     tf.saved_model.simple_save(sess, tmp_path / "model", {"x": x}, {"y": y})
     assert tflower.load(bytes(tmp_path / "model"))(3) == 6
+
+
+def test_an_earlier_checkpoint_is_made_the_latest(sess, tmp_path):
+    saver = tf.train.Saver([tf.Variable(1.0)])
+    sess.run(tf.global_variables_initializer())
+    first, second = (saver.save(sess, str(tmp_path / "model"), step) for step in (1, 2))
+    tf.train.update_checkpoint_state(tmp_path, first, [second])
+    assert tf.train.latest_checkpoint(tmp_path) == first
+    assert list(tf.train.get_checkpoint_state(tmp_path).all_model_checkpoint_paths) == [second, first]
+    times = tf.train.get_checkpoint_mtimes([first, tmp_path / "none"])
+    assert times == [pytest.approx((tmp_path / "model-1.index").stat().st_mtime, abs=1e-3)]
