@@ -129,7 +129,9 @@ def qr(x: Value, *, full_matrices: bool = False) -> list[Value]:
 
 @op("SelfAdjointEigV2 BatchSelfAdjointEigV2", "input: T -> e: T, v: T")
 def self_adjoint_eig(x: Value, *, compute_v: bool = True) -> list[Value]:
-    parts = [_unstacked(part, x) for part in eigenvalues.eigh(_in_double_precision(_squares(x)), compute_v)]
+    a = _squares(x)
+    is_single = a.dtype is dtypes.float32 and not compute_v
+    parts = [_unstacked(part, x) for part in eigenvalues.eigh(_in_double_precision(a), compute_v, is_single)]
     return parts if compute_v else [*parts, core.zeros((), x.dtype)]
 
 

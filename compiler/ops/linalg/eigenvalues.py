@@ -9,12 +9,18 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.linalg import factorization as f
 from tflower.compiler.ops.linalg.products import adjoint_of, transposed
-from tflower.compiler.ops.linalg.qr_iteration import bidiagonal_sweep, diagonalize, root_free_sweep, tridiagonal_sweep
+from tflower.compiler.ops.linalg.qr_iteration import (
+    ROUNDING,
+    bidiagonal_sweep,
+    diagonalize,
+    root_free_sweep,
+    tridiagonal_sweep,
+)
 from tflower.runtime import dtypes
 
 _EXPONENT_BITS = 0x7FF << 52
 _SMALLEST_BLOCKED = 96
-_NEGLIGIBLE = 1e-100
+_NEGLIGIBLE = {dtypes.float32: 1e-15, dtypes.float64: 1e-100}
 """Elements this far below the largest are dropped, since a reflection needs their squares whole."""
 
 
@@ -27,7 +33,8 @@ def _normalized(a: Value) -> tuple[Value, Value]:
 
 
 def _reflection(x: Value, j: Value) -> f.Reflection:
-    return f.Reflection.clearing(core.select(core.abs_(core.real(x)) + core.abs_(core.imag(x)) < _NEGLIGIBLE, 0, x), j)
+    sizes = core.abs_(core.real(x)) + core.abs_(core.imag(x))
+    return f.Reflection.clearing(core.select(sizes < _NEGLIGIBLE[sizes.dtype], 0, x), j)
 
 
 def _steps(a: Value, length: Dim) -> Dim:
@@ -84,14 +91,19 @@ def _tridiagonalize(a: Value) -> tuple[Value, f.Reflections]:
     return a, f.Reflections(*q)
 
 
-def eigh(a: Value, with_vectors: bool) -> list[Value]:
-    """The ascending eigenvalues, then any eigenvectors, of the self-adjoint matrix with this lower triangle."""
+def eigh(a: Value, with_vectors: bool, is_single: bool = False) -> list[Value]:
+    """The ascending eigenvalues, then any eigenvectors, of the self-adjoint matrix with this lower triangle.
+
+    `is_single` asks only for float32's digits of a real matrix's values. Its few reflections can then be in float32.
+    """
     rows, columns = f.row_numbers(a), f.column_numbers(a)
     mirrored = core.select(rows < columns, adjoint_of(a), core.convert(core.real(a), a.dtype))
     a, unit = _normalized(core.select(rows > columns, a, mirrored))
-    a, q = _tridiagonalize(a)
+    a, q = _tridiagonalize(core.convert(a, dtypes.float32) if is_single else a)
+    diagonal, couplings = (core.convert(band, dtypes.float64) for band in _bands(a))
     sweep = tridiagonal_sweep if with_vectors else root_free_sweep
-    values, *bases = diagonalize(sweep, *_bands(a), _identities(with_vectors, *a.shape[:2]))
+    rounding = 2.0**-26 if is_single else ROUNDING
+    values, *bases = diagonalize(sweep, diagonal, couplings, _identities(with_vectors, *a.shape[:2]), rounding)
     order = core.argsort(values)
     vectors = [q.times(core.convert(transposed(f.pick_rows(basis, order)), a.dtype)) for basis in bases]
     return [f.pick_rows(values, order) * unit, *vectors]

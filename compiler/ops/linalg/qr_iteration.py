@@ -6,12 +6,13 @@ needs. The largest element of each should be near 1, for squares are taken freel
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
 
-_ROUNDING = 2.0**-53
-_NEGLIGIBLE = _ROUNDING**2
+ROUNDING = 2.0**-53
+_NEGLIGIBLE = ROUNDING**2
 _SHORTEST_ROTATED = 1e-140
 """The squares of a shorter vector may have vanished in part."""
 _WIDEST_SHIFTED = 1e8
@@ -129,30 +130,32 @@ def bidiagonal_sweep(first: Value, last: Value, diagonal: Value, couplings: Valu
     return [_put(diagonal, last, corner), _put(couplings, last, beside), *rotated]
 
 
-def _is_coupled(i: Value, diagonal: Value, couplings: Value) -> Value:
+def _is_coupled(rounding: float, i: Value, diagonal: Value, couplings: Value) -> Value:
     """Whether row i still hangs on the one before. A NaN does not, so it ends the iteration."""
     neighbours = core.abs_(core.pick(diagonal, core.maximum(i - 1, 0))) + core.abs_(core.pick(diagonal, i))
-    return core.abs_(core.pick(couplings, i)) > _ROUNDING * neighbours + _NEGLIGIBLE
+    return core.abs_(core.pick(couplings, i)) > rounding * neighbours + _NEGLIGIBLE
 
 
-def diagonalize(sweep: Sweep, diagonal: Value, couplings: Value, bases: Sequence[Value]) -> list[Value]:
+def diagonalize(
+    sweep: Sweep, diagonal: Value, couplings: Value, bases: Sequence[Value], rounding: float = ROUNDING
+) -> list[Value]:
     """The [batch, size] diagonal once its [batch, size - 1] couplings are gone, and the bases with their rows rotated.
 
-    A value that does not settle is NaN.
+    A coupling is gone once it is below `rounding` times its neighbours. A value that does not settle is NaN.
     """
     batch, size = diagonal.shape
-    rows = core.product([batch, size])
+    rows, is_coupled = core.product([batch, size]), partial(_is_coupled, rounding)
 
     def settle(count: Value, *state: Value) -> list[Value]:
         last = rows - 1 - count
 
         def improve(sweeps: Value, *state: Value) -> list[Value]:
-            (first,) = core.while_loop(lambda i: _is_coupled(i, *state[:2]), lambda i: [i - 1], [last - 1])
+            (first,) = core.while_loop(lambda i: is_coupled(i, *state[:2]), lambda i: [i - 1], [last - 1])
             diagonal, *others = sweep(first, last, *state)
             value = core.select(sweeps < _MOST_SWEEPS_A_ROW * size, core.pick(diagonal, last), math.nan)
             return [sweeps + 1, _put(diagonal, last, value), *others]
 
-        return core.while_loop(lambda _, *state: _is_coupled(last, *state[:2]), improve, [core.scalar(0), *state])[1:]
+        return core.while_loop(lambda _, *state: is_coupled(last, *state[:2]), improve, [core.scalar(0), *state])[1:]
 
     start = [core.reshape(x, [rows]) for x in (diagonal, core.pad(couplings, [0, 1], diagonal.shape))]
     values, _, *rotated = core.for_loop(rows, settle, [*start, *(core.reshape(x, [rows, size]) for x in bases)])

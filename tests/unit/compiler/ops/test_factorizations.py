@@ -126,6 +126,15 @@ def test_cholesky_in_wide_blocks():
     engines.assert_same(run("Cholesky", a), [np.linalg.cholesky(a)])
 
 
+@pytest.mark.parametrize("size", [21, 100])
+def test_eigenvalues_alone_have_the_digits_of_float32(size):
+    a = awkward(np.float64, size, size)
+    a = (a + adjoint(a))[np.abs(np.log10(np.abs(a).max((1, 2)) + 1e-30)) < 31].astype(np.float32)
+    expected = np.linalg.eigvalsh(a.astype(np.float64))
+    errors = np.abs(run("SelfAdjointEigV2", a, compute_v=False)[0] - expected).max(1)
+    assert (errors <= 8 * np.finfo(np.float32).eps * np.abs(expected).max(1) + 1e-37).all(), errors
+
+
 def test_eigenvalues_alone_are_as_accurate():
     a = awkward(np.float64, 21, 21)
     a += adjoint(a)
