@@ -25,7 +25,13 @@ class DType:
     `short` is the type's spelling in IR text.
     """
 
-    def __init__(self, number: int, name: str, short: str, kind: str, size: int) -> None:
+    def __new__(cls, number: int, *facts: Any) -> DType:
+        """With a number alone, as programs call it, it finds the type."""
+        return super().__new__(cls) if facts else as_dtype(number)
+
+    def __init__(self, number: int, name: str = "", short: str = "", kind: str = "", size: int = 0) -> None:
+        if not name:
+            return
         self.as_datatype_enum = number
         self.name = name
         self.short = short

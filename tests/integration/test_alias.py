@@ -103,8 +103,9 @@ def test_what_the_libraries_have_dropped_is_there_before_tensorflow_is_imported(
         print(imread("a.png").tolist(), imresize(imread("a.png", mode="RGB"), 2.0, "nearest").shape)
         print(np.array([[1], [2, 3]]).tolist(), np.array([1], copy=False), np.uint8([97]).tostring())
         with h5py.File("a.h5", "w") as file:
-            file.attrs.update(version=b"2.2", names=["a", "b"])
+            file.attrs.update(version=b"2.2", names=["a", "b"], layers=[b"c"])
             print(file.attrs["version"].decode("utf8"), [name.decode() for name in file.attrs["names"]])
+            assert file.attrs["layers"].dtype == "S1"
 
         import tensorflow as tf
         from tensorflow.python.autograph.pyct import transformer

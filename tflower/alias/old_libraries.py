@@ -8,6 +8,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from tflower.alias import old_numpy, old_python, old_scipy
 
 
@@ -19,15 +21,22 @@ class _Text(str):
 
 
 def _mend_h5py(h5py: ModuleType) -> None:
-    read = h5py.AttributeManager.__getitem__
+    read, write = h5py.AttributeManager.__getitem__, h5py.AttributeManager.__setitem__
+
+    def set_attribute(attributes: Any, name: str, value: Any) -> None:
+        """A list of bytes was stored with a fixed width, and so read as bytes."""
+        are_bytes = isinstance(value, list) and all(isinstance(item, bytes) for item in value)
+        write(attributes, name, np.array(value, "S") if are_bytes else value)
 
     def attribute(attributes: Any, name: str) -> Any:
         value = read(attributes, name)
         if getattr(value, "dtype", None) == "O":
             value.flat = [_Text(item) if isinstance(item, str) else item for item in value.flat]
+        elif getattr(value, "shape", None) == (0,):  # NumPy no longer lets an empty array count as false.
+            return []
         return _Text(value) if isinstance(value, str) else value
 
-    h5py.AttributeManager.__getitem__ = attribute
+    h5py.AttributeManager.__getitem__, h5py.AttributeManager.__setitem__ = attribute, set_attribute
 
 
 _MENDS: dict[str, Callable[[ModuleType], Any]] = {

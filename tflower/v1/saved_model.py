@@ -22,11 +22,11 @@ from tflower.v1.train.meta_graphs import export_meta_graph
 from tflower.v1.train.saver import Saver, import_meta_graph
 
 __all__ = [
-    "ASSETS_DIRECTORY", "CLASSIFY_INPUTS", "CLASSIFY_METHOD_NAME", "CLASSIFY_OUTPUT_CLASSES", "CLASSIFY_OUTPUT_SCORES",
-    "DEFAULT_SERVING_SIGNATURE_DEF_KEY", "GPU", "LEGACY_INIT_OP_KEY", "MAIN_OP_KEY", "PREDICT_INPUTS",
-    "PREDICT_METHOD_NAME", "PREDICT_OUTPUTS", "REGRESS_INPUTS", "REGRESS_METHOD_NAME", "REGRESS_OUTPUTS",
-    "SAVED_MODEL_FILENAME_PB", "SAVED_MODEL_FILENAME_PBTXT", "SERVING", "TPU", "TRAINING", "VARIABLES_DIRECTORY",
-    "VARIABLES_FILENAME", "Builder", "build_signature_def", "build_tensor_info", "builder",
+    "ASSETS_DIRECTORY", "ASSETS_KEY", "CLASSIFY_INPUTS", "CLASSIFY_METHOD_NAME", "CLASSIFY_OUTPUT_CLASSES",
+    "CLASSIFY_OUTPUT_SCORES", "DEFAULT_SERVING_SIGNATURE_DEF_KEY", "GPU", "LEGACY_INIT_OP_KEY", "MAIN_OP_KEY",
+    "PREDICT_INPUTS", "PREDICT_METHOD_NAME", "PREDICT_OUTPUTS", "REGRESS_INPUTS", "REGRESS_METHOD_NAME",
+    "REGRESS_OUTPUTS", "SAVED_MODEL_FILENAME_PB", "SAVED_MODEL_FILENAME_PBTXT", "SERVING", "TPU", "TRAINING",
+    "VARIABLES_DIRECTORY", "VARIABLES_FILENAME", "Builder", "build_signature_def", "build_tensor_info", "builder",
     "classification_signature_def", "constants", "contains_saved_model", "get_tensor_from_tensor_info",
     "is_valid_signature", "load", "loader", "main_op", "maybe_saved_model_directory", "predict_signature_def",
     "regression_signature_def", "signature_constants", "signature_def_utils", "simple_save", "tag_constants", "utils",
@@ -42,6 +42,7 @@ CLASSIFY_METHOD_NAME, PREDICT_METHOD_NAME, REGRESS_METHOD_NAME = (
 )
 ASSETS_DIRECTORY, VARIABLES_DIRECTORY, VARIABLES_FILENAME = "assets", "variables", "variables"
 SAVED_MODEL_FILENAME_PB, SAVED_MODEL_FILENAME_PBTXT = "saved_model.pb", "saved_model.pbtxt"
+ASSETS_KEY = "saved_model_assets"
 MAIN_OP_KEY, LEGACY_INIT_OP_KEY = "saved_model_main_op", "legacy_init_op"
 
 # Signatures
@@ -241,6 +242,6 @@ utils = _namespace("tensor_info")
 signature_def_utils = _namespace("signature")
 tag_constants = SimpleNamespace(SERVING=SERVING, TRAINING=TRAINING, GPU=GPU, TPU=TPU)
 signature_constants = _namespace("CLASSIFY_", "PREDICT_", "REGRESS_", "SIGNATURE")
-constants = _namespace("DIRECTORY", "FILENAME", "OP_KEY")
+constants = _namespace("DIRECTORY", "FILENAME", "OP_KEY", "ASSETS_KEY")
 builder = SimpleNamespace(SavedModelBuilder=Builder)
 main_op = SimpleNamespace(main_op=_initialize_everything)

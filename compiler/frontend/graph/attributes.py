@@ -14,6 +14,7 @@ from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr, decode_at
 from tflower.runtime.formats.tensors import as_bytes, encode_tensor
 
 GRADIENT_OVERRIDE = "_gradient_op_type"
+COLOCATION = "_class"  # It names nodes, which importing may have renamed or moved, and means nothing on one device.
 
 
 class Attributed:
@@ -61,7 +62,7 @@ class Attributed:
     def get_attr(self, name: str) -> Any:
         """An attribute as TensorFlow gives it: strings as bytes, lists as lists, shapes and tensors as protos."""
         attrs = self.attrs
-        if name not in attrs:
+        if name not in attrs or name == COLOCATION:
             raise ValueError(f"Operation '{self.name}' has no attr named '{name}'.")
         return _as_in_tensorflow(attrs[name])
 

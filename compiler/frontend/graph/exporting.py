@@ -7,6 +7,7 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import signatures as kinds
 from tflower.compiler.frontend.graph.arguments import output_arguments
+from tflower.compiler.frontend.graph.attributes import COLOCATION
 from tflower.compiler.frontend.graph.building import attribute_kinds
 from tflower.compiler.frontend.graph.functional import in_dependency_order
 from tflower.compiler.frontend.graph.graphs import FunctionGraph, Graph, Operation, Tensor
@@ -15,8 +16,6 @@ from tflower.compiler.ir.nodes import Trait
 from tflower.runtime import dtypes, protos
 from tflower.runtime.formats.attributes import FunctionRef, ShapeAttr, encode_attr
 from tflower.runtime.formats.tensors import names_quantized_dtype
-
-_COLOCATION = "_class"  # It names nodes, which importing may have renamed or moved, and means nothing on one device.
 
 
 def graph_to_def(graph: Graph, from_version: int = 0, add_shapes: bool = False) -> protos.GraphDef:
@@ -88,8 +87,8 @@ class _Writer:
         for name, value in attrs.items():
             kind = known.get(name) if known.get(name) in ("float", "list(float)") else None  # 1 may stand for 1.0.
             node.attr[name].CopyFrom(encode_attr(self._plain(value), kind))
-        if _COLOCATION in node.attr:
-            del node.attr[_COLOCATION]
+        if COLOCATION in node.attr:
+            del node.attr[COLOCATION]
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, tuple):

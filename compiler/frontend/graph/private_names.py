@@ -14,6 +14,13 @@ def _alias(name: str) -> Any:
     return property(attrgetter(name))
 
 
+def as_op_def(definition: Any) -> protos.OpDef:
+    """It has the names of the op and its arguments, and whether it is stateful."""
+    inputs, outputs = ([{"name": x.name} for x in side] for side in (definition.inputs, definition.outputs))
+    is_stateful = bool(definition.traits & (Trait.READS | Trait.WRITES | Trait.CHECKS))
+    return protos.OpDef(name=definition.type, input_arg=inputs, output_arg=outputs, is_stateful=is_stateful)
+
+
 class TensorNames:
     __slots__ = ()
     OVERLOADABLE_OPERATORS: ClassVar[set[str]] = {
@@ -57,9 +64,11 @@ class OperationNames:
 
     @property
     def op_def(self: Any) -> protos.OpDef:
-        """It has the name, and whether the op is stateful."""
-        traits = self.definition.traits if self.definition else Trait.WRITES
-        return protos.OpDef(name=self.type, is_stateful=bool(traits & (Trait.READS | Trait.WRITES | Trait.CHECKS)))
+        return as_op_def(self.definition) if self.definition else protos.OpDef(name=self.type, is_stateful=True)
+
+    def colocation_groups(self: Any) -> list[bytes]:
+        """There is one device, so each op is by itself."""
+        return [f"loc:@{self.name}".encode()]
 
     def _update_input(self: Any, index: int, tensor: Any) -> None:
         inputs = [tensor if position == index else given for position, given in enumerate(self.inputs)]

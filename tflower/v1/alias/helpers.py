@@ -8,6 +8,8 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Graph, TensorLike, TensorShape, convert_to_tensor, raw
 from tflower.compiler.frontend.graph.contexts import graph_of
+from tflower.compiler.frontend.graph.private_names import as_op_def
+from tflower.compiler.frontend.graph.signatures import find_op
 from tflower.runtime import dtypes
 from tflower.v1.framework.graphs import GraphKeys, get_static_value, group
 from tflower.v1.metrics.streaming import aligned, weights_for
@@ -130,18 +132,6 @@ def create_zeros_slot(primary: Any, name: str, dtype: Any = None, colocate_with_
     return create_slot(primary, lambda: arrays.zeros(primary.shape, dtype or primary.dtype.base_dtype), name)
 
 
-def conv_output_length(input_length: Any, filter_size: int, padding: str, stride: int, dilation: int = 1) -> Any:
-    growth = (filter_size - 1) * dilation * {"same": 0, "causal": 0, "valid": -1, "full": 1}[padding]
-    return None if input_length is None else -(-(input_length + growth) // stride)
-
-
-def normalize_tuple(value: Any, n: int, name: str) -> tuple[int, ...]:
-    sizes = tuple(map(int, value)) if isinstance(value, Iterable) else (int(value),) * n
-    if len(sizes) != n:
-        raise ValueError(f"The `{name}` argument must be a tuple of {n} integers. Received: {value!r}")
-    return sizes
-
-
 def state_shape(prefix: Any, suffix: Any, static: bool = False) -> Any:
     """A batch's size, then a state's sizes: as a tensor, or as a list of what is known."""
     parts = [x if isinstance(x, TensorLike) else TensorShape(x).as_list() for x in (prefix, suffix)]
@@ -174,6 +164,15 @@ def constant_value_as_shape(tensor: Any) -> TensorShape:
 
 def is_named_tuple(instance: Any, strict: bool = False) -> bool:
     return isinstance(instance, tuple) and hasattr(instance, "_fields")
+
+
+def registered_op(name: str) -> Any:
+    definition = find_op(name)
+    return definition and as_op_def(definition)
+
+
+class OlderColumn:
+    """Libraries derive their columns from it as well as from `DenseColumn`."""
 
 
 class EagerTensor:

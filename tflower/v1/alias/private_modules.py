@@ -11,7 +11,8 @@ the module `""` is the package itself. The sources are tried in order, and each 
 """
 
 _PROTOS = "tflower.runtime.protos:"
-_NN = "tf.nn tf"
+_LAYER_ARGUMENTS = "tflower.v1.alias.layer_arguments:"
+_NN = f"tf.nn tf {_LAYER_ARGUMENTS}"
 _CELLS = "tflower.v1.nn.cells"
 _LINEAR = "_linear=tflower.v1.contrib.rnn.wrappers:linear _Linear=tflower.v1.contrib.rnn.wrappers:Linear"
 _CELL_PARTS = f"{_LINEAR} _concat=tflower.v1.alias.helpers:state_shape _zero_state_tensors={_CELLS}:zero_state_tensors"
@@ -19,6 +20,7 @@ _SEQ2SEQ = "tflower.v1.contrib.seq2seq"
 _DECORATORS, _HELPERS = "tflower.v1.alias.decorators:", "tflower.v1.alias.helpers:"
 _TENSORBOARD = "tflower.v1.alias.tensorboard:"
 _TENSOR_LIKE = "_TensorLike=tflower.compiler.frontend.graph:TensorLike is_dense_tensor_like=tf.is_tensor"
+_COLUMNS = "tf.feature_column tflower.v1.feature_column.base: _DenseColumn=tflower.v1.alias.helpers:OlderColumn"
 _TPU_MODULES = "bfloat16 tpu tpu_config tpu_estimator tpu_function tpu_optimizer"
 _TPU = "tf.contrib.tpu tflower.v1.tpu:"
 _GENERATED = "tflower.v1.alias.generated_ops:"
@@ -34,7 +36,7 @@ ABSENT = (
     *(f"python.{name}" for name in ("autograph", "compiler", "debug", "distribute", "ops.collective_ops")),
     "python.framework.composite_tensor", "python.framework.type_spec", "python.ops.gen_nccl_ops",
     "python.ops.linalg.linear_operator_addition", "python.ops.parallel_for", "python.ops.summary_op_util",
-    "python.tools.optimize_for_inference_lib",
+    "python.tools.optimize_for_inference_lib", "python.training.tracking.data_structures",
 )  # fmt: skip
 """What tflower lacks, and programs import but use only under a flag. The error waits for a call."""
 
@@ -123,7 +125,9 @@ PRIVATE_MODULES = {
         "export export.export export.export_lib export.export_output": "tf.estimator.export",
         "inputs inputs.numpy_io inputs.pandas_io": "tf.estimator.inputs",
     },
-    "python.feature_column": {"feature_column feature_column_lib feature_column_v2": "tf.feature_column"},
+    "python.feature_column": {
+        "feature_column feature_column_lib feature_column_v2": _COLUMNS,
+    },
     "python.framework": {
         "common_shapes": "broadcast_shape=tf.broadcast_static_shape",
         "constant_op importer random_seed sparse_tensor tensor_spec": "tf",
@@ -136,6 +140,7 @@ PRIVATE_MODULES = {
         "indexed_slices": "tf",
         "ops": f"_get_graph_from_inputs={_HELPERS}graph_from_inputs {_TENSOR_LIKE} tf {_HELPERS} "
         f"internal_convert_to_tensor=tf.convert_to_tensor register_proto_function={_HELPERS}nothing",
+        "op_def_registry": f"get={_HELPERS}registered_op sync={_HELPERS}nothing",
         "smart_cond": _HELPERS,
         "subscribe": "subscribe=tf.subscribe",
         "tensor_shape": f"as_shape=tf.TensorShape tf {_HELPERS}",
@@ -159,7 +164,7 @@ PRIVATE_MODULES = {
         + " ".join(
             f"Convolution{kind}=tf.layers.Conv{kind}" for kind in ("1D", "2D", "3D", "2DTranspose", "3DTranspose")
         ),
-        "utils": f"constant_value={_HELPERS}smart_constant_value {_HELPERS}",
+        "utils": f"constant_value={_HELPERS}smart_constant_value {_HELPERS} {_LAYER_ARGUMENTS}",
     },
     "python.lib.io": {
         "file_io": "tflower.v1.alias.file_io:",

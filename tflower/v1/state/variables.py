@@ -340,12 +340,26 @@ def _initial_tensor(value: Any, dtype: Any) -> Tensor:
         with name_scope("Initializer"):
             value = value()
     tensor = convert_to_tensor(value, dtype, "initial_value")
-    if tensor.graph.building_function:
-        raise ValueError(
-            f"The initial value {tensor!r} is from inside a function, a branch or a loop. "
-            "Give a function that makes it, such as a lambda, in its place."
-        )
-    return tensor
+    return _lifted(tensor)
+
+
+def _lifted(tensor: Tensor) -> Tensor:
+    """A tensor of a branch, made again outside. In TensorFlow, `control_dependencies(None)` leaves the branch."""
+    if not isinstance(inner := tensor.graph, FunctionGraph):
+        return tensor
+    copies, graph = dict[Tensor, Tensor](), inner.outermost
+    for op in in_dependency_order([tensor.op]):
+        if not inner.is_branch or any(x.op is op for x in inner.parameters):
+            raise ValueError(
+                f"The initial value {tensor!r} is from inside a function, or changes with a loop. "
+                "Give a function that makes it, such as a lambda, in its place."
+            )
+        if op.mirrored is not None:
+            copies[op.outputs[0]] = _lifted(op.mirrored)
+        else:
+            copy = copy_op(op, graph, graph.unique_name(op.type), [copies[x] for x in op.inputs], ())
+            copies.update(zip(op.outputs, copy.outputs))
+    return copies[tensor]
 
 
 def _guarded(value: Tensor) -> Tensor:

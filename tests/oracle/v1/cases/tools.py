@@ -8,7 +8,7 @@ import tensorflow.compat.v2 as tf2
 from inputs import batch, fed, normal, with_gradients
 from tensorflow.contrib import graph_editor
 from tensorflow.python.layers import utils
-from tensorflow.python.ops import inplace_ops, rnn_cell_impl
+from tensorflow.python.ops import inplace_ops, nn_ops, rnn_cell_impl
 
 
 def tape_records_what_happens_inside():
@@ -145,3 +145,25 @@ def private_helpers():
     lengths = [utils.conv_output_length(9, 3, padding, 2, 2) for padding in ("same", "valid", "full")]
     shapes = rnn_cell_impl._concat(fed(2), 3), rnn_cell_impl._concat(2, tf.TensorShape([3, 4]), static=True)
     return lengths, shapes, inplace_ops.alias_inplace_update(batch(3, 2) + 0, 1, np.float32([7, 8]))
+
+
+def variable_made_in_a_branch():
+    start = tf.constant(normal(2))
+
+    def counted():
+        with tf.control_dependencies(None):
+            total = tf.Variable(tf.zeros(2) + start, name="total")
+        return tf.group(total.assign_add([1.0, 2.0]))
+
+    return tf.cond(fed(True), counted, tf.no_op)
+
+
+def creators_and_convolutions():
+    def frozen(create, **options):
+        return create(**dict(options, trainable=False))
+
+    with tf.variable_creator_scope(frozen):
+        kernel = tf.get_variable("kernel", [2, 3, 2])
+    layout = utils.convert_data_format(utils.normalize_data_format("Channels_last"), 3)
+    convolve = nn_ops.Convolution(tf.TensorShape([None, 5, 3]), kernel.shape, "SAME", [2], data_format=layout)
+    return convolve(batch(2, 5, 3), kernel), [x.op.op_def.is_stateful for x in (kernel, kernel + 1)]

@@ -140,3 +140,21 @@ def test_recurrent_layers_of_keras_survive_their_configurations(sess):
     for layer, shape in ((layers.ConvLSTM2D(2, 3), [1, 2, 4, 4, 1]), (layers.CuDNNGRU(2), [1, 2, 3])):
         copy = layers.deserialize(layers.serialize(layer))
         assert copy(tf.ones(shape)).shape.as_list() == [1, *[2] * (len(shape) - 2)]
+
+
+def test_a_variable_of_a_branch_starts_outside_it_unless_a_loop_changes_its_value(sess):
+    start = tf.constant(2.0)
+    y = tf.cond(tf.placeholder_with_default(True, []), lambda: tf.Variable(start + 1) * 2, lambda: 0.0)
+    sess.run(tf.global_variables_initializer())
+    assert sess.run(y) == 6
+    with pytest.raises(ValueError, match="changes with a loop"):
+        tf.while_loop(lambda x: x < 3, lambda x: tf.Variable(x + 1), [start])
+
+
+def test_what_libraries_ask_of_ops_and_dtypes(sess):
+    graph_def = tf.no_op(name="a").graph.as_graph_def()
+    graph_def.node[0].attr["_class"].list.s.append(b"loc:@gone")
+    (op,) = tf.import_graph_def(graph_def, return_elements=["a"])
+    with pytest.raises(ValueError, match="_class"):
+        op.get_attr("_class")
+    assert (op.colocation_groups(), op.op_def.name, tf.DType(1)) == ([b"loc:@import/a"], "NoOp", tf.float32)
