@@ -1,4 +1,5 @@
 import sys
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,15 @@ PIECES = MODELS["sentencepiece"].tobytes().decode(errors="surrogateescape")
 def run():
     with tf.Graph().as_default(), tf.Session() as session:
         yield lambda *tensors: [x.tolist() for x in session.run(list(tensors))]
+
+
+def test_a_character_is_normalized_or_else_refused_as_too_new(run):
+    outlined = build("CaseFoldUTF8", ["\U0001ccd6"])
+    if unicodedata.category("\U0001ccd6") == "Cn":
+        with pytest.raises(UnimplementedError, match="1CCD6"):
+            run(outlined)
+    else:
+        assert run(outlined) == [[b"a"]]
 
 
 def test_bert_folds_splits_and_finds_word_pieces(run):
