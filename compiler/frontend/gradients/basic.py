@@ -11,7 +11,7 @@ no_gradient("ParseSingleSequenceExample ParseSequenceExample ParseSequenceExampl
 
 
 @gradient("Identity IdentityN Snapshot DeepCopy GuaranteeConst DebugGradientIdentity", takes_none=True)
-@gradient("PlaceholderWithDefault EnsureShape")
+@gradient("PlaceholderWithDefault EnsureShape XlaSharding")
 def _identity(op: Operation, *grads: Tensor | None) -> Gradients:
     return list(grads)
 

@@ -20,6 +20,7 @@ from tflower.runtime.dtypes import float32
 _GRID = "align_corners half_pixel_centers"
 
 no_gradient("HSVToRGB DecodeWav NonMaxSuppressionV5 CombinedNonMaxSuppression")
+no_gradient("SampleDistortedBoundingBox SampleDistortedBoundingBoxV2")
 no_gradient("ExtractGlimpse ExtractGlimpseV2 DrawBoundingBoxes DrawBoundingBoxesV2")
 no_gradient("FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannelGradient")
 
@@ -104,7 +105,7 @@ def _fake_quantize(op: Operation, grad: Tensor) -> Any:
     return build(f"{op.type}Gradient", grad, *op.inputs, **attributes(op, "min max num_bits narrow_range"))
 
 
-@gradient("QuantizeAndDequantizeV2 QuantizeAndDequantizeV3")
+@gradient("QuantizeAndDequantize QuantizeAndDequantizeV2 QuantizeAndDequantizeV3")
 def _straight_through(op: Operation, grad: Tensor) -> Gradients:
     return only_first(op, grad)
 

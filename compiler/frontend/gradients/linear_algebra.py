@@ -142,6 +142,18 @@ def _eigen(op: Operation, by_values: Tensor | None, by_vectors: Tensor | None) -
     return _at_lower_triangle(matmul(vectors, matmul(middle, vectors, adjoint_y=True)))
 
 
+@gradient("Eig", takes_none=True)
+def _general_eigen(op: Operation, by_values: Tensor | None, by_vectors: Tensor | None) -> Tensor:
+    """The vectors keep their unit length. Nothing decides their phases, so the result must not depend on those."""
+    values, vectors = op.outputs if op.attrs["compute_v"] else raw.Eig(op.inputs[0], Tout=op.outputs[0].dtype)
+    middle = ops.MatrixDiag(ops.ZerosLike(values) if by_values is None else by_values)
+    if by_vectors is not None and op.attrs["compute_v"]:
+        inner = matmul(vectors, by_vectors, adjoint_x=True)
+        lengthwise = matmul(matmul(vectors, vectors, adjoint_x=True), _real_part(_diagonal(inner)))
+        middle += conjugate(_inverse_gaps(values)) * (inner - lengthwise)
+    return cast(ops.MatrixSolve(vectors, matmul(middle, vectors, adjoint_y=True), adjoint=True), op.inputs[0].dtype)
+
+
 @gradient("Svd", takes_none=True)
 def _svd(op: Operation, by_values: Tensor | None, by_u: Tensor | None, by_v: Tensor | None) -> Tensor:
     """The columns that only `full_matrices` gives are not determined by the input, and carry no gradient."""

@@ -60,7 +60,7 @@ def _at_operand(grad: Tensor, output: str, x: Tensor, own: str, others: list[tup
     return ops.Einsum([found, ones], equation=f"...{shared},...{letters}->{own if ELLIPSIS in own else ELLIPSIS + own}")
 
 
-@gradient("Einsum")
+@gradient("Einsum XlaEinsum")
 def _einsum(op: Operation, grad: Tensor) -> Gradients:
     subscripts, output = parse_equation(op.attrs["equation"], len(op.inputs))
     terms = list(zip(op.inputs, subscripts))

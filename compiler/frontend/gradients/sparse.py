@@ -3,9 +3,11 @@
 from itertools import accumulate
 
 from tflower.compiler.frontend.gradients.common import Gradients, cast, conjugate, is_differentiable, ops, shape_of
-from tflower.compiler.frontend.gradients.registry import gradient
+from tflower.compiler.frontend.gradients.registry import gradient, no_gradient
 from tflower.compiler.frontend.graph import Operation, Tensor, constant, get_default_graph, raw
 from tflower.runtime import dtypes
+
+no_gradient("RaggedRange")
 
 
 def _numbered(x: Tensor, first: Tensor | int = 0) -> Tensor:

@@ -3,9 +3,10 @@
 import math
 
 from tflower.compiler.frontend.gradients.arithmetic import Slope, by_slopes
-from tflower.compiler.frontend.gradients.common import Gradients, ops, scalar
-from tflower.compiler.frontend.gradients.registry import gradient
+from tflower.compiler.frontend.gradients.common import Gradients, cast, ops, scalar, unbroadcast
+from tflower.compiler.frontend.gradients.registry import gradient, no_gradient
 from tflower.compiler.frontend.graph import Operation, Tensor
+from tflower.runtime.dtypes import float64
 
 _ROOT_PI = math.sqrt(math.pi)
 
@@ -59,8 +60,31 @@ by_slopes("Igamma", lambda a, x, z: ops.IgammaGradA(a, x), lambda a, x, z: _gamm
 by_slopes("Igammac", lambda a, x, z: -ops.IgammaGradA(a, x), lambda a, x, z: -_gamma_density(a, x))
 
 
+no_gradient("ParameterizedTruncatedNormal StatelessRandomBinomial StatelessRandomPoisson")
+
+
 @gradient("RandomGamma")
 def _random_gamma(op: Operation, grad: Tensor) -> Gradients:
     """How a sample moves with `alpha` while its quantile stays."""
     shape, alpha = op.inputs
     return [None, ops.Sum(grad * ops.RandomGammaGrad(alpha, op.outputs[0]), ops.Range(0, ops.Size(shape), 1))]
+
+
+@gradient("StatelessRandomGammaV2 StatelessRandomGammaV3")
+def _stateless_gamma(op: Operation, grad: Tensor) -> Gradients:
+    *others, alpha = op.inputs
+    return [*[None] * len(others), unbroadcast(grad * ops.RandomGammaGrad(alpha, op.outputs[0]), alpha)]
+
+
+@gradient("StatelessParameterizedTruncatedNormal")
+def _bounded_normal(op: Operation, grad: Tensor) -> Gradients:
+    """Likewise. Bounds in the right tail are mirrored into the left, where the probabilities keep their digits."""
+    mean, deviation, *points = (cast(x, float64) for x in (*op.inputs[2:], op.outputs[0]))
+    low, high, z = ((x - mean) / deviation for x in points)
+    side = ops.SelectV2(low > 0, scalar(math.sqrt(0.5), z), scalar(-math.sqrt(0.5), z))
+    at_low, at_high, at_z = (ops.Erfc(side * x) for x in (low, high, z))
+    by_low = ops.Exp(0.5 * (z * z - low * low)) * (at_high - at_z) / (at_high - at_low)
+    by_high = ops.Exp(0.5 * (z * z - high * high)) * (at_z - at_low) / (at_high - at_low)
+    by_deviation = z - ops.MulNoNan(low, by_low) - ops.MulNoNan(high, by_high)
+    slopes = 1 - by_low - by_high, by_deviation, by_low, by_high
+    return [None, None, *(unbroadcast(grad * cast(slope, x.dtype), x) for slope, x in zip(slopes, op.inputs[2:]))]

@@ -102,7 +102,21 @@ def _elementwise(title: str, forward: Any, inverse: Any, log_slope: Any) -> type
 Identity = _elementwise("Identity", lambda x: x, lambda y: y, lambda x: 0)
 Exp = _elementwise("Exp", exp, log, lambda x: x)
 Sigmoid = _elementwise("Sigmoid", raw.Sigmoid, lambda y: log(y) - log1p(-y), lambda x: -softplus(-x) - softplus(x))
-Softplus = _elementwise("Softplus", softplus, lambda y: y + log(-expm1(-y)), lambda x: -softplus(-x))
+
+
+class Softplus(Inline):
+    """`hinge_softness` stretches the curve along both axes."""
+
+    def __init__(self, hinge_softness: Any = None, validate_args: bool = False, name: str | None = None) -> None:
+        self.hinge_softness = hinge_softness
+        width = 1.0 if hinge_softness is None else hinge_softness
+        super().__init__(
+            lambda x: softplus(x / width) * width,
+            lambda y: y + log(-expm1(-y / width)) * width,
+            forward_log_det_jacobian_fn=lambda x: -softplus(-x / width),
+            forward_min_event_ndims=0,
+            name=name,
+        )
 
 
 class Invert(Inline):
@@ -178,19 +192,28 @@ class Affine(Bijector):
         self._multiplier = usual if scale_identity_multiplier is None else scale_identity_multiplier
         self.shift, self._diagonal, self._triangle = 0.0 if shift is None else shift, scale_diag, scale_tril
 
-    def _matrix(self, x: Tensor) -> Any:
+    def _added(self, x: Tensor) -> Any:
+        """The diagonal, without the triangle's share of it."""
         diagonal = arrays.ones(arrays.shape(x)[-1:], x.dtype) * convert_to_tensor(self._multiplier, x.dtype)[..., None]
-        matrix = arrays.matrix_diag(diagonal if self._diagonal is None else diagonal + self._diagonal)
-        return matrix if self._triangle is None else matrix + arrays.matrix_band_part(self._triangle, -1, 0)
+        return diagonal if self._diagonal is None else diagonal + self._diagonal
+
+    def _matrix(self, x: Tensor) -> Any:
+        triangle = arrays.matrix_band_part(convert_to_tensor(self._triangle, x.dtype), -1, 0)
+        return arrays.matrix_diag(self._added(x)) + triangle
 
     def _forward(self, x: Tensor) -> Any:
+        if self._triangle is None:
+            return x * self._added(x) + self.shift
         return raw.BatchMatMulV2(self._matrix(x), x[..., None])[..., 0] + self.shift
 
     def _inverse(self, y: Tensor) -> Any:
-        return raw.BatchMatMulV2(raw.MatrixInverse(self._matrix(y)), (y - self.shift)[..., None])[..., 0]
+        if self._triangle is None:
+            return (y - self.shift) / self._added(y)
+        return raw.MatrixTriangularSolve(self._matrix(y), (y - self.shift)[..., None])[..., 0]
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Any:
-        return reduce_sum(log(abs(arrays.matrix_diag_part(self._matrix(x)))), -1)
+        diagonal = self._added(x) if self._triangle is None else arrays.matrix_diag_part(self._matrix(x))
+        return reduce_sum(log(abs(diagonal)), -1)
 
 
 class Permute(Inline):

@@ -33,18 +33,17 @@ def _column(lines: Value, column: int, dtype: DType, delimiter: int, offset: int
         core.require(dtype is dtypes.int64, "The number of a line is int64, not {}", dtype.name)
         return core.iota(lines.shape) + offset
 
-    message = "Line {} of the vocabulary {} has no {} in column {}"
-
     def field(line: Value, number: Value) -> Value:
         at, size = Locals(start=0, stop=-1), core.string_size(line)
         with counting(column + 1):
             at.start, at.stop = at.stop + 1, skip(line, at.stop + 1, lambda code: core.not_equal(code, delimiter))
-        core.require((size > 0) & (at.start <= size), message, number, file, dtype.name, column)
+        message = "Line {} of the vocabulary {} has no {} in column {}"
+        core.require((size > 0) & (at.start <= size), message, number + 1, file, dtype.name, column)
         return between(line, at.start, at.stop)
 
     if column == _WHOLE_LINE:
         with each(fields := lines) as (number, line):
-            core.require(~is_empty(line), message, number, file, dtype.name, column)
+            core.require(~is_empty(line), "Line {} of the vocabulary {} is empty", number + 1, file)
     else:
         fields = map_each(field, dtypes.string, lines, core.iota(lines.shape))
     if dtype is dtypes.string:

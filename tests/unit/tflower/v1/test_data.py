@@ -271,3 +271,10 @@ def test_a_csv_record_may_span_lines_and_chunks(sess, tmp_path):
     (path := tmp_path / "table.gz").write_bytes(gzip.compress(text.replace(b'5"', b"x")))
     table = tf.data.experimental.make_csv_dataset(str(path), 3, num_epochs=1, shuffle=False, compression_type="GZIP")
     assert elements(sess, table) == [{"id": [1, 2, 3], "the\ntext": [b'a\r\n"b",', b"x", b""]}]
+
+
+def test_an_empty_line_of_a_vocabulary_is_named_as_an_editor_counts(sess, tmp_path):
+    (tmp_path / "words").write_text("a\nb\n\n")
+    table = tf.contrib.lookup.index_table_from_file(str(tmp_path / "words"))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"Line 3 of the vocabulary .*words is empty"):
+        sess.run(table.initializer)

@@ -55,3 +55,17 @@ def test_a_subclass_defines_the_private_methods(sess):
     assert sess.run(Ramp(1.0).copy(top=2.0).log_prob(1.0)) == pytest.approx(math.log(0.5))
     with pytest.raises(NotImplementedError, match="Ramp has no cdf"):
         Ramp(1.0).cdf(0.5)
+
+
+def test_bijectors_honour_their_settings(sess):
+    bijectors, x = tf.contrib.distributions.bijectors, np.float32([[1, -2], [0.5, 3]])
+    lower = np.float32([[2, 0], [1, 4]])
+    expected = {
+        bijectors.Softplus(2.0): (2 * np.logaddexp(0, x / 2), -np.logaddexp(0, -x / 2).sum(1)),
+        bijectors.Affine([1.0, 2.0], scale_diag=[2.0, -3.0]): (x * [2, -3] + [1, 2], np.log(6)),
+        bijectors.Affine(None, 1.0, scale_tril=lower): (x @ lower.T + x, np.log(15)),
+    }
+    for bijector, (y, log_det) in expected.items():
+        found = bijector.forward(x), bijector.inverse(np.float32(y)), bijector.forward_log_det_jacobian(x, 1)
+        for value, wanted in zip(sess.run(found), (y, x, log_det)):
+            np.testing.assert_allclose(value, wanted, 1e-5)

@@ -17,18 +17,25 @@ from tflower.v1.state import initializers
 from tflower.v1.state.variable_scopes import get_variable, variable_scope
 
 
-def _normalized(x: Tensor, name: str, gain: float, shift: float) -> Tensor:
-    """Layer normalisation, with its variables in the scope `name`."""
-    with variable_scope(name):
-        gamma = get_variable("gamma", x.shape[-1:], x.dtype, initializers.constant(gain))
-        beta = get_variable("beta", x.shape[-1:], x.dtype, initializers.constant(shift))
-    return batch_normalization(x, *moments(x, [1], keep_dims=True), beta, gamma, 1e-3 if x.dtype.size == 2 else 1e-12)
-
-
-class LayerNormBasicLSTMCell(LSTMCell):
-    """Normalises each gate and the memory, and drops parts of what is added to the memory."""
-
+class _NormalizingCell(LSTMCell):
     __call__ = RNNCell.__call__  # type: ignore[assignment]
+    _layer_norm: bool
+    _norm_gain: float
+    _norm_shift: float
+
+    def _norm(self, x: Tensor, name: str) -> Tensor:
+        """Layer normalisation if the cell has it, with its variables in the scope `name`."""
+        if not self._layer_norm:
+            return x
+        with variable_scope(name):
+            gamma = get_variable("gamma", x.shape[-1:], x.dtype, initializers.constant(self._norm_gain))
+            beta = get_variable("beta", x.shape[-1:], x.dtype, initializers.constant(self._norm_shift))
+        epsilon = 1e-3 if x.dtype.size == 2 else 1e-12
+        return batch_normalization(x, *moments(x, [1], keep_dims=True), beta, gamma, epsilon)
+
+
+class LayerNormBasicLSTMCell(_NormalizingCell):
+    """Normalises each gate and the memory, and drops parts of what is added to the memory."""
 
     def __init__(
         self,
@@ -51,9 +58,6 @@ class LayerNormBasicLSTMCell(LSTMCell):
         self._kernel = self.add_weight("kernel", [known_size(input_shape, -1) + self._num_units, 4 * self._num_units])
         self._bias = None if self._layer_norm else self.add_weight("bias", [4 * self._num_units])
 
-    def _norm(self, x: Tensor, name: str) -> Tensor:
-        return _normalized(x, name, self._norm_gain, self._norm_shift) if self._layer_norm else x
-
     def call(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
         cell, hidden = state
         gates = matmul(concat([inputs, hidden], 1), self._kernel)
@@ -64,10 +68,8 @@ class LayerNormBasicLSTMCell(LSTMCell):
         return self._results(cell, self._activation(cell) * sigmoid(emit))
 
 
-class CoupledInputForgetGateLSTMCell(LSTMCell):
+class CoupledInputForgetGateLSTMCell(_NormalizingCell):
     """An LSTM that admits as much as it forgets."""
-
-    __call__ = RNNCell.__call__  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -98,9 +100,6 @@ class CoupledInputForgetGateLSTMCell(LSTMCell):
     def _sharded(self, name: str, rows: int, columns: int, count: int) -> Tensor:
         sizes = [rows // count + (number < rows % count) for number in range(count)]
         return concat([get_variable(f"{name}_{n}", [size, columns], self.dtype) for n, size in enumerate(sizes)], 0)
-
-    def _norm(self, x: Tensor, name: str) -> Tensor:
-        return _normalized(x, name, self._norm_gain, self._norm_shift) if self._layer_norm else x
 
     def call(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
         units, (cell, hidden) = self._num_units, self._parts(state)

@@ -12,7 +12,7 @@ GRADIENT_OPS = "ReciprocalGrad InvGrad SqrtGrad RsqrtGrad SigmoidGrad TanhGrad"
 
 
 def identities():
-    for name in ("Identity", "Snapshot", "DeepCopy", "GuaranteeConst", "DebugGradientIdentity"):
+    for name in ("Identity", "Snapshot", "DeepCopy", "GuaranteeConst", "DebugGradientIdentity", "XlaSharding"):
         yield op(name, values(3))
     yield op("IdentityN", [values(2), values(3)])
     for name in ("PlaceholderWithDefault", "EnsureShape"):
@@ -78,3 +78,20 @@ def gamma_samples():
         return alpha + found - raw.StopGradient(found)
 
     yield through(quantiles, positive(3))
+
+
+def stateless_samples():
+    def gamma(alpha):
+        key, counter = raw.StatelessRandomGetKeyCounter([1, 2])
+        first = raw.StatelessRandomGammaV2([2, 3], [1, 2], alpha)
+        found = raw.Igamma(alpha, first) + raw.Igamma(alpha, raw.StatelessRandomGammaV3([2, 3], key, counter, 1, alpha))
+        return alpha + found - raw.StopGradient(found)
+
+    def normal(mean, deviation, low, high):
+        x = raw.StatelessParameterizedTruncatedNormal([2, 3], [1, 2], mean, deviation, low, high)
+        at_x, at_low, at_high = (raw.Erfc((point - mean) / deviation * 0.5**0.5) for point in (x, low, high))
+        found = (at_x - at_low) / (at_high - at_low)
+        return mean + deviation + low + high + found - raw.StopGradient(found)
+
+    yield through(gamma, positive(3))
+    yield through(normal, values(3), positive(2, 1), np.array([-3.0, 0.0, 4.0]), np.array(5.0))

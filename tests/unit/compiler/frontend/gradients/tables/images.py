@@ -44,6 +44,7 @@ def quantization():
     yield op("FakeQuantWithMinMaxArgs", x, min=-1.0, max=2.0, like=_clipped)
     yield op("FakeQuantWithMinMaxVars", x, ends[0, 0, ...], ends[1, 0, ...], like=_clipped)
     yield op("FakeQuantWithMinMaxVarsPerChannel", x, *ends, like=_clipped)
+    yield op("QuantizeAndDequantize", x, like=raw.Identity)
     yield op("QuantizeAndDequantizeV2", x, -1.0, 2.0, like=lambda x, *_: raw.Identity(x))
     yield op("QuantizeAndDequantizeV3", x, -1.0, 2.0, 8, like=lambda x, *_: raw.Identity(x))
     yield op("QuantizeAndDequantizeV4", x, -1.0, 2.0, range_given=True, like=_clipped)

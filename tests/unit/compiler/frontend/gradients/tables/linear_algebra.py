@@ -33,6 +33,13 @@ def _spectral(a):
     return values, _gram(vectors[:, :1])
 
 
+def _projections(a):
+    """Depends neither on the order of the eigenvalues nor on the phases of the vectors."""
+    values, vectors = raw.Eig(a, Tout=np.complex128)
+    alone = raw.Eig(a, Tout=np.complex128, compute_v=False)[0]
+    return raw.BatchMatMulV2(vectors * values, vectors, adj_y=True), raw.Sum(raw.Sin(alone), 0)
+
+
 def _polar(a):
     values, u, v = raw.Svd(a)
     return values, raw.BatchMatMulV2(u[:, :1], v[:, :1], adj_y=True)
@@ -43,5 +50,7 @@ def factorisations():
     yield op("Qr", values(2, 3, 2))
     yield op("Qr", complexes(2, 3))
     yield through(_spectral, complexes(3, 3))
+    yield through(_projections, complexes(3, 3))
+    yield through(_projections, values(3, 3))
     yield through(_polar, complexes(2, 3))
     yield through(lambda a: raw.Svd(a, compute_uv=False).s, values(3, 2))

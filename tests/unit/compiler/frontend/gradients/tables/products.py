@@ -40,3 +40,7 @@ def fourier():
         yield op(f"IFFT{suffix}", complexes(2, *lengths))
         yield op(f"RFFT{suffix}", values(*(length + 1 for length in lengths)), lengths, Tcomplex=dtypes.complex128)
         yield op(f"IRFFT{suffix}", complexes(*lengths), lengths, Treal=dtypes.float64)
+
+
+def xla_product():
+    yield op("XlaEinsum", complexes(2, 3), complexes(4, 3), equation="ij,kj->ik")
