@@ -87,7 +87,7 @@ def _fuse_block(block: Block) -> None:
     choice = _Choice(block, fusible)
     stored = choice.stored
     order = {op: position for position, op in enumerate(block.ops)}
-    passed = _passed_constants(block)
+    passed, has_large = _passed_constants(block), any(map(_is_large, stored & choice.cheap))
 
     def is_in_memory(value: Value) -> bool:
         op = fusible.get(value)
@@ -114,7 +114,8 @@ def _fuse_block(block: Block) -> None:
             ops.append(op)
         elif op.result in stored:
             members = behind(op)
-            loaded = _large_operands(members) if all(member.kind not in _REREADING for member in members) else set()
+            may_repeat = has_large and all(member.kind not in _REREADING for member in members)
+            loaded = _large_operands(members) if may_repeat else set()
             for again in [behind(fusible[value]) for value in loaded & choice.cheap]:
                 if _is_plain(again) and (sources := _large_operands(again)) and sources <= loaded:
                     members |= again
@@ -122,9 +123,13 @@ def _fuse_block(block: Block) -> None:
     block.ops = ops
 
 
+def _is_large(x: Value) -> bool:
+    return (x.static_size or 0) * x.dtype.size >= _BYTES_BEYOND_CACHE
+
+
 def _large_operands(members: set[Op]) -> set[Value]:
     operands = {x for member in members for x in member.operands} - {member.result for member in members}
-    return {x for x in operands if (x.static_size or 0) * x.dtype.size >= _BYTES_BEYOND_CACHE}
+    return set(filter(_is_large, operands))
 
 
 def _is_plain(members: set[Op]) -> bool:

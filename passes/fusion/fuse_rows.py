@@ -28,6 +28,8 @@ _SHORTEST_ROW, _LONGEST_ROW = 32, 1 << 14
 """Elements. Shorter rows would waste vectors, longer ones the cache."""
 _FEWEST_ROWS = 4
 _MOST_KERNELS = 12
+_MOST_POINTWISE_OPS = 96
+"""The kernels of a longer chain are better apart, where those that repeat share their code."""
 _STACK_BYTES = 32 << 10
 """For the rows of one kernel, which must run on a thread with a stack of 128 KiB."""
 
@@ -82,15 +84,17 @@ class _Group:
         touched = {value for other in self.kernels for value in (*other.operands, other.result) if value.rank}
         if self.kernels and (len(self.kernels) == _MOST_KERNELS or touched.isdisjoint(kernel.operands)):
             return False
-        is_pointwise = self.is_pointwise and pointwise_size(kernel.regions[0]) is not None
+        is_short = sum(len(other.regions[0].ops) for other in (kernel, *self.kernels)) <= _MOST_POINTWISE_OPS
+        is_pointwise = self.is_pointwise and is_short and pointwise_size(kernel.regions[0]) is not None
         if not self.kernels:
             return self._add(kernel, len(_sizes(kernel.result)), is_pointwise)
         shared = zip(_sizes(self.kernels[0].result), _sizes(kernel.result))
         rows = min(self.rows, next((n for n, (a, b) in enumerate([*shared, (0, 1)]) if a != b)))
-        rows = min([rows, *(count for value, count in _aligned_axes(kernel).items() if value in self.results)])
-        walked = [_vectorised(other) for other in (*self.kernels, kernel)]
-        while rows and not is_pointwise and max(_row_length(value, rows) for value in walked) < _SHORTEST_ROW:
+        walked = [] if is_pointwise else [_vectorised(other) for other in (*self.kernels, kernel)]
+        while rows and walked and max(_row_length(value, rows) for value in walked) < _SHORTEST_ROW:
             rows -= 1
+        if rows:
+            rows = min([rows, *(count for value, count in _aligned_axes(kernel).items() if value in self.results)])
         count = math.prod(size if isinstance(size, int) else _FEWEST_ROWS for size in _sizes(kernel.result)[:rows])
         lengths = [_row_length(value, rows) for value in (*self.results, kernel.result)]
         return count >= _FEWEST_ROWS and max(lengths) <= _LONGEST_ROW and self._add(kernel, rows, is_pointwise)

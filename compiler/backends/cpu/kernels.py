@@ -26,6 +26,8 @@ from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Op, Value
 
 _INLINE_CYCLES = 400
 """A kernel this short is inlined into a loop, where its small operands can then stay in registers."""
+_SMALL, _MANY_FORMS = 1024, 100
+"""Elements, and kernels. In a program of very many small ones, LLVM's time matters more than a call's."""
 _SERIAL: dict[Kind, Any] = {
     p.UPDATE: serial.emit_update,
     p.SCATTER: serial.emit_scatter,
@@ -67,6 +69,8 @@ class Kernels:
             pool, *params = function.params
             values, outputs = dict(zip(needed, params)), params[len(needed) :]
             tasks = Tasks(values, pool)
+            is_small = all((x.static_size or _SMALL) < _SMALL for x in (*op.operands, *op.results))
+            function.favours_size = is_small and not may_inline and len(self._defined) > _MANY_FORMS
             if op.kind is KERNEL:
                 (region,) = op.regions
                 values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))

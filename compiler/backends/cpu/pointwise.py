@@ -12,6 +12,7 @@ from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes
 from tflower.compiler.codegen.llvm import Reg
+from tflower.compiler.core.primitives import STORE
 from tflower.compiler.ir.nodes import Block
 
 SMALLEST_OF_ANY_SIZE = 512
@@ -34,9 +35,9 @@ def emit_pointwise(tasks: Tasks, region: Block, outputs: Sequence[Reg], size: Re
         elements = Elements(region.ops, inside, width, forwards_stores=True)
 
         def step(place: Index, lanes: Lanes) -> None:
-            found = [elements.at_position(result, place, lanes) for result in region.results]
-            for output, element in zip(outputs, found):
-                indexing.store(inside(output), place, scalars.to_memory(element), lanes)
+            found = {op.result: elements.at_position(op.result, place, lanes) for op in region.ops if op.kind is STORE}
+            for output, result in zip(outputs, region.results):
+                indexing.store(inside(output), place, scalars.to_memory(found[result]), lanes)
 
         if size.number is None:
             count = width * unroll

@@ -260,7 +260,8 @@ class _Tile:
 
     def _store(self, sums: list[list[Reg]], rows: list[Index], lanes: list[Lanes]) -> None:
         """A long epilogue is written once, in a loop over the rows, which wait on the stack."""
-        if cost_of(self.product.region.ops) <= _LONGEST_UNROLLED_EPILOGUE or len(rows) == 1:
+        is_short = cost_of(self.product.region.ops) <= _LONGEST_UNROLLED_EPILOGUE and not llvm.current().favours_size
+        if is_short or len(rows) == 1:
             return self._store_rows(rows, sums, lanes)
         ty, breadth, width = sums[0][0].ty, self.product.breadth, self.product.width
         spill, numbers = llvm.stack(len(rows) * breadth * ty.size), llvm.stack(8 * len(rows))

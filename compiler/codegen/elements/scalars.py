@@ -180,9 +180,20 @@ def compute(kind: Kind, source: DType, dtype: DType, *operands: Reg) -> Reg:
         case p.CONVERT:
             return _convert(operands[0], source, dtype)
     wide = [_widen(x, source) for x in operands]
+    if kind in _EMITTERS:
+        return _narrow(_EMITTERS[kind](*wide), dtype)
     return _narrow(
-        _EMITTERS[kind](*wide) if kind in _EMITTERS else vector_math.compute(kind.name, *llvm.unify(*wide)), dtype
+        (_called if llvm.current().favours_size else vector_math.compute)(kind.name, *llvm.unify(*wide)), dtype
     )
+
+
+def _called(name: str, *operands: Reg) -> Reg:
+    """`vector_math.compute`, in a function that the whole unit shares."""
+    unit, ty = llvm.current().unit, operands[0].ty
+    if not unit.has(symbol := f"tflower.{name}.{ty.suffix}"):
+        with unit.function(symbol, ty, [ty] * len(operands), "internal", "noinline") as function:
+            llvm.return_(vector_math.compute(name, *function.params))
+    return llvm.pure_call(symbol, ty, *operands)
 
 
 def combine(combiner: str, dtype: DType, total: Reg, x: Reg) -> Reg:

@@ -114,6 +114,7 @@ class Function(Listing):
         self.name = name
         self.attributes = ""
         self.is_cold = False  # Whether its own instructions take too little of a run to be worth optimising.
+        self.favours_size = False  # Whether a long formula is better called than written out.
         self.reduces_strength = not unit.target.is_x86  # Whether LLVM is to rewrite its loops' counters.
         self.params = [Reg(ty, f"%p{position}") for position, ty in enumerate(params)]
         self.prologue: list[str] = []

@@ -279,12 +279,15 @@ def pure(text: str, ty: Ty) -> Reg:
 
 
 def _call_text(callee: str | Reg, result: Ty, arguments: Sequence[Number], fixed: int | None) -> str:
-    regs = [as_reg(argument) for argument in arguments]
-    types = ", ".join([reg.ty.text for reg in regs[:fixed]] + ([] if fixed is None else ["..."]))
-    if isinstance(callee, str):
-        CURRENT.get().declarations.setdefault(callee, f"declare {result} @{callee}({types})")
+    regs, declarations = list(map(as_reg, arguments)), CURRENT.get().declarations
+    signature, is_new = "", isinstance(callee, str) and callee not in declarations
+    if is_new or fixed is not None:
+        signature = f"({', '.join([reg.ty.text for reg in regs[:fixed]] + ([] if fixed is None else ['...']))})"
+    if is_new:
+        declarations[str(callee)] = f"declare {result} @{callee}{signature}"
     address = f"@{callee}" if isinstance(callee, str) else callee.ref
-    return f"call {result}{'' if fixed is None else f' ({types})'} {address}({', '.join(map(str, regs))})"
+    listed = ", ".join([f"{reg.ty.text} {reg.ref}" for reg in regs])
+    return f"call {result.text}{'' if fixed is None else f' {signature}'} {address}({listed})"
 
 
 def call(callee: str | Reg, result: Ty, *arguments: Number, fixed: int | None = None) -> Reg:
