@@ -85,7 +85,8 @@ random_gamma, random_poisson = random.gamma, random.poisson
 set_random_seed, get_seed = random.set_random_seed, random.get_seed
 tables_initializer = initialize_all_tables = lookup.tables_initializer
 
-disable_control_flow_v2 = disable_tensor_equality = disable_v2_tensorshape = disable_v2_behavior
+disable_control_flow_v2 = disable_v2_behavior
+disable_tensor_equality = disable_v2_tensorshape = disable_eager_execution
 executing_eagerly_outside_functions = executing_eagerly
 timestamp = raw_ops.Timestamp
 newaxis = None

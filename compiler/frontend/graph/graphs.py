@@ -251,7 +251,7 @@ class Graph(Namespace, GraphNames):
     prefix = ""  # What sets its nodes' names apart from those of other graphs in one program.
     keeps_effects = False  # Whether an op with effects runs even if no result depends on it.
     in_program_order = False  # Whether effects take place in the order of creation, as in `tf.function`.
-    clears_arrays = True  # Whether a TensorArray heeds `clear_after_read`, which it does not in `tf.function`.
+    clears_arrays = False  # Whether a new TensorArray heeds `clear_after_read`, as only TensorFlow 1's does.
     tensor_class = Tensor
 
     def __init__(self) -> None:

@@ -21,6 +21,7 @@ from tflower.compiler.frontend.graph import (
     raw,
 )
 from tflower.compiler.frontend.graph.defaults import SESSIONS
+from tflower.compiler.frontend.graph.graphs import Graph
 from tflower.compiler.frontend.graph.shapes import Dimension
 from tflower.runtime import dtypes
 from tflower.v1.framework import nest
@@ -118,10 +119,12 @@ def executing_eagerly() -> bool:
 
 
 def disable_v2_behavior() -> None:
-    """For programs written for `tensorflow.compat.v1`: there is no other behaviour here."""
+    """TensorFlow 1's behaviour is the only one here, but for a strictness that TensorFlow 2's control flow lacks."""
+    Graph.clears_arrays = True
 
 
-disable_eager_execution = disable_v2_behavior
+def disable_eager_execution() -> None:
+    """There is none to disable."""
 
 
 def is_tensor(x: Any) -> bool:

@@ -102,7 +102,8 @@ def test_a_size_from_one_iteration_is_not_taken_for_that_of_another():
     ],
     ids=["read", "stack", "gather", "concat", "loop"],
 )
-def test_an_element_is_read_once_unless_it_is_kept(twice, grows):
+def test_an_element_is_read_once_unless_it_is_kept(twice, grows, monkeypatch):
+    monkeypatch.setattr(tf.Graph, "clears_arrays", True)
     cleared, kept = (tf.TensorArray(tf.float32, 2, grows, clears).unstack([[1.0], [2.0]]) for clears in (None, False))
     interpret(list(twice(kept)))
     with pytest.raises(errors.InvalidArgumentError, match="Could not read index 1 twice"):

@@ -6,6 +6,12 @@ from tflower.driver.pipeline import Pipeline
 from tflower.passes.graph.read_once import NEW_ARRAYS
 
 
+@pytest.fixture(autouse=True)
+def version_1(monkeypatch):
+    monkeypatch.setattr(tf.Graph, "clears_arrays", False)  # To be put back.
+    tf.disable_v2_behavior()
+
+
 def marks_reads(build):
     with tf.Graph().as_default() as graph:
         x = tf.placeholder(tf.float32, [4, 1, 2])
@@ -58,3 +64,9 @@ def test_the_usual_loops_mark_nothing(build):
 )
 def test_reads_that_may_meet_are_marked(build):
     assert marks_reads(build)
+
+
+def test_a_second_read_is_allowed_until_version_2_is_disabled(monkeypatch):
+    monkeypatch.setattr(tf.Graph, "clears_arrays", False)
+    tf.disable_eager_execution()
+    assert not marks_reads(in_each_of_two_iterations)
