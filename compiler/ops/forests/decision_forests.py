@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Trait, Type, Value
+from tflower.compiler.ops.common.row_splits import row_ids
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.forests import walking
 from tflower.compiler.ops.nn.activations import softmax
-from tflower.compiler.ops.sparse.ragged import row_ids
 from tflower.compiler.ops.state import variables
 from tflower.runtime.dtypes import float64, int32, string
 from tflower.runtime.host.forests.arrays import Forest, Link

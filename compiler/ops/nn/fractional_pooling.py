@@ -6,10 +6,10 @@ from functools import partial
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Shape, Trait, Value
 from tflower.compiler.ops.common import extents
+from tflower.compiler.ops.common.row_splits import splits_of
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.random import distributions as random
 from tflower.compiler.ops.random.philox import WORDS, Stream, unsigned
-from tflower.compiler.ops.sparse.ragged import splits_of
 from tflower.runtime.dtypes import DType, float32, float64, int64
 
 _EDGES = "row_pooling_sequence: int64, col_pooling_sequence: int64"

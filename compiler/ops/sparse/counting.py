@@ -6,8 +6,8 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.array.selection import distinct_rows, tally, true_positions
 from tflower.compiler.ops.common import extents
+from tflower.compiler.ops.common.row_splits import row_ids
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.sparse.ragged import row_ids
 from tflower.compiler.ops.sparse.tensors import Sparse
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType

@@ -5,6 +5,7 @@ from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.array.pads import shifted
 from tflower.compiler.ops.array.selection import tally
 from tflower.compiler.ops.common import extents
+from tflower.compiler.ops.common.row_splits import checked_splits, lengths_of, places, splits_of
 from tflower.compiler.ops.common.table import op
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -17,36 +18,8 @@ def _wide(x: Value) -> Value:
     return core.convert(x, dtypes.int64)
 
 
-def splits_of(lengths: Value) -> Value:
-    """0, and then where each row ends."""
-    return core.pad(core.scan(lengths, "sum"), [1], [lengths.shape[0] + 1])
-
-
 def _total(splits: Value) -> Dim:
     return core.pick(splits, splits.shape[0] - 1)
-
-
-def _checked_lengths(splits: Value, total: Dim) -> Value:
-    """The rows' lengths, once the splits have been checked to divide `total` values."""
-    core.require(splits.shape[0] > 0, "Ragged splits must not be empty")
-    splits, rows = _wide(splits), splits.shape[0] - 1
-    starts, ends = core.slice_axis(splits, 0, 0, rows), core.slice_axis(splits, 0, 1, rows)
-    is_sound = core.same_size(core.pick(splits, 0), 0) & core.same_size(_total(splits), total)
-    core.require(is_sound & core.reduce(starts <= ends, "min"), "Ragged splits must rise from 0 to {}", total)
-    return ends - starts
-
-
-def _rows_and_places(splits: Value, total: Dim) -> tuple[Value, Value]:
-    """For each value, its row and its place in that row. The splits are sound."""
-    splits = _wide(splits)
-    rows = core.scan(tally(splits, total), "sum") - 1
-    return rows, core.iota([total]) - core.gather(splits, [rows])
-
-
-def row_ids(splits: Value, total: Dim) -> Value:
-    """The row of each of `total` values."""
-    _checked_lengths(splits, total)
-    return _rows_and_places(splits, total)[0]
 
 
 def _counts(nested: list[Value], values: Value) -> list[Dim]:
@@ -71,8 +44,8 @@ def ragged_range(starts: Value, limits: Value, deltas: Value, *, Tsplits: DType 
         lengths = core.ceil((limits - starts) / deltas)
     core.require(core.reduce(lengths < dtypes.int32.max, "min"), "A range is too long")
     splits = splits_of(_wide(core.maximum(lengths, 0)))
-    rows, places = _rows_and_places(splits, _total(splits))
-    values = core.gather(starts, [rows]) + core.convert(places, starts.dtype) * core.gather(deltas, [rows])
+    rows, offsets = places(splits, _total(splits))
+    values = core.gather(starts, [rows]) + core.convert(offsets, starts.dtype) * core.gather(deltas, [rows])
     return [core.convert(splits, Tsplits), values]
 
 
@@ -92,9 +65,9 @@ def ragged_gather(nested: list[Value], values: Value, indices: Value, *, OUTPUT_
     results = [core.iota([core.product(indices.shape[:axis]) + 1]) * indices.shape[axis] for axis in uniform]
     chosen = core.flatten(indices)
     for splits, count in zip(nested, counts):
-        results.append(splits_of(core.gather(_checked_lengths(splits, count), [chosen])))
-        rows, places = _rows_and_places(results[-1], _total(results[-1]))
-        chosen = core.gather(_wide(splits), [core.gather(chosen, [rows])]) + places
+        results.append(splits_of(core.gather(lengths_of(checked_splits(splits, count)), [chosen])))
+        rows, offsets = places(results[-1], _total(results[-1]))
+        chosen = core.gather(_wide(splits), [core.gather(chosen, [rows])]) + offsets
     kept = results[len(results) - expected :]
     return [*(core.convert(splits, nested[0].dtype) for splits in kept), core.gather(values, [chosen])]
 
@@ -108,9 +81,10 @@ class _Coordinates:
 
     def descend(self, splits: Value, total: Dim) -> None:
         core.require(core.same_size(splits.shape[0] - 1, self.count), "Ragged splits do not match the axis before")
-        self.shape.append(core.larger(core.reduce(_checked_lengths(splits, total), "max"), 0))
-        rows, places = _rows_and_places(splits, total)
-        self.positions = [*(core.gather(outer, [rows]) for outer in self.positions), places]
+        splits = checked_splits(splits, total)
+        self.shape.append(core.larger(core.reduce(lengths_of(splits), "max"), 0))
+        rows, offsets = places(splits, total)
+        self.positions = [*(core.gather(outer, [rows]) for outer in self.positions), offsets]
 
     @property
     def count(self) -> Dim:

@@ -11,8 +11,8 @@ from tflower.compiler.ops.array.pads import shifted
 from tflower.compiler.ops.array.selection import row_order, tally, true_positions
 from tflower.compiler.ops.array.shapes import resolve_shape
 from tflower.compiler.ops.common import extents
+from tflower.compiler.ops.common.row_splits import splits_of
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.sparse.ragged import splits_of
 from tflower.runtime import dtypes
 
 SPARSE_RANKS = (2, 1, 1)

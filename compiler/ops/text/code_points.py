@@ -6,8 +6,8 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops.array.ordering import search
 from tflower.compiler.ops.array.selection import starts_a_run, tally, true_positions
+from tflower.compiler.ops.common.row_splits import row_ids, splits_of
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.sparse.ragged import row_ids, splits_of
 from tflower.runtime.dtypes import int64
 from tflower.runtime.host.text.unicode import WHITESPACE, script_runs
 

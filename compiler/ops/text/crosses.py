@@ -8,14 +8,8 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.array.selection import tally
 from tflower.compiler.ops.common.imperative import as_index
-from tflower.compiler.ops.common.strings.building import (
-    as_sparse,
-    checked_splits,
-    joined,
-    lengths_of,
-    places,
-    splits_of,
-)
+from tflower.compiler.ops.common.row_splits import as_sparse, checked_splits, lengths_of, places, splits_of
+from tflower.compiler.ops.common.strings.building import joined
 from tflower.compiler.ops.common.strings.scanning import text
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.text.hashing import as_word, hashed

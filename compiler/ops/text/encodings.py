@@ -9,7 +9,8 @@ from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.common import extents
 from tflower.compiler.ops.common.host_functions import on_each
 from tflower.compiler.ops.common.imperative import as_index
-from tflower.compiler.ops.common.strings.building import cut, longest, places, repeated, splits_of
+from tflower.compiler.ops.common.row_splits import longest, places, splits_of
+from tflower.compiler.ops.common.strings.building import cut, repeated
 from tflower.compiler.ops.common.strings.scanning import byte, is_any, one_of, text
 from tflower.compiler.ops.common.table import op
 from tflower.runtime import dtypes

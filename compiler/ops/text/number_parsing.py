@@ -227,11 +227,11 @@ def _parse_numbers(strings: Value, *, dtype: DType) -> list[Value]:
     return [numbers.items, first.wrong]
 
 
-def to_numbers(x: Value, dtype: DType, message: str) -> Value:
-    """The message takes the number of an element that is wrong."""
+def to_numbers(x: Value, dtype: DType, message: str, first: int = 0) -> Value:
+    """The message takes the number of an element that is wrong, counted from `first`."""
     _require_readable(dtype)
     numbers, wrong = _parse_numbers(core.flatten(x), dtype=dtype)
-    core.require(wrong < 0, message, wrong)
+    core.require(wrong < 0, message, wrong + first)
     return core.reshape(numbers, x.shape)
 
 

@@ -3,8 +3,9 @@
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops.common.imperative import Buffer, Growing, Locals, as_index, counting, each, repeat, when
+from tflower.compiler.ops.common.row_splits import bounds
 from tflower.compiler.ops.common.sharing import shared
-from tflower.compiler.ops.common.strings.building import bounds, joined, repeated
+from tflower.compiler.ops.common.strings.building import joined, repeated
 from tflower.compiler.ops.common.strings.scanning import between, one_of, text
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.text.decimals import LAYOUTS, Decimal

@@ -6,7 +6,8 @@ from functools import partial
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops.common.imperative import Buffer, Growing, Locals, counting, each, item, repeat, when
-from tflower.compiler.ops.common.strings.building import Strings, as_sparse, checked_splits
+from tflower.compiler.ops.common.row_splits import as_sparse, checked_splits
+from tflower.compiler.ops.common.strings.building import Strings
 from tflower.compiler.ops.common.strings.scanning import after, between, bytes_of, find, is_empty, is_space, skip, text
 from tflower.compiler.ops.common.table import op
 from tflower.runtime import dtypes

@@ -7,9 +7,9 @@ from tflower.compiler import core
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Dim, Trait, Type, Value
 from tflower.compiler.ops.common.host_functions import STRINGS, host_object, on_each
+from tflower.compiler.ops.common.row_splits import row_ids
 from tflower.compiler.ops.common.strings.scanning import text
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.sparse.ragged import row_ids
 from tflower.runtime.dtypes import DType, int32, int64, string, uint8
 from tflower.runtime.packages import import_package
 

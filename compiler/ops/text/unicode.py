@@ -6,7 +6,7 @@ from typing import Any
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Type, Value
 from tflower.compiler.ops.common.imperative import Buffer, Locals, as_index, each, repeat, when
-from tflower.compiler.ops.common.strings.building import bounds, checked_splits, splits_of
+from tflower.compiler.ops.common.row_splits import bounds, checked_splits, splits_of
 from tflower.compiler.ops.common.strings.scanning import between, byte, is_within, one_of
 from tflower.compiler.ops.common.table import op
 from tflower.runtime import dtypes

@@ -3,7 +3,8 @@
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Trait, Value
 from tflower.compiler.ops.common.imperative import Buffer, Growing, Locals, as_index, counting, each, item, repeat, when
-from tflower.compiler.ops.common.strings.building import joined, lengths_of, longest
+from tflower.compiler.ops.common.row_splits import lengths_of, longest
+from tflower.compiler.ops.common.strings.building import joined
 from tflower.compiler.ops.common.strings.scanning import between, encoded, text
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.text.tables import lookup, storage

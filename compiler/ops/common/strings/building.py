@@ -1,55 +1,13 @@
-"""Making strings, and rows of different lengths. All the strings of a tensor are cut from one new block of bytes."""
+"""Making strings. All the strings of a tensor are cut from one new block of bytes."""
 
 from collections.abc import Sequence
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
-from tflower.compiler.ops.common.imperative import Growing, Locals, as_index
+from tflower.compiler.ops.common.imperative import Growing, Locals
+from tflower.compiler.ops.common.row_splits import bounds
 from tflower.compiler.ops.common.strings.scanning import between, encoded, text
 from tflower.runtime import dtypes
-
-
-def splits_of(lengths: Value) -> Value:
-    """Where each row starts, and where the last one ends."""
-    return core.pad(core.scan(lengths, "sum"), [1], [lengths.shape[0] + 1])
-
-
-def bounds(splits: Value) -> tuple[Value, Value]:
-    """The starts of the rows, and their ends."""
-    count = splits.shape[0] - 1
-    return core.slice_axis(splits, 0, 0, count), core.slice_axis(splits, 0, 1, count)
-
-
-def lengths_of(splits: Value) -> Value:
-    starts, ends = bounds(splits)
-    return ends - starts
-
-
-def longest(lengths: Value) -> Value:
-    return core.maximum(core.reduce(lengths, "max"), 0)
-
-
-def checked_splits(splits: Value, count: Dim) -> Value:
-    """Splits that a user gave, as i64."""
-    splits, message = as_index(splits), "The splits must ascend from 0 to {}"
-    core.require(splits.shape[0] > 0, message, count)
-    spans = core.equal(core.pick(splits, 0), 0) & core.equal(core.pick(splits, splits.shape[0] - 1), count)
-    core.require(spans & core.reduce(core.less_equal(*bounds(splits)), "min"), message, count)
-    return splits
-
-
-def places(splits: Value, count: Dim) -> tuple[Value, Value]:
-    """For each of `count` values, its row and its place in that."""
-    rows = core.scan(
-        core.scatter(core.zeros([count], dtypes.int64), [bounds(splits)[1]], core.constant(1), "sum"), "sum"
-    )
-    return rows, core.iota([count]) - core.gather(splits, [rows])
-
-
-def as_sparse(values: Value, splits: Value) -> list[Value]:
-    """The indices, values and shape of a sparse matrix."""
-    shape = core.vector([splits.shape[0] - 1, longest(lengths_of(splits))])
-    return [core.stack(places(splits, values.shape[0]), 1), values, shape]
 
 
 def cut(whole: Value, sizes: Value) -> Value:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.common.imperative import item, when
-from tflower.compiler.ops.common.strings.building import as_sparse, bounds, lengths_of, longest, places
+from tflower.compiler.ops.common.row_splits import as_sparse, bounds, lengths_of, longest, places
 from tflower.compiler.ops.common.strings.scanning import byte, is_empty
 from tflower.compiler.ops.text.examples import wire
 from tflower.runtime.dtypes import DType

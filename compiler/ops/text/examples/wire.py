@@ -11,7 +11,7 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Value
 from tflower.compiler.ops.array.selection import tally
 from tflower.compiler.ops.common.imperative import Buffer, Growing, Locals, as_index, counting, each, item, repeat, when
-from tflower.compiler.ops.common.strings.building import splits_of
+from tflower.compiler.ops.common.row_splits import splits_of
 from tflower.compiler.ops.common.strings.scanning import after, are_equal, byte
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.common.imperative import Buffer, Growing, Locals, as_index, counting, each, item, when
+from tflower.compiler.ops.common.row_splits import splits_of
 from tflower.compiler.ops.common.sharing import shared
-from tflower.compiler.ops.common.strings.building import splits_of
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
 

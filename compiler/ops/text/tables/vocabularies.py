@@ -48,7 +48,8 @@ def _column(lines: Value, column: int, dtype: DType, delimiter: int, offset: int
         fields = map_each(field, dtypes.string, lines, core.iota(lines.shape))
     if dtype is dtypes.string:
         return fields
-    numbers = to_numbers(fields, dtype, f"Field {column} in line {{}} of the vocabulary is not a valid {dtype.name}")
+    message = f"Field {column} in line {{}} of the vocabulary is not a valid {dtype.name}"
+    numbers = to_numbers(fields, dtype, message, first=1)
     return numbers + offset if dtype is dtypes.int32 else numbers  # TensorFlow offsets no other column.
 
 

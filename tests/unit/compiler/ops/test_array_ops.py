@@ -91,7 +91,7 @@ MISTAKES = [
     ("InvertPermutation", [i32([1, 1])], {}, "duplicated"),
     ("TopKV2", [M, i32(5)], {}, "Cannot take 5"),
     ("SparseToDense", [ENTRIES[::-1], DENSE_SHAPE, VALUES, f32(0)], {}, "out of order"),
-    ("RaggedTensorToSparse", [i64([0, 5]), VALUES], {}, "splits must rise from 0 to 3"),
+    ("RaggedTensorToSparse", [i64([0, 5]), VALUES], {}, "splits must ascend from 0 to 3"),
 ]
 
 
