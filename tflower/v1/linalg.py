@@ -19,7 +19,7 @@ from tflower.v1.linear_operators import (
 )
 from tflower.v1.nn import l2_normalize
 from tflower.v1.ops import arrays
-from tflower.v1.ops.arrays import expand_dims, eye, matrix_transpose, shape, squeeze, stack
+from tflower.v1.ops.arrays import concat, expand_dims, eye, matrix_transpose, shape, squeeze, stack
 from tflower.v1.ops.control_flow import while_loop
 from tflower.v1.ops.elementwise import cast, real
 from tflower.v1.ops.indexing import one_hot
@@ -187,7 +187,9 @@ def pinv(a: Any, rcond: Any = None, validate_args: bool = False, name: str | Non
 def _three_diagonals(diagonals: Any, layout: str) -> list[Any]:
     """The upper, main and lower diagonal, of one length; the first ends, and the last starts, with a filler."""
     if layout == "sequence":
-        return list(diagonals)
+        upper, main, lower = map(convert_to_tensor, diagonals)
+        filler, size = arrays.zeros_like(main[..., :1]), shape(main)[-1]  # The outer two may come without it.
+        return [concat([upper, filler], -1)[..., :size], main, concat([filler, lower], -1)[..., -size:]]
     if layout not in ("compact", "matrix"):
         raise ValueError(f"`diagonals_format` must be 'compact', 'sequence' or 'matrix', not {layout!r}")
     compact = diagonals if layout == "compact" else diag_part(diagonals, k=(-1, 1), align="LEFT_RIGHT")

@@ -62,8 +62,10 @@ def _along_an_axis(op_type: str) -> Callable[..., Tensor]:
         if axis is None or axis == -1:
             return apply(op_type, logits, name=name)
         with name_scope(name, op_type, [logits]) as scope:
-            result = apply(op_type, move_axis(convert_to_tensor(logits, name="logits"), axis, -1))
-            return apply("Identity", move_axis(result, -1, axis), name=scope)
+            logits = convert_to_tensor(logits, name="logits")
+            result = apply("Identity", move_axis(apply(op_type, move_axis(logits, axis, -1)), -1, axis), name=scope)
+            result.set_shape(logits.shape)
+            return result
 
     return normalized
 

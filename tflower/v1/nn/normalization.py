@@ -6,7 +6,7 @@ from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scop
 from tflower.runtime import dtypes
 from tflower.v1.framework.wrapping import apply, either, known_ints, with_synonyms, wrap
 from tflower.v1.ops.arrays import squeeze, zeros_like
-from tflower.v1.ops.elementwise import cast
+from tflower.v1.ops.elementwise import cast, conj, real
 from tflower.v1.ops.reductions import reduce_mean, reduce_sum
 
 lrn = wrap("LRN", "input", depth_radius=5, bias=1.0, alpha=1.0, beta=0.5)
@@ -18,7 +18,9 @@ def _widened(x: Any) -> Tensor:
 
 
 def _finished(statistics: list[Tensor], axes: Any, keep: bool, like: Tensor) -> tuple[Tensor, Tensor]:
-    mean, variance = (cast(x if keep else squeeze(x, known_ints(axes, "`axes`")), like.dtype) for x in statistics)
+    if not keep:
+        statistics = [squeeze(x, None if axes is None else known_ints(axes, "`axes`")) for x in statistics]
+    mean, variance = (cast(x, like.dtype) for x in statistics)
     return mean, variance
 
 
@@ -126,8 +128,9 @@ def fused_batch_norm(
 def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12, name: str | None = None, dim: Any = None) -> Tensor:
     with name_scope(name, "l2_normalize", [x]) as scope:
         x = convert_to_tensor(x, name="x")
-        squares = reduce_sum(apply("Square", x), either(axis=axis, dim=dim), True)
-        return apply("Mul", x, apply("Rsqrt", apply("Maximum", squares, epsilon)), name=scope)
+        squares = real(x * conj(x)) if x.dtype.is_complex else apply("Square", x)
+        factor = apply("Rsqrt", apply("Maximum", reduce_sum(squares, either(axis=axis, dim=dim), True), epsilon))
+        return apply("Mul", x, cast(factor, x.dtype), name=scope)
 
 
 def zero_fraction(value: Any, name: str | None = None) -> Tensor:

@@ -62,6 +62,7 @@ def shape(input: Any, name: str | None = None, out_type: Any = None) -> Tensor:
     return apply("Shape", input, out_type=out_type, name=name)
 
 
+@dispatching
 def size(input: Any, name: str | None = None, out_type: Any = None) -> Tensor:
     if isinstance(input, SparseTensor):
         return apply("Cast", apply("Prod", input.dense_shape, 0), DstT=out_type or dtypes.int32, name=name or "Size")
@@ -203,6 +204,7 @@ def concat(values: Any = None, axis: Any = None, name: str | None = "concat", co
     return apply("ConcatV2", values, axis, name=name or "concat")
 
 
+@dispatching
 def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
     if axis == 0:
         return convert_to_tensor(values, name=name or "stack")

@@ -74,11 +74,13 @@ def _where(op_type: str, condition: Any, x: Any, y: Any, name: str | None) -> Te
     return apply("Where", condition, name=name) if x is None else apply(op_type, condition, x, y, name=name)
 
 
+@dispatching
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """With `x` and `y`, a vector of conditions chooses whole rows."""
     return _where("Select", condition, x, y, name)
 
 
+@dispatching
 def where_v2(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """With `x` and `y`, all three broadcast."""
     return _where("SelectV2", condition, x, y, name)
@@ -176,7 +178,10 @@ def bincount(
     arr: Any, weights: Any = None, minlength: Any = None, maxlength: Any = None, dtype: Any = dtypes.int32
 ) -> Tensor:
     with name_scope(None, "bincount", [arr, weights]):
-        numbers = reshape(convert_to_tensor(arr, dtypes.int32), [-1])
+        numbers = convert_to_tensor(arr, preferred_dtype=dtypes.int32)
+        if numbers.dtype.base_dtype is dtypes.int64:  # Those beyond int32 must not wrap around into a bin.
+            numbers = cast(apply("ClipByValue", numbers, -1, dtypes.int32.max - 1), dtypes.int32)
+        numbers = reshape(numbers, [-1])
         count = apply("Maximum", apply("Max", numbers, 0) + 1, 0 if minlength is None else minlength)
         count = count if maxlength is None else apply("Minimum", count, maxlength)
         return apply("Bincount", numbers, count, zeros([0], dtype) if weights is None else reshape(weights, [-1]))

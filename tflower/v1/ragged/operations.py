@@ -44,6 +44,13 @@ def _string_join(function: Callable[..., Any], inputs: Sequence[Any], **options:
     return elementwise(lambda *flat: function(list(flat), **options), *inputs)
 
 
+def _selected(function: Callable[..., Any], condition: Any, x: Any, y: Any, name: str | None) -> Any:
+    if x is None or y is None:
+        raise NotImplementedError("With a ragged condition, tflower's `where` needs `x` and `y`")
+    x = as_ragged_or_dense(x, getattr(y, "dtype", None))
+    return elementwise(partial(indexing.where_v2, name=name), condition, x, as_ragged_or_dense(y, x.dtype))
+
+
 def _gathered(function: Any, params: Any, indices: Any, axis: Any = None, batch_dims: int = 0, **hints: Any) -> Any:
     if axis or batch_dims:
         raise NotImplementedError("tflower gathers ragged tensors only along their first axis")
@@ -196,4 +203,6 @@ def stack_dynamic_partitions(data: Any, partitions: Any, num_partitions: Any, na
 VERSIONS.update(dict.fromkeys(_ELEMENTWISE.split(), _on_each))
 VERSIONS.update({kind: partial(_reduction, kind) for kind in (*_SEGMENT_OPS, "Mean", "All", "Any")})
 VERSIONS.update(gather=_gathered, embedding_lookup=_looked_up, concat=_concatenated)
-VERSIONS.update(StringJoin=_string_join, reduce_join=_reduce_join)
+VERSIONS.update(StringJoin=_string_join, reduce_join=_reduce_join, where=_selected, where_v2=_selected)
+VERSIONS["stack"] = lambda function, **arguments: stack(**arguments)
+VERSIONS["size"] = lambda function, input, **options: function(input.flat_values, **options)

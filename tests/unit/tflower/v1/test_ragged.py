@@ -53,3 +53,9 @@ def test_a_table_looks_ragged_ngrams_up(sess):
 
 def test_the_mean_of_integers_is_not_rounded(sess):
     assert sess.run(tf.reduce_mean(tf.ragged.constant([[1], [], [2]]))) == 1.5
+
+
+def test_where_chooses_among_ragged_values(sess):
+    x = tf.ragged.constant(ROWS)
+    chosen, count = sess.run([tf.where_v2(x > 2, x, 0), tf.size(x)])
+    assert (chosen.to_list(), count) == ([[3, 0, 4, 0], [], [5, 9], [0]], 7)
