@@ -1,6 +1,7 @@
 """Sessions that start themselves, run their queues' threads, and call hooks around each run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any, Self
 
 from tflower.compiler.frontend.graph import get_default_graph
@@ -43,6 +44,16 @@ class HookedSession:
         return results
 
 
+class StepContext:
+    """What `run_step_fn` gives its function. The runs of `session` call no hooks."""
+
+    def __init__(self, session: Session, run_with_hooks_fn: Callable[..., Any]) -> None:
+        self.session, self.run_with_hooks = session, run_with_hooks_fn
+
+    def request_stop(self) -> None:
+        raise StopIteration("step_fn has requested the iterations to stop.")
+
+
 class MonitoredSession(HookedSession):
     """The graph is finalized while it is open. The end of the input ends a `with` block without an error."""
 
@@ -72,6 +83,20 @@ class MonitoredSession(HookedSession):
             return True
         self._coordinator.raise_requested_exception()
         return self._coordinator.should_stop()
+
+    def run_step_fn(self, step_fn: Callable[[StepContext], Any]) -> Any:
+        return step_fn(StepContext(self._session, self.run))
+
+    def _tf_sess(self) -> Session:
+        return self._session
+
+    @property
+    def _sess(self) -> Any:
+        """TensorFlow's Saver wants the plain session, so programs follow `_sess` through its wrappers to that."""
+        inner: Any = self._session
+        for _ in range(3 if self._hooks else 2):
+            inner = SimpleNamespace(_sess=inner, run=self.run)
+        return inner
 
     def close(self) -> None:
         if self._session.is_closed:

@@ -155,6 +155,9 @@ class Saver:
         """Those that have not been deleted, the oldest first."""
         return [prefix for prefix, _ in self._recent]
 
+    def set_last_checkpoints_with_time(self, last_checkpoints_with_time: Iterable[tuple[str, float]]) -> None:
+        self._recent = list(last_checkpoints_with_time)
+
     def recover_last_checkpoints(self, checkpoint_paths: Iterable[str]) -> None:
         found = ((prefix, paths.checkpoint_files(prefix)) for prefix in checkpoint_paths)
         self._recent = [(prefix, folders.status(files[0]).mtime_nsec / 1e9) for prefix, files in found if files]

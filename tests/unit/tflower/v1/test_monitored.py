@@ -147,3 +147,20 @@ def test_mistakes():
     for make in (tf.train.StopAtStepHook, tf.train.SecondOrStepTimer, lambda: tf.train.LoggingTensorHook([], 0)):
         with pytest.raises(ValueError):
             make()
+
+
+def test_the_plain_session_is_reached_as_in_tensorflow():
+    def step(context):
+        if context.session.run(count) == 2:
+            context.request_stop()
+        return context.run_with_hooks(advance)
+
+    with tf.Graph().as_default():
+        count, seen = tf.train.get_or_create_global_step(), []
+        advance = count.assign_add(1)
+        with tf.train.MonitoredSession(hooks=[tf.train.StopAtStepHook(9)]) as session:
+            assert isinstance(session._tf_sess(), tf.Session)
+            assert session._sess._sess._sess._sess is session._tf_sess()
+            while not session.should_stop():
+                seen.append(session.run_step_fn(step))
+    assert seen == [1, 2]

@@ -153,3 +153,12 @@ def test_an_earlier_checkpoint_is_made_the_latest(sess, tmp_path):
     assert list(tf.train.get_checkpoint_state(tmp_path).all_model_checkpoint_paths) == [second, first]
     times = tf.train.get_checkpoint_mtimes([first, tmp_path / "none"])
     assert times == [pytest.approx((tmp_path / "model-1.index").stat().st_mtime, abs=1e-3)]
+
+
+def test_a_saver_deletes_the_checkpoints_that_it_is_told_of(sess, tmp_path):
+    variables = [tf.Variable(1.0)]
+    sess.run(tf.global_variables_initializer())
+    old, saver = tf.train.Saver(variables).save(sess, str(tmp_path / "old")), tf.train.Saver(variables, max_to_keep=1)
+    saver.set_last_checkpoints_with_time([(old, 0.0)])
+    saver.save(sess, str(tmp_path / "new"))
+    assert not tf.train.checkpoint_exists(old)
