@@ -50,7 +50,8 @@ PRIVATE_MODULES = {
     "contrib": {
         "cluster_resolver": "tf.distribute.cluster_resolver",
         "distribute": "AllReduceCrossDeviceOps=tf.distribute.NcclAllReduce tf.distribute",
-        "cudnn_rnn.python.layers.cudnn_rnn cudnn_rnn.python.ops.cudnn_rnn_ops": "tf.contrib.cudnn_rnn",
+        "cudnn_rnn.python.layers.cudnn_rnn": "tf.contrib.cudnn_rnn",
+        "cudnn_rnn.python.ops.cudnn_rnn_ops": "tflower.v1.alias.cudnn_ops: tf.contrib.cudnn_rnn",
         "image.python.ops.image_ops": "tf.contrib.image",
         "tpu.python.ops.tpu_ops": "tf.tpu",
     },

@@ -6,7 +6,7 @@ from tflower.compiler.frontend.graph import get_default_graph
 from tflower.v1 import train
 from tflower.v1.alias import decorators, helpers
 from tflower.v1.alias.views import names_of_guest
-from tflower.v1.framework import graphs, nest, sparse_tensor
+from tflower.v1.framework import graphs, nest, sparse_tensor, specs
 from tflower.v1.ops import indexing
 
 _NAMES: dict[str, Any] = {
@@ -25,6 +25,9 @@ _NAMES: dict[str, Any] = {
     "nest": nest,
     "smart_cond": helpers.smart_cond,
     "smart_constant_value": helpers.smart_constant_value,
+    "TensorSpec": specs.TensorSpec,
+    "prepend_name_scope": helpers.prepend_name_scope,
+    "strip_name_scope": helpers.strip_name_scope,
     "sort": indexing.sort,
 }
 globals().update(_NAMES)

@@ -4,7 +4,7 @@ from typing import Any
 
 from tflower.v1.alias.views import import_guest, names_of_guest
 from tflower.v1.contrib import framework
-from tflower.v1.nn.embeddings import embedding_lookup
+from tflower.v1.nn.embeddings import embedding_lookup, safe_embedding_lookup_sparse
 from tflower.v1.ops.gradients import RegisterGradient
 from tflower.v1.state.variable_scopes import variable_scope
 
@@ -31,6 +31,7 @@ def embed_sequence(
 
 _NAMES = names_of_guest("tf_slim.layers") | {"utils": import_guest("tf_slim.layers.utils")}
 _NAMES |= {"embed_sequence": embed_sequence, "embedding_lookup_unique": embedding_lookup}
+_NAMES["safe_embedding_lookup_sparse"] = safe_embedding_lookup_sparse
 RegisterGradient("GDNLowerBound")(_NAMES["GDN"]._lower_bound_grad)  # tf-slim has lost this step.
 globals().update(_NAMES)
 __all__ = list(_NAMES)

@@ -11,8 +11,8 @@ from tflower.v1.framework.wrapping import apply
 from tflower.v1.io.event_files import FileWriter, FileWriterCache
 
 __all__ = [
-    "Event", "FileWriter", "FileWriterCache", "SessionLog", "Summary", "audio", "histogram", "image", "merge",
-    "merge_all", "scalar", "text",
+    "Event", "FileWriter", "FileWriterCache", "SessionLog", "Summary", "all_v2_summary_ops", "audio", "histogram",
+    "image", "merge", "merge_all", "scalar", "text",
 ]  # fmt: skip
 
 Event, SessionLog, Summary = protos.Event, protos.SessionLog, protos.Summary
@@ -61,6 +61,11 @@ def merge(inputs: Sequence[Any], collections: Any = None, name: str | None = Non
 def merge_all(key: str = GraphKeys.SUMMARIES, scope: str | None = None, name: str | None = None) -> Tensor | None:
     summaries = get_default_graph().get_collection(key, scope)
     return merge(summaries, name=name) if summaries else None
+
+
+def all_v2_summary_ops() -> list[Any]:
+    """The ops that write summaries themselves."""
+    return get_default_graph().get_collection("_SUMMARY_V2")
 
 
 def scalar_summary(tags: Any, values: Any, collections: Any = None, name: str | None = None) -> Tensor:

@@ -167,3 +167,12 @@ def creators_and_convolutions():
     layout = utils.convert_data_format(utils.normalize_data_format("Channels_last"), 3)
     convolve = nn_ops.Convolution(tf.TensorShape([None, 5, 3]), kernel.shape, "SAME", [2], data_format=layout)
     return convolve(batch(2, 5, 3), kernel), [x.op.op_def.is_stateful for x in (kernel, kernel + 1)]
+
+
+def names_in_scopes():
+    framework, names = tf.contrib.framework, ["a/b", "^a/b", "loc:@a/b", "ab/c"]
+    tf.contrib.slim.summaries.add_scalar_summary(batch(), "loss", "losses")
+    tags = [x.op.name for x in tf.get_collection("summaries")]
+    return [
+        [change(name, "a") for name in names] for change in (framework.strip_name_scope, framework.prepend_name_scope)
+    ], tags

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tflower.v1 as tf
+from tflower.v1.alias.cudnn_ops import CudnnLSTM
 
 
 def test_a_tape_follows_only_what_it_watched_and_recorded(sess):
@@ -158,3 +159,13 @@ def test_what_libraries_ask_of_ops_and_dtypes(sess):
     with pytest.raises(ValueError, match="_class"):
         op.get_attr("_class")
     assert (op.colocation_groups(), op.op_def.name, tf.DType(1)) == ([b"loc:@import/a"], "NoOp", tf.float32)
+
+
+def test_the_op_of_cudnn_reads_the_weights_of_the_keras_layer(sess):
+    layer, x = tf.keras.layers.CuDNNLSTM(2, return_sequences=True), tf.constant(np.float32([[[1, 2, 3], [0, -1, 1]]]))
+    y, zeros = layer(x), tf.zeros([1, 1, 2])
+    kernel, recurrent, bias = layer.weights
+    parts = [tf.reshape(part, [-1]) for part in (*tf.split(kernel, 4, 1), *tf.split(recurrent, 4, 1), bias)]
+    steps, _, _ = CudnnLSTM(1, 2, 3)(tf.transpose(x, [1, 0, 2]), zeros, zeros, tf.concat(parts, 0))
+    sess.run(tf.global_variables_initializer())
+    assert_allclose(*sess.run([steps[:, 0], y[0]]), 1e-5)

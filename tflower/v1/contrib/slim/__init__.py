@@ -8,6 +8,7 @@ _NAMES = names_of_guest("tf_slim") | {
     name: getattr(part, name) for part in (framework, layers) for name in part.__all__
 }
 _NAMES["layers"] = import_guest("tf_slim.layers.layers")
+_NAMES["summaries"] = import_guest("tf_slim.summaries")
 globals().update(_NAMES)
 
 __all__ = [*_NAMES, "nets"]
