@@ -122,6 +122,20 @@ def test_functions_take_and_give_denormals_as_zero(tmp_path):
     assert execute("node", "--input-type=module", "-e", script, cwd=tmp_path).strip() == "-Infinity,0,0,0,1"
 
 
+def test_sums_products_and_comparisons_flush_denormals_unless_fast(tmp_path):
+    with saved_graph(tmp_path / "m.pb"):
+        x = tf.placeholder(tf.float32, [3], "x")
+        product = tf.matmul(x[None, :2], [[1e30], [0.0]])[0]
+        tf.concat([x[1:2] * x[1:2], x[2:] - 1.5e-38, tf.cast(x[:1] > 0, tf.float32), product, x[:1]], 0, name="y")
+    script = """
+        const { y } = (await (await import("./net.mjs")).load()).run({ x: [1e-42, 1e-20, 2e-38] });
+        console.log([...y.data].map((value) => Number(value != 0)).join(""));
+    """
+    for precision, is_not_zero in (("exact", "00001"), ("fast", "11111")):
+        compile_model(tmp_path / "m.pb", tmp_path / "net.wasm", "--output", "y", "--precision", precision)
+        assert execute("node", "--input-type=module", "-e", script, cwd=tmp_path).strip() == is_not_zero
+
+
 def test_the_example_page_runs_in_chromium(tmp_path):
     shutil.copy(ROOT / "examples/web/index.html", tmp_path)
     compile_model(model := ROOT / "examples/spirals.pb", tmp_path / "spirals.wasm", "--output", "probabilities")

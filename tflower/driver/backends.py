@@ -18,6 +18,7 @@ from tflower.passes.core.narrow import narrow_products
 from tflower.passes.cpu.accumulate import accumulate_products
 from tflower.passes.cpu.block_attention import block_attention
 from tflower.passes.cpu.contract import contract
+from tflower.passes.cpu.flush import flush_denormals
 from tflower.passes.cpu.merge_rows import merge_rows
 from tflower.passes.cpu.quantize import quantize
 from tflower.passes.cpu.share_reads import share_reads
@@ -74,6 +75,10 @@ class Cpu:
     def allows(self, precision: str) -> bool:
         return PRECISIONS.index(self.precision) >= PRECISIONS.index(precision)
 
+    @property
+    def _must_flush(self) -> bool:
+        return self.target.system == "web" and not self.allows("fast")
+
     def passes(self, module: Module) -> list[Pass]:
         fusion = [
             Pass("fuse", fuse, "Decides which values are stored, so it follows every change to the arithmetic."),
@@ -94,6 +99,8 @@ class Cpu:
             Pass("quantize", shorten, "Needs the weights as the model has them.", (p.DOT, p.GATHER), is_narrow),
             Pass("winograd", winograd, "Needs convolutions whole, before they are cut or tiled.", products, is_fast),
             Pass("prune", prune, "Frees the weights that were replaced.", (), is_fast),
+            Pass("flush", flush_denormals, "The arithmetic is final.", (), self._must_flush),
+            Pass("prune", prune, "Views were made anew.", (), self._must_flush),
             Pass("share-reads", share_reads, "Lets `cse` and `hoist` share the weights' packing.", (p.VARIABLE,)),
             Pass("split-depth", split_depths, "Makes sums of partial products, which `split` must see.", products),
             Pass("split", split_reductions, "Gives long sums tasks for every thread.", (p.REDUCE,)),

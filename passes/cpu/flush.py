@@ -1,0 +1,78 @@
+"""Spells out the flushing of denormals, for a target whose processor has no mode for it.
+
+    %y = multiply %x, %w        ->      %y = flush (multiply (flush %x), %w)
+
+A value that arithmetic has made, or a constant that has no denormal, is not flushed again.
+"""
+
+import numpy as np
+
+from tflower.compiler import core
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.emission import emit
+from tflower.compiler.ir.nodes import Module, Op, Trait, Value
+from tflower.compiler.ir.rewriting import rewrite
+from tflower.runtime import dtypes
+
+_MAY_UNDERFLOW = {
+    p.ADD,
+    p.SUBTRACT,
+    p.MULTIPLY,
+    p.MULTIPLY_ADD,
+    p.DIVIDE,
+    p.REMAINDER,
+    p.DOT,
+    p.REDUCE,
+    p.SCAN,
+    p.CONVERT,
+}
+_READ_AS_NUMBERS = {*_MAY_UNDERFLOW, *p.COMPARISONS, p.MINIMUM, p.MAXIMUM, p.FLOOR, p.CEIL, p.SQRT}
+_MOVES = {p.NEGATE, p.ABS, p.SELECT, p.PAD, p.CONCAT, p.GATHER}
+_WIDE_FLOATS = (dtypes.float32, dtypes.float64)
+
+
+def flush_denormals(module: Module) -> None:
+    for function in module.functions.values():
+        rewrite(function.body, _Flusher().replace)
+
+
+def _again(op: Op, operands: list[Value]) -> Value:
+    assert isinstance(op.kind, p.Primitive)
+    return emit(op.kind, operands, op.result.dtype, op.result.shape, op.indices, **op.attrs)
+
+
+def _flushed(x: Value) -> Value:
+    """A product keeps NaN, and the sign of zero."""
+    return x * core.convert(core.abs_(x) >= float(np.finfo(x.dtype.numpy).tiny), x.dtype)
+
+
+class _Flusher:
+    def __init__(self) -> None:
+        self._clean: set[Value] = set()
+
+    def replace(self, op: Op) -> Value | None:
+        if op.kind not in _READ_AS_NUMBERS or all(x.dtype not in _WIDE_FLOATS for x in op.operands):
+            is_move = op.kind in _MOVES or op.kind is p.CONVERT or op.kind.traits & Trait.VIEW
+            if is_move and all(map(self._is_clean, op.operands)):
+                self._clean.add(op.result)
+            return None
+        result = _again(op, [self._operand(x) for x in op.operands])
+        if op.kind in _MAY_UNDERFLOW and result.dtype in _WIDE_FLOATS:
+            result = _flushed(result)
+        self._clean.add(result)
+        return result
+
+    def _is_clean(self, x: Value) -> bool:
+        if x.known is not None and x.dtype in _WIDE_FLOATS and x not in self._clean:
+            return np.array_equal(p.flush(x.known), x.known, equal_nan=True)
+        return x in self._clean or x.dtype not in _WIDE_FLOATS
+
+    def _operand(self, x: Value) -> Value:
+        """What lies behind a view or a pad is flushed, so that a product still reads it through them."""
+        if self._is_clean(x):
+            return x
+        if x.known is not None:
+            return core.constant(p.flush(x.known), x.dtype)
+        if x.op and (x.op.kind is p.PAD or x.op.kind.traits & Trait.VIEW):
+            return _again(x.op, [self._operand(source) for source in x.op.operands])
+        return _flushed(x)
