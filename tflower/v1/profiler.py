@@ -3,11 +3,12 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from tflower.compiler.frontend.graph import Graph, Operation, Tensor, get_default_graph
+from tflower.compiler.frontend.graph.graphs import FunctionGraph
 from tflower.runtime.errors import UnimplementedError
 from tflower.runtime.os.files import write_atomically
 
@@ -28,6 +29,10 @@ def _product(op: Operation) -> int:
     return 2 * _size(op.outputs[0]) * _size(op.inputs[0], -2 if is_transposed else -1)
 
 
+def _backward(op: Operation, image: Tensor, filter: Tensor) -> int:
+    return 2 * _size(image) * _size(filter) // max(_size(image, -1) * int(math.prod(op.get_attr("strides"))), 1)
+
+
 def _window(op: Operation) -> int:
     return int(math.prod(op.get_attr("ksize")))
 
@@ -45,8 +50,8 @@ _COUNTS: dict[str, Callable[[Operation], int]] = {
     "BatchMatMul MatMul": _product,
     "Conv2D Conv3D": lambda op: 2 * _size(op.outputs[0]) * _size(op.inputs[1]) // _size(op.inputs[1], -1),
     "DepthwiseConv2dNative Dilation2D": lambda op: 2 * _size(op.outputs[0]) * _size(op.inputs[1], 0, 1),
-    "Conv2DBackpropInput": lambda op: 2 * _size(op.inputs[2]) * _size(op.inputs[1], 0, 1, 2),
-    "Conv2DBackpropFilter": lambda op: 2 * _size(op.inputs[2]) * _size(op.outputs[0], 0, 1, 2),
+    "Conv2DBackpropInput": lambda op: _backward(op, op.outputs[0], op.inputs[1]),
+    "Conv2DBackpropFilter": lambda op: _backward(op, op.inputs[0], op.outputs[0]),
     "AvgPool MaxPool": lambda op: _window(op) * _size(op.outputs[0]),
     "AvgPoolGrad": lambda op: 2 * _window(op) * _size(op.inputs[1]),
     "MaxPoolGrad": lambda op: (_window(op) + 1) * _size(op.inputs[1]),
@@ -58,6 +63,15 @@ _COUNT_BY_TYPE = {op_type: count for op_types, count in _COUNTS.items() for op_t
 def _float_ops(op: Operation) -> int:
     is_known = op.type in _COUNT_BY_TYPE and all(x.shape.rank is not None for x in (*op.inputs, *op.outputs))
     return max(_COUNT_BY_TYPE[op.type](op), 0) if is_known else 0
+
+
+def _with_branches(graph: Graph) -> Iterator[Operation]:
+    """The ops of a loop or a branch count once, as they are nodes of TensorFlow 1's graph."""
+    for op in graph.nodes.values():
+        yield op
+        for value in op.stated.values():
+            for inner in value if isinstance(value, tuple) else (value,):
+                yield from _with_branches(inner) if isinstance(inner, FunctionGraph) and inner.is_branch else ()
 
 
 @dataclass
@@ -117,7 +131,7 @@ def profile(
     trainable = {variable.op: variable for variable in graph.get_collection("trainable_variables")}
     variables = {variable.op: variable for variable in graph.get_collection("variables")} | trainable
     parameters, float_ops = Counter[str](), Counter[str]()
-    for op in graph.get_operations():
+    for op in _with_branches(graph):
         types = [op.type, _TRAINABLE] if op in trainable else [op.type]
         if any(re.fullmatch(pattern, x) for pattern in options.get("account_type_regexes", [".*"]) for x in types):
             key = op.type if cmd == "op" else op.name

@@ -50,6 +50,13 @@ def test_the_profiler_counts_parameters_and_products(sess, capsys):
         tf.profiler.profile(options={"select": ["micros"]})
 
 
+def test_the_profiler_counts_a_loop_once_and_a_gradient_by_the_image(sess):
+    options = tf.profiler.ProfileOptionBuilder.float_operation()
+    tf.while_loop(lambda x: True, lambda x: x * x, [tf.ones([7])])
+    tf.nn.conv2d_backprop_filter(tf.ones([2, 8, 8, 3]), [3, 3, 3, 4], tf.ones([2, 6, 6, 4]), [1] * 4, "VALID")
+    assert tf.profiler.profile(options=options).total_float_ops == 7 + 27648
+
+
 def test_a_part_of_a_graph_is_copied_with_other_inputs(sess):
     x = tf.constant(2.0)
     y = (x + 1) * x
