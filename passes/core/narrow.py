@@ -20,7 +20,7 @@ from tflower.compiler.ir.rewriting import count_uses, rewrite
 
 _MOST_KEPT = 0.9
 _FARTHEST = 8
-"""Ops between a slice and its product."""
+"""Ops between a slice and the farthest of its products."""
 
 
 def narrow_products(module: Module) -> None:
@@ -38,15 +38,15 @@ def _find(block: Block, uses: Counter[Value], found: set[Op]) -> None:
     for op in block.ops:
         for region in op.regions:
             _find(region, uses, found)
-        distance = min((distances[x] for x in op.operands if x in distances and uses[x] == 1), default=math.inf)
+        distance = max((distances[x] for x in op.operands if x in distances and uses[x] == 1), default=math.inf)
         if op.kind is p.DOT and op.attrs.keys() == {"batch", "depth"}:
             distances[op.result] = 0
         elif distance <= _FARTHEST and op.kind is p.SLICE and _keeps_little(op):
             pending = [op]
             while pending:
                 found.add(step := pending.pop())
-                behind = (x.op for x in step.operands if x in distances and uses[x] == 1 and x.op)
-                pending += behind if step.kind is not p.DOT else ()
+                if step.kind is not p.DOT:
+                    pending += (x.op for x in step.operands if x.op and x in distances and uses[x] == 1)
         elif distance < _FARTHEST and (op.kind.traits & Trait.ELEMENTWISE or _regroups_rows(op)):
             distances[op.result] = distance + 1
 
@@ -58,9 +58,17 @@ def _drop(block: Block, found: set[Op]) -> None:
 
 
 def _keeps_little(op: Op) -> bool:
-    cut = [(kept, whole) for kept, whole in zip(op.result.shape, op.operand.shape) if kept != whole]
-    ratios = (kept / whole if isinstance(kept, int) and isinstance(whole, int) else kept != 1 for kept, whole in cut)
-    return set(op.indices[op.result.rank :]) == {1} and math.prod(ratios) <= _MOST_KEPT
+    steps = op.indices[op.result.rank :]
+    return set(steps) == {1} and math.prod(map(_share, op.result.shape, op.operand.shape)) <= _MOST_KEPT
+
+
+def _share(kept: Dim, whole: Dim) -> float:
+    """Of an axis. Where a size waits for run time, only a single element is surely little."""
+    if kept == whole or whole == 0:
+        return 1
+    if isinstance(kept, int) and isinstance(whole, int):
+        return kept / whole
+    return 0 if kept == 1 else 1
 
 
 def _regroups_rows(op: Op) -> bool:
@@ -68,7 +76,7 @@ def _regroups_rows(op: Op) -> bool:
     dot = op.operand.defined_by(p.DOT) if op.kind is p.RESHAPE else None
     if dot is None or (dot.attrs["batch"], dot.attrs["depth"], dot.operands[1].rank) != (0, 1, 2):
         return False
-    return op.result.shape[-1:] == dot.result.shape[-1:]
+    return op.result.shape[-1:] == dot.result.shape[-1:] != (0,)
 
 
 def _narrow(found: set[Op], op: Op) -> Value | None:

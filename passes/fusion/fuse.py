@@ -108,17 +108,23 @@ def _fuse_block(block: Block) -> None:
                 pending += member.operands
         return members
 
+    def with_recomputed(members: set[Op]) -> set[Op]:
+        """Also the ops of each large, cheap value whose sources the kernel loads anyway."""
+        if any(member.kind in _REREADING for member in members):
+            return members
+        loaded = _large_operands(members)
+        for op in sorted((fusible[value] for value in loaded & choice.cheap), key=order.__getitem__):
+            sources = _large_operands(again := behind(op))
+            if sources and sources <= loaded and _is_plain(again) and _can_index(members | again):
+                members = members | again
+        return members
+
     ops = []
     for op in block.ops:
         if not _is_fusible(op) or (is_alias(op) and is_in_memory(op.result) and is_in_memory(op.operand)):
             ops.append(op)
         elif op.result in stored:
-            members = behind(op)
-            may_repeat = has_large and all(member.kind not in _REREADING for member in members)
-            loaded = _large_operands(members) if may_repeat else set()
-            for again in [behind(fusible[value]) for value in loaded & choice.cheap]:
-                if _is_plain(again) and (sources := _large_operands(again)) and sources <= loaded:
-                    members |= again
+            members = with_recomputed(behind(op)) if has_large else behind(op)
             ops.append(_outline(sorted(members, key=lambda member: order.get(member, -1)), op))
     block.ops = ops
 
@@ -134,6 +140,12 @@ def _large_operands(members: set[Op]) -> set[Value]:
 
 def _is_plain(members: set[Op]) -> bool:
     return all(op.kind.traits & Trait.ELEMENTWISE or op.kind in (p.BROADCAST, p.RESHAPE, CONSTANT) for op in members)
+
+
+def _can_index(members: set[Op]) -> bool:
+    """Whether a kernel of these ops can follow each of its reshapes. A broadcast behind one may be in the way."""
+    walker = Walker({member.result for member in members}.__contains__)
+    return all(walker.can_reshape(op) for op in members if op.kind is p.RESHAPE)
 
 
 def _passed_constants(block: Block) -> set[Value]:

@@ -1,4 +1,8 @@
+import numpy as np
+from engines import interpret
+
 from passes import check_pass
+from tflower.compiler.ir.parser import parse_module
 from tflower.passes.core.narrow import narrow_products
 
 
@@ -50,3 +54,19 @@ def test_a_product_stays_whole_if_more_of_it_is_read_or_it_would_move_into_a_bra
         }
     """
     check_pass(narrow_products, unchanged)
+
+
+def test_a_slice_of_a_very_long_sum_of_products_moves_only_a_little_way():
+    product = "dot %x, %x {batch = 0, depth = 1} : i32[2, 2]"
+    terms = "\n".join(f"%d{n} = {product}\n%s{n + 1} = add %s{n}, %d{n}" for n in range(1000))
+    text = f"""
+        func @main(%x: i32[2, 2]) {{
+          %s0 = {product}
+          {terms}
+          %y = slice %s1000 [1, 0, 1, 1] : i32[1, 2]
+          return %y
+        }}
+    """
+    narrow_products(module := parse_module(text))
+    x = np.array([[1, 2], [3, 4]], np.int32)
+    assert np.array_equal(interpret(module, x, dynamic=None)[0], 1001 * (x @ x)[1:])

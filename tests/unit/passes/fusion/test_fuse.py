@@ -144,6 +144,23 @@ def test_a_large_stored_value_is_computed_again_from_what_the_kernel_reads_anywa
     assert kernels_after_fusing(text) == [(1, ["negate", "store"]), last]
 
 
+def test_a_broadcast_is_not_computed_again_behind_a_reshape_that_merges_its_axes():
+    text = """
+        func @main(%x: f32[512, 1024], %b: f32[1024]) {
+          %c = broadcast %b {axes = [1]} : f32[512, 1024]
+          %a = add %x, %c
+          %r = reshape %a : f32[524288]
+          %s = reshape %x : f32[524288]
+          %y = multiply %r, %s
+          return %y
+        }
+    """
+    assert [kinds for _, kinds in kernels_after_fusing(text)] == [
+        ["broadcast", "add", "store"],
+        ["reshape", "reshape", "multiply", "store"],
+    ]
+
+
 def test_each_sum_of_a_chain_is_the_epilogue_of_its_own_product():
     text = """
         func @main(%x: f32[8, 8], %y: f32[8, 8]) {
