@@ -15,7 +15,7 @@ from tflower.runtime.dtypes import DType
 
 _FEWEST_HASHED = 1 << 13
 """Sorting fewer elements takes too little time to repay compiling a hash table as well."""
-_GOLDEN_RATIO = 0x9E3779B97F4A7C15
+GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
 def running_count(mask: Value) -> Value:
@@ -91,7 +91,7 @@ def _first_equal_by_hashing(x: Value, bits: int) -> Value:
     Small integers hash to themselves, so they never collide, and touch only a part of the table.
     """
     keys = core.convert(sort_keys(core.select(core.equal(x, 0), 0, x)), dtypes.int64)  # Denormals equal zero too.
-    mixed = ((keys >> bits) * core.constant(_GOLDEN_RATIO, dtypes.int64)) >> (64 - bits)
+    mixed = ((keys >> bits) * core.constant(GOLDEN_RATIO, dtypes.int64)) >> (64 - bits)
     slots = core.convert((keys + mixed) & ((1 << bits) - 1), dtypes.int32)
     empty = core.full([1 << bits], dtypes.int32.max, dtypes.int32)
     owners = core.gather(core.scatter(empty, [slots], core.iota(x.shape, 0, dtypes.int32), "min"), [slots])

@@ -14,7 +14,8 @@ from tflower.compiler import core
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import Trait, Type, Value
 from tflower.compiler.ops.array.ordering import search
-from tflower.compiler.ops.array.selection import true_positions
+from tflower.compiler.ops.array.selection import GOLDEN_RATIO, true_positions
+from tflower.compiler.ops.common.imperative import Buffer, Locals, as_index, repeat, when
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.random.distributions import fraction
 from tflower.compiler.ops.random.philox import Stream, join_words
@@ -77,6 +78,38 @@ def _check(classes: Value, num_true: int, num_sampled: int, size: int, unique: b
     core.require_in_range(classes, size, "The true class")
 
 
+class _Seen:
+    """A set of up to `count` classes, as a table with linear probing that is at most half full."""
+
+    def __init__(self, count: int) -> None:
+        self._bits = count.bit_length() + 1
+        self._slots = Buffer(core.full([1 << self._bits], -1, int64))
+
+    def add(self, drawn: Value) -> Value:
+        """Whether the class is new."""
+        slots, mask = self._slots, (1 << self._bits) - 1
+        at = Locals(slot=((drawn * core.constant(GOLDEN_RATIO, int64)) >> (64 - self._bits)) & mask)
+        with repeat(lambda: (slots[at.slot] >= 0) & core.not_equal(slots[at.slot], drawn)):
+            at.slot = (at.slot + 1) & mask
+        is_new = slots[at.slot] < 0
+        slots[at.slot] = drawn
+        return is_new
+
+
+def _one_by_one(draw: Callable[[Value], Value], count: int, unique: bool) -> tuple[Value, Value]:
+    """The number of draws that were not refused, and the classes."""
+    at, sampled = Locals(turn=0, tries=0, found=0), Buffer(core.zeros([count], int64))
+    seen = _Seen(count) if unique else None
+    with repeat(lambda: at.found < count):
+        drawn = draw(at.turn)
+        at.turn += 1
+        with when(drawn >= 0):
+            at.tries += 1
+            sampled[at.found] = drawn
+            at.found += as_index(seen.add(drawn)) if seen else 1
+    return at.tries, sampled.items
+
+
 def _sample(
     distribution: _Distribution, classes: Value, count: int, unique: bool, seed: int, seed2: int
 ) -> list[Value]:
@@ -87,15 +120,8 @@ def _sample(
         first = core.convert(turn * distribution.words, uint64)
         return distribution.draw(*(stream.word(first + i) for i in range(distribution.words)))
 
-    def attempt(turn: Value, tries: Value, found: Value, sampled: Value) -> list[Value]:
-        drawn = draw(turn)
-        is_kept = (drawn >= 0) & ~core.reduce(core.equal(sampled, drawn), "max") if unique else drawn >= 0
-        sampled = core.update(sampled, core.reshape(core.select(is_kept, drawn, -1), [1]), [found])
-        return [turn + 1, tries + core.convert(drawn >= 0, int64), found + core.convert(is_kept, int64), sampled]
-
     if unique or distribution.words == 1:
-        start = [*[core.constant(0)] * 3, core.full([count], -1, int64)]
-        _, tries, _, sampled = core.while_loop(lambda *state: state[2] < count, attempt, start)
+        tries, sampled = _one_by_one(draw, count, unique)
     else:
         tries, sampled = core.constant(count), draw(core.iota([count]))
 

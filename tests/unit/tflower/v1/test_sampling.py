@@ -32,3 +32,11 @@ def test_the_learned_sampler_counts_the_classes_of_earlier_runs(sess):
 def test_more_unique_classes_than_have_any_weight_is_an_error_and_no_endless_loop(sess):
     with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="Only 2 classes"):
         sess.run(tf.nn.fixed_unigram_candidate_sampler([[1]], 1, 3, True, 3, unigrams=[1.0, 0.0, 2.0]))
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 1), (255, 255), (256, 300), (5000, 1 << 40)])
+def test_unique_classes_are_the_first_different_ones_of_the_stream(sess, count, size):
+    unique, every = (
+        tf.nn.uniform_candidate_sampler([[0]], 1, n, n == count, size, seed=1)[0] for n in (count, 20 * count)
+    )
+    assert sess.run(unique).tolist() == list(dict.fromkeys(sess.run(every).tolist()))[:count]
