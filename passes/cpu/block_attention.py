@@ -11,6 +11,7 @@ block goes through them all, so the softmax needs no running maximum, and every 
 
 from collections import Counter
 from functools import partial
+from typing import TypeAlias
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
@@ -28,11 +29,14 @@ _ROW_STEP = 12
 """Every likely height of a tile divides it."""
 _LONGEST_CHAIN = 64
 
+_Chain: TypeAlias = dict[Op, int]
+"""The ops from the first product to the last, each with the axis of its result that counts the queries."""
+
 
 def block_attention(module: Module) -> None:
     is_changed = False
     for function in module.functions.values():
-        chains: dict[Op, dict[Op, int]] = {}
+        chains: dict[Op, _Chain] = {}
         _find(function.body, count_uses(function.body), chains)
         if chains:
             rewrite(function.body, partial(_in_blocks, chains))
@@ -41,7 +45,7 @@ def block_attention(module: Module) -> None:
         prune(module)
 
 
-def _find(block: Block, uses: Counter[Value], chains: dict[Op, dict[Op, int]]) -> None:
+def _find(block: Block, uses: Counter[Value], chains: dict[Op, _Chain]) -> None:
     own = set(block.ops)
     for op in block.ops:
         for region in op.regions:
@@ -62,12 +66,14 @@ def _is_large(scores: Value) -> bool:
     return not isinstance(columns, int)
 
 
-def _chain(last: Op, own: set[Op], uses: Counter[Value]) -> dict[Op, int] | None:
-    """The ops from the first product to the last, each with the axis of its result that counts the queries."""
+def _chain(last: Op, own: set[Op], uses: Counter[Value]) -> _Chain | None:
+    """The attention that ends in this product, if there is one."""
     chain, pending = {last: last.result.rank - 2}, [last]
     while pending and len(chain) <= _LONGEST_CHAIN:
         op = pending.pop()
-        for position, x in enumerate(op.operands) if op is last or op.kind is not p.DOT else ():
+        if op.kind is p.DOT and op is not last:
+            continue
+        for position, x in enumerate(op.operands):
             if (axis := sources(op, position)[chain[op]]) == MIXED:
                 return None
             if axis is None or x.op is None or x.op not in own or not _keeps_to_rows(x.op, last.operand):
@@ -79,12 +85,15 @@ def _chain(last: Op, own: set[Op], uses: Counter[Value]) -> dict[Op, int] | None
     firsts = [op for op in chain if op.kind is p.DOT and op is not last]
     if pending or len(firsts) != 1 or chain[firsts[0]] != firsts[0].result.rank - 2:
         return None
-    inner_uses, derived = Counter(x for op in chain for x in op.operands), firsts
-    for op in derived:  # If anything else needs the scores, they are stored whole anyway.
-        if op is not last and uses[op.result] != inner_uses[op.result]:
-            return None
+    return None if _escapes(firsts[0], last, chain, uses) else chain
+
+
+def _escapes(first: Op, last: Op, chain: _Chain, uses: Counter[Value]) -> bool:
+    """Whether anything else needs the scores, or what is made of them. Then they are stored whole anyway."""
+    inner_uses, derived = Counter(x for op in chain for x in op.operands), [first]
+    for op in derived:
         derived += [user for user in chain if op.result in user.operands and user not in derived]
-    return chain
+    return any(uses[op.result] != inner_uses[op.result] for op in derived if op is not last)
 
 
 def _keeps_to_rows(op: Op, scores: Value) -> bool:
@@ -93,7 +102,7 @@ def _keeps_to_rows(op: Op, scores: Value) -> bool:
     return op.kind in (p.BROADCAST, p.RESHAPE, p.REDUCE) or bool(op.kind.traits & Trait.ELEMENTWISE)
 
 
-def _in_blocks(chains: dict[Op, dict[Op, int]], last: Op) -> Value | None:
+def _in_blocks(chains: dict[Op, _Chain], last: Op) -> Value | None:
     """The last block moves back over the one before, so that all have one size."""
     if (chain := chains.get(last)) is None:
         return None
@@ -114,7 +123,8 @@ def _in_blocks(chains: dict[Op, dict[Op, int]], last: Op) -> Value | None:
     return core.for_loop(count, step, [core.zeros(last.result.shape, last.result.dtype)])[0]
 
 
-def _part(chain: dict[Op, int], done: dict[Value, Value], start: Dim, rows: Dim, x: Value, axis: int | None) -> Value:
+def _part(chain: _Chain, done: dict[Value, Value], start: Dim, rows: Dim, x: Value, axis: int | None) -> Value:
+    """What a block needs of `x`: computed for the block if `x` is of the chain, and else sliced."""
     if axis is None:
         return x
     if (op := x.op) is None or chain.get(op) != axis:

@@ -36,7 +36,7 @@ def flush_denormals(module: Module) -> None:
         rewrite(function.body, _Flusher().replace)
 
 
-def _again(op: Op, operands: list[Value]) -> Value:
+def _with_operands(op: Op, operands: list[Value]) -> Value:
     assert isinstance(op.kind, p.Primitive)
     return emit(op.kind, operands, op.result.dtype, op.result.shape, op.indices, **op.attrs)
 
@@ -48,7 +48,7 @@ def _flushed(x: Value) -> Value:
 
 class _Flusher:
     def __init__(self) -> None:
-        self._clean: set[Value] = set()
+        self._clean: set[Value] = set()  # Known to hold no denormal.
 
     def replace(self, op: Op) -> Value | None:
         if op.kind not in _READ_AS_NUMBERS or all(x.dtype not in _WIDE_FLOATS for x in op.operands):
@@ -56,7 +56,7 @@ class _Flusher:
             if is_move and all(map(self._is_clean, op.operands)):
                 self._clean.add(op.result)
             return None
-        result = _again(op, [self._operand(x) for x in op.operands])
+        result = _with_operands(op, [self._operand(x) for x in op.operands])
         if op.kind in _MAY_UNDERFLOW and result.dtype in _WIDE_FLOATS:
             result = _flushed(result)
         self._clean.add(result)
@@ -74,5 +74,5 @@ class _Flusher:
         if x.known is not None:
             return core.constant(p.flush(x.known), x.dtype)
         if x.op and (x.op.kind is p.PAD or x.op.kind.traits & Trait.VIEW):
-            return _again(x.op, [self._operand(source) for source in x.op.operands])
+            return _with_operands(x.op, [self._operand(source) for source in x.op.operands])
         return _flushed(x)

@@ -74,11 +74,10 @@ class _Group:
     results: list[Value] = field(default_factory=list)
     is_pointwise: bool = True
 
-    def _add(self, kernel: Op, rows: int, is_pointwise: bool) -> bool:
+    def _add(self, kernel: Op, rows: int, is_pointwise: bool) -> None:
         self.kernels.append(kernel)
         self.results.append(kernel.result)
         self.rows, self.is_pointwise = rows, is_pointwise
-        return True
 
     def admit(self, kernel: Op) -> bool:
         touched = {value for other in self.kernels for value in (*other.operands, other.result) if value.rank}
@@ -87,7 +86,8 @@ class _Group:
         is_short = sum(len(other.regions[0].ops) for other in (kernel, *self.kernels)) <= _MOST_POINTWISE_OPS
         is_pointwise = self.is_pointwise and is_short and pointwise_size(kernel.regions[0]) is not None
         if not self.kernels:
-            return self._add(kernel, len(_sizes(kernel.result)), is_pointwise)
+            self._add(kernel, len(_sizes(kernel.result)), is_pointwise)
+            return True
         shared = zip(_sizes(self.kernels[0].result), _sizes(kernel.result))
         rows = min(self.rows, next((n for n, (a, b) in enumerate([*shared, (0, 1)]) if a != b)))
         walked = [] if is_pointwise else [_vectorised(other) for other in (*self.kernels, kernel)]
@@ -97,7 +97,10 @@ class _Group:
             rows = min([rows, *(count for value, count in _aligned_axes(kernel).items() if value in self.results)])
         count = math.prod(size if isinstance(size, int) else _FEWEST_ROWS for size in _sizes(kernel.result)[:rows])
         lengths = [_row_length(value, rows) for value in (*self.results, kernel.result)]
-        return count >= _FEWEST_ROWS and max(lengths) <= _LONGEST_ROW and self._add(kernel, rows, is_pointwise)
+        if count < _FEWEST_ROWS or max(lengths) > _LONGEST_ROW:
+            return False
+        self._add(kernel, rows, is_pointwise)
+        return True
 
     def joined(self, uses: Counter[Value]) -> list[Op]:
         if len(self.kernels) < 2:

@@ -54,14 +54,17 @@ class Kernels:
         dims = [dim for operand in op.operands for dim in operand.shape if isinstance(dim, Value)]
         needed = list(dict.fromkeys([*op.uses(), *dims, *op.captures()]))
         size = pointwise_size(op.regions[0]) if op.kind is KERNEL else None
-        sizes = [llvm.const(size)] if size and size >= SMALLEST_OF_ANY_SIZE else []
-        arguments = [caller.pool, *(caller.values[value] for value in needed), *outputs, *sizes]
-        key = may_inline, size and unroll_of(op.regions[0], size), _form(op, needed, has_shapes=not sizes)
+        passed_size = size if size and size >= SMALLEST_OF_ANY_SIZE else None
+        arguments = [caller.pool, *(caller.values[value] for value in needed), *outputs]
+        if passed_size:
+            arguments.append(llvm.const(passed_size))
+        unroll = unroll_of(op.regions[0], size) if size else None
+        key = may_inline, unroll, _form(op, needed, has_shapes=not passed_size)
         if key not in self._defined:
             self._defined[key] = self._define(op, needed, arguments, may_inline)
         address, cycles = self._defined[key]
         llvm.call(address, VOID, *arguments)
-        caller.cycles += int(sizes[0].number * cycles_for_an_element(op.regions[0])) if sizes else cycles
+        caller.cycles += int(passed_size * cycles_for_an_element(op.regions[0])) if passed_size else cycles
 
     def _define(self, op: Op, needed: Sequence[Value], arguments: Sequence[Reg], may_inline: bool) -> _Defined:
         types = [PTR, *(argument.ty for argument in arguments[1:])]
@@ -91,7 +94,7 @@ class Kernels:
 
 
 def _form(op: Op, needed: Sequence[Value], has_shapes: bool) -> Hashable:
-    """Equal for ops that differ only in which values they are given, and perhaps in their shapes."""
+    """Equal for ops that differ only in which values they are given, and without `has_shapes` in their shapes."""
     numbers: dict[Dim, Hashable] = {value: (position,) for position, value in enumerate(needed)}
 
     def define(values: Sequence[Value]) -> Hashable:

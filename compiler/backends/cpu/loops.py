@@ -125,9 +125,11 @@ def _emit_rows(tasks: Tasks, region: Block, addresses: dict[Value, Reg], rows: i
     dearest = max(nests, key=lambda nest: (nest.result.static_size or 0, not nest.is_by_rows, cost_of(nest.ops)))
     streams = [x for x in (*region.params, *addresses) if _streams_beside(x, dearest.result)]
 
-    def row_of(x: Value, number: Reg, inside: Inside) -> Reg:
+    def upcoming_row(x: Value, task: Reg, inside: Inside) -> tuple[Reg, int]:
+        """Its address and item size."""
+        number = task if x in addresses else task + 1
         length = (x.static_size or 0) // product(sizes).number
-        return inside(addresses.get(x, x)).at(number * length, scalars.memory_type(x.dtype))
+        return inside(addresses.get(x, x)).at(number * length, scalars.memory_type(x.dtype)), x.dtype.size
 
     def body(inside: Inside, task: Reg) -> None:
         elements = Elements(region.ops, inside, width)
@@ -142,11 +144,7 @@ def _emit_rows(tasks: Tasks, region: Block, addresses: dict[Value, Reg], rows: i
                 address = elements.flat_index(result, index).address(inside(addresses[result]), ty)
             else:
                 address = llvm.stack(elements.extent(result, range(skipped, result.rank)).number * result.dtype.size)
-            upcoming = [
-                (row_of(x, (task + (x not in addresses)), inside), x.dtype.size)
-                for x in streams
-                if nest is dearest and x is not result
-            ]
+            upcoming = [upcoming_row(x, task, inside) for x in streams if x is not result] if nest is dearest else []
             nest.emit(elements, index, nest.loops(elements.walker, skipped), address, skipped, upcoming=upcoming)
             # A new name for the address keeps later loads from being lifted above the stores.
             elements.stored[result] = llvm.instruction(f"getelementptr i8, {address}, i64 0", llvm.PTR), skipped

@@ -141,7 +141,8 @@ class _Emitter:
         elif is_alias(op):
             self._alias(op)
         elif kind.traits & Trait.ELEMENTWISE and is_scalar(op.result):
-            operands, llvm.current().favours_size = [frame.values[x] for x in op.operands], not self.is_tight
+            llvm.current().favours_size = not self.is_tight
+            operands = [frame.values[operand] for operand in op.operands]
             frame.values[op.result] = scalars.compute(kind, op.operands[-1].dtype, op.result.dtype, *operands)
         else:
             raise errors.UnimplementedError(f"{kind.name} on {op.result} has no native form here", node=op.node)
