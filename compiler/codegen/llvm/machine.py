@@ -3,7 +3,7 @@
 import ctypes
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -18,8 +18,8 @@ from tflower.compiler.codegen.llvm.units import Unit
 from tflower.runtime.errors import InternalError
 from tflower.runtime.os.system import require_executable_memory
 
-_BACKLOG = 8
-"""Modules that may wait for each thread but the writer's."""
+_BACKLOG = 4
+"""Modules that may wait for each thread."""
 _LOCK = threading.RLock()
 _IDLE: dict[tuple[Target, bool], list[Any]] = defaultdict(list)
 
@@ -120,16 +120,23 @@ def _emit_object(machine: Any, module: Any) -> bytes:
         ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
+class _ThisThread(Executor):
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        done.set_result(function(*arguments, **keywords))
+        return done
+
+
 @contextmanager
 def object_files(unit: Unit, threads: int) -> Iterator[list[bytes]]:
     """Compile for the JIT, while the block writes the unit. The list has a file for each partition once it ends."""
     files: list[bytes] = []
     started: list[Future[bytes]] = []
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads) if threads > 1 else _ThisThread() as pool:
 
         def start(part: Partition) -> None:
             started.append(translate_on(pool, part, unit.target))
-            if len(started) > (backlog := _BACKLOG * (threads - 1)):
+            if len(started) > (backlog := _BACKLOG * threads):
                 started[-1 - backlog].result()
 
         partitioner = Partitioner(unit, start)

@@ -105,15 +105,15 @@ def loops():
 
 
 def _with_state(x):
-    """Each run of the function gives another result, so its gradient must not run it again."""
-    counter = raw.VarHandleOp(dtype=f64, shape=[], shared_name="calls")
+    """Each run of the function gives another result, so the gradient of a `tf.function` must not run it again."""
+    handle = partial(raw.VarHandleOp, dtype=f64, shape=[], shared_name="calls")
 
     def scaled(x):
-        with get_default_graph().control_dependencies([raw.AssignAddVariableOp(counter, np.array(1.0))]):
-            return raw.Sin(x * raw.ReadVariableOp(counter, dtype=f64))
+        with get_default_graph().control_dependencies([raw.AssignAddVariableOp(handle(), np.array(1.0))]):
+            return raw.Sin(x * raw.ReadVariableOp(handle(), dtype=f64))
 
-    with get_default_graph().control_dependencies([raw.AssignVariableOp(counter, np.array(1.0))]):
-        return _called(scaled, x)
+    with get_default_graph().control_dependencies([raw.AssignVariableOp(handle(), np.array(1.0))]):
+        return raw.StatefulPartitionedCall([x], Tout=[f64], f=traced(scaled, [f64], is_branch=False))
 
 
 def _partitioned(op_type, x):
