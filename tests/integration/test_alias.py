@@ -5,6 +5,7 @@ import sys
 import textwrap
 
 import pytest
+from google.protobuf import descriptor_pb2
 from scripts import finish, start
 
 from tflower.tools.main import main
@@ -129,3 +130,20 @@ def test_what_the_libraries_have_dropped_is_there_before_tensorflow_is_imported(
         "tflower has no 'tensorflow.python.debug.LocalCLIDebugHook'",
         "Can't convert non-rectangular Python sequence to Tensor: [[1], [2, 3]]",
     ], done.stderr
+
+
+def test_the_messages_of_an_old_protoc_import(tmp_path):
+    field = {"name": "size", "number": 1, "type": "TYPE_INT32", "default_value": "7"}
+    box = {"name": "Box", "field": [field], "enum_type": [{"name": "Side", "value": [{"name": "TOP", "number": 3}]}]}
+    serialized = descriptor_pb2.FileDescriptorProto(name="box.proto", message_type=[box]).SerializeToString()
+    old = f"""
+        from google.protobuf import descriptor as _descriptor
+        _b = lambda x: x.encode("latin1")
+        DESCRIPTOR = _descriptor.FileDescriptor(
+            name="box.proto", package="", serialized_pb=_b({serialized.decode("latin1")!r}))
+        _BOX = _descriptor.Descriptor(name="Box", full_name="Box", filename=None, file=DESCRIPTOR, fields=[])
+        DESCRIPTOR.message_types_by_name["Box"] = _BOX
+    """
+    use = "from box_pb2 import Box; print(Box().size, Box.TOP, Box.FromString(Box(size=2).SerializeToString()).size)"
+    done = execute(tmp_path, "use.py", use=use, box_pb2=old)
+    assert done.stdout == "7 3 2\n", done.stderr

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from tflower.alias import old_numpy, old_python, old_scipy
+from tflower.alias import old_numpy, old_protobuf, old_python, old_scipy
 
 
 class _Text(str):
@@ -58,8 +58,11 @@ class _Mending(Loader):
 
 class _Finder(MetaPathFinder):
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if spec := PathFinder.find_spec(fullname, path) if fullname in _MENDS else None:
+        spec = PathFinder.find_spec(fullname, path) if fullname in _MENDS or fullname.endswith("_pb2") else None
+        if spec and fullname in _MENDS:
             spec.loader = _Mending(spec.loader)
+        elif spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = old_protobuf.Loader(fullname, spec.loader.path)
         return spec
 
 
