@@ -212,3 +212,31 @@ def test_mistakes_are_named():
         model.fit(iter([(X, X)]), validation_split=0.5)
     with pytest.raises(ValueError, match="input is empty"):
         model.predict(X[:0])
+
+
+def test_an_optimizer_of_ones_own_defines_a_rule_or_its_updates(sess):
+    class Signs(keras.optimizers.Optimizer):
+        def __init__(self):
+            super().__init__("Signs")
+            self._set_hyper("learning_rate", 0.25)
+
+        def _resource_apply_dense(self, grad, var):
+            return var.assign_sub(self._decayed_lr(var.dtype.base_dtype) * tf.sign(grad))
+
+    class Steady(keras.optimizers.Optimizer):
+        def get_updates(self, loss, params):
+            return [K.update(x, x + 0.25) for x in params]
+
+    for optimizer in (Signs(), Steady()):
+        model = line(use_bias=False)
+        model.compile(optimizer, "mse")
+        model.fit(X, 3 * X, epochs=3, verbose=0)
+        assert model.get_weights()[0].item() == 0.75
+
+
+def test_a_locally_connected_layer_has_a_kernel_for_each_place():
+    model = keras.Sequential([L.LocallyConnected1D(1, 2, use_bias=False, input_shape=(3, 1))])
+    model.set_weights([np.reshape([1, 10, 100, 1000], (2, 2, 1))])
+    assert model.predict(np.reshape([1, 2, 3], (1, 3, 1))).ravel().tolist() == [21, 3200]
+    with pytest.raises(NotImplementedError, match="implementation=1"):
+        L.LocallyConnected2D(1, 2, implementation=2)

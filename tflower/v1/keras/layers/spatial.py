@@ -1,5 +1,7 @@
 """Layers over one to three spatial axes. Convolutions and pooling share the computations of `tf.layers`."""
 
+import itertools
+import math
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
@@ -9,7 +11,8 @@ from tflower.v1.keras.engine.declaring import configured
 from tflower.v1.keras.engine.layer import Layer
 from tflower.v1.keras.layers.core import SpatialDropout
 from tflower.v1.nn.windows import spatial_sizes
-from tflower.v1.ops.arrays import pad
+from tflower.v1.ops.arrays import pad, reshape, stack, transpose
+from tflower.v1.ops.products import matmul
 
 
 @configured
@@ -146,6 +149,61 @@ class _UpSampling(_Spatial):
         return inputs
 
 
+@configured
+class _LocallyConnected(_Spatial):
+    """A convolution with a kernel of its own at each place."""
+
+    filters: int
+    kernel_size: Any
+    strides: Any = 1
+    padding: str = "valid"
+    data_format: Any = None
+    activation: Any = None
+    use_bias: bool = True
+    kernel_initializer: Any = "glorot_uniform"
+    bias_initializer: Any = "zeros"
+    kernel_regularizer: Any = None
+    bias_regularizer: Any = None
+    _: KW_ONLY
+    kernel_constraint: Any = None
+    bias_constraint: Any = None
+    implementation: int = 1
+
+    def _prepare(self) -> None:
+        if self.implementation != 1:
+            raise NotImplementedError(f"{self.name}: tflower's locally connected layers have only implementation=1")
+        if self.padding.lower() != "valid":
+            raise ValueError(f"{self.name}: the padding must be 'valid', not {self.padding!r}")
+        self.kernel_size = tuple(spatial_sizes(self.kernel_size, self.rank, "kernel_size"))
+        self.strides = tuple(spatial_sizes(self.strides, self.rank, "strides"))
+
+    def build(self, input_shape: Any) -> None:
+        sizes = input_shape.as_list()
+        if None in sizes[1:]:
+            raise ValueError(f"{self.name}: all sizes but the batch's must be known, and they are {sizes}")
+        self._places = [(sizes[x] - k) // step + 1 for x, k, step in zip(self._axes(), self.kernel_size, self.strides)]
+        window = math.prod(self.kernel_size) * sizes[1 if self.data_format == "channels_first" else -1]
+        self.kernel = self._add_parameter("kernel", [math.prod(self._places), window, self.filters])
+        self.bias = self._add_parameter("bias", [*self._places, self.filters]) if self.use_bias else None
+
+    def call(self, inputs: Any) -> Any:
+        is_first = self.data_format == "channels_first"
+        x, taps = transpose(inputs, [0, *self._axes(), 1]) if is_first else inputs, []
+        for offsets in itertools.product(*map(range, self.kernel_size)):
+            spans = (
+                slice(at, at + (n - 1) * step + 1, step) for at, n, step in zip(offsets, self._places, self.strides)
+            )
+            taps.append(x[(slice(None), *spans)])
+        windows = reshape(stack(taps, -1 if is_first else -2), [-1, *self.kernel.shape.as_list()[:2]])
+        y = matmul(transpose(windows, [1, 0, 2]), self.kernel)
+        if is_first:
+            y = reshape(transpose(y, [1, 2, 0]), [-1, self.filters, *self._places])
+        else:
+            y = reshape(transpose(y, [1, 0, 2]), [-1, *self._places, self.filters])
+        # With the channels first, Keras reshapes the bias and does not transpose it.
+        return self.activation(y + reshape(self.bias, y.shape.as_list()[1:]) if self.use_bias else y)
+
+
 def _by_rank(name: str, base: type[Layer], ranks: tuple[int, ...] = (1, 2, 3), **facts: Any) -> list[Any]:
     """A class for each rank. Keras's own have no `data_format` in one dimension, nor an `interpolation` but in two."""
     classes = []
@@ -173,3 +231,4 @@ ZeroPadding1D, ZeroPadding2D, ZeroPadding3D = _by_rank("ZeroPadding{}", _ZeroPad
 Cropping1D, Cropping2D, Cropping3D = _by_rank("Cropping{}", _Cropping)
 UpSampling1D, UpSampling2D, UpSampling3D = _by_rank("UpSampling{}", _UpSampling)
 SpatialDropout1D, SpatialDropout2D, SpatialDropout3D = _by_rank("SpatialDropout{}", SpatialDropout)
+LocallyConnected1D, LocallyConnected2D = _by_rank("LocallyConnected{}", _LocallyConnected, (1, 2))
