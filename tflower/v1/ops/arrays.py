@@ -149,6 +149,7 @@ def eye(
         return apply("MatrixBandPart", ones(whole, dtype), 0, 0, name="diag")
 
 
+@dispatching
 def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
     axis = either(axis=axis, dim=dim)
     if axis is None:

@@ -200,6 +200,29 @@ def stack_dynamic_partitions(data: Any, partitions: Any, num_partitions: Any, na
         return RaggedTensor.from_value_rowids(take_rows(data, order), indexing.gather(ids, order), num_partitions)
 
 
+def _expanded(function: Any, input: Any, axis: Any, name: str | None = None, dim: Any = None) -> Any:
+    """The new axis is ragged too, unless it lies within the values."""
+    if not isinstance(input, RaggedTensor):
+        return function(input, axis)
+    axis = normalize_axis(known_ints(either(axis=axis, dim=dim), "The axis")[0], len(input.shape) + 1)
+    if axis > 1:
+        return input.with_values(_expanded(function, input.values, axis - 1))
+    count = input.nrows()
+    return RaggedTensor.from_row_splits(input, range_(count + 1) if axis else arrays.stack([0 * count, count]))
+
+
+def _tiled(function: Any, input: Any, multiples: Any, name: str | None = None) -> Any:
+    multiples = cast(arrays.ensure_shape(multiples, [len(input.shape)]), dtypes.int64)
+    if not isinstance(input, RaggedTensor):
+        return function(input, multiples)
+    rows = function(range_(input.nrows(dtypes.int64)), multiples[:1])
+    pieces = take_rows(input, reshape(function(rows[:, None], [1, multiples[1]]), [-1]))
+    values = _tiled(function, pieces.values, pad(multiples[2:], [[1, 0]], constant_values=1))
+    lengths = indexing.gather(input.row_lengths(), rows)
+    return RaggedTensor.from_row_lengths(values, lengths * cast(multiples[1], lengths.dtype))
+
+
+VERSIONS.update(expand_dims=_expanded, Tile=_tiled)
 VERSIONS.update(dict.fromkeys(_ELEMENTWISE.split(), _on_each))
 VERSIONS.update({kind: partial(_reduction, kind) for kind in (*_SEGMENT_OPS, "Mean", "All", "Any")})
 VERSIONS.update(gather=_gathered, embedding_lookup=_looked_up, concat=_concatenated)

@@ -34,3 +34,17 @@ def edges_and_colours():
     colours = [convert(x) for convert in (image.rgb_to_yuv, image.yuv_to_rgb, image.rgb_to_yiq, image.yiq_to_rgb)]
     kinds = [tf.io.is_jpeg(fed(data)) for data in (b"\xff\xd8\xff\xe0", b"\x89PNG")]
     return colours, kinds, image.sobel_edges(x), image.image_gradients(x)
+
+
+def mapped_at_once():
+    x, w = tf.constant(np.arange(6.0).reshape(3, 2), tf.float32), tf.get_variable("w", [2])
+    y, places = tf.vectorized_map(lambda pair: (pair[0] * w + pair[1], tf.cast(pair[1], tf.int32)), (x, x[:, 0]))
+    return y, places, tf.gradients(y, w)
+
+
+def quantized():
+    x, results = tf.constant([-1.5, -0.3, 0, 0.77, 2.5]), []
+    for dtype, mode in ((tf.quint8, "MIN_COMBINED"), (tf.qint8, "MIN_FIRST"), (tf.quint16, "MIN_COMBINED")):
+        levels = tf.quantize(x, -1.0, 2.0, dtype, mode)
+        results.append([tf.dequantize(*levels, mode=mode), levels.output_min, levels.output_max])
+    return results

@@ -86,3 +86,8 @@ def in_a_dataset():
 
 def refuses_rows_that_miss_values():
     return Ragged.from_row_lengths([1, 2, 3], tf.placeholder_with_default([1, 1], [None])).row_splits
+
+
+def tiles_and_new_axes():
+    tiles = tf.tile(_rows(), [2, 3]), tf.tile(_rows(), [1, 0]), tf.tile(_nested(), [2, 2, 3])
+    return _parts(*tiles, *(tf.expand_dims(x, axis) for x in (_rows(), _nested()) for axis in (0, 1, 2, -1)))

@@ -59,3 +59,19 @@ def test_where_chooses_among_ragged_values(sess):
     x = tf.ragged.constant(ROWS)
     chosen, count = sess.run([tf.where_v2(x > 2, x, 0), tf.size(x)])
     assert (chosen.to_list(), count) == ([[3, 0, 4, 0], [], [5, 9], [0]], 7)
+
+
+def test_tiles_and_new_axes(sess):
+    x = tf.ragged.constant(ROWS)
+    tiled, expanded = sess.run([tf.tile(x, [2, 3]), tf.expand_dims(x, 1)])
+    assert tiled.to_list() == [row * 3 for row in ROWS] * 2
+    assert expanded.to_list() == [[row] for row in ROWS]
+
+
+def test_map_fn_takes_and_gives_rows_of_any_length(sess):
+    x, spec = tf.ragged.constant(ROWS), tf.RaggedTensorSpec([None], tf.int32, 0)
+    assert sess.run(tf.map_fn(tf.reduce_sum, x, tf.int32)).tolist() == list(map(sum, ROWS))
+    assert sess.run(tf.map_fn(lambda row: row[1:], x)).to_list() == [row[1:] for row in ROWS]
+    assert sess.run(tf.map_fn(tf.range, tf.constant([2, 0, 1]), spec)).to_list() == [[0, 1], [], [0]]
+    nested = tf.ragged.constant([ROWS, [[7]]])
+    assert sess.run(tf.map_fn(lambda rows: rows * 1, nested)).to_list() == [ROWS, [[7]]]
