@@ -57,10 +57,13 @@ PRIVATE_MODULES = {
     },
     "contrib.layers.python.layers": {
         " layers initializers normalization optimizers regularizers summaries": "tf.contrib.layers",
+        "feature_column feature_column_ops": "tf.contrib.layers",
         "utils": "tf_slim.layers.utils:",
     },
     "contrib.learn.python.learn": {
-        "": "tf.contrib.learn",
+        " estimators estimators.estimator estimators.model_fn estimators.run_config": "tf.contrib.learn",
+        "estimators.dnn estimators.dnn_linear_combined estimators.linear experiment metric_spec": "tf.contrib.learn",
+        "learn_runner": "tf.contrib.learn.learn_runner",
         "datasets": "tf.contrib.learn.datasets",
         "preprocessing preprocessing.categorical_vocabulary preprocessing.text": "tf.contrib.learn.preprocessing",
     },
@@ -155,6 +158,8 @@ PRIVATE_MODULES = {
         "engine.network engine.sequential engine.training": "Network=tf.keras.Model tf.keras.models",
         "layers.advanced_activations layers.convolutional layers.core layers.embeddings": "tf.keras.layers",
         "layers layers.merge layers.normalization layers.pooling layers.recurrent layers.wrappers": "tf.keras.layers",
+        "optimizer_v2 optimizer_v2.optimizer_v2": "OptimizerV2=tf.keras.optimizers.Optimizer",
+        "layers.local": "tf.keras.layers",
         "utils utils.data_utils utils.generic_utils utils.np_utils": "tf.keras.utils",
         "utils.tf_utils": "get_reachable_from_inputs=tflower.v1.keras.engine.layer:downstream "
         f"register_symbolic_tensor_type={_HELPERS}nothing",

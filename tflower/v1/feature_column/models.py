@@ -72,7 +72,7 @@ def input_layer(
         return arrays.concat(list(outputs.values()), 1)
 
 
-def _weighted_sum(column: Any, features: Features, units: int, combiner: str, make_weight: MakeWeight) -> Tensor:
+def weighted_sum(column: Any, features: Features, units: int, combiner: str, make_weight: MakeWeight) -> Tensor:
     if not isinstance(column, CategoricalColumn):
         weights = make_weight("weights", [column.variable_shape.num_elements(), units], initializers.zeros())
         return matmul(as_matrix(column, features, make_weight), weights)
@@ -100,7 +100,7 @@ def linear_model(
     with variable_scope(None, "linear_model", list(features.values())):
         for column in in_order(feature_columns):
             with variable_scope(None, column.scope_name):
-                terms.append(_weighted_sum(column, given, units, sparse_combiner, maker(column)))
+                terms.append(weighted_sum(column, given, units, sparse_combiner, maker(column)))
         return bias_add(add_n(terms), maker("bias")("bias_weights", [units], initializers.zeros()), name="weighted_sum")
 
 

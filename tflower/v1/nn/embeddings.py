@@ -72,7 +72,8 @@ def embedding_lookup_sparse(
     if not isinstance(sp_ids, SparseTensor) or not isinstance(sp_weights, SparseTensor | None):
         raise TypeError("`sp_ids` must be a SparseTensor, and `sp_weights` one or None")
     with name_scope(name, "embedding_lookup_sparse", [sp_ids.values]) as scope:
-        rows = embedding_lookup(params, sp_ids.values, partition_strategy, max_norm=max_norm)
+        ids, places = raw.Unique(sp_ids.values)  # A row's gradients are summed before anything takes their norm.
+        rows = gather(embedding_lookup(params, ids, partition_strategy, max_norm=max_norm), places)
         segments = sp_ids.indices[:, 0]
         weights = ones_like(sp_ids.values, rows.dtype) if sp_weights is None else cast(sp_weights.values, rows.dtype)
         weights = reshape(weights, [-1, *[1] * (known_rank(rows, "embedding_lookup_sparse") - 1)])

@@ -45,7 +45,12 @@ def _writer(given: FileWriter | None, folder: Any) -> FileWriter | None:
 
 
 class StopAtStepHook(_StepHook):
-    """`num_steps` counts from the step at which the session starts."""
+    """`num_steps` counts from the step at which the session starts.
+
+    It expects a run to add one, so where several optimizers raise the step it may stop a run late, like TensorFlow's.
+    """
+
+    _expects_the_last = True
 
     def __init__(self, num_steps: int | None = None, last_step: int | None = None) -> None:
         if (num_steps is None) == (last_step is None):
@@ -56,8 +61,11 @@ class StopAtStepHook(_StepHook):
         if self._num_steps is not None:
             self._last_step = self._step(session) + self._num_steps
 
+    def before_run(self, run_context: SessionRunContext) -> None:
+        self._expects_the_last = self._step(run_context.session) + 1 >= self._last_step
+
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        if self._step(run_context.session) >= self._last_step:
+        if self._expects_the_last and self._step(run_context.session) >= self._last_step:
             run_context.request_stop()
 
 
