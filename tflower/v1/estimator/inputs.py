@@ -13,6 +13,9 @@ from tflower.v1.framework import nest
 
 __all__ = ["numpy_input_fn", "pandas_input_fn"]
 
+NAME = "enqueue_input"
+"""Of the op that gives a batch, as of TensorFlow's queue."""
+
 
 def _batches(count: int, size: int, epochs: int | None, random: Any) -> Iterator[Any]:
     """The rows of each batch. A batch may span epochs, so only the very last is short."""
@@ -55,7 +58,7 @@ def numpy_input_fn(
 
         types = tuple(dtypes.string if array.dtype.kind in "OSU" else dtypes.as_dtype(array.dtype) for array in arrays)
         shapes = tuple(TensorShape([batch_size if num_epochs is None else None, *a.shape[1:]]) for a in arrays)
-        batch = data.make_one_shot_iterator(data.Dataset.from_generator(generate, types, shapes)).get_next()
+        batch = data.make_one_shot_iterator(data.Dataset.from_generator(generate, types, shapes)).get_next(NAME)
         found = nest.pack_sequence_as(sides, batch)
         return found[0] if y is None else tuple(found)
 

@@ -48,6 +48,13 @@ def test_an_experiment_evaluates_after_each_round(tmp_path):
     assert results == {"loss": 2, "global_step": 4}
     assert list(estimator.predict(input_fn=read)) == [1, 1]
 
+    def endless():
+        return tf.data.Dataset.from_tensors([2.0, 3.0]).repeat().make_one_shot_iterator().get_next()
+
+    assert list(estimator.predict(input_fn=endless)) == [2, 3]
+    arrays = tf.estimator.inputs.numpy_input_fn(np.float32([4, 5, 6]), batch_size=2, shuffle=False)
+    assert list(estimator.predict(input_fn=arrays)) == [4, 5, 6]
+
 
 def test_steps_of_two_overshoot_as_in_tensorflow(tmp_path):
     def model(features, labels):

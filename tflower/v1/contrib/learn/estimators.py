@@ -229,16 +229,16 @@ class Estimator:
             batches: Any = estimator.predict(read, outputs, yield_single_examples=False)
             with closing(batches):
                 return next(batches)
-        return estimator.predict(read, outputs, [_StopIfConstant()])
+        return estimator.predict(read, outputs, [] if input_fn is None else [_StopIfConstant()])
 
 
 class _StopIfConstant(train.SessionRunHook):
-    """An input with no queue and no iterator would give its one batch for ever."""
+    """An input with no queue runner counts as one batch that would come for ever. In TensorFlow, a dataset does too."""
 
     def begin(self) -> None:
         graph = get_default_graph()
-        has_iterator = any(op.type == "IteratorGetNext" for op in graph.get_operations())
-        self._is_constant = not has_iterator and not graph.get_collection(GraphKeys.QUEUE_RUNNERS)
+        stands_for_a_queue = any(core.inputs.NAME in op.name for op in graph.get_operations())
+        self._is_constant = not stands_for_a_queue and not graph.get_collection(GraphKeys.QUEUE_RUNNERS)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         if self._is_constant:
