@@ -27,7 +27,6 @@ EXPECTED_TO_FAIL = {
         VariablesTest.testVariableGPUPlacement VariablesTest.testVariableWithDeviceFunction
         VariablesTest.testVariableWithReplicaDeviceSetter VariablesTest.testVariableWithVariableDeviceChooser
         VariablesTest.testVariableWithVariableDeviceChooserWithReplica""",
-    "needs batch normalisation's `adjustment`": "BatchNormTest.testAdjustmentCreated",
     "indexes with a list of slices, which NumPy 2 refuses": "AssignFromCheckpointTest.testLoadPartitionedVariables",
 }
 

@@ -90,7 +90,7 @@ def _partition(value: Any) -> Any:
     tensor = convert_to_tensor(value, preferred_dtype=dtypes.int64)
     if tensor.dtype.base_dtype not in (dtypes.int32, dtypes.int64):
         raise ValueError(f"Rows are described by int32 or int64, not {tensor.dtype.name}")
-    return ensure_shape(tensor, [None])
+    return tensor if tensor.shape.rank == 1 else ensure_shape(tensor, [None])
 
 
 def _splits_of(lengths: Tensor) -> Any:
