@@ -2,13 +2,15 @@
 
     %y = multiply %x, %w        ->      %y = flush (multiply (flush %x), %w)
 
-A value that arithmetic has made, or a constant that has no denormal, is not flushed again.
+A value that arithmetic has made, or a constant that has no denormal, is not flushed again. Nor is one that is only
+added to a bias, where a denormal makes no difference.
 """
 
 import numpy as np
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import views_behind
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Module, Op, Trait, Value
 from tflower.compiler.ir.rewriting import rewrite
@@ -46,9 +48,17 @@ def _flushed(x: Value) -> Value:
     return x * core.convert(core.abs_(x) >= float(np.finfo(x.dtype.numpy).tiny), x.dtype)
 
 
+def _absorbs_denormals(x: Value) -> bool:
+    """Whether it is a constant so large that a denormal added to it is lost, and no sum with it is a denormal."""
+    known = [x, *(view.operand for view in views_behind(x))][-1].known
+    limits = np.finfo(x.dtype.numpy)
+    return known is not None and bool((np.abs(known) >= 8 * limits.tiny / limits.eps).all())
+
+
 class _Flusher:
     def __init__(self) -> None:
         self._clean: set[Value] = set()  # Known to hold no denormal.
+        self._unflushed: dict[Value, Value] = {}
 
     def replace(self, op: Op) -> Value | None:
         if op.kind not in _READ_AS_NUMBERS or all(x.dtype not in _WIDE_FLOATS for x in op.operands):
@@ -56,11 +66,20 @@ class _Flusher:
             if is_move and all(map(self._is_clean, op.operands)):
                 self._clean.add(op.result)
             return None
-        result = _with_operands(op, [self._operand(x) for x in op.operands])
-        if op.kind in _MAY_UNDERFLOW and result.dtype in _WIDE_FLOATS:
-            result = _flushed(result)
+        if op.kind in (p.ADD, p.SUBTRACT) and any(map(_absorbs_denormals, op.operands)):
+            result = _with_operands(op, [self._as_it_was(x) for x in op.operands])
+        else:
+            result = _with_operands(op, [self._operand(x) for x in op.operands])
+            if op.kind in _MAY_UNDERFLOW and result.dtype in _WIDE_FLOATS:
+                plain, result = result, _flushed(result)
+                self._unflushed[result] = plain
         self._clean.add(result)
         return result
+
+    def _as_it_was(self, x: Value) -> Value:
+        if reshape := x.defined_by(p.RESHAPE):
+            return core.reshape(self._as_it_was(reshape.operand), x.shape)
+        return self._unflushed.get(x, x)
 
     def _is_clean(self, x: Value) -> bool:
         if x.known is not None and x.dtype in _WIDE_FLOATS and x not in self._clean:

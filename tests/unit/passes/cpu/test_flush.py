@@ -1,3 +1,5 @@
+import pytest
+
 from tflower.compiler.ir.parser import parse_module
 from tflower.compiler.ir.verifier import verify
 from tflower.passes.cpu.flush import flush_denormals
@@ -21,3 +23,18 @@ def test_an_input_is_flushed_behind_its_views_and_a_result_only_once():
     kinds = [op.kind.name for op in module.walk() if op.kind.name not in ("constant", "broadcast")]
     flush = ["abs", "less_equal", "convert", "multiply"]
     assert kinds == [*flush, "transpose", "dot", *flush, "negate", "maximum"]
+
+
+@pytest.mark.parametrize(("bias", "flushes"), [("[1.0, -0.5]", 1), ("[1.0, 0.0]", 3)])
+def test_a_bias_needs_no_flush_before_or_after_it_unless_it_may_be_tiny(bias, flushes):
+    module = parse_module(f"""
+        func @main(%x: f32[2]) {{
+          %b = constant {bias} : f32[2]
+          %s = multiply %x, %b
+          %y = add %s, %b
+          return %y
+        }}
+    """)
+    flush_denormals(module)
+    prune(module)
+    assert [op.kind.name for op in module.walk()].count("abs") == flushes
