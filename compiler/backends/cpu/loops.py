@@ -18,7 +18,7 @@ from tflower.compiler.backends.cpu.nests import (
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import LARGEST_UNROLLED, Elements
-from tflower.compiler.codegen.elements.indexing import ZERO, product
+from tflower.compiler.codegen.elements.indexing import ZERO, Index, product
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, long_axes
@@ -27,6 +27,8 @@ from tflower.compiler.ir.nodes import Block, Value
 _ENOUGH_TASKS = 16
 _CHUNK = 4096
 """Elements of the innermost loop in a task, where the outer loops give too few tasks."""
+_TRANSPOSED_ROWS = 128
+"""Of a transpose's source, that a task reads side by side: their lines and pages then stay at hand."""
 _UNROLLED_CYCLES = 4000
 
 
@@ -78,9 +80,9 @@ def _emit_nest(tasks: Tasks, region: Block, nest: Nest, address: Reg) -> None:
     kept = 2 if nest.together(loops) > 1 else 0 if nest.is_by_rows else 1
     while shared < len(loops) - kept and (count.number is None or count.number < _ENOUGH_TASKS):
         count, shared = count * sizes[shared], shared + 1
-    chunk = (
-        _chunk(nest, width, sizes[-1]) if 0 < kept == len(loops) - shared and (count.number or 0) < _ENOUGH_TASKS else 0
-    )
+    needs_tasks = 0 < kept == len(loops) - shared and (count.number or 0) < _ENOUGH_TASKS
+    is_tiled = kept == 2 == len(loops) - shared and nest.transposes and (sizes[-1].number or 0) >= 2 * _TRANSPOSED_ROWS
+    chunk = _TRANSPOSED_ROWS if is_tiled else _chunk(nest, width, sizes[-1]) if needs_tasks else 0
     chunks = llvm.ceil_divide(sizes[-1], chunk) if chunk else llvm.const(1)
 
     def body(inside: Inside, task: Reg) -> None:
@@ -89,7 +91,10 @@ def _emit_nest(tasks: Tasks, region: Block, nest: Nest, address: Reg) -> None:
         *outer, piece = indexing.unflatten(task, [inside(size) for size in (*sizes[:shared], chunks)])
         for group, step in zip(loops, outer):
             index[group[-1]] = step
-        if chunk:
+        if is_tiled:  # The last chunk moves back over the one before, so that its squares are whole too.
+            index[loops[-1][-1]] = Index.of(llvm.minimum(piece.value() * chunk, inside(sizes[-1]) - chunk))
+            innermost = llvm.const(chunk)
+        elif chunk:
             size, index[loops[-1][-1]] = inside(sizes[-1]), piece * chunk
             is_even = (size % chunk).number == 0
             innermost = llvm.const(chunk) if is_even else llvm.minimum(size - piece.value() * chunk, chunk)

@@ -95,6 +95,10 @@ class Nest(NamedTuple):
     def is_by_rows(self) -> bool:
         return any(op.kind is p.REDUCE and reduces_rows(op) for op in self.ops)
 
+    @property
+    def transposes(self) -> bool:
+        return any(map(_transposes, self.ops))
+
     def cycles(self, tasks: Tasks, width: int) -> Reg:
         ops = self.ops
         domains = [op.operand for op in ops if op.kind is p.REDUCE] or [self.value]
@@ -121,7 +125,7 @@ class Nest(NamedTuple):
                 most = min(_MOST_TAPS_TOGETHER // taps, registers // 4, sizes[0]) if 0 < taps <= LARGEST_UNROLLED else 1
                 return min(range(1, most + 1), key=lambda n: -(-sizes[0] // n) * (n + 2))
         is_plain = cost_of(ops) <= _LONGEST_TRANSPOSED and not any(op.kind is p.REDUCE for op in ops)
-        if not any(map(_transposes, ops)) or not is_plain or min(sizes) < width or width > 16:
+        if not self.transposes or not is_plain or min(sizes) < width or width > 16:
             return 1
         is_large = (self.value.static_size or 0) * self.value.dtype.size >= BYTES_BEYOND_CACHE
         whole_lines = max(LINE // self.value.dtype.size, width)
