@@ -9,6 +9,7 @@ from tflower.compiler.ir.nodes import CONSTANT, Block, Dim, Op, Shape, Trait, Va
 MIXED = -1
 """An axis whose index is changed on its way to the operand."""
 _SHORTEST_ROW = 8
+_BYTES_BEYOND_CACHE = 1 << 20
 
 
 def long_axes(shape: Sequence[Dim]) -> list[int]:
@@ -149,6 +150,11 @@ def views_behind(x: Value) -> Iterator[Op]:
         x = x.op.operand
 
 
+def viewed(x: Value) -> Value:
+    """What `x` is a view of, or else itself."""
+    return [x, *(view.operand for view in views_behind(x))][-1]
+
+
 def is_transposed(x: Value) -> bool:
     """Whether neighbours along the last axis lie apart in memory."""
     transposes = (view for view in views_behind(x) if view.kind is p.TRANSPOSE)
@@ -172,6 +178,11 @@ def reduces_rows(op: Op) -> bool:
     sizes = [shape[axis] for axis in axes]
     is_short = all(isinstance(size, int) and size < _SHORTEST_ROW for size in sizes)
     return not is_short or not long_axes(op.result.shape) or bool(op.attrs.get("block"))
+
+
+def overflows_cache(x: Value) -> bool:
+    """Whether it is known to be so large that a kernel does not find it in the second-level cache."""
+    return (x.static_size or 0) * x.dtype.size >= _BYTES_BEYOND_CACHE
 
 
 def pointwise_size(region: Block) -> int | None:

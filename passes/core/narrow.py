@@ -17,6 +17,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Block, Dim, Module, Op, Trait, Value
 from tflower.compiler.ir.rewriting import count_uses, rewrite
+from tflower.passes.graph.prune import prune
 
 _MOST_KEPT = 0.9
 _FARTHEST = 8
@@ -24,12 +25,13 @@ _FARTHEST = 8
 
 
 def narrow_products(module: Module) -> None:
+    found: set[Op] = set()
     for function in module.functions.values():
-        found: set[Op] = set()
         _find(function.body, count_uses(function.body), found)
-        if any(op.kind is p.SLICE for op in found):
+    if found:
+        for function in module.functions.values():
             rewrite(function.body, partial(_narrow, found))
-            _drop(function.body, found)
+        prune(module)
 
 
 def _find(block: Block, uses: Counter[Value], found: set[Op]) -> None:
@@ -49,12 +51,6 @@ def _find(block: Block, uses: Counter[Value], found: set[Op]) -> None:
                     pending += (x.op for x in step.operands if x.op and x in distances and uses[x] == 1)
         elif distance < _FARTHEST and (op.kind.traits & Trait.ELEMENTWISE or _regroups_rows(op)):
             distances[op.result] = distance + 1
-
-
-def _drop(block: Block, found: set[Op]) -> None:
-    block.ops = [op for op in block.ops if op not in found]
-    for region in (region for op in block.ops for region in op.regions):
-        _drop(region, found)
 
 
 def _keeps_little(op: Op) -> bool:

@@ -1,7 +1,7 @@
 """Takes the queries of a long attention a block at a time, so that its memory is linear in the length.
 
 Attention is a product, ops that keep to each row of its large result, and a product that sums along those rows. Each
-block goes through them all, so the softmax needs no running maximum, and every element keeps its bits.
+block goes through them all, so the softmax needs no running maximum, and its arithmetic stays as it was.
 
     %s = dot %q, %k : f32[4000, 4000]           %y = while ... do {
     %p = <softmax of %s>                ->        %s = dot (slice %q), %k : f32[96, 4000]

@@ -10,7 +10,7 @@ import numpy as np
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import views_behind
+from tflower.compiler.core.axes import viewed
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Module, Op, Trait, Value
 from tflower.compiler.ir.rewriting import rewrite
@@ -50,7 +50,7 @@ def _flushed(x: Value) -> Value:
 
 def _absorbs_denormals(x: Value) -> bool:
     """Whether it is a constant so large that a denormal added to it is lost, and no sum with it is a denormal."""
-    known = [x, *(view.operand for view in views_behind(x))][-1].known
+    known = viewed(x).known
     limits = np.finfo(x.dtype.numpy)
     return known is not None and bool((np.abs(known) >= 8 * limits.tiny / limits.eps).all())
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import views_behind
+from tflower.compiler.core.axes import viewed
 from tflower.compiler.ir.builder import building, current
 from tflower.compiler.ir.nodes import CALL, WHILE, Block, Module, Op, Type, Value
 from tflower.compiler.ir.rewriting import Substitution
@@ -33,7 +33,7 @@ class _Read(NamedTuple):
 
 def share_reads(module: Module) -> None:
     operands = (x for op in module.walk() if op.kind is p.DOT for x in op.operands)
-    sources = ([x, *(view.operand for view in views_behind(x))][-1] for x in operands)
+    sources = map(viewed, operands)
     reads = {read for x in sources if (read := x.defined_by(p.LIST_GET)) and x.is_static and _variable(read)}
     for function in module.functions.values() if reads else ():
         _share(function.body, reads, {}, Substitution())

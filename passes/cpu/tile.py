@@ -13,7 +13,7 @@ from tflower.compiler import core
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.program.linking import SMALLEST_SHARED
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import is_transposed, views_behind
+from tflower.compiler.core.axes import is_transposed, viewed, views_behind
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import WHILE, Block, Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
@@ -47,8 +47,7 @@ def _passes_over(body: Block) -> dict[Op, int]:
             for region in op.regions:
                 visit(region, op.kind is WHILE)
             if op.kind is p.DOT:
-                views = list(views_behind(op.operands[1]))
-                source = views[-1].operand if views else op.operands[1]
+                source, views = viewed(op.operands[1]), views_behind(op.operands[1])
                 if source.is_static and all(view.kind in (p.RESHAPE, p.TRANSPOSE) for view in views):
                     sources[op] = source
                     counts[source] += _ASSUMED_ITERATIONS if is_loop and source not in own else 1

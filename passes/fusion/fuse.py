@@ -37,7 +37,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import Walker, is_alias, reduces_rows
+from tflower.compiler.core.axes import Walker, is_alias, overflows_cache, reduces_rows
 from tflower.compiler.ir.nodes import CONSTANT, FUSED, KERNEL, Block, Module, Op, Trait, Value
 from tflower.compiler.ir.rewriting import Substitution
 
@@ -47,7 +47,6 @@ _DEAREST_REPEATED = 10
 """Instructions that are worth spending again on each element to save storing and loading it."""
 _MOST_REPEATS = 6
 _MOST_OWN_CONSTANTS = 128
-_BYTES_BEYOND_CACHE = 1 << 20
 _REREADING = (p.DOT, p.WINDOW, p.GATHER, p.PAD)
 _LOOPS = (p.IOTA, p.PAD, p.GATHER, p.CONCAT, p.REDUCE, p.DOT, p.PACK)
 
@@ -87,7 +86,7 @@ def _fuse_block(block: Block) -> None:
     choice = _Choice(block, fusible)
     stored = choice.stored
     order = {op: position for position, op in enumerate(block.ops)}
-    passed, has_large = _passed_constants(block), any(map(_is_large, stored & choice.cheap))
+    passed, has_large = _passed_constants(block), any(map(overflows_cache, stored & choice.cheap))
 
     def is_in_memory(value: Value) -> bool:
         op = fusible.get(value)
@@ -129,13 +128,9 @@ def _fuse_block(block: Block) -> None:
     block.ops = ops
 
 
-def _is_large(x: Value) -> bool:
-    return (x.static_size or 0) * x.dtype.size >= _BYTES_BEYOND_CACHE
-
-
 def _large_operands(members: set[Op]) -> set[Value]:
     operands = {x for member in members for x in member.operands} - {member.result for member in members}
-    return set(filter(_is_large, operands))
+    return set(filter(overflows_cache, operands))
 
 
 def _is_plain(members: set[Op]) -> bool:

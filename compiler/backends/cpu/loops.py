@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from tflower.compiler.backends.cpu.launch import Inside, Tasks
 from tflower.compiler.backends.cpu.nests import (
-    BYTES_BEYOND_CACHE,
     LONGEST_UNROLLED,
     Nest,
     cost_of,
@@ -21,7 +20,7 @@ from tflower.compiler.codegen.elements.expressions import LARGEST_UNROLLED, Elem
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, product
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import Walker, long_axes
+from tflower.compiler.core.axes import Walker, long_axes, overflows_cache
 from tflower.compiler.ir.nodes import Block, Value
 
 _ENOUGH_TASKS = 16
@@ -113,10 +112,6 @@ def _chunk(nest: Nest, width: int, size: Reg) -> int:
     return next((n for n in range(chunk, max(chunk // 8, 4 * width - 1), -4 * width) if size.number % n == 0), chunk)
 
 
-def _streams_beside(x: Value, result: Value) -> bool:
-    return x.shape == result.shape and (x.static_size or 0) * x.dtype.size >= BYTES_BEYOND_CACHE
-
-
 def _emit_rows(tasks: Tasks, region: Block, addresses: dict[Value, Reg], rows: int) -> None:
     """Each row passes through all the nests while it is in the cache. What only they read stays on the stack.
 
@@ -128,7 +123,7 @@ def _emit_rows(tasks: Tasks, region: Block, addresses: dict[Value, Reg], rows: i
     sizes = [tasks.size(first.shape[axis]) for axis in long_axes(first.shape)[:rows]]
 
     dearest = max(nests, key=lambda nest: (nest.result.static_size or 0, not nest.is_by_rows, cost_of(nest.ops)))
-    streams = [x for x in (*region.params, *addresses) if _streams_beside(x, dearest.result)]
+    streams = [x for x in (*region.params, *addresses) if x.shape == dearest.result.shape and overflows_cache(x)]
 
     def upcoming_row(x: Value, task: Reg, inside: Inside) -> tuple[Reg, int]:
         """Its address and item size."""

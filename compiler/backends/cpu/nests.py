@@ -16,14 +16,12 @@ from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, produ
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.codegen.program.arena import LINE
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, runs
+from tflower.compiler.core.axes import Walker, long_axes, overflows_cache, reduces_rows, runs
 from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Value
 
 LONGEST_UNROLLED = 160
 """Instructions for each element: a longer body hides latency by itself, and would be slow to compile."""
 _SHORTEST_CHAIN, _CYCLES_OF_A_HOT_LOOP = 24, 1 << 20
-BYTES_BEYOND_CACHE = 1 << 20
-"""A tensor this large is not in the second-level cache when a kernel starts."""
 _MOST_TAPS_TOGETHER = 80
 _LONGEST_UNROLLED_AXIS, _FEWEST_INTERLEAVED = 4, 64
 _MOST_UNROLLED_PARTS = 16
@@ -127,9 +125,8 @@ class Nest(NamedTuple):
         is_plain = cost_of(ops) <= _LONGEST_TRANSPOSED and not any(op.kind is p.REDUCE for op in ops)
         if not self.transposes or not is_plain or min(sizes) < width or width > 16:
             return 1
-        is_large = (self.value.static_size or 0) * self.value.dtype.size >= BYTES_BEYOND_CACHE
         whole_lines = max(LINE // self.value.dtype.size, width)
-        return whole_lines if is_large and whole_lines <= min(sizes[0], 2 * width) else width
+        return whole_lines if overflows_cache(self.value) and whole_lines <= min(sizes[0], 2 * width) else width
 
     def emit(
         self,
