@@ -141,7 +141,9 @@ def object_files(unit: Unit, threads: int) -> Iterator[list[bytes]]:
 
         partitioner = Partitioner(unit, start)
         yield files
-        partitioner.finish()
+        rest = partitioner.finish()
+        executor = pool if started or len(rest) > 1 else _ThisThread()  # A small program starts no thread.
+        started += [translate_on(executor, part, unit.target) for part in rest]
         files += [future.result() for future in started]
 
 

@@ -24,7 +24,7 @@ class Partition(NamedTuple):
 
 
 class Partitioner:
-    """Follows a unit from now on, and gives each partition to `deliver`."""
+    """Follows a unit from now on, and gives each batch to `deliver` as soon as it is full."""
 
     def __init__(self, unit: Unit, deliver: Callable[[Partition], None]) -> None:
         self._unit, self._deliver = unit, deliver
@@ -41,26 +41,23 @@ class Partitioner:
             self._batch[name] = None
             self._batch_size += len(definition.rest)
         if self._batch_size >= max(_SHORTEST, self._delivered_size // _MOST_PARTS):
-            self._cut(list(self._batch))
+            self._deliver(self._cut(list(self._batch)))
             self._batch, self._batch_size, self._delivered_size = {}, 0, self._delivered_size + self._batch_size
 
-    def finish(self) -> None:
-        """Deliver what is left."""
+    def finish(self) -> list[Partition]:
+        """What has not been delivered."""
         self._unit.on_function = None
         left = {name: d for name, d in self._unit.definitions.items() if d.declaration and name not in self._delivered}
         cold = {name: len(d.rest) for name, d in left.items() if d.is_cold}
         cold = cold if sum(cold.values()) >= _SHORTEST_COLD else {}
         runs = _in_equal_runs({name: len(d.rest) for name, d in left.items() if name not in cold})
         if len(runs) == 1 and not cold and not self._delivered:
-            return self._deliver(Partition(str(self._unit)))
-        for run in runs:
-            self._cut(run)
-        self._cut(list(cold), is_cold=True)
+            return [Partition(str(self._unit))]
+        return [self._cut(run) for run in runs if run] + ([self._cut(list(cold), is_cold=True)] if cold else [])
 
-    def _cut(self, names: Sequence[str], is_cold: bool = False) -> None:
-        if names:
-            self._delivered.update(names)
-            self._deliver(Partition("\n".join(self._lines(names)), is_cold))
+    def _cut(self, names: Sequence[str], is_cold: bool = False) -> Partition:
+        self._delivered.update(names)
+        return Partition("\n".join(self._lines(names)), is_cold)
 
     def _lines(self, names: Sequence[str]) -> Iterator[str]:
         definitions, own = self._unit.definitions, set(names)
