@@ -7,13 +7,24 @@ A record is a word with the sizes of its key and its value, and then those. A va
 and the old one is left behind when the table is next rebuilt.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.array.selection import true_positions
-from tflower.compiler.ops.common.imperative import Buffer, Locals, as_index, counting, item, map_each, repeat, when
+from tflower.compiler.ops.common.imperative import (
+    Buffer,
+    Locals,
+    as_index,
+    counting,
+    each,
+    item,
+    map_each,
+    repeat,
+    when,
+)
 from tflower.compiler.ops.common.sharing import shared
 from tflower.compiler.ops.text.tables.rows import Rows
 from tflower.runtime import dtypes
@@ -89,11 +100,15 @@ def find_one(table: Value, words: Value, start: Value, count: Value, *known: Val
     return core.select(record > 0, record + 1 + count, -1)
 
 
-def _find_together(table: Value, words: Value, starts: Value, sizes: Value) -> Value:
-    """The first visits are made for all the keys at once, so that their misses of the cache overlap."""
+def _first_steps(table: Value, words: Value, starts: Value, sizes: Value) -> tuple[Value, Value]:
+    """The keys' hashes, and where their probing goes on. All visit at once, so their misses of the cache overlap."""
     hashes = map_each(partial(_hash, words), dtypes.int64, starts, sizes)
     held = _visit(table, hashes, hashes)[0]
-    positions = hashes + as_index(core.not_equal(held, _EMPTY) & core.not_equal(held >> _PLACE_BITS, _tag(hashes)))
+    return hashes, hashes + as_index(core.not_equal(held, _EMPTY) & core.not_equal(held >> _PLACE_BITS, _tag(hashes)))
+
+
+def _find_together(table: Value, words: Value, starts: Value, sizes: Value) -> Value:
+    hashes, positions = _first_steps(table, words, starts, sizes)
     visits = positions, *_visit(table, hashes, positions)
     return map_each(partial(find_one, table, words), dtypes.int64, starts, sizes, hashes, *visits)
 
@@ -122,12 +137,27 @@ def _copy(table: Buffer, place: Value, words: Value, start: Value, count: Value)
         table[place + offset] = item(words, start + offset)
 
 
+@contextmanager
+def _in_groups(table: Buffer, keys: Rows) -> Iterator[tuple[Value, Value, Value]]:
+    """A loop over the keys, which gives each one's number, its hash and a bucket that its probing may start from."""
+    (count,) = keys.starts.shape
+    with counting((count + (_KEYS_TOGETHER - 1)) // _KEYS_TOGETHER) as group:
+        first = group * _KEYS_TOGETHER
+        taken = core.smaller(count - first, _KEYS_TOGETHER)
+        hashes, positions = _first_steps(
+            table.items, keys.words, *(core.slice_axis(x, 0, first, taken) for x in keys[1:])
+        )
+        with each(hashes) as (number, hash):
+            yield first + number, hash, item(positions, number)
+
+
 def put(start: Value, keys: Rows, values: Rows) -> tuple[Value, Value]:
     """A table that has room, with these entries; and the number of one that changed a value, or -1."""
     table, seen = Buffer(start), Locals(change=-1)
-    with counting(keys.starts.shape[0]) as number:
+    with _in_groups(table, keys) as (number, hash, position):
         key, key_size, value, value_size = (item(x, number) for x in (*keys[1:], *values[1:]))
-        bucket, old = _probe(table.items, keys.words, key, key_size, hash := _hash(keys.words, key, key_size))
+        visit = position, *_visit(table.items, hash, position)
+        bucket, old = _probe(table.items, keys.words, key, key_size, hash, *visit)
         sizes, at = key_size | (value_size << _SIZE_BITS), Locals(record=old)
         fits = (old > 0) & core.equal(table[old], sizes)
         with when(old > 0):
