@@ -19,7 +19,8 @@ from tflower.runtime.native.abi import Pool, Share
 
 _SPINS = 20_000
 """How long a worker stays awake without finding work: a few hundred microseconds."""
-_CHUNKS_FOR_A_THREAD = 8
+_CHUNKS_FOR_A_THREAD = 64
+"""Of the smallest size. They start larger, and shrink as a share runs out, so that the threads end together."""
 
 
 def _shares(pool: Record) -> Record:
@@ -57,9 +58,11 @@ def _wake_worker(address: Reg) -> None:
 def _work(address: Reg, own: Reg) -> Reg:
     """Run tasks until none is left, and tell whether there were any. The caller's share is number 0."""
     pool, has_worked = Record(Pool, address), llvm.Variable(const(False, BOOL))
-    threads, chunk, function, arguments = pool.threads, pool.chunk, pool.function, pool.arguments
+    threads, least, function, arguments = pool.threads, pool.chunk, pool.function, pool.arguments
     with llvm.loop(0, threads) as offset, llvm.forever() as exhausted:
         share = _shares(pool)[(own + offset) % threads]
+        left = share.end - share.field("next").observe()
+        chunk = llvm.minimum(llvm.maximum(left >> 2, least), 8 * least)
         first = share.field("next").atomic("add", chunk)
         llvm.jump_if(first >= share.end, exhausted)
         with llvm.when(~has_worked.get() & own.ne(0)):
