@@ -16,6 +16,17 @@ def long_axes(shape: Sequence[Dim]) -> list[int]:
     return [axis for axis, size in enumerate(shape) if size != 1]
 
 
+def factors_of(size: Dim) -> tuple[Value | None, int]:
+    """A size as the product of a run-time size, if it has one, and a number."""
+    if isinstance(size, int):
+        return None, size
+    product = size.defined_by(p.MULTIPLY)
+    if product is None or (number := product.operands[1].known) is None or number < 0:
+        return size, 1
+    step, factor = factors_of(product.operand)
+    return step, factor * int(number)
+
+
 def reshape_groups(source: Shape, result: Shape) -> list[tuple[list[int], list[int]]]:
     """The shortest runs of axes, in each shape, known to hold the same elements. Axes of size 1 are in none."""
     before, after = long_axes(source), long_axes(result)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import MIXED, long_axes, reshape_groups, sources
+from tflower.compiler.core.axes import MIXED, factors_of, long_axes, reshape_groups, sources
 from tflower.compiler.ir.nodes import KERNEL, Block, Dim, Op, Type, Value
 from tflower.compiler.ir.rewriting import Substitution
 
@@ -54,7 +54,7 @@ class Cut:
     @cached_property
     def counts(self) -> list[Dim]:
         """Into how many strips it can be cut, in ascending order. A run-time size is cut into its single steps."""
-        steps, factors = zip(*(_factors(value.shape[axis]) for value, axis in self.axes.items()))
+        steps, factors = zip(*(factors_of(value.shape[axis]) for value, axis in self.axes.items()))
         common = math.gcd(*factors)
         if len(set(steps)) > 1 or 0 in factors:
             return []
@@ -76,7 +76,7 @@ class Cut:
 
     def shape(self, value: Value, count: Dim) -> tuple[int, ...]:
         """Of a strip of a value in the kernel."""
-        sizes = [_factors(size)[1] for size in value.shape]
+        sizes = [factors_of(size)[1] for size in value.shape]
         if value in self.axes and isinstance(count, int):
             sizes[self.axes[value]] //= count
         return tuple(sizes)
@@ -119,14 +119,3 @@ def _source(op: Op, position: int, axis: int) -> int | None:
         return sources(op, position)[axis]
     groups = reshape_groups(op.operand.shape, op.result.shape)
     return next((before[0] for before, after in groups if before and after[:1] == [axis]), MIXED)
-
-
-def _factors(size: Dim) -> tuple[Value | None, int]:
-    """A size as the product of a run-time size, if it has one, and a number."""
-    if isinstance(size, int):
-        return None, size
-    product = size.defined_by(p.MULTIPLY)
-    if product is None or (number := product.operands[1].known) is None or number < 0:
-        return size, 1
-    step, factor = _factors(product.operand)
-    return step, factor * int(number)

@@ -37,7 +37,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import Walker, is_alias, overflows_cache, reduces_rows
+from tflower.compiler.core.axes import Walker, is_alias, is_transposed, overflows_cache, reduces_rows
 from tflower.compiler.ir.nodes import CONSTANT, FUSED, KERNEL, Block, Module, Op, Trait, Value
 from tflower.compiler.ir.rewriting import Substitution
 
@@ -260,7 +260,8 @@ class _Choice:
             root = next(iter(uses)).root
             is_taken = root in self._anchored and (op.kind in (p.DOT, p.REDUCE) or self._has_own_product(op))
             is_aligned = root.shape[-1:] == op.result.shape[-1:]
-            return len(uses) == 1 and reading is _Reading.IN_PLACE and is_aligned and not is_taken
+            is_in_place = reading is _Reading.IN_PLACE or (op.kind is p.REDUCE and all(map(_moves_rows, uses)))
+            return len(uses) == 1 and is_in_place and is_aligned and not is_taken
         if reading >= _Reading.OFTEN:
             return reading is _Reading.OFTEN and op.kind in (p.PAD, p.IOTA)
         return len({use[:2] for use in uses}) == 1 or (op.result in self.cheap and len(uses) <= _MOST_REPEATS)
@@ -269,6 +270,11 @@ class _Choice:
         """Whether it is a sum with a product that nothing else reads. Storing that would save nothing."""
         terms = (x for x in op.operands if op.kind is p.ADD and self._users[x] == 1 and x not in self.stored)
         return any((x.op.operand if x.op and x.op.kind is p.RESHAPE else x).defined_by(p.DOT) for x in terms)
+
+
+def _moves_rows(use: _Use) -> bool:
+    """Whether the kernel only puts the value's rows in another order."""
+    return use.through is not None and use.through is use.root.defined_by(p.TRANSPOSE) and not is_transposed(use.root)
 
 
 def _stands_alone(op: Op) -> bool:

@@ -68,7 +68,7 @@ def _routines() -> tuple[LoadedObject, Support]:
         objects = pickle.loads(data)
     else:
         with object_files(unit := Unit(Target.host()), thread_count()) as objects:
-            define_support(unit)
+            define_support(unit, in_haste=not key)  # With no cache, every process pays for them.
         cache.store(key, pickle.dumps(objects))
     loaded = LoadedObject(objects, list(ROUTINES), {})
     return loaded, Support(lambda name: loaded.addresses[f"tflower_{name}"])

@@ -88,7 +88,7 @@ class Kernels:
                 emit_strips(tasks, op, outputs, self.call)
             else:
                 _SERIAL[op.kind](tasks, op, *outputs)
-            function.is_cold = tasks.only_launches
+            function.effort = llvm.Effort.COLD if tasks.only_launches else function.effort
             function.attributes = "alwaysinline" if may_inline and tasks.cycles <= _INLINE_CYCLES else "noinline"
         return _Defined(function.address, tasks.cycles)
 

@@ -23,14 +23,14 @@ Inside: TypeAlias = Callable[[Value | Reg], Reg]
 class Tasks(Caller):
     """A kernel's function, which divides its work into tasks."""
 
-    only_launches = True  # Whether all that it does so far is to hand long jobs to the pool.
+    only_launches = True  # Whether all that it does so far is to hand jobs to the pool.
 
     def launch(self, tasks: Number, cycles: Reg, body: Callable[[Inside, Reg], None]) -> None:
         """Run `body` for each task number. `cycles` estimates the whole; tasks must not depend on each other."""
         tasks = llvm.as_reg(tasks)
         self.cycles += _UNKNOWN_CYCLES if cycles.number is None else cycles.number
         is_worthwhile = cycles >= PARALLEL_CYCLES
-        self.only_launches &= tasks.number not in (0, 1) and is_worthwhile.number == 1
+        self.only_launches &= tasks.number not in (0, 1) and is_worthwhile.number != 0
         if tasks.number not in (0, 1) and is_worthwhile.number != 0:
             return self._spread(tasks, llvm.select(is_worthwhile, self.pool, NULL), body)
         with llvm.loop(0, tasks) as task:

@@ -11,18 +11,18 @@ from typing import NamedTuple
 from tflower.compiler.backends.cpu.launch import Tasks, scaled
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
-from tflower.compiler.codegen.elements.expressions import LARGEST_UNROLLED, Elements
+from tflower.compiler.codegen.elements.expressions import LARGEST_UNROLLED, LARGEST_UNROLLED_TOGETHER, Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
+from tflower.compiler.codegen.elements.squares import Square
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.codegen.program.arena import LINE
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import Walker, long_axes, overflows_cache, reduces_rows, runs
-from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Value
+from tflower.compiler.core.axes import Walker, factors_of, long_axes, overflows_cache, reduces_rows, runs
+from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Trait, Value
 
 LONGEST_UNROLLED = 160
 """Instructions for each element: a longer body hides latency by itself, and would be slow to compile."""
 _SHORTEST_CHAIN, _CYCLES_OF_A_HOT_LOOP = 24, 1 << 20
-_MOST_TAPS_TOGETHER = 80
 _LONGEST_UNROLLED_AXIS, _FEWEST_INTERLEAVED = 4, 64
 _MOST_UNROLLED_PARTS = 16
 _LONGEST_TRANSPOSED = 16
@@ -97,6 +97,20 @@ class Nest(NamedTuple):
     def transposes(self) -> bool:
         return any(map(_transposes, self.ops))
 
+    def sliding(self, loops: Sequence[Sequence[int]]) -> Op | None:
+        """The reduction whose epilogue the nest is, if steps of the last loop but one can share its windows' loads."""
+        ops, shape, (*_, axis) = self.ops, self.value.shape, loops[-2]
+        reduction = next((op for op in ops if op.kind is p.REDUCE and op.result.shape == shape), None)
+        if reduction is None or reduction.attrs.get("block") or not _is_read_in_place(reduction, ops):
+            return None
+        taps = [_static_product([reduction.operand.shape[a]]) for a in reduction.attrs["axes"]]
+        for window in (op for op in _needed(reduction.operand) if op.kind is p.WINDOW):
+            place, strides = axis - window.attrs["axis"], window.attrs["strides"]
+            if len(strides) == len(taps) and 0 <= place < len(taps) and strides[place] < taps[place]:
+                is_last = math.prod(taps[place + 1 :]) == 1 and 0 not in taps and taps[place] <= LARGEST_UNROLLED
+                return reduction if is_last or 0 < math.prod(taps) <= LARGEST_UNROLLED_TOGETHER else None
+        return None
+
     def cycles(self, tasks: Tasks, width: int) -> Reg:
         ops = self.ops
         domains = [op.operand for op in ops if op.kind is p.REDUCE] or [self.value]
@@ -116,12 +130,9 @@ class Nest(NamedTuple):
         sizes = [_static_product(self.value.shape[axis] for axis in group) for group in loops[-2:]]
         if len(loops) < 2 or not sizes[0] or self.is_by_rows or self.unrolled or (width := vector_width(ops)) == 1:
             return 1
-        for op in ops:
-            if op.kind is p.WINDOW and op.result.rank == self.value.rank + (count := len(op.attrs["strides"])):
-                taps = _static_product(op.result.shape[op.attrs["axis"] + count :][:count])
-                registers = llvm.current().unit.target.vector_registers
-                most = min(_MOST_TAPS_TOGETHER // taps, registers // 4, sizes[0]) if 0 < taps <= LARGEST_UNROLLED else 1
-                return min(range(1, most + 1), key=lambda n: -(-sizes[0] // n) * (n + 2))
+        if self.sliding(loops):
+            most = min(llvm.current().unit.target.vector_registers // 4, sizes[0])
+            return min(range(1, most + 1), key=lambda n: -(-sizes[0] // n) * (n + 2))
         is_plain = cost_of(ops) <= _LONGEST_TRANSPOSED and not any(op.kind is p.REDUCE for op in ops)
         if not self.transposes or not is_plain or min(sizes) < width or width > 16:
             return 1
@@ -138,12 +149,13 @@ class Nest(NamedTuple):
         innermost: Reg | None = None,
         upcoming: Sequence[tuple[Reg, int]] = (),
     ) -> None:
-        """Run `loops` from `index`, the last only over `innermost` elements if that is given.
+        """Run `loops` from `index`, the last only over `innermost` elements if a task has a chunk of it.
 
         `upcoming` has the address and item size of stretches as long as the result's, to be prefetched on the way.
         """
         sizes = [elements.extent(self.value, group) for group in loops]
         together, counts = self.together(loops), sizes[:-1]
+        sliding = self.sliding(loops) if together > 1 else None
         is_dense = together > 1 and not any(op.kind is p.PAD for op in self.ops)  # Every step reads memory.
         if together > 1:
             counts[-1] = llvm.ceil_divide(sizes[-2], together)
@@ -164,11 +176,14 @@ class Nest(NamedTuple):
                     for line in range(0, lanes.count * size, LINE):
                         offset = elements.flat_index(self.result, first, skipped) * size + line
                         llvm.prefetch(offset.address(start, llvm.I8))
+                if sliding:
+                    return self._store_sliding(elements, sliding, [first, *others], lanes, address)
                 is_square = lanes.count > 1 and together % lanes.count == 0 and is_dense
                 corner = outer[-1].terms[0][0].ref if is_square else None
                 places, count = [first, *others], lanes.count if is_square else together
                 for group in (places[n : n + count] for n in range(0, together, count)):
-                    steps = [replace(lanes, square=(corner, n)) if corner else lanes for n in range(count)]
+                    squares = [Square(corner, n, overflows_cache(self.value)) if corner else None for n in range(count)]
+                    steps = [replace(lanes, square=square) for square in squares]
                     for place, element in [(i, elements.at(self.value, i, step)) for i, step in zip(group, steps)]:
                         flat = elements.flat_index(self.result, place, skipped)
                         indexing.store(address, flat, scalars.to_memory(element), lanes)
@@ -182,7 +197,18 @@ class Nest(NamedTuple):
             size = sizes[-1] if innermost is None else innermost
             # In these nests, a masked tail would need gathers, or many masked stores.
             may_overlap = (together > 1 and together % width == 0) or bool(self.unrolled) or any(map(_skips, self.ops))
-            indexing.vector_loop(index[last], size, width, unroll, body, may_overlap)
+            divisor = math.prod(factors_of(self.value.shape[axis])[1] for axis in loops[-1])
+            divisor = divisor if innermost is None else math.gcd(divisor, 4 * width)
+            indexing.vector_loop(index[last], size, width, unroll, body, may_overlap, divisor)
+
+    def _store_sliding(
+        self, elements: Elements, reduction: Op, places: list[list[Index]], lanes: Lanes, address: Reg
+    ) -> None:
+        for place, total in zip(places, elements.reduce_together(reduction, places, lanes)):
+            elements.given = {reduction.result: total}
+            element = scalars.to_memory(elements.at(self.value, place, lanes))
+            elements.given = {}
+            indexing.store(address, elements.flat_index(self.result, place), element, lanes)
 
     def _store_unrolled(self, elements: Elements, index: list[Index], lanes: Lanes, address: Reg) -> None:
         def at(position: int) -> list[Index]:
@@ -223,6 +249,11 @@ def with_unrolled_axis(value: Value, result: Value) -> Nest | None:
     # Otherwise each vector would hold only one pixel's channels.
     is_slow = cost_of(ops) > _LONGEST_TRANSPOSED or any(_transposes(op) or _skips(op) for op in ops)
     return nest if is_plain and is_long and is_slow and (joined or not walker.joins(value, *long[-2:])) else None
+
+
+def _is_read_in_place(source: Op, ops: Sequence[Op]) -> bool:
+    moves = (op for op in ops if op.kind is not p.RESHAPE and not op.kind.traits & Trait.ELEMENTWISE)
+    return source not in _needed(*(x for op in moves for x in op.operands))
 
 
 def _transposes(op: Op) -> bool:

@@ -7,8 +7,10 @@ that follow the product are applied as the tile is stored.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
 
 from tflower.compiler.backends.cpu.launch import Inside, Tasks, scaled
 from tflower.compiler.backends.cpu.nests import cost_of
@@ -17,7 +19,7 @@ from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.elements.sums import summing_nest
-from tflower.compiler.codegen.llvm import I8, I64, Number, Reg, Ty
+from tflower.compiler.codegen.llvm import I8, Number, Reg, Ty
 from tflower.compiler.codegen.program.arena import LINE
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import runs
@@ -28,9 +30,14 @@ _MOST_PREFETCHING_TILES = 64
 _SMALLEST_PREFETCHED_RESULT = 1 << 19
 _CHAINS = 8
 """Independent sums that keep the multiply-add units busy."""
-_LONGEST_UNROLLED_EPILOGUE = 24
+_LONGEST_UNROLLED_EPILOGUE, _WIDEST_EPILOGUE = 24, 4
+_DEEPEST_UNROLLED_EPILOGUE = 64
+"""Steps of a tile's sum. After more, nobody notices a loop over its rows, which is half the code."""
 _MOST_SINGLE_ROWS = 2
 """Up to this many rows are quicker one by one than as a tile that repeats them."""
+
+_Rows: TypeAlias = Callable[[Number], Index]
+"""Gives a tile's rows by their numbers."""
 
 
 class _Product:
@@ -48,6 +55,12 @@ class _Product:
         self.fixed_rows = math.prod(size for size in sizes if isinstance(size, int))  # The rows are a multiple of it.
         self.ty = scalars.register_type(dot.result.dtype)
         self.width = min(llvm.current().unit.target.vector_bytes // self.ty.size, self.breadth & -self.breadth)
+
+    @property
+    def unrolls_epilogue(self) -> bool:
+        sizes = [self.a.shape[axis] for axis in self.depth_axes]
+        is_shallow = math.prod(size for size in sizes if isinstance(size, int)) <= _DEEPEST_UNROLLED_EPILOGUE
+        return is_shallow and cost_of(self.region.ops) <= _LONGEST_UNROLLED_EPILOGUE and not llvm.current().favours_size
 
     def widened(self, right: Reg) -> Reg:
         """A vector of the right operand, which may be stored in fewer bits, as `multiply_add` takes it."""
@@ -114,7 +127,7 @@ class _Product:
         height, half = self.height, self.height // 2
 
         def clamped(count: int) -> None:
-            tile.compute([Index.of(llvm.minimum(first + row, rows - 1)) for row in range(count)])
+            tile.compute(count, lambda row: Index.of(llvm.minimum(first + row, rows - 1)))
 
         def few() -> None:
             done = llvm.Variable(first)
@@ -123,11 +136,11 @@ class _Product:
                     clamped(half)
                     done.set(first + half)
             with llvm.loop(done.get(), rows) as row:
-                replace(tile, block=llvm.const(1)).compute([Index.of(row)])
+                replace(tile, block=llvm.const(1)).compute(1, lambda _: Index.of(row))
 
         if self.fixed_rows >= height:
             start = llvm.minimum(first, rows - height) if self.fixed_rows % height else first
-            tile.compute([Index.of(start) + row for row in range(height)])
+            tile.compute(height, lambda row: Index.of(start) + row)
         elif rows.number is None and self.fixed_rows <= _MOST_SINGLE_ROWS < height:  # A small batch is likely.
             most = half + 1 if half > _MOST_SINGLE_ROWS else _MOST_SINGLE_ROWS
             llvm.branch(rows - first <= most, few, lambda: clamped(height))
@@ -145,15 +158,21 @@ class _Tile:
     panel: Index
     number: Index  # Its place among the tiles of its block,
     block: Reg  # and how many those are.
+    widest: int = 1  # How many registers of a row may be taken as one vector.
 
-    def compute(self, rows: list[Index]) -> None:
-        result_rows = [self.earlier_rows + row for row in rows]
+    def compute(self, count: int, row_at: _Rows) -> None:
+        def result_row(number: Number) -> Index:
+            return self.earlier_rows + row_at(number)
+
         if (self.product.dot.result.static_size or 0) * self.product.ty.size >= _SMALLEST_PREFETCHED_RESULT:
-            self._prefetch_results(result_rows)
+            with llvm.loop(0, count) as number:
+                self._prefetch_results(result_row(number))
         lanes = self._lanes()
-        if len(lanes) == 1 and llvm.current().unit.target.has_mask_registers:
-            llvm.current().reduces_strength = True  # Each multiply-add loads, which an indexed address would slow.
-        self._store(self._accumulate(rows, lanes), result_rows, lanes)
+        function = llvm.current()  # With one vector, each multiply-add loads, which an indexed address would slow.
+        function.avoids_indexed_loads = len(lanes) == 1 and function.unit.target.has_mask_registers
+        sums = self._accumulate([row_at(number) for number in range(count)], lanes)
+        function.avoids_indexed_loads = False
+        self._store(sums, result_row)
 
     @property
     def _columns(self) -> Reg:
@@ -170,9 +189,18 @@ class _Tile:
         first = self.panel * self.product.breadth
         return Index.of(llvm.minimum(first.value(), self._columns - self.product.breadth)) if self._overlaps else first
 
+    @cached_property
+    def _vectors(self) -> list[range]:
+        """The columns of each, within the tile."""
+        found, rest = [], range(self.product.breadth)
+        while rest:
+            count = min(1 << len(rest).bit_length() - 1, self.widest * self.product.width)
+            found.append(rest[:count])
+            rest = rest[count:]
+        return found
+
     def _lanes_of(self, columns: Number) -> list[Lanes]:
-        width = self.product.width
-        return [indexing.first_lanes(width, columns - start) for start in range(0, self.product.breadth, width)]
+        return [indexing.first_lanes(len(vector), columns - vector.start) for vector in self._vectors]
 
     def _lanes(self) -> list[Lanes]:
         """For each vector of the tile, which lanes exist."""
@@ -187,7 +215,7 @@ class _Tile:
         return [last if last.mask is None else some for last, some in zip(self._lanes_of(columns % breadth), varying)]
 
     def _column(self, vector: int) -> Index:
-        return Index.of(vector * self.product.width, int(self.product.width > 1))
+        return Index.of(self._vectors[vector].start, int(len(self._vectors[vector]) > 1))
 
     def _index(self, value: Value, axes: Sequence[int], row: Index) -> list[Index]:
         """The index, over `axes`, of a row that counts through all of them."""
@@ -246,35 +274,38 @@ class _Tile:
         for line in range(0, stride.number or 1, LINE):
             llvm.prefetch((self.number * (size // tiles) + step * stride + (size + line)).address(start, I8))
 
-    def _prefetch_results(self, rows: list[Index]) -> None:
+    def _prefetch_results(self, row: Index) -> None:
         """What the tile will be stored over, and the residual that is added to it, arrive while it is summed."""
         region, breadth = self.product.region, self.product.breadth
         (result,) = region.results
         read = {operand for op in region.ops if op.kind.traits & Trait.ELEMENTWISE for operand in op.operands}
         residuals = [x for x in region.params if x in read and x.shape == result.shape]
         for x, start in [(result, self.output), *((x, self.elements.address(x, [ZERO] * x.rank)) for x in residuals)]:
-            for row in rows:
-                first = (row * self.elements.size(result.shape[-1]) + self._first_column) * x.dtype.size
-                for line in range(0, breadth * x.dtype.size, LINE):
-                    llvm.prefetch((first + line).address(start, I8))
+            first = (row * self.elements.size(result.shape[-1]) + self._first_column) * x.dtype.size
+            for line in range(0, breadth * x.dtype.size, LINE):
+                llvm.prefetch((first + line).address(start, I8))
 
-    def _store(self, sums: list[list[Reg]], rows: list[Index], lanes: list[Lanes]) -> None:
-        """A long epilogue is written once, in a loop over the rows, which wait on the stack."""
-        is_short = cost_of(self.product.region.ops) <= _LONGEST_UNROLLED_EPILOGUE and not llvm.current().favours_size
-        if is_short or len(rows) == 1:
-            return self._store_rows(rows, sums, lanes)
+    def _store(self, sums: list[list[Reg]], row_at: _Rows) -> None:
+        """The epilogue is written once, in a loop over the rows, which wait on the stack.
+
+        It takes several registers as one vector, so that their chains of instructions are interleaved.
+        """
+        count = len(sums)
+        if count == 1 or self.product.unrolls_epilogue:
+            return self._store_rows([row_at(number) for number in range(count)], sums)
         ty, breadth, width = sums[0][0].ty, self.product.breadth, self.product.width
-        spill, numbers = llvm.stack(len(rows) * breadth * ty.size), llvm.stack(8 * len(rows))
-        for number, (row, totals) in enumerate(zip(rows, sums)):
-            numbers.at(number, I64).store(row.value())
+        spill = llvm.stack(count * breadth * ty.size)
+        for number, totals in enumerate(sums):
             for vector, total in enumerate(totals):
                 spill.at(number * breadth + vector * width, ty).store(total)
-        with llvm.loop(0, len(rows)) as step:
-            totals = [spill.at(step * breadth + vector * width, ty).load(ty) for vector in range(len(lanes))]
-            self._store_rows([Index.of(numbers.at(step, I64).load(I64))], [totals], lanes)
+        with llvm.loop(0, count) as step:
+            wide, row = replace(self, widest=_WIDEST_EPILOGUE), spill.at(step * breadth, ty)
+            totals = [row.at(vector.start, ty).load(ty.times(len(vector))) for vector in wide._vectors]
+            wide._store_rows([row_at(step)], [totals])
 
-    def _store_rows(self, rows: list[Index], sums: list[list[Reg]], lanes: list[Lanes]) -> None:
+    def _store_rows(self, rows: list[Index], sums: list[list[Reg]]) -> None:
         """Only the last panel pays for masked stores."""
+        lanes = self._lanes()
         breadth, columns, waiting = self.product.breadth, self._columns, []
         is_quick = llvm.current().unit.target.has_mask_registers
         for row, totals in zip(rows, sums):

@@ -5,21 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes
 from tflower.compiler.codegen.elements.sums import summing_nest
-from tflower.compiler.codegen.llvm import I64, Reg
+from tflower.compiler.codegen.llvm import I32, I64, Reg
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, long_axes, reduces_rows, reshape_groups, runs
 from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Trait, Value
 from tflower.runtime.errors import UnimplementedError
 
-LARGEST_UNROLLED = 27
-"""Elements of a reduction, such as a pooling window, that are written out in full."""
+LARGEST_UNROLLED, LARGEST_UNROLLED_TOGETHER = 27, 9
+"""Elements of a reduction, such as a pooling window, that are written out in full: for one result, and for several."""
 _LONGEST_CHAIN = 256
-"""Additions in float32 to one lane. A row whose length is left to run time is summed in stretches of so many."""
+"""Additions in float32 to one lane, before its sum is carried over into float64."""
 
 
 class Elements:
@@ -40,8 +41,9 @@ class Elements:
         self._fused = {op.result for op in ops if forwards_stores or op.kind is not p.STORE}
         self._outside = outside
         self.width, self.unroll = width, unroll
-        self.walker = Walker(self._fused.__contains__)
-        self.given: dict[Value, Reg] = {}  # The elements of a product, while its tile is being stored.
+        self.is_fused = self._fused.__contains__
+        self.walker = Walker(self.is_fused)
+        self.given: dict[Value, Reg] = {}  # The elements of a product or a pooling, while its epilogue is computed.
         self.stored: dict[Value, tuple[Reg, int]] = {}  # An address, and how many leading axes it leaves out.
 
     def address(self, value: Value, index: Sequence[Index]) -> Reg:
@@ -165,8 +167,10 @@ class Elements:
         (x, *positions), first = op.operands, op.attrs["axis"]
         end, chosen, guarded = first + positions[0].rank, [], lanes
         for position, size in zip(positions, self.sizes(x)[first:]):
-            place = self.at(position, index[first:end], lanes).to(I64)
-            chosen.append(Index.of(llvm.maximum(llvm.minimum(place, size - 1), 0)))
+            place = self.at(position, index[first:end], lanes)
+            ty = I32 if place.ty.lanes > 1 and place.ty.times(1) == I32 else I64  # Twice the lanes fit a register.
+            last = llvm.minimum(size - 1, (1 << ty.bits - 1) - 1).to(ty) if ty == I32 else size - 1
+            chosen.append(Index.of(llvm.maximum(llvm.minimum(place.to(ty), last), 0).to(I64)))
             guarded = guarded.only_where(size > 0)
         return self.at(x, [*index[:first], *chosen, *index[end:]], guarded)
 
@@ -180,62 +184,91 @@ class Elements:
         return llvm.select(inside, self.at(op.operand, inner, lanes.only_where(inside)), 0)
 
     def _reduce(self, op: Op, index: Sequence[Index], lanes: Lanes) -> Reg:
-        x, axes, block, combiner = op.operand, op.attrs["axes"], op.attrs.get("block"), op.attrs["combiner"]
-        kept = iter(index)
-        start = [ZERO if axis in axes and not (block and axis == axes[0]) else next(kept) for axis in range(x.rank)]
-        groups = runs(axes, lambda a, b: not (block and a == axes[0]) and self.walker.joins(x, a, b))
-        sizes = [self.extent(x, group) for group in groups]
-        if block:
-            start[axes[0]] *= block
-            is_even = (sizes[0] % block).number == 0
-            sizes[0] = llvm.const(block) if is_even else llvm.minimum(sizes[0] - start[axes[0]].value(), block)
-        along_rows = reduces_rows(op) and all(i.is_uniform for i in index)
-        count = indexing.lanes_for(sizes[-1], self.width * self.unroll) if along_rows else lanes.count
-        identity = scalars.identity(combiner, x.dtype)
-        total = llvm.Variable(identity.splat(count))
+        if reduces_rows(op) and all(i.is_uniform for i in index):
+            return self._reduce_along_lanes(_Terms(self, op, index), lanes)
+        return self.reduce_together(op, [index], lanes)[0]
 
-        def include(steps: Sequence[Index], active: Lanes) -> None:
-            inner = list(start)
-            for group, step in zip(groups, steps):
-                inner[group[-1]] += step
-            factors = x.defined_by(p.MULTIPLY) if combiner == "sum" and x in self._fused else None
-            is_partial = along_rows and (active.mask is not None or active.count < count)
-            if factors and not is_partial:
-                a, b = (self.at(factor, inner, active) for factor in factors.operands)
-                total.set(llvm.multiply_add(a, b, total.get()))
-                return
-            element = self.at(x, inner, active).splat(active.count)
-            if is_partial:
-                element = _filled(element, active, identity, count)
-            total.set(scalars.combine(combiner, x.dtype, total.get(), element))
+    def reduce_together(self, op: Op, indices: Sequence[Sequence[Index]], lanes: Lanes) -> list[Reg]:
+        """Several results of a reduction in one loop, each lane by itself.
+
+        The innermost axis is written out for them, so that neighbouring windows share their loads.
+        """
+        all_terms = [_Terms(self, op, index) for index in indices]
+        totals = [llvm.Variable(terms.identity.splat(lanes.count)) for terms in all_terms]
+        sizes = all_terms[0].sizes
+        numbers = [size.number for size in sizes]
+        if None not in numbers and math.prod(numbers) <= (
+            LARGEST_UNROLLED if len(indices) == 1 else LARGEST_UNROLLED_TOGETHER
+        ):
+            looped = 0
+        else:
+            looped = len(sizes) - (len(indices) > 1 and 0 < (numbers[-1] or 0) <= LARGEST_UNROLLED)
+        with summing_nest(sizes[:looped], totals if all_terms[0].is_sum else [], _LONGEST_CHAIN) as outer:
+            for steps in itertools.product(*map(range, numbers[looped:])):
+                for terms, total in zip(all_terms, totals):
+                    terms.include(total, [*outer, *map(Index.of, steps)], lanes)
+        return [total.get() for total in totals]
+
+    def _reduce_along_lanes(self, terms: _Terms, lanes: Lanes) -> Reg:
+        *outer_sizes, length = terms.sizes
+        count = indexing.lanes_for(length, self.width * self.unroll)
+        total = llvm.Variable(terms.identity.splat(count))
 
         def include_row(outer: Sequence[Index], first: Index, length: Reg) -> None:
             def include_vector(step: Index, active: Lanes) -> None:
-                include([*outer, step], Lanes(active.count, active.mask, lanes.guard))
+                active = Lanes(active.count, active.mask, lanes.guard)
+                if active.mask is None and active.count == count:
+                    return terms.include(total, [*outer, step], active)
+                element = self.at(terms.x, terms.index([*outer, step]), active).splat(active.count)
+                total.set(terms.combine(total.get(), _filled(element, active, terms.identity, count)))
 
             indexing.vector_loop(first, length, self.width, self.unroll, include_vector)
 
-        sums = [total] if combiner == "sum" else []
-        if along_rows and sums and (sizes[-1].number is not None or (block and len(sizes) == 1)):
-            vectors = -(-(sizes[-1].number or 1) // count)
-            with summing_nest(sizes[:-1], sums, max(_LONGEST_CHAIN // max(vectors, 1), 1)) as outer:
-                include_row(outer, ZERO, sizes[-1])
-        elif along_rows and sums:
-            stretch = count * _LONGEST_CHAIN
-            with summing_nest([*sizes[:-1], llvm.ceil_divide(sizes[-1], stretch)], sums, 2) as (*outer, piece):
-                include_row(outer, piece * stretch, llvm.minimum(sizes[-1] - piece.value() * stretch, stretch))
-        elif along_rows:
-            with indexing.loop_nest(sizes[:-1]) as outer:
-                include_row(outer, ZERO, sizes[-1])
-        if along_rows:
-            return _across_lanes(total.get(), lambda a, b: scalars.combine(combiner, x.dtype, a, b))
-        if all(size.number is not None for size in sizes) and math.prod(s.number for s in sizes) <= LARGEST_UNROLLED:
-            for steps in itertools.product(*(range(size.number) for size in sizes)):
-                include([Index.of(step) for step in steps], lanes)
+        if not terms.is_sum:
+            with indexing.loop_nest(outer_sizes) as outer:
+                include_row(outer, ZERO, length)
+        elif length.number is not None or (terms.is_block and not outer_sizes):
+            vectors = -(-(length.number or 1) // count)
+            with summing_nest(outer_sizes, [total], max(_LONGEST_CHAIN // max(vectors, 1), 1)) as outer:
+                include_row(outer, ZERO, length)
         else:
-            with summing_nest(sizes, sums, _LONGEST_CHAIN) as outer:
-                include(outer, lanes)
-        return total.get()
+            stretch = count * _LONGEST_CHAIN // 2  # A row of one stretch is not worth a carry.
+            with summing_nest([*outer_sizes, llvm.ceil_divide(length, stretch)], [total], 2) as (*outer, piece):
+                include_row(outer, piece * stretch, llvm.minimum(length - piece.value() * stretch, stretch))
+        return _across_lanes(total.get(), terms.combine)
+
+
+class _Terms:
+    """What one result of a reduction combines. `sizes` are those of the loops that go through them."""
+
+    def __init__(self, elements: Elements, op: Op, index: Sequence[Index]) -> None:
+        x, axes, block, combiner = op.operand, op.attrs["axes"], op.attrs.get("block"), op.attrs["combiner"]
+        self.x, self.is_sum, self.is_block, self._elements = x, combiner == "sum", bool(block), elements
+        self.identity, self.combine = scalars.identity(combiner, x.dtype), partial(scalars.combine, combiner, x.dtype)
+        kept = iter(index)
+        self._start = [ZERO if a in axes and not (block and a == axes[0]) else next(kept) for a in range(x.rank)]
+        looped = [a for a in axes if x.shape[a] != 1 or a == axes[0]]
+        self._groups = runs(looped, lambda a, b: not (block and a == axes[0]) and elements.walker.joins(x, a, b))
+        self.sizes = [elements.extent(x, group) for group in self._groups]
+        if block:
+            self._start[axes[0]] *= block
+            is_even, left = (self.sizes[0] % block).number == 0, self.sizes[0] - self._start[axes[0]].value()
+            self.sizes[0] = llvm.const(block) if is_even else llvm.minimum(left, block)
+
+    def index(self, steps: Sequence[Index]) -> list[Index]:
+        inner = list(self._start)
+        for group, step in zip(self._groups, steps):
+            inner[group[-1]] += step
+        return inner
+
+    def include(self, total: llvm.Variable, steps: Sequence[Index], lanes: Lanes) -> None:
+        elements, index = self._elements, self.index(steps)
+        if self.is_sum and elements.is_fused(self.x) and (product := self.x.defined_by(p.MULTIPLY)):
+            a, b = (elements.at(factor, index, lanes) for factor in product.operands)
+            total.set(llvm.multiply_add(a, b, total.get()))
+        else:
+            element = elements.at(self.x, index, lanes).splat(lanes.count)
+            total.set(self.combine(total.get(), element))
 
 
 def _filled(element: Reg, active: Lanes, identity: Reg, count: int) -> Reg:

@@ -6,15 +6,14 @@ an address be computed outside, and leaves the constant part to the instruction.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.elements.squares import ZERO_BYTES, Square, zeros
 from tflower.compiler.codegen.llvm import BOOL, I32, I64, U64, Number, Reg, Ty, as_reg
-
-_ZEROS = 1 << 20
-"""Bytes that a load reads in place of the tensor's where its guard fails. They take address space, not memory."""
 
 
 class Index:
@@ -102,7 +101,7 @@ class Lanes:
     count: int = 1
     mask: Reg | None = None
     guard: Reg | None = None
-    square: tuple[str, int] | None = None  # This is step n of `count` that are taken at once from the named register.
+    square: Square | None = None
     first: int | None = None  # If the mask is known to hold for just so many lanes at the start.
 
     @property
@@ -149,19 +148,17 @@ def product(sizes: Sequence[Number]) -> Reg:
     return total
 
 
-def _zeros() -> Reg:
-    return llvm.current().unit.zeroed("tflower.zeros", _ZEROS).at(_ZEROS // 2)
-
-
 def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
     """From memory that does not change while the index can be reached. Equal lanes give a scalar, inactive ones 0."""
     count, mask, guard = lanes.count, lanes.mask, lanes.guard
     if flat.is_scattered or (count > 1 and flat.step not in (0, 1) and isinstance(flat.step, int)):
         return _load_apart(start, ty, flat, lanes)
-    near = flat.offset if abs(flat.offset * ty.size) < _ZEROS // 4 else 0
+    near = flat.offset if abs(flat.offset * ty.size) < ZERO_BYTES // 4 else 0
     address = (flat + -near).address(start, ty)
     if guard is not None:  # Choosing before the constant offset is added lets neighbouring loads share the choice.
-        address = llvm.select(guard, address, _zeros())
+        address = llvm.select(guard, address, zeros())
+    if llvm.current().avoids_indexed_loads:
+        address = llvm.opaque(address)
     address = address.at(near, ty)
     if flat.step == 0 or count == 1:
         return address.load(ty, unchanging=True)
@@ -184,15 +181,11 @@ def load(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
 
 def _load_apart(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
     count, mask, guard = lanes.count, lanes.mask, lanes.guard
-    corner, row = lanes.square or ("", 0)
-    is_square = sum(factor for reg, factor in flat.terms if reg.ref == corner) == 1 and not flat.is_scattered
-    if is_square and isinstance(flat.step, int):  # A lane is a row in memory, and one mask holds for all the steps.
-        rows = []
-        for lane in range(count):
-            first = Index(flat.terms, flat.offset + lane * flat.step - row, 1)
-            whole = Lanes(count, guard=guard)
-            rows.append(load(start, ty, first, whole if mask is None else whole.only_where(mask.shuffle([lane]))))
-        return _transposed(rows)[row]
+    square = lanes.square
+    is_square = square and sum(factor for reg, factor in flat.terms if reg.ref == square.corner) == 1
+    if square and is_square and not flat.is_scattered and isinstance(flat.step, int):
+        first = Index(flat.terms, flat.offset - square.column).address(start, ty)
+        return square.load(first, flat.step, ty.times(count), mask, guard)
     if mask is None and guard is None and not flat.is_scattered:
         if flat.step == -1:
             backwards = (flat + (1 - count)).address(start, ty).load(ty.times(count), unchanging=True)
@@ -211,35 +204,11 @@ def _load_apart(start: Reg, ty: Ty, flat: Index, lanes: Lanes) -> Reg:
     if flat.is_scattered or not isinstance(flat.step, int):
         addresses = start.at(flat.value(count), ty)
         if mask is not None and not llvm.current().unit.target.has_mask_registers:  # Each lane would be a branch.
-            addresses, mask = llvm.select(mask, addresses, _zeros()), None
+            addresses, mask = llvm.select(mask, addresses, zeros()), None
     else:
         offsets = llvm.vector([lane * flat.step for lane in range(count)], I32 if abs(flat.step) < 1 << 20 else I64)
         addresses = flat.address(start, ty).at(offsets, ty)
     return addresses.load(ty.times(count), mask, unchanging=True)
-
-
-def _transposed(rows: list[Reg]) -> list[Reg]:
-    """The steps of a square share all this. A shuffle that stays within 128 bits, or moves them, is one instruction.
-
-    A round interleaves the first half of some rows with the second, and a few rounds transpose them.
-    """
-    count, function = len(rows), llvm.current()
-    key, block = (_transposed, *(row.ref for row in rows)), min(max(16 // rows[0].ty.size, 1), count)
-
-    def interleaved(rows: list[Reg], span: int, unit: int) -> list[Reg]:
-        """Each stretch of `span` lanes is treated alike, and `unit` lanes move together."""
-        places = [(lane - lane % span + lane % unit, lane % span // unit) for lane in range(count)]
-        zips = [[start + half + n // 2 * unit + n % 2 * count for start, n in places] for half in (0, span // 2)]
-        for _ in range(len(rows).bit_length() - 1):
-            rows = [a.shuffle(lanes, b) for a, b in zip(rows, rows[len(rows) // 2 :]) for lanes in zips]
-        return rows
-
-    if key not in function.memo:
-        rows = [row for first in range(0, count, block) for row in interleaved(rows[first : first + block], block, 1)]
-        columns = [interleaved(rows[first::block], count, block) for first in range(block)]
-        function.remember(key, [row for group in zip(*columns) for row in group])
-    transposed: list[Reg] = function.memo[key]
-    return transposed
 
 
 def store(start: Reg, flat: Index, value: Reg, lanes: Lanes) -> None:
@@ -288,12 +257,24 @@ def lanes_for(size: Reg, widest: int) -> int:
 
 
 def vector_loop(
-    start: Index, size: Reg, width: int, unroll: int, body: Callable[[Index, Lanes], None], may_overlap: bool = False
+    start: Index,
+    size: Reg,
+    width: int,
+    unroll: int,
+    body: Callable[[Index, Lanes], None],
+    may_overlap: bool = False,
+    divisor: int = 1,
 ) -> None:
     """Cover `size` elements from `start` with `unroll` vectors at a time, and what is left with masked ones.
 
     With `may_overlap`, the last step moves back over the one before instead, where the size is known to allow that.
+    `divisor` is known to divide the size. Where vectors do too, nothing is left.
     """
+    if size.number is None and divisor % width == 0:
+        wide = math.gcd(divisor, width * unroll)
+        with llvm.loop(0, size, wide) as position:
+            body(start + Index.of(position, int(wide > 1)), Lanes(wide))
+        return
     wide = width * unroll
     whole = size - size % wide
     if size.number is None and llvm.current().unit.target.has_mask_registers:  # One loop is half the code.

@@ -31,12 +31,13 @@ from tflower.compiler.codegen.llvm.operations import (
     minimum,
     multiply_add,
     multiply_pairs,
+    opaque,
     prefetch,
     select,
     text,
 )
 from tflower.compiler.codegen.llvm.types import BOOL, F32, F64, I8, I32, I64, PTR, U8, U16, U32, U64, VOID, Ty
-from tflower.compiler.codegen.llvm.units import Function, Unit, current
+from tflower.compiler.codegen.llvm.units import Effort, Function, Unit, current
 from tflower.compiler.codegen.llvm.values import (
     NULL,
     Number,
@@ -64,6 +65,7 @@ __all__ = [
     "U32",
     "U64",
     "VOID",
+    "Effort",
     "Function",
     "Number",
     "Reg",
@@ -92,6 +94,7 @@ __all__ = [
     "minimum",
     "multiply_add",
     "multiply_pairs",
+    "opaque",
     "place",
     "prefetch",
     "pure_call",

@@ -151,7 +151,7 @@ def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
                 function.ranges[index.ref] = range(first.number, end.number, step)
             yield index
             following = pure(f"add nsw {index}, {step}", I64)
-            if not function.reduces_strength:
+            if function.unit.target.is_x86:
                 following = pure_call("llvm.expect.i64", I64, following, 0)
             counter.set(following)
             jump_if(following < end, top)

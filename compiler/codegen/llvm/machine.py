@@ -14,7 +14,7 @@ from llvmlite.binding import ffi
 
 from tflower.compiler.codegen.llvm.partitions import Partition, Partitioner
 from tflower.compiler.codegen.llvm.target import Target
-from tflower.compiler.codegen.llvm.units import Unit
+from tflower.compiler.codegen.llvm.units import Effort, Unit
 from tflower.runtime.errors import InternalError
 from tflower.runtime.os.system import require_executable_memory
 
@@ -25,8 +25,9 @@ _IDLE: dict[tuple[Target, bool], list[Any]] = defaultdict(list)
 
 
 @contextmanager
-def _machine(target: Target, is_cold: bool = False) -> Iterator[Any]:
+def _machine(target: Target, effort: Effort = Effort.FULL) -> Iterator[Any]:
     """One of LLVM's target machines, which serves one thread at a time."""
+    is_cold = effort is Effort.COLD
     with _LOCK:
         idle = _IDLE[target, is_cold]
         machine = idle.pop() if idle else _new_machine(target, 0 if is_cold else 2)
@@ -58,20 +59,20 @@ def _lacks_jit_link(target: Target) -> bool:
 
 
 @cache
-def _passes(is_cold: bool) -> Any:
+def _passes(effort: Effort) -> Any:
     """The emitters vectorise, unroll and lift invariants themselves, so few are left. llvmlite never frees these."""
     passes = binding.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_global_dead_code_eliminate_pass()
     passes.add_sroa_pass()
-    if not is_cold:
+    if effort is Effort.FULL:
         passes.add_instruction_combine_pass()  # It takes quadratic time on a long function's large records.
     passes.add_simplify_cfg_pass()
     return passes
 
 
 @contextmanager
-def _optimised(text: str, target: Target, is_cold: bool) -> Iterator[Any]:
+def _optimised(text: str, target: Target, effort: Effort) -> Iterator[Any]:
     """A module in a context of its own, ready for instruction selection."""
     with binding.create_context() as context:
         try:
@@ -80,26 +81,26 @@ def _optimised(text: str, target: Target, is_cold: bool) -> Iterator[Any]:
         except RuntimeError as error:
             raise InternalError(f"LLVM rejects the generated code: {error}") from None
         with module:
-            with _LOCK, _machine(target, is_cold) as machine:
+            with _LOCK, _machine(target, effort) as machine:
                 module.triple, module.data_layout = target.triple, str(machine.target_data)
                 builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
-                _passes(is_cold).run(module, builder)
+                _passes(effort).run(module, builder)
             yield module
 
 
-def translate(text: str, target: Target, form: str = "object", is_cold: bool = False) -> Any:
+def translate(text: str, target: Target, form: str = "object") -> Any:
     """The "object" code as bytes, or the "asm" as text."""
-    with _optimised(text, target, is_cold) as module, _machine(target, is_cold) as machine:
+    with _optimised(text, target, Effort.FULL) as module, _machine(target) as machine:
         return _emit_object(machine, module) if form == "object" else machine.emit_assembly(module)
 
 
 def translate_on(pool: Executor, part: Partition, target: Target) -> Future[bytes]:
     """The many short calls are made here, since another thread would wait for the GIL after each."""
     held = ExitStack()
-    module = held.enter_context(_optimised(part.text, target, part.is_cold))
+    module = held.enter_context(_optimised(part.text, target, part.effort))
 
     def finish() -> bytes:
-        with held, _machine(target, part.is_cold) as machine:
+        with held, _machine(target, part.effort) as machine:
             return _emit_object(machine, module)
 
     return pool.submit(finish)

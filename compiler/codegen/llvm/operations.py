@@ -60,6 +60,11 @@ def freeze(x: Reg) -> Reg:
     return pure(f"freeze {x}", x.ty)
 
 
+def opaque(address: Reg) -> Reg:
+    """The same address, which LLVM must hold in one register."""
+    return pure(f'call ptr asm "", "=r,0"({address}) nounwind memory(none)', address.ty)
+
+
 def ceil_divide(a: Number, b: Number) -> Reg:
     return (as_reg(a) + (b - 1)) // b
 

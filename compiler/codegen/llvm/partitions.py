@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tflower.compiler.codegen.llvm.units import Definition, Unit
+from tflower.compiler.codegen.llvm.units import Definition, Effort, Unit
 
 _SHORTEST = 25_000
 """Characters that are worth a module of their own."""
@@ -20,7 +20,7 @@ _GLOBAL = re.compile(r"@([\w.]+)")
 
 class Partition(NamedTuple):
     text: str
-    is_cold: bool = False
+    effort: Effort = Effort.FULL
 
 
 class Partitioner:
@@ -35,7 +35,12 @@ class Partitioner:
 
     def _offer(self, name: str) -> None:
         definition, unit = self._unit.definitions[name], self._unit
-        if definition.is_cold or not definition.declaration or name in self._delivered or name in self._batch:
+        if (
+            definition.effort is Effort.COLD
+            or not definition.declaration
+            or name in self._delivered
+            or name in self._batch
+        ):
             return
         if all(used in unit.definitions or used in unit.declarations for used in _GLOBAL.findall(definition.rest)):
             self._batch[name] = None
@@ -48,16 +53,16 @@ class Partitioner:
         """What has not been delivered."""
         self._unit.on_function = None
         left = {name: d for name, d in self._unit.definitions.items() if d.declaration and name not in self._delivered}
-        cold = {name: len(d.rest) for name, d in left.items() if d.is_cold}
+        cold = {name: len(d.rest) for name, d in left.items() if d.effort is Effort.COLD}
         cold = cold if sum(cold.values()) >= _SHORTEST_COLD else {}
         runs = _in_equal_runs({name: len(d.rest) for name, d in left.items() if name not in cold})
         if len(runs) == 1 and not cold and not self._delivered:
             return [Partition(str(self._unit))]
-        return [self._cut(run) for run in runs if run] + ([self._cut(list(cold), is_cold=True)] if cold else [])
+        return [self._cut(run) for run in (*runs, list(cold)) if run]
 
-    def _cut(self, names: Sequence[str], is_cold: bool = False) -> Partition:
+    def _cut(self, names: Sequence[str]) -> Partition:
         self._delivered.update(names)
-        return Partition("\n".join(self._lines(names)), is_cold)
+        return Partition("\n".join(self._lines(names)), max(self._unit.definitions[name].effort for name in names))
 
     def _lines(self, names: Sequence[str]) -> Iterator[str]:
         definitions, own = self._unit.definitions, set(names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,14 @@ from tflower.compiler.codegen.llvm.values import (
 )
 
 
+class Effort(enum.IntEnum):
+    """How much of LLVM's time a function deserves."""
+
+    COLD = 0  # Its own instructions take too little of a run to be worth optimising.
+    KERNEL = 1  # Its loops are in their final form, and need only good instructions and registers.
+    FULL = 2
+
+
 class Definition(NamedTuple):
     """A function or a global, as `{start}{linkage} {rest}`. `declaration` stands for it in other modules."""
 
@@ -24,7 +33,7 @@ class Definition(NamedTuple):
     linkage: str
     rest: str
     declaration: str = ""  # Without one, each module that needs it gets a copy.
-    is_cold: bool = False
+    effort: Effort = Effort.KERNEL
 
     def __str__(self) -> str:
         return f"{self.start}{self.linkage} {self.rest}"
@@ -86,7 +95,7 @@ class Unit:
     ) -> Iterator[Function]:
         """Define a function. A shared one has distinct pointers, and `name` is only the stem of what it is called."""
         function = Function(self, name, params)
-        function.attributes = attributes
+        function.attributes, function.effort = attributes, Effort.KERNEL if shared else Effort.FULL
         token = CURRENT.set(function)
         try:
             yield function
@@ -101,7 +110,7 @@ class Unit:
             name = function.name = self._shared_name(name, (result, after))
         declaration = "" if "alwaysinline" in function.attributes else f"declare {result} @{name}({listed}) nounwind"
         self.definitions[name] = Definition(
-            "define ", linkage, f"{result} @{name}{after}", declaration, function.is_cold
+            "define ", linkage, f"{result} @{name}{after}", declaration, function.effort
         )
         if self.on_function:
             self.on_function(name)
@@ -113,9 +122,9 @@ class Function(Listing):
         self.unit = unit
         self.name = name
         self.attributes = ""
-        self.is_cold = False  # Whether its own instructions take too little of a run to be worth optimising.
+        self.effort = Effort.FULL
         self.favours_size = False  # Whether a long formula is better called than written out.
-        self.reduces_strength = not unit.target.is_x86  # Whether LLVM is to rewrite its loops' counters.
+        self.avoids_indexed_loads = False  # Whether loads are to add only constants to their addresses.
         self.params = [Reg(ty, f"%p{position}") for position, ty in enumerate(params)]
         self.prologue: list[str] = []
         self.chunks = [self.prologue, self.lines]

@@ -321,5 +321,6 @@ def emit_function(linking: Linking, function: Function, may_recurse: bool) -> No
                     raise errors.UnimplementedError("A list or the handle of a variable cannot be fetched")
                 (stateful.fill_unboxed if is_entry else Frame.fill)(frame, outputs[position], result)
         frame.finish()
-        emitted.is_cold = not emitter.has_tight_loop and emitted.length > _LONGEST_OPTIMISED
+        if not emitter.has_tight_loop and emitted.length > _LONGEST_OPTIMISED:
+            emitted.effort = llvm.Effort.COLD
         linking.cycles += frame.caller.cycles

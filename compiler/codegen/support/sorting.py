@@ -2,7 +2,7 @@
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import I64, PTR, U64, VOID, Reg, Variable
-from tflower.compiler.codegen.support.routine import routine
+from tflower.compiler.codegen.support.routine import helper
 
 _DIGIT_BITS = 8
 _BUCKETS = 1 << _DIGIT_BITS
@@ -10,7 +10,7 @@ _SHORT = 32
 """Up to this many keys, comparing every pair is quicker than going through the buckets."""
 
 
-@routine(VOID, PTR, PTR, PTR, I64)
+@helper(VOID, PTR, PTR, PTR, I64)
 def argsort(keys: Reg, result: Reg, spare: Reg, count: Reg) -> None:
     """Fill `result` with the positions that put i64 `keys` in order. `spare` is as large."""
     llvm.branch(count <= _SHORT, lambda: _by_rank(keys, result, count), lambda: _by_digits(keys, result, spare, count))

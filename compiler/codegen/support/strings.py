@@ -11,7 +11,7 @@ from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import BOOL, I32, I64, NULL, PTR, U8, U64, VOID, Reg, Variable, const
 from tflower.compiler.codegen.support import heap, lists
 from tflower.compiler.codegen.support.records import Record
-from tflower.compiler.codegen.support.routine import return_if, routine
+from tflower.compiler.codegen.support.routine import helper, return_if, routine
 from tflower.runtime.native.abi import Header, Run, Slot, String
 
 SIZE = ctypes.sizeof(String)
@@ -137,7 +137,7 @@ def join(run: Reg, address: Reg, count: Reg, result: Reg) -> Reg:
     return keep(run, block)
 
 
-@routine(I32, PTR, I64, PTR, I64)
+@helper(I32, PTR, I64, PTR, I64)
 def compare(first: Reg, first_size: Reg, second: Reg, second_size: Reg) -> Reg:
     """-1, 0 or 1, by the bytes as unsigned numbers."""
     common, position, differs = llvm.minimum(first_size, second_size), Variable(0), llvm.label()
@@ -151,7 +151,7 @@ def compare(first: Reg, first_size: Reg, second: Reg, second_size: Reg) -> Reg:
     return (first_size > second_size).to(I32) - (first_size < second_size).to(I32)
 
 
-@routine(U64, PTR, I64, I64)
+@helper(U64, PTR, I64, I64)
 def partial_word(data: Reg, size: Reg, start: Reg) -> Reg:
     """The eight bytes from `start` on, with zeros for those outside the string."""
     word = Variable(const(0, U64))
