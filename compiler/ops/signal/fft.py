@@ -5,7 +5,7 @@ frequencies, and the other their offsets, for each transforms every so many samp
 radix r merges r of them into one, and is one kernel. Vectors lie along the offsets while those are many. Then the
 matrix is transposed, and they lie along the frequencies.
 
-A length with a large prime factor becomes a convolution, as does a run-time length that is no power of two.
+A length with a large prime factor becomes a convolution. Run-time lengths are left to `any_length`.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ import numpy as np
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
+from tflower.compiler.ops.signal import any_length
 from tflower.compiler.ops.signal.butterflies import Split, butterfly
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -157,53 +158,11 @@ def _of_fixed_length(x: Split) -> Split:
     return _passes(Split.unstack(_transposed(y), -2), radices[early:], axis + 1, axis).map(core.reshape, x.shape)
 
 
-def _of_power_of_two(x: Split) -> Split:
-    """For a length that waits for run time. The passes are loops, whose state is one row for each transform."""
-    *batch, size = x.shape
-    axis, flat = len(batch), (*batch, size * 2)
-
-    def as_matrix(state: Value, length: Value, frequencies: int) -> Split:
-        sizes = (2, length, size // length) if frequencies == axis else (size // length, 2, length)
-        return Split.unstack(core.reshape(state, (*batch, *sizes)), frequencies)
-
-    def passes(radix: int, longest: Dim, frequencies: int, offsets: int, start: Sequence[Value]) -> list[Value]:
-        def merge(length: Value, state: Value) -> list[Value]:
-            merged = _pass(as_matrix(state, length, frequencies), radix, frequencies, offsets)
-            return [length * radix, core.reshape(merged, flat)]
-
-        return core.while_loop(lambda length, _: length * radix <= longest, merge, start)
-
-    start = [core.constant(1), core.reshape(x.stack(-2), flat)]
-    length, state = passes(4, core.smaller(size, _ENOUGH_LANES), axis, axis + 1, start)
-    start = [length, core.reshape(_transposed(as_matrix(state, length, axis)), flat)]
-    _, state = passes(2, size, axis + 1, axis, passes(4, size, axis + 1, axis, start))
-    return Split.unstack(core.reshape(state, (*batch, 2, size)), -2)
-
-
-def _of_any_length(x: Split) -> Split:
-    """For a length that waits for run time. One copy of the passes runs once for a power of two, and else twice."""
-    shape, size = x.shape, x.shape[-1]
-    is_direct = core.popcount(core.scalar(size)) <= 1
-    least = core.choose(is_direct, size, size * 2 - 1)
-    (power,) = core.while_loop(lambda power: power < least, lambda power: [power * 2], [core.constant(1)])
-    chirp = _Bluestein.of(core.choose(is_direct, 0, size), power, x.real.dtype)
-    x = x.map(core.reshape, (core.product(shape[:-1]), size))
-
-    def step(number: Value, state: Value) -> list[Value]:
-        y = _of_power_of_two(Split.unstack(state, 1))
-        return core.cond(is_direct | (number > 0), lambda: [y.stack(1)], lambda: [chirp.between(y).stack(1)])
-
-    start = core.cond(is_direct, lambda: [x.stack(1)], lambda: [chirp.before(x).stack(1)])
-    (state,) = core.for_loop(core.choose(is_direct, 1, 2), step, start)
-    (both,) = core.cond(is_direct, lambda: [state], lambda: [chirp.after(Split.unstack(state, 1)).stack(1)])
-    return Split.unstack(core.reshape(both, (*shape[:-1], 2, size)), -2)
-
-
 def transform(x: Split, axis: int = -1) -> Split:
     axis %= len(x.shape)
     size, later = x.shape[axis], x.shape[axis + 1 :]
     if not later:
-        return _of_fixed_length(x) if isinstance(size, int) else _of_any_length(x)
+        return _of_fixed_length(x) if isinstance(size, int) else any_length.complex_transform(x)
     has_lanes = not isinstance(later[-1], int) or later[-1] >= _FEWEST_LANES
     if has_lanes and isinstance(size, int) and size > 1 and (radices := _radices(size))[-1] <= _LARGEST_RADIX:
         return _passes(x.map(core.expand_dims, axis), radices, axis, axis + 1).map(core.reshape, x.shape)
@@ -245,24 +204,18 @@ def _unpaired(z: Split) -> Value:
     return core.concat([lowest, _unmixed(z, z.shape[-1]).map(core.multiply, 0.5).to_complex(), highest], -1)
 
 
-def _can_halve(size: Dim) -> core.Condition:
-    return core.same_size(size & 1, 0) & (size > _LONGEST_BY_MATRIX)
+def _can_halve(size: int) -> bool:
+    return size % 2 == 0 and size > _LONGEST_BY_MATRIX
 
 
 def real_transform(x: Value) -> Value:
     """The first `spectrum_size` frequencies of the last axis. An even length takes a complex transform half as long."""
-    *batch, size = x.shape
-    is_halved, count = _can_halve(size), spectrum_size(size)
-    if isinstance(size, int):
-        y = _paired(x, size // 2) if is_halved else Split.of(x)
-    else:
-        (both,) = core.cond(is_halved, lambda: [_paired(x, size >> 1).stack(-2)], lambda: [Split.of(x).stack(-2)])
-        y = Split.unstack(both, -2)
-    z = transform(y)
-    (result,) = core.cond(
-        is_halved, lambda: [_unpaired(z)], lambda: [z.map(core.slice_axis, -1, 0, count).to_complex()]
-    )
-    return core.reshape(result, (*batch, count))
+    size = x.shape[-1]
+    if not isinstance(size, int):
+        return any_length.real_transform(x, spectrum_size(size)).to_complex()
+    if _can_halve(size):
+        return _unpaired(transform(_paired(x, size // 2)))
+    return transform(Split.of(x)).map(core.slice_axis, -1, 0, spectrum_size(size)).to_complex()
 
 
 def real_inverse(x: Split, size: Dim) -> Value:
