@@ -47,9 +47,30 @@ def test_a_nan_stays_in_its_own_row():
     assert_near(run("RFFT", x, 526)[1], np.fft.rfft(x[1].astype(float)))
 
 
-def test_one_version_takes_every_length():
-    inputs = [noise(np.float32, 2, 8), np.array([8], np.int32)]
-    transform = Executable(engines.lower_for(engines.op_module("RFFT", inputs), inputs, True), State(None))
-    for size in (1, 2, 3, 4, 8, 32, 64, 100, 257, 1024, 2048):
-        x = noise(np.float32, 2, size)
-        assert_near(transform(x, np.array([size], np.int32))[0], np.fft.rfft(x.astype(float)))
+def for_any_shape(name, *inputs):
+    return Executable(engines.lower_for(engines.op_module(name, inputs), inputs, True), State(None))
+
+
+LENGTHS = (1, 2, 3, 4, 8, 15, 16, 17, 32, 33, 64, 100, 257, 1024, 1030, 2048, 8192)
+
+
+def test_one_version_takes_every_real_length():
+    transform = for_any_shape("RFFT", noise(np.float32, 2, 8), np.int32([8]))
+    for size in LENGTHS:
+        x = noise(np.float32, size % 3 + 1, size)
+        assert_near(transform(x, np.int32([size]))[0], np.fft.rfft(x.astype(float)))
+    assert transform(noise(np.float32, 0, 6), np.int32([6]))[0].shape == (0, 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "reference"), [("FFT", np.complex64, np.fft.fft), ("IFFT", np.complex128, np.fft.ifft)]
+)
+def test_one_version_takes_every_complex_length(name, dtype, reference):
+    transform = for_any_shape(name, noise(dtype, 2, 8))
+    for size in LENGTHS:
+        x = noise(dtype, size % 3 + 1, size)
+        assert_near(transform(x)[0], reference(x.astype(np.clongdouble)))
+    assert transform(noise(dtype, 2, 0))[0].shape == (2, 0)
+    x = noise(dtype, 2, 100)
+    x[0, 5] = np.nan
+    assert_near(transform(x)[0][1], reference(x[1].astype(np.clongdouble)))

@@ -25,6 +25,16 @@ def test_a_table_of_strings_behaves_as_a_dict():
             assert (found.tolist(), size) == ([expected.get(word, b"none") for word in words], len(expected))
 
 
+def test_a_long_insert_keeps_the_last_value_of_a_repeated_key():
+    keys = np.random.default_rng(0).integers(0, 700, 1300) * 10**10  # Repeats are both near and far apart.
+    expected = dict(zip(keys.tolist(), range(len(keys))))
+    with tf.Graph().as_default(), tf.Session() as session:
+        table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, -1)
+        session.run(table.insert(keys, np.arange(len(keys))))
+        found, size = session.run([table.lookup(tf.constant(keys)), table.size()])
+    assert (found.tolist(), size) == ([expected[key] for key in keys.tolist()], len(expected))
+
+
 def test_threads_lose_no_entry_and_see_none_half_written():
     with tf.Graph().as_default(), tf.Session() as session:
         table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, [0, 0])

@@ -1,0 +1,47 @@
+"""Loop nests at the sizes where their form changes."""
+
+import numpy as np
+import pytest
+from engines import run
+from targets import runnable_targets
+
+import tflower.v1 as tf
+from tflower.compiler.frontend.translation.translate import to_module
+
+every_target = pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.cpu)
+
+
+def whole_numbers(*shape):
+    """Their sums are exact in any order."""
+    return np.random.default_rng(shape).integers(-9, 9, shape).astype(np.float32)
+
+
+def module_of(body, shape):
+    with tf.Graph().as_default() as graph:
+        fed = tf.placeholder(tf.float32, shape)
+        return to_module(graph, [fed], [body(fed)], [])
+
+
+WINDOWS = {
+    "wide depthwise": lambda x: tf.nn.relu(tf.nn.depthwise_conv2d(x, whole_numbers(7, 7, 19, 1), [1] * 4, "SAME") + x),
+    "strided depthwise": lambda x: tf.nn.depthwise_conv2d(x, whole_numbers(3, 5, 19, 1), [1, 2, 2, 1], "VALID") + 1,
+    "maximum": lambda x: tf.nn.max_pool2d(x, [2, 3], 1, "SAME"),
+    "transposed afterwards": lambda x: tf.transpose(tf.nn.max_pool2d(x, 3, 2, "VALID"), [0, 2, 1, 3]),
+    "read elsewhere": lambda x: tf.nn.max_pool2d(x, 3, 1, "SAME")[:, :, ::-1] * x,
+}
+
+
+@every_target
+@pytest.mark.parametrize("window", WINDOWS)
+def test_neighbouring_windows_are_reduced_together(window, target):
+    x = whole_numbers(2, 8, 13, 19)  # Neither the columns nor the channels come out even.
+    run(module_of(WINDOWS[window], x.shape), x, target=target, rtol=1e-30)
+
+
+@every_target
+@pytest.mark.parametrize("factor", [4, 16, 24, 48])
+def test_a_loop_over_a_multiple_of_a_run_time_size_reaches_its_end(factor, target):
+    module = module_of(lambda x: tf.reshape(tf.abs(x), [-1]) + tf.cast(tf.range(tf.size(x)), x.dtype), [None, factor])
+    x = whole_numbers(5, factor)
+    (y,) = run(module, x, dynamic=True, target=target)
+    assert np.array_equal(y, np.abs(x).ravel() + np.arange(x.size))
