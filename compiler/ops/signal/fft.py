@@ -34,15 +34,15 @@ _LARGEST_TABLE = 1 << 20
 """Twiddle factors that are stored with the program. More are computed in each call."""
 
 
-def _roots(powers: Value, order: Dim, dtype: DType) -> Split:
+def _roots(powers: Value, order: int, dtype: DType) -> Split:
     """exp(-2πi powers / order)."""
-    angles = core.convert(powers, dtypes.float64) / core.scalar(order, dtypes.float64) * -math.tau
+    angles = core.convert(powers, dtypes.float64) / order * -math.tau
     return Split(core.cos(angles), core.sin(angles)).map(core.convert, dtype)
 
 
-def _twiddles(rows: range, columns: Dim, order: Dim, dtype: DType) -> Split:
+def _twiddles(rows: range, columns: int, order: int, dtype: DType) -> Split:
     """exp(-2πi row column / order), for each of the rows and each column from 0."""
-    if isinstance(columns, int) and isinstance(order, int) and len(rows) * columns <= _LARGEST_TABLE:
+    if len(rows) * columns <= _LARGEST_TABLE:
         table = np.exp(-1j * math.tau * (np.outer(rows, np.arange(columns)) % order / order))
         return Split(*(core.constant(part.astype(dtype.numpy), dtype) for part in (table.real, table.imag)))
     shape = (len(rows), columns)
@@ -65,6 +65,7 @@ def _pass(x: Split, radix: int, frequencies: int, offsets: int) -> Value:
     """Merge `radix` transforms at a time along these axes. The result has its two parts before the frequencies."""
     shape, dtype = x.shape, x.real.dtype
     length, left = shape[frequencies], core.as_dim(shape[offsets] // radix)
+    assert isinstance(length, int)
     merged = core.replaced(shape, offsets, left)
     groups = x.map(core.reshape, core.replaced(shape, offsets, radix, left))
     if radix > _LARGEST_BUTTERFLY:
@@ -116,10 +117,10 @@ class _Bluestein(NamedTuple):
     """
 
     chirp: Split
-    padded: Dim
+    padded: int
 
     @staticmethod
-    def of(size: Dim, padded: Dim, dtype: DType) -> _Bluestein:
+    def of(size: int, padded: int, dtype: DType) -> _Bluestein:
         places = core.iota([size])
         return _Bluestein(_roots(core.remainder(places * places, size * 2), size * 2, dtype), padded)
 
@@ -135,7 +136,7 @@ class _Bluestein(NamedTuple):
         return (x.map(core.slice_axis, 0, 0, rows) * x.map(core.slice_axis, 0, rows, 1)).swapped()
 
     def after(self, x: Split) -> Split:
-        scaled = self.chirp.map(core.divide, core.scalar(self.padded, x.real.dtype))
+        scaled = self.chirp.map(core.divide, self.padded)
         return x.swapped().map(core.slice_axis, 1, 0, self.chirp.shape[0]) * scaled
 
 
@@ -179,7 +180,7 @@ def spectrum_size(length: Dim) -> Dim:
     return core.choose(core.same_size(length, 0), 0, (length >> 1) + 1)
 
 
-def _unmixed(z: Split, half: Dim) -> Split:
+def _unmixed(z: Split, half: int) -> Split:
     """Twice the frequencies 1 to `half - 1` of a real signal, from those of its `_paired` form.
 
     The way back is the same formula on conjugates.
@@ -190,18 +191,18 @@ def _unmixed(z: Split, half: Dim) -> Split:
     return ahead + mirrored + (ahead - mirrored).times_minus_i() * twiddles
 
 
-def _paired(x: Value, half: Dim) -> Split:
+def _paired(x: Value, half: int) -> Split:
     """The even samples plus i times the odd ones."""
     # Joining its halves stores the signal. If it were padded or gathered on the fly, every other sample would be dear.
     x = core.concat([core.slice_axis(x, -1, start, half) for start in (0, half)], -1)
     return Split(core.slice_axis(x, -1, 0, half, 2), core.slice_axis(x, -1, 1, half, 2))
 
 
-def _unpaired(z: Split) -> Value:
+def _unpaired(z: Split, half: int) -> Value:
     """The frequencies of a real signal, from those of its `_paired` form."""
     first = z.map(core.slice_axis, -1, 0, 1)
     lowest, highest = (Split.of(part).to_complex() for part in (first.real + first.imag, first.real - first.imag))
-    return core.concat([lowest, _unmixed(z, z.shape[-1]).map(core.multiply, 0.5).to_complex(), highest], -1)
+    return core.concat([lowest, _unmixed(z, half).map(core.multiply, 0.5).to_complex(), highest], -1)
 
 
 def _can_halve(size: int) -> bool:
@@ -214,7 +215,7 @@ def real_transform(x: Value) -> Value:
     if not isinstance(size, int):
         return any_length.real_transform(x, spectrum_size(size)).to_complex()
     if _can_halve(size):
-        return _unpaired(transform(_paired(x, size // 2)))
+        return _unpaired(transform(_paired(x, size // 2)), size // 2)
     return transform(Split.of(x)).map(core.slice_axis, -1, 0, spectrum_size(size)).to_complex()
 
 
