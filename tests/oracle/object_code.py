@@ -10,12 +10,12 @@ from tflower.compiler.codegen.llvm import machine
 
 
 def reuse():
-    version = kept.version(sys.executable, Path(machine.__file__))
+    version, translate_on = kept.version(sys.executable, Path(machine.__file__)), machine.translate_on
 
     def translate_once(pool, part, target):
         file = kept.path("objects", version, tuple(part), target)
         if not file.exists():
-            kept.write(file, machine.translate(part.text, target, is_cold=part.is_cold))
+            kept.write(file, translate_on(pool, part, target).result())
         (done := Future()).set_result(file.read_bytes())
         return done
 
