@@ -103,14 +103,17 @@ def _verifier():
     return verify_after
 
 
-def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, options=None, target=None, precision="exact"):
-    """Compile `module` for these arrays, for the host or a `target` that it can run, and run it."""
-    arrays = [np.require(x, requirements="C") for x in arrays]
+def compiled(module, arrays, dynamic=False, options=None, target=None, precision="exact"):
     pipeline, backend = Pipeline(OptimizerOptions.of(options), _verifier()), Cpu(target or Target.host(), precision)
     core = pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic))
-    compiled = Compiled.of(pipeline.to_backend(core, backend), backend)
+    return Compiled.of(pipeline.to_backend(core, backend), backend)
+
+
+def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, **settings):
+    """Compile `module` for these arrays, for the host or a `target` that it can run, and run it."""
+    arrays = [np.require(x, requirements="C") for x in arrays]
     state = state or State(py_funcs)
-    return list(compiled.load(state).function(miss=None)(*arrays))
+    return list(compiled(module, arrays, dynamic, **settings).load(state).function(miss=None)(*arrays))
 
 
 def assert_same(got, expected, rtol=None, of_sums=False):

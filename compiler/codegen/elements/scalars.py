@@ -126,9 +126,15 @@ def _half_of(z: Reg, shift: int) -> Reg:
     return (z >> shift * bits).to(Ty("u", bits)).view(F32 if bits == 32 else F64)
 
 
+def _bitcast(x: Reg, ty: Ty) -> Reg:
+    """With AVX-512, LLVM 22 aborts if a float32 vector's bits are widened at once and then half of them are dropped."""
+    may_abort = x.ty.times(1) == F32 != ty and x.ty.lanes >= 8 and llvm.current().unit.target.has_mask_registers
+    return x.view(ty) ^ llvm.opaque(llvm.const(0, ty)) if may_abort else x.view(ty)
+
+
 def _complex(real: Reg, imag: Reg) -> Reg:
     half, whole = Ty("u", real.ty.bits), Ty("u", 2 * real.ty.bits)
-    return real.view(half).to(whole) | (imag.view(half).to(whole) << half.bits)
+    return _bitcast(real, half).to(whole) | (_bitcast(imag, half).to(whole) << half.bits)
 
 
 def _rounding(name: str) -> Callable[[Reg], Reg]:
@@ -176,7 +182,7 @@ def compute(kind: Kind, source: DType, dtype: DType, *operands: Reg) -> Reg:
         case p.SELECT:
             return select(*operands)
         case p.BITCAST:
-            return operands[0].view(register_type(dtype))
+            return _bitcast(operands[0], register_type(dtype))
         case p.CONVERT:
             return _convert(operands[0], source, dtype)
     wide = [_widen(x, source) for x in operands]

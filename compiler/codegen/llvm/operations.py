@@ -60,9 +60,9 @@ def freeze(x: Reg) -> Reg:
     return pure(f"freeze {x}", x.ty)
 
 
-def opaque(address: Reg) -> Reg:
-    """The same address, which LLVM must hold in one register."""
-    return pure(f'call ptr asm "", "=r,0"({address}) nounwind memory(none)', address.ty)
+def opaque(x: Reg) -> Reg:
+    """The same address or integer, which LLVM knows nothing of and must hold in one register."""
+    return pure(f'call {x.ty} asm "", "=r,0"({x}) nounwind memory(none)', x.ty)
 
 
 def ceil_divide(a: Number, b: Number) -> Reg:

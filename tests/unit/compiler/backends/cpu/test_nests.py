@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from engines import run
+from engines import compiled, run
 from targets import runnable_targets
 
 import tflower.v1 as tf
+from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.frontend.translation.translate import to_module
 
 every_target = pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.cpu)
@@ -45,3 +46,17 @@ def test_a_loop_over_a_multiple_of_a_run_time_size_reaches_its_end(factor, targe
     x = whole_numbers(5, factor)
     (y,) = run(module, x, dynamic=True, target=target)
     assert np.array_equal(y, np.abs(x).ravel() + np.arange(x.size))
+
+
+def wide_bits(x):
+    return tf.cast(tf.bitcast(x, tf.int32), tf.int64)
+
+
+@pytest.mark.parametrize("join", [tf.complex, lambda low, high: wide_bits(low) + wide_bits(high) * (1 << 32)])
+def test_padding_may_take_half_of_a_vector_of_widened_bits(join):
+    """LLVM has aborted on this with AVX-512, so that is compiled for even where it cannot run."""
+    x = whole_numbers(3, 4)
+    module = module_of(lambda x: tf.pad(join(x * x, x + 1), [[0, 0], [0, 4]], constant_values=7), x.shape)
+    run(module, x)
+    if (host := Target.host()).is_x86:
+        assert compiled(module, [x], target=Target(host.triple, "x86-64-v4", "+avx512f,+avx512bw,+avx512vl,+fma"))
