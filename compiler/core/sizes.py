@@ -146,6 +146,8 @@ def _derive(op: Op, depth: int) -> Array | None:
     site = p.Site.of(op)
     if kind is p.GATHER and any(isinstance(at, Value) for positions in operands[1:] for at in positions.flat):
         return None
+    if kind is p.GATHER and not operands[0].size:  # Its filling for an object array is a string.
+        return None
     if kind in (*_MOVES, p.GATHER):
         return np.asarray(kind.evaluate(site, *operands, **attrs), object)
     if kind is p.REDUCE:

@@ -60,3 +60,10 @@ def test_a_reshaped_box_has_a_rank(x):
     box = Value(Type(dtypes.float32, None))
     assert tf("Reshape", box, [-1, 5]).type.erased().shape == (None, 5)
     assert tf("Shape", box).rank == 1
+
+
+def test_elements_gathered_from_nothing_are_still_numbers():
+    nothing = Value(Type(dtypes.int32, (0,)))
+    with building(Block([nothing])):
+        largest = core.reduce(core.gather(nothing, [core.constant([0, 0])]), "max")
+        assert core.known(largest > 0) is None
