@@ -1,7 +1,8 @@
 """A product with 8-bit weights, as a product of integers that no sum can saturate.
 
 The other operand is quantised as the program runs, with a scale for each row or image. Where the target multiplies
-bytes, it gets 8 bits and a zero point. Elsewhere 16 bits cost no more, and then nearly all the error is the weights'.
+bytes, it gets 8 bits, and a zero point if it may be negative. Elsewhere 16 bits cost no more, and then nearly all the
+error is the weights'.
 
     %y = dot %x, %w : f32[8, 64]    ->    %q = <x as levels, two or four to an element> : i32[8, 16]
                                           %n = dot %q, %levels {pairs = true} : i32[8, 64]
@@ -9,6 +10,7 @@ bytes, it gets 8 bits and a zero point. Elsewhere 16 bits cost no more, and then
 """
 
 import math
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -16,12 +18,15 @@ import numpy as np
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import viewed
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Op, Value
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 
 FEWEST_CHANNELS = 8
+_COLOURS = 3
+"""Channels that are enough for a convolution in bytes, since they nearly fill a word."""
 _TOP = 127
 """The highest level of a weight."""
 _SMALLEST_RANGE = 1e-30
@@ -48,15 +53,21 @@ def product_in_int8(op: Op, weights: Array, byte_products: str) -> Value | None:
     a, depth = op.operand, op.attrs["depth"]
     window = a.defined_by(p.WINDOW)
     top = min(dtypes.int16.max, dtypes.int32.max // (_TOP * math.prod(weights.shape[:depth])))
-    if not 0 < depth < weights.ndim or weights.shape[depth - 1] < FEWEST_CHANNELS or top < _TOP:
+    kind = byte_products if top > 4 * _TOP else ""  # The sum, and the share of the zero point, must both fit.
+    fewest = _COLOURS if window and kind else FEWEST_CHANNELS
+    if not 0 < depth < weights.ndim or weights.shape[depth - 1] < fewest or top < _TOP:
         return None
     if window and not (
         window.attrs["axis"] == 1 and depth == len(window.attrs["strides"]) + 1 == window.operand.rank - 1
     ):
         return None
     x, kept = (window.operand, 1) if window else (a, a.rank - depth)
-    kind = byte_products if top > 4 * _TOP else ""  # The sum, and the share of the zero point, must both fit.
-    words, row_scales, zeros = _in_bytes(x, kept, kind) if kind else _in_pairs(x, kept, top)
+    if not kind:
+        words, row_scales, zeros = _padded_afterwards(x, kept, partial(_in_pairs, top=top))
+    elif kind == "unsigned" and _is_never_negative(x):
+        words, row_scales, zeros = _padded_afterwards(x, kept, _in_bytes_from_zero)
+    else:
+        words, row_scales, zeros = _in_bytes(x, kept, kind)
     if window:
         words = emit(p.WINDOW, [words], words.dtype, [*a.shape[:-1], words.shape[-1]], **window.attrs)
     levels, column_scales = weight_levels(weights, range(depth))
@@ -79,13 +90,32 @@ def _zero_padding(x: Value) -> Op | None:
     return pad if keeps_ends else None
 
 
+def _is_never_negative(x: Value, depth: int = 4) -> bool:
+    """As after a ReLU, though it be clipped or padded. It may be NaN."""
+    op = viewed(x).op
+    if op is None or op.kind not in (p.MAXIMUM, p.MINIMUM, p.PAD) or not depth:
+        return (number := core.uniform_value(x)) is not None and number >= 0
+    return (any if op.kind is p.MAXIMUM else all)(_is_never_negative(y, depth - 1) for y in op.operands)
+
+
+def _padded_afterwards(x: Value, kept: int, quantise: Callable[[Value, int], _Levels]) -> _Levels:
+    """Where zero is the level 0, the words are padded in place of the wider input."""
+    if kept != 1 or (pad := _zero_padding(x)) is None:
+        return quantise(x, kept)
+    words, scales, _ = _padded_afterwards(pad.operand, kept, quantise)
+    return _Levels(core.pad(words, pad.indices, [*x.shape[:-1], words.shape[-1]], None, pad.attrs["steps"]), scales)
+
+
 def _in_pairs(x: Value, kept: int, top: int) -> _Levels:
-    if kept == 1 and (pad := _zero_padding(x)):
-        words, scales, _ = _in_pairs(pad.operand, kept, top)
-        return _Levels(core.pad(words, pad.indices, [*x.shape[:-1], words.shape[-1]], None, pad.attrs["steps"]), scales)
     largest = core.maximum(core.reduce(core.abs_(x), "max", range(kept, x.rank)), _SMALLEST_RANGE)
     low, high = _rounded_parts(x, top / largest, 2)
     return _Levels((low & 0xFFFF) | (high << 16), largest / top)
+
+
+def _in_bytes_from_zero(x: Value, kept: int) -> _Levels:
+    largest = core.maximum(core.reduce(x, "max", range(kept, x.rank)), _SMALLEST_RANGE)
+    parts = _rounded_parts(x, 255 / largest, 4)
+    return _Levels(reduce(core.bitwise_or, (part << 8 * n for n, part in enumerate(parts))), largest / 255)
 
 
 def _in_bytes(x: Value, kept: int, kind: str) -> _Levels:

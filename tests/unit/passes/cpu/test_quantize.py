@@ -26,8 +26,12 @@ LAYERS = {
     "product": (lambda x: tf.matmul(x, MATRIX), normal(7, 131) * np.float32([[1e-4], [1], [1e5], [0], [1], [1], [1]])),
     "one row, transposed": (lambda x: tf.matmul(x, MATRIX.T, transpose_b=True), normal(1, 131)),
     "convolution": (lambda x: tf.nn.conv2d(x, FILTER, 2, "SAME"), normal(2, 7, 6, 33)),
+    "after a ReLU": (lambda x: tf.nn.conv2d(tf.nn.relu6(x), FILTER, 1, "SAME"), normal(2, 7, 6, 33) * 3),
+    "clipped below zero": (lambda x: tf.nn.conv2d(tf.clip_by_value(x, -2, 2), FILTER, 1, "SAME"), normal(2, 7, 6, 33)),
     "embedding": (lambda ids: tf.gather(MATRIX.T, ids), np.int32([[0, 149], [5, 5]])),
 }
+PHOTO_FILTER = normal(7, 7, 3, 32)
+IN_BYTES = {"colours": (lambda x: tf.nn.conv2d(x, PHOTO_FILTER, 2, "SAME"), normal(2, 9, 11, 3))}
 
 
 @pytest.fixture(params=["", "signed", "unsigned"])
@@ -55,13 +59,14 @@ def test_each_row_and_column_keeps_its_own_accuracy(name, dynamic, precision, to
 
 
 @pytest.mark.parametrize("byte_products", ["signed", "unsigned"], indirect=True)
-@pytest.mark.parametrize(("name", "dynamic"), [("product", False), ("convolution", False), ("convolution", True)])
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", ["product", "convolution", "after a ReLU", "clipped below zero", "colours"])
 def test_inputs_in_bytes_add_as_much_error_as_the_weights_have(name, dynamic, byte_products):
     check_accuracy(name, dynamic, "int8", 2**0.5 / 100)
 
 
 def check_accuracy(name, dynamic, precision, tolerance):
-    function, x = LAYERS[name]
+    function, x = (LAYERS | IN_BYTES)[name]
     module = module_of(function, x)
     (exact,), (got,) = interpret(module, x), run_native(module, x, dynamic=dynamic, precision=precision)
     (defined,) = interpret(fused(module, x, Cpu(precision=precision)), x, dynamic=None)
@@ -77,10 +82,11 @@ def test_the_largest_sums_do_not_saturate(byte_products):
     np.testing.assert_allclose(got, -30000, 1e-6)
 
 
-def test_a_nan_reaches_its_own_row_alone(byte_products):
-    function, x = LAYERS["product"]
-    x = np.where(np.eye(7, 131, -6, bool), np.nan, x)
-    assert np.isnan(run_native(module_of(function, x), x, precision="int8")[0]).sum(1).tolist() == [0] * 6 + [150]
+@pytest.mark.parametrize("before", [tf.identity, tf.nn.relu])
+def test_a_nan_reaches_its_own_row_alone(before, byte_products):
+    x = np.where(np.eye(7, 131, -6, bool), np.nan, LAYERS["product"][1])
+    module = module_of(lambda x: tf.matmul(before(x), MATRIX), x)
+    assert np.isnan(run_native(module, x, precision="int8")[0]).sum(1).tolist() == [0] * 6 + [150]
 
 
 @pytest.mark.parametrize(("names", "dtype"), [((), "int16"), (("lay",), "int16"), (("layer",), "float32")])
