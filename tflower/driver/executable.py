@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,6 +19,7 @@ from tflower.driver.options import OptimizerOptions
 from tflower.driver.pipeline import Pipeline, Specialization
 from tflower.driver.versions import History, fits
 from tflower.passes.core.lower import NeedsInputs
+from tflower.runtime.collection import without_collection
 from tflower.runtime.dtypes import Array
 from tflower.runtime.errors import ResourceExhaustedError
 from tflower.runtime.native.calling import Switched
@@ -185,15 +184,3 @@ def _within_budget(versions: Sequence[_Version]) -> list[_Version]:
         if room < 0 or number == _MOST_REMEMBERED:
             return list(versions[:number])
     return list(versions)
-
-
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """Compiling makes millions of objects that stay, and the cycle collector would take a third of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -10,6 +10,7 @@ from tflower.compiler.frontend.graph import FunctionGraph, Operation, Tensor, co
 from tflower.compiler.frontend.graph.shapes import are_compatible, merge_shapes
 from tflower.compiler.frontend.graph.signatures import PARAMETER, WHILES
 from tflower.runtime import dtypes
+from tflower.runtime.collection import without_collection
 
 _PASS_ON = Rule(lambda op, grad: grad)
 
@@ -45,6 +46,7 @@ class Paths:
         return found
 
 
+@without_collection()
 def backpropagate(
     ys: Sequence[Tensor],
     grads: Sequence[Tensor | None],

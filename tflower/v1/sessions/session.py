@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, Self
 from tflower.compiler.frontend.graph import Graph, get_default_graph
 from tflower.compiler.frontend.graph.defaults import SESSIONS
 from tflower.compiler.frontend.graph.graphs import GRAPHS
-from tflower.driver.executable import Executable, State, without_collection
+from tflower.driver.executable import Executable, State
 from tflower.runtime import protos
+from tflower.runtime.collection import without_collection
 from tflower.runtime.errors import UnimplementedError
 from tflower.runtime.os.deadlines import time_limit
 from tflower.runtime.os.forking import renewed_lock

@@ -14,6 +14,7 @@ from tflower.compiler.frontend.graph import (
     name_scope,
 )
 from tflower.runtime import dtypes
+from tflower.runtime.collection import without_collection
 from tflower.v1.framework.graphs import GraphKeys, group
 from tflower.v1.framework.indexed_slices import IndexedSlices, deduplicated
 from tflower.v1.framework.wrapping import apply, with_hints
@@ -105,6 +106,7 @@ class Optimizer:
         return list(zip(gradients(loss, variables, grad_ys=grad_loss), variables))
 
     @with_hints(skip_gradients_aggregation=False)
+    @without_collection()
     def apply_gradients(
         self, grads_and_vars: GradientPairs, global_step: Any = None, name: str | None = None
     ) -> Operation:
