@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from tflower.compiler import core
+from tflower.compiler.backends.cpu.micro_kernels import MOST_ROW_ADDRESSES
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.program.linking import SMALLEST_SHARED
 from tflower.compiler.core import primitives as p
@@ -26,8 +27,6 @@ _ASSUMED_ITERATIONS = 16
 _TYPICAL_ROWS = 840
 """Stands in for the rows where the weights' layout is chosen. Every likely height divides it."""
 _TALLEST = 14
-_MOST_ROW_ADDRESSES = 8
-"""Rows of a tile whose addresses are unrelated, and so each need a register."""
 
 
 def tile_products(module: Module, target: Target | None = None) -> None:
@@ -138,7 +137,7 @@ def _best_tile(
     def is_allowed(height: int, vectors: int) -> bool:
         is_even = run is not None and run % height == 0 and (depth * item_size) % 2048 != 0
         held = (0 if height == 1 else vectors) + pairs  # A product of pairs needs a register before it is added.
-        return height * vectors + held < target.vector_registers and (is_even or height <= _MOST_ROW_ADDRESSES)
+        return height * vectors + held < target.vector_registers and (is_even or height <= MOST_ROW_ADDRESSES)
 
     counts = [breadth // width] if breadth else range(1, 9)
     tiles = [(height, vectors) for height in range(1, min(rows, _TALLEST) + 1) for vectors in counts]

@@ -9,30 +9,26 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 from tflower.compiler.backends.cpu.launch import Inside, Tasks, scaled
+from tflower.compiler.backends.cpu.micro_kernels import MOST_ROW_ADDRESSES, Arithmetic, Stream, TileSum, spill
 from tflower.compiler.backends.cpu.nests import cost_of
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
-from tflower.compiler.codegen.elements.sums import summing_nest
-from tflower.compiler.codegen.llvm import I8, Number, Reg, Ty
+from tflower.compiler.codegen.llvm import I8, Number, Reg
 from tflower.compiler.codegen.program.arena import LINE
-from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import runs
 from tflower.compiler.ir.nodes import Block, Op, Trait, Value
 
-_I16 = Ty("i", 16)
 _MOST_PREFETCHING_TILES = 64
 _SMALLEST_PREFETCHED_RESULT = 1 << 19
-_CHAINS = 8
-"""Independent sums that keep the multiply-add units busy."""
 _LONGEST_UNROLLED_EPILOGUE, _WIDEST_EPILOGUE = 24, 4
-_DEEPEST_UNROLLED_EPILOGUE = 64
-"""Steps of a tile's sum. After more, nobody notices a loop over its rows, which is half the code."""
+_FEWEST_DEEP = 256
+"""Multiply-adds of vectors in a tile. After so many, nobody notices a call and a loop over the tile's rows."""
 _MOST_SINGLE_ROWS = 2
 """Up to this many rows are quicker one by one than as a tile that repeats them."""
 
@@ -48,32 +44,25 @@ class _Product:
         self.a, self.b = dot.operands
         self.batch, self.depth, self.is_packed = dot.attrs["batch"], dot.attrs["depth"], dot.attrs.get("packed", False)
         self.height, self.breadth = dot.attrs["tile"]
-        self.has_pairs = dot.attrs.get("pairs", False)
         self.row_axes = range(self.batch, self.a.rank - self.depth)
         self.depth_axes = range(self.a.rank - self.depth, self.a.rank)
         sizes = (self.a.shape[axis] for axis in self.row_axes)
         self.fixed_rows = math.prod(size for size in sizes if isinstance(size, int))  # The rows are a multiple of it.
         self.ty = scalars.register_type(dot.result.dtype)
         self.width = min(llvm.current().unit.target.vector_bytes // self.ty.size, self.breadth & -self.breadth)
+        pairs, quads = dot.attrs.get("pairs", False), dot.attrs.get("quads", "")
+        self.arithmetic = Arithmetic(self.a.dtype, self.b.dtype, self.ty.times(self.width), pairs, quads)
+
+    @property
+    def is_deep(self) -> bool:
+        sizes = (self.a.shape[axis] for axis in self.depth_axes)
+        steps = math.prod(size if isinstance(size, int) else math.inf for size in sizes)
+        return bool(steps * self.height * self.breadth >= _FEWEST_DEEP * self.width)
 
     @property
     def unrolls_epilogue(self) -> bool:
-        sizes = [self.a.shape[axis] for axis in self.depth_axes]
-        is_shallow = math.prod(size for size in sizes if isinstance(size, int)) <= _DEEPEST_UNROLLED_EPILOGUE
-        return is_shallow and cost_of(self.region.ops) <= _LONGEST_UNROLLED_EPILOGUE and not llvm.current().favours_size
-
-    def widened(self, right: Reg) -> Reg:
-        """A vector of the right operand, which may be stored in fewer bits, as `multiply_add` takes it."""
-        if self.has_pairs:
-            return right.splat(self.width).regrouped(I8).to(_I16)
-        return right if self.b.dtype is self.a.dtype else scalars.compute(p.CONVERT, self.b.dtype, self.a.dtype, right)
-
-    def multiply_add(self, left: Reg, right: Reg, total: Reg) -> Reg:
-        if self.has_pairs:
-            return total + llvm.multiply_pairs(left.splat(self.width).regrouped(_I16), right)
-        if kind := self.dot.attrs.get("quads"):
-            return llvm.add_byte_products(total, left, right, kind)
-        return llvm.multiply_add(left, right, total)
+        is_short = cost_of(self.region.ops) <= _LONGEST_UNROLLED_EPILOGUE
+        return is_short and not self.is_deep and not llvm.current().favours_size
 
     def launch(self, tasks: Tasks, output: Reg) -> None:
         """A task is a tile. They go block by block, and within a block of rows, panel by panel."""
@@ -167,12 +156,19 @@ class _Tile:
         if (self.product.dot.result.static_size or 0) * self.product.ty.size >= _SMALLEST_PREFETCHED_RESULT:
             with llvm.loop(0, count) as number:
                 self._prefetch_results(result_row(number))
-        lanes = self._lanes()
-        function = llvm.current()  # With one vector, each multiply-add loads, which an indexed address would slow.
-        function.avoids_indexed_loads = len(lanes) == 1 and function.unit.target.has_mask_registers
-        sums = self._accumulate([row_at(number) for number in range(count)], lanes)
-        function.avoids_indexed_loads = False
-        self._store(sums, result_row)
+        of = self.product
+        lanes = [Lanes(of.width)] * len(self._vectors) if of.is_packed else self._lanes()
+        rows = [self._index(of.a, of.row_axes, row_at(number)) for number in range(count)]
+        sizes = [self.elements.extent(of.a, group) for group in self._depth_loops]
+        form = TileSum.of(of.arithmetic, count, len(lanes), sizes)
+        if count > 1 and of.is_deep and (streams := self._streams(rows)):
+            spilled = form.call(sizes, [*streams, self._next_panel(sizes)], [active.mask for active in lanes])
+        elif count == 1 or of.unrolls_epilogue:
+            sums = self._in_place(form, sizes, rows, lanes)
+            return self._store_rows([result_row(number) for number in range(count)], sums)
+        else:
+            spill(self._in_place(form, sizes, rows, lanes), spilled := llvm.stack(count * of.breadth * of.ty.size))
+        self._store_spilled(spilled, count, result_row)
 
     @property
     def _columns(self) -> Reg:
@@ -232,47 +228,81 @@ class _Tile:
         placed = {group[-1]: step for group, step in zip(groups, steps)}
         return [placed.get(axis, ZERO) for axis in axes]
 
-    def _accumulate(self, places: list[Index], lanes: list[Lanes]) -> list[list[Reg]]:
-        of, elements, walker = self.product, self.elements, self.elements.walker
+    @cached_property
+    def _depth_loops(self) -> list[list[int]]:
+        """The axes of the left operand that each loop over the depth walks."""
+        of, walker = self.product, self.elements.walker
         shift = of.batch + of.is_packed - of.depth_axes.start  # From a depth axis of `a` to that of `b`.
         long = [axis for axis in of.depth_axes if of.a.shape[axis] != 1]
-        groups = runs(long, lambda i, j: walker.joins(of.a, i, j) and walker.joins(of.b, i + shift, j + shift))
-        sizes = [elements.extent(of.a, group) for group in groups] or [llvm.const(1)]
-        rows = [self._index(of.a, of.row_axes, place) for place in places]
-        spare = _CHAINS // (len(rows) * len(lanes))
-        chains = next((n for n in (4, 2) if n <= spare and (sizes[-1] % n).number == 0), 1)
-        zero = llvm.const(0, of.ty.times(of.width))
-        sums = [[[llvm.Variable(zero) for _ in range(chains)] for _ in lanes] for _ in rows]
-        flat = [total for totals in sums for chained in totals for total in chained]
-        with summing_nest([*sizes[:-1], sizes[-1] // chains], flat) as (*outer, last):
-            self._prefetch_panel(indexing.flat_index([*outer, last * chains], sizes))
-            for chain in range(chains):
-                placed = {group[-1]: step for group, step in zip(groups, (*outer, last * chains + chain))}
-                depth = [placed.get(axis, ZERO) for axis in of.depth_axes]
-                rights = [of.widened(self._right(depth, vector, active)) for vector, active in enumerate(lanes)]
-                for row, totals in zip(rows, sums):
-                    left = elements.at(of.a, [*self.batch, *row, *depth], Lanes())
-                    for right, total in zip(rights, totals):
-                        total[chain].set(of.multiply_add(left, right, total[chain].get()))
-        return [[sum((more.get() for more in rest), one.get()) for one, *rest in totals] for totals in sums]
+        return runs(long, lambda i, j: walker.joins(of.a, i, j) and walker.joins(of.b, i + shift, j + shift)) or [[]]
 
-    def _right(self, depth: list[Index], vector: int, lanes: Lanes) -> Reg:
-        of, column = self.product, self._column(vector)
-        if of.is_packed:
-            return self.elements.at(of.b, [*self.batch, self.panel, *depth, column], Lanes(of.width))
-        return self.elements.at(of.b, [*self.batch, *depth, self._first_column + column], lanes)
+    def _depth(self, steps: Sequence[Index]) -> list[Index]:
+        placed = {axis: step for group, step in zip(self._depth_loops, steps) for axis in group[-1:]}
+        return [placed.get(axis, ZERO) for axis in self.product.depth_axes]
 
-    def _prefetch_panel(self, step: Index) -> None:
+    def _left_index(self, row: Sequence[Index], steps: Sequence[Index]) -> list[Index]:
+        return [*self.batch, *row, *self._depth(steps)]
+
+    def _right_index(self, column: Index, steps: Sequence[Index]) -> list[Index]:
+        if self.product.is_packed:
+            return [*self.batch, self.panel, *self._depth(steps), column]
+        return [*self.batch, *self._depth(steps), self._first_column + column]
+
+    def _in_place(
+        self, form: TileSum, sizes: list[Reg], rows: list[list[Index]], lanes: list[Lanes]
+    ) -> list[list[Reg]]:
+        of, elements, function = self.product, self.elements, llvm.current()
+
+        def operands(steps: Sequence[Index]) -> tuple[Callable[[int], Reg], Callable[[int], Reg]]:
+            return (
+                lambda row: elements.at(of.a, self._left_index(rows[row], steps), Lanes()),
+                lambda vector: elements.at(of.b, self._right_index(self._column(vector), steps), lanes[vector]),
+            )
+
+        # With one vector, each multiply-add loads, which an indexed address would slow.
+        function.avoids_indexed_loads = len(lanes) == 1 and function.unit.target.has_mask_registers
+        sums = form.emit(sizes, operands, self._next_panel(sizes))
+        function.avoids_indexed_loads = False
+        return sums
+
+    def _streams(self, rows: list[list[Index]]) -> list[Stream] | None:
+        """Of the two operands, unless one is not in memory or the right one's lanes are not adjacent."""
+        of, behind, count = self.product, self.elements.behind_views, len(self._depth_loops)
+        along = [[Index(step=int(loop == moved)) for loop in range(count)] for moved in range(count)]
+        lefts = [behind(of.a, self._left_index(row, ())) for row in rows]
+        right = behind(of.b, self._right_index(self._column(0), ()))
+        if lefts[0] is None or right is None or (of.width > 1 and right[1].step != 1):
+            return None
+
+        def strides(value: Value, index_at: Callable[[Sequence[Index]], list[Index]]) -> list[Reg]:
+            places = filter(None, (behind(value, index_at(steps)) for steps in along))
+            return [llvm.as_reg(flat.step) * value.dtype.size for _, flat in places]
+
+        (a, first), places = lefts[0], [flat for _, flat in filter(None, lefts)]
+        left_ty, right_ty = scalars.memory_type(of.a.dtype), scalars.memory_type(of.b.dtype)
+        is_even = all((flat + (first.offset - flat.offset)).key == first.key for flat in places)
+        if is_even and (len(rows) > MOST_ROW_ADDRESSES or len(self._vectors) == 1):
+            places, offsets = [first], tuple((flat.offset - first.offset) * left_ty.size for flat in places)
+        else:
+            offsets = (0,)
+        vectors = tuple(vector.start * right_ty.size for vector in self._vectors)
+        return [
+            Stream([x.address(a, left_ty) for x in places], offsets, strides(of.a, partial(self._left_index, rows[0]))),
+            Stream([right[1].address(right[0], right_ty)], vectors, strides(of.b, partial(self._right_index, ZERO))),
+        ]
+
+    def _next_panel(self, sizes: Sequence[Reg]) -> Stream:
         """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them."""
         of, tiles = self.product, self.block
         is_shared = tiles.number is None or 1 < tiles.number <= _MOST_PREFETCHING_TILES
         if not (of.is_packed and of.b.static_size and of.b.op is None and is_shared):
-            return
+            return Stream((), (), ())
         size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)) * of.b.dtype.size
         stride = llvm.ceil_divide(of.breadth * of.b.dtype.size, tiles)
         start = self.elements.address(of.b, [*self.batch, self.panel, *[ZERO] * (of.depth + 1)])
-        for line in range(0, stride.number or 1, LINE):
-            llvm.prefetch((self.number * (size // tiles) + step * stride + (size + line)).address(start, I8))
+        strides = [product([stride, *sizes[loop + 1 :]]) for loop in range(len(sizes))]
+        share = (self.number * (size // tiles) + size).address(start, I8)
+        return Stream([share], tuple(range(0, stride.number or 1, LINE)), strides)
 
     def _prefetch_results(self, row: Index) -> None:
         """What the tile will be stored over, and the residual that is added to it, arrive while it is summed."""
@@ -285,21 +315,14 @@ class _Tile:
             for line in range(0, breadth * x.dtype.size, LINE):
                 llvm.prefetch((first + line).address(start, I8))
 
-    def _store(self, sums: list[list[Reg]], row_at: _Rows) -> None:
+    def _store_spilled(self, spilled: Reg, count: int, row_at: _Rows) -> None:
         """The epilogue is written once, in a loop over the rows, which wait on the stack.
 
         It takes several registers as one vector, so that their chains of instructions are interleaved.
         """
-        count = len(sums)
-        if count == 1 or self.product.unrolls_epilogue:
-            return self._store_rows([row_at(number) for number in range(count)], sums)
-        ty, breadth, width = sums[0][0].ty, self.product.breadth, self.product.width
-        spill = llvm.stack(count * breadth * ty.size)
-        for number, totals in enumerate(sums):
-            for vector, total in enumerate(totals):
-                spill.at(number * breadth + vector * width, ty).store(total)
+        ty, breadth = self.product.ty, self.product.breadth
         with llvm.loop(0, count) as step:
-            wide, row = replace(self, widest=_WIDEST_EPILOGUE), spill.at(step * breadth, ty)
+            wide, row = replace(self, widest=_WIDEST_EPILOGUE), spilled.at(step * breadth, ty)
             totals = [row.at(vector.start, ty).load(ty.times(len(vector))) for vector in wide._vectors]
             wide._store_rows([row_at(step)], [totals])
 

@@ -50,6 +50,13 @@ class Elements:
         """Of an element of a tensor in memory."""
         return self.flat_index(value, index).address(self._outside(value), scalars.memory_type(value.dtype))
 
+    def behind_views(self, value: Value, index: Sequence[Index]) -> tuple[Reg, Index] | None:
+        """The tensor in memory that holds an element, and the element's place in it, if only views lie between."""
+        while (op := value.op) and value in self._fused and op.kind.traits & Trait.VIEW:
+            value, index = op.operand, self._through_view(op, index)
+        is_in_memory = value.rank and value not in self._fused
+        return (self._outside(value), self.flat_index(value, index)) if is_in_memory else None
+
     def size(self, dim: Dim) -> Reg:
         return llvm.const(dim) if isinstance(dim, int) else self.at(dim, (), Lanes())
 

@@ -17,11 +17,15 @@ _STEPS = 1024
 """Between two carries."""
 
 
+def is_long(sizes: Sequence[Reg], steps: int = _STEPS) -> bool:
+    """Whether loops of these sizes may need a carry."""
+    return any(size.number is None for size in sizes) or math.prod(size.number for size in sizes) > 2 * steps
+
+
 @contextmanager
 def summing_nest(sizes: Sequence[Reg], sums: Sequence[Variable], steps: int = _STEPS) -> Iterator[list[Index]]:
     """`loop_nest`, for a body that adds to `sums`, which all have one type."""
-    is_short = all(size.number is not None for size in sizes) and math.prod(size.number for size in sizes) <= 2 * steps
-    if is_short or not sums or sums[0].ty.times(1) != F32:
+    if not sums or not is_long(sizes, steps) or sums[0].ty.times(1) != F32:
         with indexing.loop_nest(sizes) as index:
             yield index
         return

@@ -130,7 +130,8 @@ def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
     """Python's `range`. A loop that is known to run once is no loop.
 
     Loop strength reduction would take a third of LLVM's time, and x86 has no use for it: an address there holds a base,
-    a scaled index and an offset. So the counter passes through `llvm.expect`, which hides it and costs nothing.
+    a scaled index and an offset. So the counter passes through `llvm.expect`, which hides it and costs nothing. A
+    micro-kernel, which has a pointer for each row and many callers, is the exception.
     """
     first, end = unify(start, stop)
     if first.number is not None and end.number is not None and 0 < end.number - first.number <= step:
@@ -151,7 +152,7 @@ def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
                 function.ranges[index.ref] = range(first.number, end.number, step)
             yield index
             following = pure(f"add nsw {index}, {step}", I64)
-            if function.unit.target.is_x86:
+            if function.hides_counters:
                 following = pure_call("llvm.expect.i64", I64, following, 0)
             counter.set(following)
             jump_if(following < end, top)

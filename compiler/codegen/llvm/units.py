@@ -53,13 +53,14 @@ class Unit:
         declared = (text for name, text in self.declarations.items() if name not in self.definitions)
         return "\n".join([*map(str, self.definitions.values()), *declared, ""])
 
-    def _shared_name(self, stem: str, contents: Hashable) -> str:
+    def name_for(self, stem: str, contents: Hashable) -> str:
+        """The same name for equal contents, and a new one for any other."""
         return self._shared.setdefault(contents, f"{stem}.{len(self._shared)}")
 
     def string(self, text: str | bytes) -> Reg:
         """The address of a constant that ends in a zero byte."""
         data = (text.encode(errors="replace") if isinstance(text, str) else text) + b"\0"
-        if (name := self._shared_name("text", data)) not in self.definitions:
+        if (name := self.name_for("text", data)) not in self.definitions:
             escaped = re.sub(rb"[^ !#-[\]-~]", lambda match: b"\\%02X" % match[0][0], data).decode()
             self.definitions[name] = Definition(f"@{name} = ", "private", f'constant [{len(data)} x i8] c"{escaped}"')
         return Reg(PTR, f"@{name}")
@@ -107,7 +108,7 @@ class Unit:
         body = "\n  ".join(line for chunk in function.chunks for line in chunk)
         after = f"({listed}) nounwind {function.attributes} {{\n  {body}\n}}"
         if shared:
-            name = function.name = self._shared_name(name, (result, after))
+            name = function.name = self.name_for(name, (result, after))
         declaration = "" if "alwaysinline" in function.attributes else f"declare {result} @{name}({listed}) nounwind"
         self.definitions[name] = Definition(
             "define ", linkage, f"{result} @{name}{after}", declaration, function.effort
@@ -125,6 +126,7 @@ class Function(Listing):
         self.effort = Effort.FULL
         self.favours_size = False  # Whether a long formula is better called than written out.
         self.avoids_indexed_loads = False  # Whether loads are to add only constants to their addresses.
+        self.hides_counters = unit.target.is_x86  # From loop strength reduction: see `loop`.
         self.params = [Reg(ty, f"%p{position}") for position, ty in enumerate(params)]
         self.prologue: list[str] = []
         self.chunks = [self.prologue, self.lines]

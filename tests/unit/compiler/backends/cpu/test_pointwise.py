@@ -3,8 +3,6 @@ import pytest
 
 import tflower
 import tflower.v1 as tf
-from tflower.compiler.codegen.llvm import Unit
-from tflower.driver.backends import Cpu
 
 
 def update(x):
@@ -19,10 +17,7 @@ def test_joined_kernels_give_every_element_of_every_result(shape):
         assert np.array_equal(got, wanted)
 
 
-def test_large_tensors_of_different_shapes_share_one_loop(monkeypatch):
-    units: list[Unit] = []
-    emit = Cpu.emit
-    monkeypatch.setattr(Cpu, "emit", lambda self, module, unit, **more: units.append(unit) or emit(self, module, unit))
+def test_large_tensors_of_different_shapes_share_one_loop(units):
     arrays = [np.full(shape, 4, np.float32) for shape in [(600,), (30, 41), (5, 6, 70)]]
     roots = tflower.jit(lambda *tensors: [tf.sqrt(x) for x in tensors])(*arrays)
     assert all(np.array_equal(root, x / 2) for root, x in zip(roots, arrays, strict=True))

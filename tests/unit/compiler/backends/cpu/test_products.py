@@ -39,3 +39,10 @@ def test_the_last_panel_of_two_inputs_is_stored_whole_and_no_further(rows, colum
     for kept in [columns, columns - 1, columns - 2, 3]:  # From the third on, the columns are left to run time.
         operands = a, b[:, :kept].copy(), c[:, :kept].copy()
         assert np.array_equal(layer(*operands), a @ operands[1] + operands[2])
+
+
+def test_deep_products_of_different_depths_share_one_micro_kernel(units):
+    lefts, rights = zip(*((whole_numbers(840, depth), whole_numbers(depth, 96)) for depth in (100, 130, 170)))
+    results = tflower.jit(lambda *xs: [x @ right for x, right in zip(xs, rights)])(*lefts)
+    assert all(np.array_equal(result, x @ right) for result, x, right in zip(results, lefts, rights, strict=True))
+    assert sum("llvm.fmuladd" in definition.rest for definition in units[0].definitions.values()) == 1
