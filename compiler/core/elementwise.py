@@ -59,6 +59,10 @@ def apply(primitive: Primitive, *operands: Operand) -> Value:
         for x, y in (values, values[::-1]) if primitive in _COMMUTATIVE else (values,):
             if uniform_value(y) == _NEUTRAL[primitive]:
                 return x
+    if dtype.is_bool and primitive in (p.AND, p.OR):
+        for x, y in (values, values[::-1]):
+            if (truth := uniform_value(y)) is not None:
+                return x if truth == (primitive is p.AND) else y
     return emit(primitive, values, dtypes.bool_ if primitive in p.COMPARISONS else dtype, values[0].shape)
 
 

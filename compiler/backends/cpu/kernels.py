@@ -20,9 +20,10 @@ from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements.indexing import product
 from tflower.compiler.codegen.llvm import PTR, VOID, Reg
 from tflower.compiler.codegen.program.devices import Caller
+from tflower.compiler.codegen.program.efforts import major_forms
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import pointwise_size
-from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Op, Value
+from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Module, Op, Value
 
 _INLINE_CYCLES = 400
 """A kernel this short is inlined into a loop, where its small operands can then stay in registers."""
@@ -41,9 +42,27 @@ class _Defined(NamedTuple):
     cycles: int
 
 
+class _Site(NamedTuple):
+    """An op, as the function that it calls sees it."""
+
+    needed: list[Value]
+    size: int  # Of a pointwise kernel, and else 0.
+    form: int
+
+    @property
+    def passes_size(self) -> bool:
+        return self.size >= SMALLEST_OF_ANY_SIZE
+
+
 class Kernels:
     def __init__(self) -> None:
         self._defined: dict[Hashable, _Defined] = {}
+        self._sites: dict[Op, _Site] = {}
+        self._forms: dict[Hashable, int] = {}  # A form is slow to hash, so it goes by its number.
+        self._major: set[Hashable] = set()
+
+    def survey(self, module: Module) -> None:
+        self._major |= major_forms(module, lambda op: self._site(op).form)
 
     def scratch_sizes(self, caller: Caller, op: Op) -> list[Reg]:
         if op.kind is STRIPS:
@@ -51,37 +70,44 @@ class Kernels:
         return [product([*map(caller.size, op.result.shape), op.result.dtype.size])] if op.kind is p.ARGSORT else []
 
     def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], may_inline: bool = False) -> None:
-        dims = [dim for operand in op.operands for dim in operand.shape if isinstance(dim, Value)]
-        needed = list(dict.fromkeys([*op.uses(), *dims, *op.captures()]))
-        size = pointwise_size(op.regions[0]) if op.kind is KERNEL else None
-        passed_size = size if size and size >= SMALLEST_OF_ANY_SIZE else None
-        arguments = [caller.pool, *(caller.values[value] for value in needed), *outputs]
-        if passed_size:
-            arguments.append(llvm.const(passed_size))
-        unroll = unroll_of(op.regions[0], size) if size else None
-        key = may_inline, unroll, _form(op, needed, has_shapes=not passed_size)
-        if key not in self._defined:
-            self._defined[key] = self._define(op, needed, arguments, may_inline)
+        site = self._site(op)
+        arguments = [caller.pool, *(caller.values[value] for value in site.needed), *outputs]
+        if site.passes_size:
+            arguments.append(llvm.const(site.size))
+        unroll = unroll_of(op.regions[0], site.size) if site.passes_size else 0
+        if (key := (may_inline, unroll, site.form)) not in self._defined:
+            self._defined[key] = self._define(op, site, arguments, may_inline)
         address, cycles = self._defined[key]
         llvm.call(address, VOID, *arguments)
-        caller.cycles += int(passed_size * cycles_for_an_element(op.regions[0])) if passed_size else cycles
+        caller.cycles += int(site.size * cycles_for_an_element(op.regions[0])) if site.passes_size else cycles
 
-    def _define(self, op: Op, needed: Sequence[Value], arguments: Sequence[Reg], may_inline: bool) -> _Defined:
+    def _site(self, op: Op) -> _Site:
+        if op not in self._sites:
+            dims = [dim for operand in op.operands for dim in operand.shape if isinstance(dim, Value)]
+            needed = list(dict.fromkeys([*op.uses(), *dims, *op.captures()]))
+            size = (op.kind is KERNEL and pointwise_size(op.regions[0])) or 0
+            form = self._forms.setdefault(_form(op, needed, size < SMALLEST_OF_ANY_SIZE), len(self._forms))
+            self._sites[op] = _Site(needed, size, form)
+        return self._sites[op]
+
+    def _define(self, op: Op, site: _Site, arguments: Sequence[Reg], may_inline: bool) -> _Defined:
         types = [PTR, *(argument.ty for argument in arguments[1:])]
         with llvm.current().unit.function(op.kind.name, VOID, types, "internal", shared=True) as function:
             pool, *params = function.params
-            values, outputs = dict(zip(needed, params)), params[len(needed) :]
+            values, outputs = dict(zip(site.needed, params)), params[len(site.needed) :]
             tasks = Tasks(values, pool)
             is_small = all((x.static_size or _SMALL) < _SMALL for x in (*op.operands, *op.results))
             function.favours_size = is_small and not may_inline and len(self._defined) > _MANY_FORMS
+            if op.kind is STRIPS or (op.kind is KERNEL and site.form not in self._major):
+                function.effort = llvm.Effort.LIGHT
             if op.kind is KERNEL:
                 (region,) = op.regions
                 values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))
                 if dot := next((inner for inner in region.ops if inner.kind is p.DOT), None):
                     emit_product(tasks, region, dot, *outputs)
-                elif size := pointwise_size(region):
-                    count = outputs.pop() if size >= SMALLEST_OF_ANY_SIZE else llvm.const(size)
-                    emit_pointwise(tasks, region, outputs, count, unroll_of(region, size))
+                elif site.size:
+                    count = outputs.pop() if site.passes_size else llvm.const(site.size)
+                    emit_pointwise(tasks, region, outputs, count, unroll_of(region, site.size))
                 else:
                     emit_loops(tasks, region, outputs, op.attrs.get("rows", 0))
             elif op.kind is STRIPS:

@@ -42,8 +42,9 @@ class Tasks(Caller):
     def _spread(self, tasks: Reg, threads: Reg, body: Callable[[Inside, Reg], None]) -> None:
         """The tasks become a function, which finds what it needs of the caller's in a record."""
         passed: dict[str, tuple[Reg, Reg]] = {}
-        with llvm.current().unit.function("tasks", VOID, [PTR, I64, I64], "internal", shared=True) as function:
-            record, first, end = function.params
+        launcher = llvm.current()
+        with launcher.unit.function("tasks", VOID, [PTR, I64, I64], "internal", shared=True) as function:
+            (record, first, end), function.effort = function.params, launcher.effort
 
             def inside(thing: Value | Reg) -> Reg:
                 outer = self._register(thing)

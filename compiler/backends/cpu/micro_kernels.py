@@ -103,7 +103,7 @@ class TileSum(NamedTuple):
         form = self, tuple(map(len, groups)), *(stream.offsets for stream in streams), *(m is None for m in masks)
         if not unit.has(name := unit.name_for("tile", form)):
             with unit.function(name, VOID, [argument.ty for argument in arguments], "internal", "noinline") as function:
-                function.effort, function.hides_counters = llvm.Effort.KERNEL, False
+                function.hides_counters = False
                 params = iter(function.params)
                 (own_rows,), own_sizes, own_masks, *rest = (list(islice(params, len(group))) for group in groups)
                 own_streams = [Stream(*own) for own in zip(rest[::2], (s.offsets for s in streams), rest[1::2])]

@@ -29,6 +29,7 @@ _SMALLEST_PREFETCHED_RESULT = 1 << 19
 _LONGEST_UNROLLED_EPILOGUE, _WIDEST_EPILOGUE = 24, 4
 _FEWEST_DEEP = 256
 """Multiply-adds of vectors in a tile. After so many, nobody notices a call and a loop over the tile's rows."""
+_STEPS_FOR_AN_INSTRUCTION = 8
 _MOST_SINGLE_ROWS = 2
 """Up to this many rows are quicker one by one than as a tile that repeats them."""
 
@@ -54,10 +55,20 @@ class _Product:
         self.arithmetic = Arithmetic(self.a.dtype, self.b.dtype, self.ty.times(self.width), pairs, quads)
 
     @property
-    def is_deep(self) -> bool:
+    def _steps(self) -> float:
         sizes = (self.a.shape[axis] for axis in self.depth_axes)
-        steps = math.prod(size if isinstance(size, int) else math.inf for size in sizes)
-        return bool(steps * self.height * self.breadth >= _FEWEST_DEEP * self.width)
+        return math.prod([float(size) if isinstance(size, int) else math.inf for size in sizes])
+
+    @property
+    def is_deep(self) -> bool:
+        return self._steps * self.height * self.breadth >= _FEWEST_DEEP * self.width
+
+    @property
+    def outweighs_epilogue(self) -> bool:
+        """Whether whole tiles' sums are sure to take nearly all the time."""
+        return self.fixed_rows >= 2 * self.height and self._steps >= _STEPS_FOR_AN_INSTRUCTION * cost_of(
+            self.region.ops
+        )
 
     @property
     def unrolls_epilogue(self) -> bool:
@@ -163,6 +174,8 @@ class _Tile:
         form = TileSum.of(of.arithmetic, count, len(lanes), sizes)
         if count > 1 and of.is_deep and (streams := self._streams(rows)):
             spilled = form.call(sizes, [*streams, self._next_panel(sizes)], [active.mask for active in lanes])
+            if of.outweighs_epilogue:
+                llvm.current().effort = llvm.Effort.LIGHT
         elif count == 1 or of.unrolls_epilogue:
             sums = self._in_place(form, sizes, rows, lanes)
             return self._store_rows([result_row(number) for number in range(count)], sums)

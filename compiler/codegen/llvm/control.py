@@ -76,10 +76,19 @@ def place(name: str) -> None:
     current().is_open = True
 
 
+def _fork(condition: Reg, if_true: str, if_false: str, rare: str | None) -> None:
+    weights = {if_true: "i32 1, i32 2000", if_false: "i32 2000, i32 1"}
+    hint = f', !prof !{{!"branch_weights", {weights[rare]}}}' if rare else ""
+    _terminate(f"br {condition}, label %{if_true}, label %{if_false}{hint}")
+
+
 def jump_if(condition: Reg, target: str, rarely: bool = False) -> None:
-    onward = label()
-    weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
-    _terminate(f"br {condition}, label %{target}, label %{onward}{weights}")
+    _fork(condition, target, onward := label(), target if rarely else None)
+    place(onward)
+
+
+def jump_unless(condition: Reg, target: str, rarely: bool = False) -> None:
+    _fork(condition, onward := label(), target, target if rarely else None)
     place(onward)
 
 
@@ -96,8 +105,7 @@ def scope(preheader: list[str] | None = None) -> Iterator[None]:
 @contextmanager
 def when(condition: Reg, rarely: bool = False) -> Iterator[None]:
     inside, after = label(), label()
-    jump_if(condition, inside, rarely)
-    jump(after)
+    _fork(condition, inside, after, inside if rarely else None)
     place(inside)
     with scope():
         yield
@@ -155,5 +163,5 @@ def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
             if function.hides_counters:
                 following = pure_call("llvm.expect.i64", I64, following, 0)
             counter.set(following)
-            jump_if(following < end, top)
+            _fork(following < end, top, after, None)
     place(after)

@@ -20,7 +20,8 @@ _GLOBAL = re.compile(r"@([\w.]+)")
 
 class Partition(NamedTuple):
     text: str
-    effort: Effort = Effort.FULL
+    effort: Effort  # The most that any of its functions deserves.
+    light: Sequence[str]  # The names of those that deserve `Effort.LIGHT`.
 
 
 class Partitioner:
@@ -57,12 +58,16 @@ class Partitioner:
         cold = cold if sum(cold.values()) >= _SHORTEST_COLD else {}
         runs = _in_equal_runs({name: len(d.rest) for name, d in left.items() if name not in cold})
         if len(runs) == 1 and not cold and not self._delivered:
-            return [Partition(str(self._unit))]
+            return [self._partition(str(self._unit), runs[0])]
         return [self._cut(run) for run in (*runs, list(cold)) if run]
 
     def _cut(self, names: Sequence[str]) -> Partition:
         self._delivered.update(names)
-        return Partition("\n".join(self._lines(names)), max(self._unit.definitions[name].effort for name in names))
+        return self._partition("\n".join(self._lines(names)), names)
+
+    def _partition(self, text: str, names: Sequence[str]) -> Partition:
+        efforts = {name: self._unit.definitions[name].effort for name in names}
+        return Partition(text, max(efforts.values()), [name for name in names if efforts[name] is Effort.LIGHT])
 
     def _lines(self, names: Sequence[str]) -> Iterator[str]:
         definitions, own = self._unit.definitions, set(names)

@@ -22,8 +22,9 @@ class Effort(enum.IntEnum):
     """How much of LLVM's time a function deserves."""
 
     COLD = 0  # Its own instructions take too little of a run to be worth optimising.
-    KERNEL = 1  # Its loops are in their final form, and need only good instructions and registers.
-    FULL = 2
+    LIGHT = 1  # It gets good registers, and plain instructions in the order written: a fifth slower, in half the time.
+    KERNEL = 2  # Its loops are in their final form, and need only good instructions and registers.
+    FULL = 3
 
 
 class Definition(NamedTuple):
@@ -96,7 +97,7 @@ class Unit:
     ) -> Iterator[Function]:
         """Define a function. A shared one has distinct pointers, and `name` is only the stem of what it is called."""
         function = Function(self, name, params)
-        function.attributes, function.effort = attributes, Effort.KERNEL if shared else Effort.FULL
+        function.attributes = attributes
         token = CURRENT.set(function)
         try:
             yield function
@@ -108,7 +109,7 @@ class Unit:
         body = "\n  ".join(line for chunk in function.chunks for line in chunk)
         after = f"({listed}) nounwind {function.attributes} {{\n  {body}\n}}"
         if shared:
-            name = function.name = self.name_for(name, (result, after))
+            name = function.name = self.name_for(name, (result, after, function.effort))
         declaration = "" if "alwaysinline" in function.attributes else f"declare {result} @{name}({listed}) nounwind"
         self.definitions[name] = Definition(
             "define ", linkage, f"{result} @{name}{after}", declaration, function.effort
@@ -123,7 +124,7 @@ class Function(Listing):
         self.unit = unit
         self.name = name
         self.attributes = ""
-        self.effort = Effort.FULL
+        self.effort = Effort.KERNEL
         self.favours_size = False  # Whether a long formula is better called than written out.
         self.avoids_indexed_loads = False  # Whether loads are to add only constants to their addresses.
         self.hides_counters = unit.target.is_x86  # From loop strength reduction: see `loop`.

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import Number, Reg
-from tflower.compiler.ir.nodes import Dim, Op, Value
+from tflower.compiler.ir.nodes import Dim, Module, Op, Value
 
 
 @dataclass
@@ -23,6 +23,9 @@ class Caller:
 
 class Launcher(Protocol):
     """Emits the kernels of one program, and the calls of them."""
+
+    def survey(self, module: Module) -> None:
+        """See a whole program, before any of its kernels is called."""
 
     def scratch_sizes(self, caller: Caller, op: Op) -> list[Reg]:
         """The bytes of each block that the op needs while it runs."""

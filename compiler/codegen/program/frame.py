@@ -55,7 +55,7 @@ class Frame:
 
     def leave_unless(self, condition: Reg) -> None:
         """The failure is on record in the run already."""
-        llvm.jump_if(~condition, self._failure, rarely=True)
+        llvm.jump_unless(condition, self._failure, rarely=True)
 
     def attempt(self, routine: Routine, *arguments: Number) -> None:
         """Call one of the routines in `failures` that give a bool."""

@@ -14,9 +14,10 @@ from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.indexing import Index
 from tflower.compiler.codegen.llvm import I32, I64, PTR, U64, Reg
 from tflower.compiler.codegen.program import stateful
+from tflower.compiler.codegen.program.efforts import effort_between_kernels
 from tflower.compiler.codegen.program.frame import Frame, Reference
 from tflower.compiler.codegen.program.linking import Linking
-from tflower.compiler.codegen.program.storage import SMALL_BYTES, Home, MemoryPlan, is_list, is_scalar, static_bytes
+from tflower.compiler.codegen.program.storage import Home, MemoryPlan, is_list, is_scalar
 from tflower.compiler.codegen.support import heap, run, stack
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.system import system
@@ -28,8 +29,7 @@ from tflower.runtime.native.abi import Slot
 
 _CALLBACK_CYCLES = 4000
 _LONGEST_OPTIMISED = 400
-"""Lines of LLVM, in a function that has no tight loop."""
-_MOST_TIGHT_KERNELS = 24
+"""Lines of LLVM that are optimised even if no loop among them deserves it."""
 _LONGEST_BASIC_BLOCK = 256
 """Ops. Instruction selection takes more than linear time in a block's length."""
 
@@ -76,7 +76,8 @@ class _Emitter:
     def __init__(self, linking: Linking, frame: Frame, is_callee: bool) -> None:
         self.linking, self.frame, self.plan, self.caller = linking, frame, frame.plan, frame.caller
         self.is_in_loop, self.is_callee = False, is_callee
-        self.is_tight = self.has_tight_loop = False  # The first is of the innermost loop around the op at hand.
+        self.is_tight = False  # Whether the own instructions of the innermost loop may be much of its time.
+        self.effort = llvm.Effort.COLD  # The most that any loop so far deserves.
         self.bindings = frame.run.bindings
         self.constants = self.bindings.load(PTR)
 
@@ -239,14 +240,14 @@ class _Emitter:
         for put_down in [carrier.pick_up(start) for carrier, start in zip(carriers, op.operands)]:
             put_down()
         was_in_loop, self.is_in_loop, before = self.is_in_loop, True, caller.cycles
-        was_tight, self.is_tight = self.is_tight, _is_tight(step)
-        self.has_tight_loop |= self.is_tight
+        was_tight, effort = self.is_tight, effort_between_kernels(step)
+        self.is_tight, self.effort = effort > llvm.Effort.COLD, max(self.effort, effort)
         with llvm.forever() as finished:
             for carrier, *params in zip(carriers, test.params, step.params):
                 for param in params:
                     carrier.define(param)
             self.block(test)
-            llvm.jump_if(~self.frame.values[test.results[0]], finished)
+            llvm.jump_unless(self.frame.values[test.results[0]], finished)
             self._yield(step, carriers)
             self.frame.node = op.node
             self.poll(caller.cycles - before + 4 * len(step.ops) + 4)
@@ -279,13 +280,6 @@ class _Emitter:
         self.linking.is_brief, frame.replaced = False, None  # The callee may be a part that ends an update.
         for position, result in enumerate(op.results):
             frame.drain(outputs[position], result)
-
-
-def _is_tight(body: Block) -> bool:
-    """Whether a loop's own instructions may be much of its time, and not only the kernels that it calls."""
-    results = (op.result for op in body.walk() if op.kind in FUSED)
-    sizes = (static_bytes(result) for result in results)
-    return sum(size is None or size > SMALL_BYTES for size in sizes) <= _MOST_TIGHT_KERNELS
 
 
 def _gone_through(op: Op) -> Sequence[Value]:
@@ -321,6 +315,6 @@ def emit_function(linking: Linking, function: Function, may_recurse: bool) -> No
                     raise errors.UnimplementedError("A list or the handle of a variable cannot be fetched")
                 (stateful.fill_unboxed if is_entry else Frame.fill)(frame, outputs[position], result)
         frame.finish()
-        if not emitter.has_tight_loop and emitted.length > _LONGEST_OPTIMISED:
-            emitted.effort = llvm.Effort.COLD
+        is_short = emitted.length <= _LONGEST_OPTIMISED
+        emitted.effort = max(emitter.effort, effort_between_kernels(body)) if is_short else emitter.effort
         linking.cycles += frame.caller.cycles

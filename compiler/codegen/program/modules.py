@@ -33,6 +33,7 @@ def emit_program(
     With `weights`, the large constants are left out of those. Each gets a binding, and is entered there under it.
     """
     linking = Linking(unit, device, symbol, linkage, profile, weights)
+    device.launcher.survey(module)
     for function in in_parts(module):
         emit_function(linking, function, may_recurse=function.name != ENTRY and function.name in module.functions)
     entry = module.entry
