@@ -59,6 +59,8 @@ def apply(primitive: Primitive, *operands: Operand) -> Value:
         for x, y in (values, values[::-1]) if primitive in _COMMUTATIVE else (values,):
             if uniform_value(y) == _NEUTRAL[primitive]:
                 return x
+    if primitive is p.SUBTRACT and dtype.is_integer and values[0] is values[1] and not values[0].rank:
+        return constant(0, dtype)
     if dtype.is_bool and primitive in (p.AND, p.OR):
         for x, y in (values, values[::-1]):
             if (truth := uniform_value(y)) is not None:

@@ -56,8 +56,9 @@ class _Reading(enum.IntEnum):
 
     IN_PLACE = 0  # Once, at the place where the result is written.
     ONCE = 1
-    OFTEN = 2
-    IN_A_TILE = 3  # In the innermost loop of a product, which has room for addresses only.
+    AGAIN = 2  # Twice, or each time for a gather, beside which a cheap value costs little.
+    OFTEN = 3
+    IN_A_TILE = 4  # In the innermost loop of a product, which has room for addresses only.
 
 
 class _Use(NamedTuple):
@@ -262,8 +263,10 @@ class _Choice:
             is_aligned = root.shape[-1:] == op.result.shape[-1:]
             is_in_place = reading is _Reading.IN_PLACE or (op.kind is p.REDUCE and all(map(_moves_rows, uses)))
             return len(uses) == 1 and is_in_place and is_aligned and not is_taken
-        if reading >= _Reading.OFTEN:
-            return reading is _Reading.OFTEN and op.kind in (p.PAD, p.IOTA)
+        if reading is _Reading.AGAIN and op.kind.traits & Trait.ELEMENTWISE:
+            return op.result in self.cheap and len(uses) == 1
+        if reading >= _Reading.AGAIN:
+            return reading <= _Reading.OFTEN and op.kind in (p.PAD, p.IOTA)
         return len({use[:2] for use in uses}) == 1 or (op.result in self.cheap and len(uses) <= _MOST_REPEATS)
 
     def _has_own_product(self, op: Op) -> bool:
@@ -288,8 +291,10 @@ def _passed_on(use: _Use, op: Op, position: int) -> _Use:
         return use
     if op.kind is p.DOT:
         reading = _Reading.IN_A_TILE
-    elif op.kind in (p.BROADCAST, p.WINDOW) or (op.kind is p.GATHER and op.operands[position].shape != op.result.shape):
-        reading = _Reading.OFTEN
+    elif op.kind is p.GATHER and position:
+        reading = _Reading.ONCE if op.operands[position].shape == op.result.shape else _Reading.AGAIN
+    elif op.kind is p.BROADCAST and op.result.shape == (2, *op.operand.shape):
+        reading = _Reading.AGAIN
     else:
-        reading = _Reading.OFTEN if op.kind is p.GATHER and position == 0 else _Reading.ONCE
+        reading = _Reading.OFTEN if op.kind in (p.BROADCAST, p.WINDOW, p.GATHER) else _Reading.ONCE
     return _Use(use.root, op, max(reading, use.reading))

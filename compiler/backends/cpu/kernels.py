@@ -20,7 +20,7 @@ from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements.indexing import product
 from tflower.compiler.codegen.llvm import PTR, VOID, Reg
 from tflower.compiler.codegen.program.devices import Caller
-from tflower.compiler.codegen.program.efforts import major_forms
+from tflower.compiler.codegen.program.efforts import shares_of_work
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import pointwise_size
 from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Module, Op, Value
@@ -29,6 +29,8 @@ _INLINE_CYCLES = 400
 """A kernel this short is inlined into a loop, where its small operands can then stay in registers."""
 _SMALL, _MANY_FORMS = 1024, 100
 """Elements, and kernels. In a program of very many small ones, LLVM's time matters more than a call's."""
+_MINOR_SHARE, _NEGLIGIBLE_SHARE = 0.1, 0.03
+"""Of the work, for all the kernels that LLVM hardly optimises, and for those that are written to be short, too."""
 _SERIAL: dict[Kind, Any] = {
     p.UPDATE: serial.emit_update,
     p.SCATTER: serial.emit_scatter,
@@ -59,10 +61,11 @@ class Kernels:
         self._defined: dict[Hashable, _Defined] = {}
         self._sites: dict[Op, _Site] = {}
         self._forms: dict[Hashable, int] = {}  # A form is slow to hash, so it goes by its number.
-        self._major: set[Hashable] = set()
+        self._shares: dict[int, float] = {}
 
     def survey(self, module: Module) -> None:
-        self._major |= major_forms(module, lambda op: self._site(op).form)
+        for form, share in shares_of_work(module, lambda op: self._site(op).form).items():
+            self._shares[form] = max(share, self._shares.get(form, 0))
 
     def scratch_sizes(self, caller: Caller, op: Op) -> list[Reg]:
         if op.kind is STRIPS:
@@ -97,8 +100,9 @@ class Kernels:
             values, outputs = dict(zip(site.needed, params)), params[len(site.needed) :]
             tasks = Tasks(values, pool)
             is_small = all((x.static_size or _SMALL) < _SMALL for x in (*op.operands, *op.results))
-            function.favours_size = is_small and not may_inline and len(self._defined) > _MANY_FORMS
-            if op.kind is STRIPS or (op.kind is KERNEL and site.form not in self._major):
+            share, are_many = self._shares.get(site.form, 1), len(self._defined) > _MANY_FORMS
+            function.favours_size = share < _NEGLIGIBLE_SHARE or (is_small and are_many and not may_inline)
+            if share < _MINOR_SHARE or op.kind is STRIPS:
                 function.effort = llvm.Effort.LIGHT
             if op.kind is KERNEL:
                 (region,) = op.regions
@@ -107,7 +111,9 @@ class Kernels:
                     emit_product(tasks, region, dot, *outputs)
                 elif site.size:
                     count = outputs.pop() if site.passes_size else llvm.const(site.size)
-                    emit_pointwise(tasks, region, outputs, count, unroll_of(region, site.size))
+                    emit_pointwise(
+                        tasks, region, outputs, count, 1 if function.favours_size else unroll_of(region, site.size)
+                    )
                 else:
                     emit_loops(tasks, region, outputs, op.attrs.get("rows", 0))
             elif op.kind is STRIPS:

@@ -44,7 +44,8 @@ class Tasks(Caller):
         passed: dict[str, tuple[Reg, Reg]] = {}
         launcher = llvm.current()
         with launcher.unit.function("tasks", VOID, [PTR, I64, I64], "internal", shared=True) as function:
-            (record, first, end), function.effort = function.params, launcher.effort
+            function.effort, function.favours_size = launcher.effort, launcher.favours_size
+            record, first, end = function.params
 
             def inside(thing: Value | Reg) -> Reg:
                 outer = self._register(thing)

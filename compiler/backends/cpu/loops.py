@@ -56,6 +56,8 @@ def _unroll(nests: Sequence[Nest], cycles: Reg) -> int:
     if cycles.number is None:  # Code for run-time sizes is long already, and often runs on short tensors.
         is_small = longest < 16 and not any(nest.is_by_rows for nest in nests)
         longest = max(longest, LONGEST_UNROLLED)
+    if llvm.current().favours_size:  # But the order of a sum must not depend on what else the program does.
+        is_small |= not any(op.kind is p.REDUCE for nest in nests for op in nest.ops)
     return 1 if is_small or any(map(_writes_out_a_window, nests)) else unroll_for(longest, cycles.number)
 
 

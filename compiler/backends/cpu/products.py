@@ -29,7 +29,8 @@ _SMALLEST_PREFETCHED_RESULT = 1 << 19
 _LONGEST_UNROLLED_EPILOGUE, _WIDEST_EPILOGUE = 24, 4
 _FEWEST_DEEP = 256
 """Multiply-adds of vectors in a tile. After so many, nobody notices a call and a loop over the tile's rows."""
-_STEPS_FOR_AN_INSTRUCTION = 8
+_STEPS_FOR_AN_INSTRUCTION = 16
+"""Steps of the sum for each of the epilogue's instructions, from which on those need little optimising."""
 _MOST_SINGLE_ROWS = 2
 """Up to this many rows are quicker one by one than as a tile that repeats them."""
 
@@ -56,8 +57,9 @@ class _Product:
 
     @property
     def _steps(self) -> float:
-        sizes = (self.a.shape[axis] for axis in self.depth_axes)
-        return math.prod([float(size) if isinstance(size, int) else math.inf for size in sizes])
+        sizes = self.a.shape[self.depth_axes.start :]
+        steps: list[float] = [size if isinstance(size, int) else math.inf for size in sizes]
+        return math.prod(steps)
 
     @property
     def is_deep(self) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 from tflower.compiler.codegen.llvm import Effort
 from tflower.compiler.codegen.program.stateful import LIST_OPS
@@ -12,7 +13,6 @@ from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, STRIPS, WHILE, Block,
 
 _MOST_TIGHT_KERNELS = 24
 _ROUTINE_CALLS = {*LIST_OPS, *p.CALLBACKS, CALL}
-_MINOR_SHARE = 1 / 10
 _LIKELY_SIZE, _LIKELY_STEPS = 256, 8
 """Guesses at a run-time dimension, and at a loop's trip count."""
 
@@ -27,28 +27,26 @@ def effort_between_kernels(block: Block) -> Effort:
     return Effort.LIGHT if large or any(op.kind in _ROUTINE_CALLS for op in ops) else Effort.FULL
 
 
-def major_forms(module: Module, form_of: Callable[[Op], Hashable]) -> set[Hashable]:
-    """The forms of the kernels that do nearly all the work of some block. Kernels of one form share their code."""
-    major: set[Hashable] = set()
+def shares_of_work(module: Module, form_of: Callable[[Op], int]) -> dict[int, float]:
+    """For each form of kernel: the most of any block's work that is done by it and by the forms that do less."""
+    shares: dict[int, float] = defaultdict(float)
 
     def survey(block: Block) -> float:
-        works: dict[Hashable, float] = defaultdict(float)
+        works: dict[int, float] = defaultdict(float)
         within = 0.0
         for op in block.ops:
             if op.kind is KERNEL:
                 works[form_of(op)] += sum(map(_work, op.regions[0].ops))
             elif op.regions:
                 within += _work_within(op, [survey(region) for region in op.regions])
-        total = within + sum(works.values())
-        spare = total * _MINOR_SHARE
-        for form, work in sorted(works.items(), key=lambda item: item[1]):
-            if (spare := spare - work) <= 0:
-                major.add(form)
+        total, forms = within + sum(works.values()), sorted(works, key=works.__getitem__)
+        for form, work in zip(forms, accumulate(map(works.__getitem__, forms))):
+            shares[form] = max(shares[form], work / (total or 1))
         return total
 
     for function in module.functions.values():
         survey(function.body)
-    return major
+    return shares
 
 
 def _work_within(op: Op, of_regions: Sequence[float]) -> float:

@@ -28,11 +28,14 @@ def _pair(first: float, second: float, dtype: DType) -> Value:
     return core.constant([[first], [second]], dtype)
 
 
-def _roots(powers: Value, order: Dim, dtype: DType, turned: float = 0) -> Value:
-    """exp(-2πi (powers / order + turned)), as `[2, length]`. Quarter turns are exact."""
-    turns = core.convert(powers, dtypes.float64) / core.scalar(order, dtypes.float64) + turned
+def _roots(turns: Value, dtype: DType) -> Value:
+    """exp(-2πi turns), as `[2, length]`. Quarter turns are exact."""
     turns = turns + _pair(0, 0.25, dtypes.float64)
     return core.convert(core.sin((0.25 - core.abs_(turns - core.round_(turns))) * math.tau), dtype)
+
+
+def _fraction(numerators: Value, denominator: Dim) -> Value:
+    return core.convert(numerators, dtypes.float64) / core.scalar(denominator, dtypes.float64)
 
 
 def _flipped(x: Value) -> Value:
@@ -58,9 +61,16 @@ def _reversed_bits(x: Value) -> Value:
     return x
 
 
-def _places(length: Dim, start: int = 0) -> Value:
-    """From `start` on, at least so many."""
-    return core.iota([core.product([core.as_dim((length + (_UNIT - 1)) // _UNIT), _UNIT])], 0, dtypes.int32) + start
+def _in_units(length: Dim) -> Dim:
+    """Rounded up."""
+    return core.product([core.as_dim(core.divide(length + (_UNIT - 1), _UNIT)), _UNIT])
+
+
+def _power_of_two(least: Dim) -> Value:
+    below = core.scalar(least - 1)
+    for shift in (1, 2, 4, 8, 16):
+        below |= below >> shift
+    return below + 1
 
 
 def _small(size: Dim) -> Value:
@@ -72,8 +82,8 @@ def _passes(x: Value, units: Dim, twiddles: Value) -> Value:
     rows = x.shape[0]
 
     def merge(count: Value, x: Value) -> list[Value]:
-        period = core.smaller(core.larger(core.as_dim(count // _UNIT), _SHORTEST_PERIOD), units)
-        repeats, length = core.as_dim(units // period), core.product([period, _UNIT])
+        period = core.smaller(core.larger(core.as_dim(core.divide(count, _UNIT)), _SHORTEST_PERIOD), units)
+        repeats, length = core.as_dim(core.divide(units, period)), core.product([period, _UNIT])
         halves = core.reshape(x, (rows, 2, 2, repeats, length))
         factors = core.gather(twiddles, [core.iota([length], 0, dtypes.int32) & _small(count - 1)], 1)
         low, high = core.pick(halves, 0, 2), _times(core.pick(halves, 1, 2), factors)
@@ -82,44 +92,58 @@ def _passes(x: Value, units: Dim, twiddles: Value) -> Value:
     return core.while_loop(lambda count, _: count < x.shape[-1], merge, [core.constant(1), x])[1]
 
 
-def _transform(size: Dim, padded_to: Callable[[Dim], Value], wanted: Value) -> Value:
-    """The `wanted` frequencies, of those from 0 to `size` itself. `padded_to(length)` gives the rows, and zeros."""
+def _transform(size: Dim, padded_to: Callable[[Dim], Value], count: Dim) -> Value:
+    """`count` frequencies from `-_UNIT` on, of which those from 0 to `size` itself are right.
+
+    `padded_to(length)` gives the rows, and then zeros. The filter of a convolution is one more row.
+    """
     core.require(size <= 1 << _BITS - 3, "Cannot transform {} samples, unless the length is known beforehand", size)
     is_direct = core.popcount(core.scalar(size)) <= 1
-    least = core.choose(is_direct, size, size * 2)
-    (units,) = core.while_loop(lambda n: n * (2 * _UNIT) < least, lambda n: [n * 2], [core.constant(1)])
+    least = core.larger(core.choose(is_direct, size, size * 2), 2 * _UNIT)
+    units = core.as_dim(core.divide(_power_of_two(least), 2 * _UNIT))
     x = padded_to(length := core.product([units, 2 * _UNIT]))
-    rows, dtype = x.shape[0], x.dtype
-    twiddles = _roots(_reversed_bits(core.iota([core.product([units, _UNIT])], 0, dtypes.int32)), 2 << _BITS, dtype)
+    rows, dtype, half = x.shape[0], x.dtype, core.product([units, _UNIT])
+    shape = (core.as_dim(rows + core.choose(is_direct, 0, 1)), 2, length)
+    reversals = _reversed_bits(core.iota([core.product([units + 2, 2 * _UNIT])], 0, dtypes.int32) - _UNIT)
+    turns = core.convert(core.slice_axis(reversals, 0, _UNIT, half), dtypes.float64) * 0.5 ** (_BITS + 1)
+    twiddles = _roots(turns, dtype)
 
-    def order(frequencies: Value, count: Dim) -> Value:
-        """Where the passes leave them. With `count` samples and then zeros, they compute more in between."""
-        unused = core.convert(_BITS - core.popcount(core.scalar(count - 1)), dtypes.uint32)
-        return core.convert(_reversed_bits(frequencies) >> unused, dtypes.int32)
+    def order(start: int, count: Dim, samples: Dim) -> Value:
+        """Where the passes leave frequencies. With so many samples and then zeros, they compute more in between."""
+        unused = core.convert(_BITS - core.popcount(core.scalar(samples - 1)), dtypes.uint32)
+        return core.convert(core.slice_axis(reversals, 0, _UNIT + start, count) >> unused, dtypes.int32)
 
-    def convolved() -> list[Value]:
-        """The filter goes through the first transform as one more row."""
-        places = core.minimum(core.iota([length]), length - core.iota([length]))
-        chirp = _roots(core.remainder(places * places, size * 2), size * 2, dtype)
-        filter = _conjugate(chirp)
+    chirp_length = core.product([core.choose(is_direct, 0, units), 2 * _UNIT])
+    places = core.iota([2, chirp_length], 1)
+    places = core.minimum(places, length - places)
+    chirp = _roots(_fraction(core.remainder(places * places, size * 2), size * 2), dtype)
 
-        def step(number: Value, x: Value) -> list[Value]:
-            y = core.gather(_passes(x, units, twiddles), [order(core.iota([length], 0, dtypes.int32), length)], 2)
-            factors = core.select(number > 0, filter / core.scalar(length, dtype), core.pick(y, rows))
-            return [_flipped(_times(y, factors))]
+    def modulated() -> list[Value]:
+        factors = core.reshape(chirp, (2, length))
+        return [core.reshape(core.concat([_times(x, factors), core.expand_dims(_conjugate(factors), 0)]), shape)]
 
-        (y,) = core.for_loop(2, step, [core.concat([_times(x, chirp), core.expand_dims(filter, 0)])])
-        return [core.slice_axis(y, 0, 0, rows)]
+    def step(number: Value, x: Value) -> list[Value]:
+        x = _passes(x, units, twiddles)
 
-    (y,) = core.cond(is_direct, lambda: [_passes(x, units, twiddles)], convolved)
-    return core.gather(y, [core.select(is_direct, order(wanted, core.larger(size, 1)), wanted)], 2)
+        def multiplied() -> list[Value]:
+            y, last = core.gather(x, [order(0, length, length)], 2), _conjugate(core.reshape(chirp, (2, length)))
+            return [_flipped(_times(y, core.select(number > 0, last / core.scalar(length, dtype), core.pick(y, rows))))]
+
+        return core.cond(is_direct, lambda: [x], multiplied)
+
+    start = core.cond(is_direct, lambda: [core.reshape(x, shape)], modulated)
+    (y,) = core.for_loop(core.choose(is_direct, 1, 2), step, start)
+    places = core.select(
+        is_direct, order(-_UNIT, count, core.larger(size, 1)), core.iota([count], 0, dtypes.int32) - _UNIT
+    )
+    return core.gather(core.slice_axis(y, 0, 0, rows), [places], 2)
 
 
 def complex_transform(x: Split) -> Split:
     shape, rows, size = x.shape, core.product(x.shape[:-1]), x.shape[-1]
     both = x.map(core.reshape, (rows, size)).stack(1)
-    y = _transform(size, lambda length: core.pad(both, [0, 0, 0], (rows, 2, length)), _places(size))
-    return Split.unstack(y, 1).map(core.slice_axis, 1, 0, size).map(core.reshape, shape)
+    y = _transform(size, lambda length: core.pad(both, [0, 0, 0], (rows, 2, length)), _in_units(size + _UNIT))
+    return Split.unstack(y, 1).map(core.slice_axis, 1, _UNIT, size).map(core.reshape, shape)
 
 
 def real_transform(x: Value, count: Dim) -> Split:
@@ -127,16 +151,17 @@ def real_transform(x: Value, count: Dim) -> Split:
     (*batch, size), rows = x.shape, core.product(x.shape[:-1])
     is_halved = core.same_size(size & 1, 0)
     step = core.choose(is_halved, 2, 1)
-    taken = core.as_dim(size // step)
 
     def paired(length: Dim) -> Value:
+        parts, places = (core.iota((rows, 2, length), axis, dtypes.int32) for axis in (1, 2))
+        is_given = (parts < _small(step)) & (places < _small(taken))
         parts, places = (core.iota((2, length), axis, dtypes.int32) for axis in (0, 1))
-        places = core.select(parts < _small(step), places * _small(step) + parts, _small(size))
-        return core.select(places < _small(size), core.gather(core.reshape(x, (rows, size)), [places], 1), 0)
+        return core.select(is_given, core.gather(core.reshape(x, (rows, size)), [places * _small(step) + parts], 1), 0)
 
-    z, places = _transform(taken, paired, _places(count + 2 * _UNIT, -_UNIT)), _places(count)
-    ahead = core.slice_axis(z, 2, _UNIT, places.shape[0])
-    mirrored = _conjugate(core.slice_axis(z, 2, count + (_UNIT - 1), places.shape[0], -1))
-    unmixed = (ahead + mirrored + _times(ahead - mirrored, _roots(places, size, x.dtype, 0.25))) * 0.5
-    y = core.select(is_halved, unmixed, ahead)
+    taken, length = core.as_dim(core.divide(size, step)), _in_units(count)
+    z = _transform(taken, paired, _in_units(count + 2 * _UNIT))
+    ahead = core.slice_axis(z, 2, _UNIT, length)
+    mirrored = _conjugate(core.slice_axis(z, 2, count + (_UNIT - 1), length, -1))
+    roots = _roots(_fraction(core.iota([2, length], 1, dtypes.int32), size) + 0.25, x.dtype)
+    y = core.select(is_halved, (ahead + mirrored + _times(ahead - mirrored, roots)) * 0.5, ahead)
     return Split.unstack(y, 1).map(core.slice_axis, 1, 0, count).map(core.reshape, (*batch, count))
