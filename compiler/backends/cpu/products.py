@@ -63,7 +63,7 @@ class _Product:
 
     @property
     def is_deep(self) -> bool:
-        return self._steps * self.height * self.breadth >= _FEWEST_DEEP * self.width
+        return bool(self._steps * self.height * self.breadth >= _FEWEST_DEEP * self.width)
 
     @property
     def outweighs_epilogue(self) -> bool:

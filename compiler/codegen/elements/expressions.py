@@ -21,6 +21,12 @@ LARGEST_UNROLLED, LARGEST_UNROLLED_TOGETHER = 27, 9
 """Elements of a reduction, such as a pooling window, that are written out in full: for one result, and for several."""
 _LONGEST_CHAIN = 256
 """Additions in float32 to one lane, before its sum is carried over into float64."""
+_FARTHEST_MASKED = 512
+"""Elements past a tensor's end. A masked load from a page that is not mapped takes hundreds of cycles."""
+
+
+def _is_far(size: Dim, padded: Dim) -> bool:
+    return not (isinstance(size, int) and isinstance(padded, int)) or padded - size > _FARTHEST_MASKED
 
 
 class Elements:
@@ -159,6 +165,8 @@ class Elements:
                 if step > 1:
                     conditions.append((place % step).eq(0))
                     i = Index.of(place // step)
+                elif _is_far(size, padded) and isinstance(i.step, int) and i.step == 1 and not i.is_scattered:
+                    i = Index.of(llvm.maximum(llvm.minimum(i.value(), self.size(size)), -lanes.count), 1)
                 if step > 1 or not i.is_within(self.size(size), lanes.count):
                     conditions.append(place.to(llvm.U64) < (self.size(size) * step).to(llvm.U64))
             inner.append(i)
