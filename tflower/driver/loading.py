@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache as once
 from typing import NamedTuple
 
-from tflower.compiler.codegen.llvm import Unit
+from tflower.compiler.codegen.llvm import Effort, Unit
 from tflower.compiler.codegen.llvm.machine import LoadedObject, object_files
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.program.modules import ENTRY_SYMBOL
@@ -68,7 +68,8 @@ def _routines() -> tuple[LoadedObject, Support]:
         objects = pickle.loads(data)
     else:
         with object_files(unit := Unit(Target.host()), thread_count()) as objects:
-            define_support(unit, in_haste=not key)  # With no cache, every process pays for them.
+            # With no cache, every process pays for them. Unoptimised, they cost a call some 20 ns more.
+            define_support(unit, effort=Effort.FULL if key else Effort.COLD)
         cache.store(key, pickle.dumps(objects))
     loaded = LoadedObject(objects, list(ROUTINES), {})
     return loaded, Support(lambda name: loaded.addresses[f"tflower_{name}"])

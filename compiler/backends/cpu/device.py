@@ -10,6 +10,9 @@ class _Heap:
     def reserve(self, run: Reg, node: Reg, size: Number, source: Reg) -> Reg:
         return failures.reserve(run, node, size, source)
 
+    def replace(self, run: Reg, node: Reg, place: Reg, size: Number, source: Reg) -> Reg:
+        return failures.replace(run, node, place, size, source)
+
     def data_of(self, block: Reg) -> Reg:
         return heap.data_of(block)
 

@@ -58,7 +58,8 @@ def _unroll(nests: Sequence[Nest], cycles: Reg) -> int:
         longest = max(longest, LONGEST_UNROLLED)
     if llvm.current().favours_size:  # But the order of a sum must not depend on what else the program does.
         is_small |= not any(op.kind is p.REDUCE for nest in nests for op in nest.ops)
-    return 1 if is_small or any(map(_writes_out_a_window, nests)) else unroll_for(longest, cycles.number)
+    is_long = any(map(_writes_out_a_window, nests)) or any(map(_gathers_lanes, nests))
+    return 1 if is_small or is_long else unroll_for(longest, cycles.number)
 
 
 def _writes_out_a_window(nest: Nest) -> bool:
@@ -67,6 +68,12 @@ def _writes_out_a_window(nest: Nest) -> bool:
     taps = ([op.operand.shape[axis] for axis in op.attrs["axes"]] for op in reductions)
     is_looped = any(math.prod(n for n in sizes if isinstance(n, int)) > LARGEST_UNROLLED for sizes in taps)
     return not is_looped and any(op.kind is p.WINDOW for op in nest.ops)
+
+
+def _gathers_lanes(nest: Nest) -> bool:
+    """Each lane is then loaded by itself, which keeps the processor busy enough."""
+    gathers = (op for op in nest.ops if op.kind is p.GATHER)
+    return not nest.is_by_rows and any(op.attrs["axis"] + len(op.operands) > op.operand.rank for op in gathers)
 
 
 def _emit_nest(tasks: Tasks, region: Block, nest: Nest, address: Reg) -> None:

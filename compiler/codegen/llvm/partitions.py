@@ -21,7 +21,7 @@ _GLOBAL = re.compile(r"@([\w.]+)")
 class Partition(NamedTuple):
     text: str
     effort: Effort  # The most that any of its functions deserves.
-    light: Sequence[str]  # The names of those that deserve `Effort.LIGHT`.
+    light: Sequence[str]  # The names of those that are to get `Effort.LIGHT`.
 
 
 class Partitioner:
@@ -57,9 +57,10 @@ class Partitioner:
         cold = {name: len(d.rest) for name, d in left.items() if d.effort is Effort.COLD}
         cold = cold if sum(cold.values()) >= _SHORTEST_COLD else {}
         runs = _in_equal_runs({name: len(d.rest) for name, d in left.items() if name not in cold})
-        if len(runs) == 1 and not cold and not self._delivered:
+        runs = [run for run in (*runs, list(cold)) if run]
+        if len(runs) == 1 and not self._delivered:
             return [self._partition(str(self._unit), runs[0])]
-        return [self._cut(run) for run in (*runs, list(cold)) if run]
+        return [self._cut(run) for run in runs]
 
     def _cut(self, names: Sequence[str]) -> Partition:
         self._delivered.update(names)
@@ -67,7 +68,8 @@ class Partitioner:
 
     def _partition(self, text: str, names: Sequence[str]) -> Partition:
         efforts = {name: self._unit.definitions[name].effort for name in names}
-        return Partition(text, max(efforts.values()), [name for name in names if efforts[name] is Effort.LIGHT])
+        most = max(efforts.values())
+        return Partition(text, most, [name for name in names if efforts[name] <= Effort.LIGHT <= most])
 
     def _lines(self, names: Sequence[str]) -> Iterator[str]:
         definitions, own = self._unit.definitions, set(names)

@@ -34,7 +34,7 @@ class Definition(NamedTuple):
     linkage: str
     rest: str
     declaration: str = ""  # Without one, each module that needs it gets a copy.
-    effort: Effort = Effort.KERNEL
+    effort: Effort = Effort.COLD
 
     def __str__(self) -> str:
         return f"{self.start}{self.linkage} {self.rest}"

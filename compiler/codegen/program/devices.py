@@ -40,6 +40,9 @@ class Allocator(Protocol):
     def reserve(self, run: Reg, node: Reg, size: Number, source: Reg) -> Reg:
         """A new block, with a copy of `source` unless that is null. If memory runs out: null, and the run says so."""
 
+    def replace(self, run: Reg, node: Reg, place: Reg, size: Number, source: Reg) -> Reg:
+        """`reserve` a block, and store it at `place` for the one that is released there. False if memory runs out."""
+
     def data_of(self, block: Reg) -> Reg:
         """The address of a block's first element."""
 

@@ -79,6 +79,12 @@ class Frame:
         self.leave_unless(owner.ne(NULL))
         return owner
 
+    def replace_by_copy(self, value: Value) -> Reg:
+        """Give a value on the heap a block of its own, and return its data."""
+        place = self.owner_slot(value)
+        self.leave_unless(self.allocator.replace(*self._culprit(), place, self.byte_count(value), self.values[value]))
+        return self.allocator.data_of(place.load(PTR))
+
     def sizes(self, value: Value) -> list[Reg]:
         return [self.caller.size(dim) for dim in value.shape]
 

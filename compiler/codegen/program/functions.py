@@ -15,10 +15,10 @@ from tflower.compiler.codegen.elements.indexing import Index
 from tflower.compiler.codegen.llvm import I32, I64, PTR, U64, Reg
 from tflower.compiler.codegen.program import stateful
 from tflower.compiler.codegen.program.efforts import effort_between_kernels
-from tflower.compiler.codegen.program.frame import Frame, Reference
+from tflower.compiler.codegen.program.frame import Frame
 from tflower.compiler.codegen.program.linking import Linking
 from tflower.compiler.codegen.program.storage import Home, MemoryPlan, is_list, is_scalar
-from tflower.compiler.codegen.support import heap, run, stack
+from tflower.compiler.codegen.support import failures, heap, stack
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.system import system
 from tflower.compiler.core import primitives as p
@@ -212,12 +212,8 @@ class _Emitter:
         data, holders = llvm.Variable(reference.data), llvm.const(1)
         for owner in frame.replaced or ():
             holders = llvm.select(owner.eq(reference.owner), 2, holders)
-        with llvm.when(~heap.is_unshared(reference.owner, holders)):
-            copy = frame.reserve(frame.byte_count(x), reference.data)
-            self.spend(frame.byte_count(x))
-            heap.release(reference.owner)
-            frame.adopt(result, Reference(frame.allocator.data_of(copy), copy))
-            data.set(frame.allocator.data_of(copy))
+        with llvm.when(~heap.is_unshared(reference.owner, holders), rarely=True):
+            data.set(frame.replace_by_copy(result))
         frame.values[result] = data.get()
         return frame.values[result]
 
@@ -263,8 +259,7 @@ class _Emitter:
     def poll(self, cycles: int) -> None:
         """Give Ctrl-C its chance."""
         with llvm.when(self.spend(cycles) < 0, rarely=True):
-            status = run.poll(self.frame.run.address)
-            self.frame.fail_if(status.ne(errors.OK), status, "The run was interrupted")
+            self.frame.attempt(failures.may_go_on)
 
     def _call(self, op: Op) -> None:
         frame = self.frame

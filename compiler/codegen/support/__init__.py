@@ -3,14 +3,13 @@
 The JIT loads them once for the process. A library carries its own.
 """
 
-from tflower.compiler.codegen.llvm import Unit
+from tflower.compiler.codegen.llvm import Effort, Unit
 from tflower.compiler.codegen.support import failures, heap, lists, pool, python, run, strings
 from tflower.compiler.codegen.support.routine import ROUTINES
 
 __all__ = ["ROUTINES", "define_support", "failures", "heap", "lists", "pool", "python", "run", "strings"]
 
 
-def define_support(unit: Unit, linkage: str = "", in_haste: bool = False) -> None:
-    """`in_haste`, only the hot routines are optimised, which takes half the time. A call then costs some 20 ns more."""
+def define_support(unit: Unit, linkage: str = "", effort: Effort = Effort.FULL) -> None:
     for routine in ROUTINES.values():
-        routine.define(unit, linkage, in_haste)
+        routine.define(unit, linkage, effort)

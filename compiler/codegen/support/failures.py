@@ -11,6 +11,7 @@ from tflower.compiler.codegen.llvm import BOOL, I8, I64, NULL, PTR, U64, VOID, N
 from tflower.compiler.codegen.support import heap, lists, strings
 from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.routine import return_if, routine
+from tflower.compiler.codegen.support.run import poll
 from tflower.compiler.codegen.support.system import system
 from tflower.runtime import dtypes, errors
 from tflower.runtime.native.abi import MAX_RANK, MESSAGE_SIZE, MOST_DETAILS, Header, Run, Slot, Tensor
@@ -60,6 +61,26 @@ def reserve(run: Reg, node: Reg, size: Reg, source: Reg) -> Reg:
     with llvm.when(has_memory(run, node, owner.ne(NULL)) & source.ne(NULL)):
         llvm.copy_bytes(heap.data_of(owner), source, size)
     return owner
+
+
+@routine(BOOL, PTR, PTR, PTR, I64, PTR)
+def replace(address: Reg, node: Reg, place: Reg, size: Reg, source: Reg) -> Reg:
+    """Release the block whose address is stored at `place`, and store there one with a copy of `source`."""
+    copy, run = reserve(address, node, size, source), Record(Run, address)
+    return_if(copy.eq(NULL), _NO)
+    heap.release(place.load(PTR))
+    place.store(copy)
+    run.budget = run.budget - size
+    return _YES
+
+
+@routine(BOOL, PTR, PTR)
+def may_go_on(run: Reg, node: Reg) -> Reg:
+    """`poll`, which may interrupt the run."""
+    return_if((status := poll(run)).eq(errors.OK), _YES)
+    fail(run, node, reason(errors.UNKNOWN, "The run was interrupted"))
+    Record(Run, run).status = status
+    return _NO
 
 
 def expected_type(dtype: dtypes.DType, sizes: Sequence[Reg] | None) -> Reg:

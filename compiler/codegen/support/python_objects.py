@@ -82,7 +82,7 @@ def _fill_with_bytes(array: Reg, elements: Record, count: Reg) -> Reg:
     return array
 
 
-@routine(I32, PTR, PTR, is_hot=True)
+@routine(I32, PTR, PTR)
 def python_strings(array: Reg, address: Reg) -> Reg:
     """Make a slot own a self-contained copy of a dense array of `bytes`, whose shape it has already.
 

@@ -17,7 +17,6 @@ class Routine:
     result: Ty
     params: tuple[Ty, ...]
     body: Callable[..., Reg | None]
-    is_hot: bool  # Whether it runs for each element of a tensor, and not a few times in a call.
 
     def __call__(self, *arguments: Number) -> Reg:
         typed = (a if isinstance(a, Reg) else llvm.const(a, ty) for a, ty in zip(arguments, self.params, strict=True))
@@ -29,18 +28,18 @@ class Routine:
         llvm.current().unit.declarations.setdefault(self.name, declaration)
         return Reg(PTR, f"@{self.name}")
 
-    def define(self, unit: Unit, linkage: str, in_haste: bool = False) -> None:
+    def define(self, unit: Unit, linkage: str, effort: llvm.Effort) -> None:
         with unit.function(self.name, self.result, self.params, linkage) as function:
-            function.effort = llvm.Effort.COLD if in_haste and not self.is_hot else llvm.Effort.FULL
+            function.effort = effort
             result = self.body(*function.params)
             if self.result != VOID:
                 llvm.return_(result)
 
 
-def routine(result: Ty, *params: Ty, is_hot: bool = False) -> Callable[[Callable[..., Reg | None]], Routine]:
+def routine(result: Ty, *params: Ty) -> Callable[[Callable[..., Reg | None]], Routine]:
     def register(body: Callable[..., Reg | None]) -> Routine:
         name = f"tflower_{body.__name__.lstrip('_')}"
-        ROUTINES[name] = Routine(name, result, params, body, is_hot)
+        ROUTINES[name] = Routine(name, result, params, body)
         return ROUTINES[name]
 
     return register
@@ -50,11 +49,11 @@ def helper(result: Ty, *params: Ty) -> Callable[[Callable[..., Reg | None]], Cal
     """A routine that has no state and that few programs need. Each unit that calls it gets its own."""
 
     def wrap(body: Callable[..., Reg | None]) -> Callable[..., Reg]:
-        own = Routine(f"tflower.{body.__name__}", result, params, body, is_hot=True)
+        own = Routine(f"tflower.{body.__name__}", result, params, body)
 
         def call(*arguments: Number) -> Reg:
             if not (unit := llvm.current().unit).has(own.name):
-                own.define(unit, "internal")
+                own.define(unit, "internal", llvm.Effort.KERNEL)
             return own(*arguments)
 
         return call
