@@ -20,6 +20,7 @@ from tflower.runtime.dtypes import DType
 MOST_ROW_ADDRESSES = 8
 """Rows of a tile whose addresses are unrelated, and so each need a register."""
 _I16 = Ty("i", 16)
+_STEPS_AHEAD = 8
 _CHAINS = 8
 """Independent sums that keep the multiply-add units busy."""
 
@@ -70,6 +71,7 @@ class TileSum(NamedTuple):
     vectors: int
     chains: int  # How many steps of the innermost loop go to sums of their own.
     is_long: bool  # Whether the sums are carried over into float64.
+    looks_ahead: bool = False  # Whether a micro-kernel prefetches the left operand.
 
     @staticmethod
     def of(arithmetic: Arithmetic, rows: int, vectors: int, sizes: Sequence[Reg]) -> TileSum:
@@ -121,6 +123,8 @@ class TileSum(NamedTuple):
 
         def operands(steps: Sequence[Index]) -> tuple[Callable[[int], Reg], Callable[[int], Reg]]:
             lefts, rights = left.at(steps), right.at(steps)
+            if self.looks_ahead:
+                llvm.prefetch(lefts[0].at(left.strides[-1] * _STEPS_AHEAD), level=1)
             return lambda row: lefts[row].load(element), lambda number: rights[number].load(vector, masks[number])
 
         return self.emit(sizes, operands, prefetched)

@@ -21,7 +21,7 @@ from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.llvm import I8, Number, Reg
 from tflower.compiler.codegen.program.arena import LINE
-from tflower.compiler.core.axes import runs
+from tflower.compiler.core.axes import is_transposed, runs
 from tflower.compiler.ir.nodes import Block, Op, Trait, Value
 
 _MOST_PREFETCHING_TILES = 64
@@ -31,6 +31,8 @@ _FEWEST_DEEP = 256
 """Multiply-adds of vectors in a tile. After so many, nobody notices a call and a loop over the tile's rows."""
 _STEPS_FOR_AN_INSTRUCTION = 16
 """Steps of the sum for each of the epilogue's instructions, from which on those need little optimising."""
+_FEWEST_UNCACHED_STEPS = 256
+"""Each step of a transposed left operand takes a new line. So many no longer stay in the first-level cache."""
 _MOST_SINGLE_ROWS = 2
 """Up to this many rows are quicker one by one than as a tile that repeats them."""
 
@@ -175,6 +177,7 @@ class _Tile:
         sizes = [self.elements.extent(of.a, group) for group in self._depth_loops]
         form = TileSum.of(of.arithmetic, count, len(lanes), sizes)
         if count > 1 and of.is_deep and (streams := self._streams(rows)):
+            form = form._replace(looks_ahead=is_transposed(of.a) and (sizes[-1].number or 0) >= _FEWEST_UNCACHED_STEPS)
             spilled = form.call(sizes, [*streams, self._next_panel(sizes)], [active.mask for active in lanes])
             if of.outweighs_epilogue:
                 llvm.current().effort = llvm.Effort.LIGHT
