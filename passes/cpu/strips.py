@@ -6,6 +6,9 @@ not depend on each other, so each thread takes whole ones, and waits for no othe
     %h = kernel %x, %w { ... } : f32[64, 4096]          %y = strips %x, %w, %v [8] (%x1: f32[8, 512], %w1, %v1) {
     %y = kernel %h, %v { ... } : f32[64, 512]     ->      %h = kernel %x1, %w1 { ... } : f32[8, 4096]
                                                           %y1 = kernel %h, %v1 { ... } : f32[8, 512] }
+
+What looks across the strips, as the sum of a weight's partial gradients does, is moved after the chain. So a whole
+forward and backward pass over a large batch can be one chain.
 """
 
 from __future__ import annotations
@@ -26,6 +29,7 @@ _LEAST_SAVED = 1 << 21
 """Bytes. Less traffic between the kernels stays in the caches anyway."""
 _LEAST_GAIN = 3
 """Times the traffic that remains. Strips balance the threads' load less well, and share less code, than kernels."""
+_MAY_OVERTAKE = (p.CHECK, p.VARIABLE, p.LIST_GET)
 _ASSUMED_COUNT = 8
 """Stands in for a number of strips that is left to run time."""
 _FEWEST_ROWS, _MOST_WASTE = 64, 1.05
@@ -39,7 +43,7 @@ def cut_into_strips(module: Module, strip_bytes: int) -> None:
 
 
 def _cut_in(block: Block, uses: Counter[Value], strip_bytes: int) -> None:
-    """A chain may wait while pure ops go by, until one of them needs it."""
+    """A chain stays open while other ops go by. Those that need it wait, until a kernel that might join needs them."""
     ops: list[Op] = []
     chain = _Chain(strip_bytes)
     for op in block.ops:
@@ -49,7 +53,11 @@ def _cut_in(block: Block, uses: Counter[Value], strip_bytes: int) -> None:
         counts = [count for count in cut.counts if _is_efficient(cut, count)] if cut else []
         if cut and chain.admit(cut, counts):
             continue
-        if counts or not _may_overtake(op) or not chain.results.isdisjoint(op.operands):
+        needs_chain = chain.is_needed_by(op)
+        if needs_chain and not counts and _is_pure(op):
+            chain.wait(op)
+            continue
+        if counts or needs_chain or not (_is_pure(op) or op.kind in _MAY_OVERTAKE):
             ops += chain.finish(uses)
             chain = _Chain(strip_bytes)
         if not (cut and chain.admit(cut, counts)):
@@ -62,8 +70,8 @@ def _may_be_large(kernel: Op, strip_bytes: int) -> bool:
     return any(v.static_size is None or v.static_size * v.dtype.size > strip_bytes for v in values)
 
 
-def _may_overtake(op: Op) -> bool:
-    return op.kind in (KERNEL, CONSTANT, p.CHECK) or bool(op.kind.traits & (Trait.ELEMENTWISE | Trait.VIEW))
+def _is_pure(op: Op) -> bool:
+    return op.kind in (KERNEL, CONSTANT) or bool(op.kind.traits & (Trait.ELEMENTWISE | Trait.VIEW))
 
 
 def _is_efficient(cut: Cut, count: Dim) -> bool:
@@ -87,6 +95,18 @@ class _Chain:
     counts: Sequence[Dim] = ()
     results: set[Value] = field(default_factory=set)
     _widest: Cut | None = None
+    _in_order: list[Op] = field(default_factory=list)  # The kernels, and the ops that wait for them.
+    _late: set[Value] = field(default_factory=set)  # What those ops give.
+
+    def is_needed_by(self, op: Op) -> bool:
+        return not self.results.isdisjoint(op.operands) or self._follows_waiting(op)
+
+    def _follows_waiting(self, op: Op) -> bool:
+        return bool(self._late) and not self._late.isdisjoint([*op.uses(), *op.captures()])
+
+    def wait(self, op: Op) -> None:
+        self._in_order.append(op)
+        self._late.update(op.results)
 
     def _best(self, cut: Cut, counts: Sequence[Dim]) -> Dim:
         """The fewest strips that fit the cache, or else the most there can be."""
@@ -95,13 +115,14 @@ class _Chain:
     def admit(self, cut: Cut, counts: Sequence[Dim]) -> bool:
         """Neither the kernel nor the chain may be left with strips much larger than it would have by itself."""
         common = [count for count in counts if count in self.counts] if self.cuts else counts
-        if not common or not self.results.isdisjoint(cut.shared):
+        if not common or not self.results.isdisjoint(cut.shared) or self._follows_waiting(cut.kernel):
             return False
         widest = self._widest or cut
         for one, own in ((cut, counts), (widest, self.counts or counts)):
             if one.strip_bytes(common[-1]) > 2 * max(self.strip_bytes, one.strip_bytes(own[-1])):
                 return False
         self.cuts.append(cut)
+        self._in_order.append(cut.kernel)
         self.results.update(cut.kernel.results)
         self.counts, self._widest = common, max(widest, cut, key=lambda one: one.strip_bytes(common[-1]))
         return True
@@ -109,18 +130,20 @@ class _Chain:
     def finish(self, uses: Counter[Value]) -> list[Op]:
         kernels = [cut.kernel for cut in self.cuts]
         if len(kernels) < 2 or self._widest is None:
-            return kernels
+            return self._in_order
         count = self._best(self._widest, self.counts)
         inner_uses = Counter(operand for kernel in kernels for operand in kernel.operands)
         operands = [x for x in dict.fromkeys(x for cut in self.cuts for x in cut.divided) if x not in self.results]
         results = [result for kernel in kernels for result in kernel.results if uses[result] > inner_uses[result]]
         if not self._is_worthwhile(self._widest, count, [*operands, *results]):
-            return kernels
+            return self._in_order
         strips: dict[Value, Value] = {}
         ops = [cut.for_a_strip(count, strips) for cut in self.cuts]
         region = Block([strips[x] for x in operands], ops, [strips[x] for x in results])
         _cut_in(region, count_uses(region), self.strip_bytes)
-        return [Op(STRIPS, operands, (), indices=[count], regions=[region], node=kernels[-1].node).take_over(results)]
+        waiting = [op for op in self._in_order if not self._late.isdisjoint(op.results)]
+        whole = Op(STRIPS, operands, (), indices=[count], regions=[region], node=kernels[-1].node)
+        return [whole.take_over(results), *waiting]
 
     def _is_worthwhile(self, widest: Cut, count: Dim, outer: Sequence[Value]) -> bool:
         """Whether most of the kernels' traffic is among themselves, and would have left the cache."""

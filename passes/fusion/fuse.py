@@ -23,6 +23,11 @@ What a broadcast, a window or a product reads many times is stored. A view is al
     %t = transpose %a           ->  %y = dot(transpose(%a), %w)
     %y = dot %t, %w
 
+But cheap positions are computed inside their gather:
+
+    %i = convert %ids           ->  %y = gather(%table, convert(%ids))
+    %y = gather %table, %i
+
 What follows a product or a pooling is its epilogue, applied in registers. A kernel has at most one such anchor:
 
     %d = dot %x, %w

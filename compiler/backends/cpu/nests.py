@@ -119,7 +119,15 @@ class Nest(NamedTuple):
     def loops(self, walker: Walker, skipped: int = 0) -> list[list[int]]:
         axes = [axis for axis in long_axes(self.value.shape) if axis >= skipped]
         axes = [axis for axis in axes if axis != self.axis or not self.unrolled]
-        return runs(axes, lambda a, b: not a < self.axis <= b and all(walker.joins(x, a, b) for x in self.values))
+        loops = runs(axes, lambda a, b: not a < self.axis <= b and all(walker.joins(x, a, b) for x in self.values))
+        if self._packs_rows and len(loops) >= 3 and loops[-3][-1] == self.value.rank - 3:
+            loops[-3:-1] = loops[-2], loops[-3]  # A row goes to all the panels, so the matrix is read in order.
+        return loops
+
+    @property
+    def _packs_rows(self) -> bool:
+        pack = self.value.defined_by(p.PACK)
+        return pack is not None and pack.result.rank == pack.attrs["batch"] + 3 and not self.transposes
 
     def together(self, loops: Sequence[Sequence[int]]) -> int:
         """How many steps of the last loop but one to take at once.

@@ -167,3 +167,18 @@ def test_random_programs_in_strips(small):
             check_program(seed)
             checked += 1
     assert checked >= 5
+
+
+def test_a_chain_goes_on_past_what_looks_across_its_strips(small):
+    small(128)
+    x, w = np.random.default_rng(0).integers(-3, 4, (2, 8, 8)).astype(np.float32)
+    with tf.Graph().as_default() as graph:
+        fed = tf.placeholder(tf.float32, [8, 8])
+        first = fed @ w
+        totals = tf.reduce_sum(first, 0)
+        second = first @ (2 * w)
+        results = [totals, second @ (3 * w) + totals]
+    module = fused(to_module(graph, [fed], results), [x], dynamic=False)
+    (chain,) = (op for op in module.walk() if op.kind is STRIPS)
+    assert len(chain.regions[0].ops) == 2
+    assert_same(run_native(module, x, dynamic=None), [(x @ w).sum(0), x @ w @ (2 * w) @ (3 * w) + (x @ w).sum(0)])

@@ -173,3 +173,16 @@ def test_each_sum_of_a_chain_is_the_epilogue_of_its_own_product():
         }
     """
     assert [kinds for _, kinds in kernels_after_fusing(text)] == [["dot", "store"], *[["dot", "add", "store"]] * 2]
+
+
+@pytest.mark.parametrize(("positions", "kernels"), [("add %i, %i", 1), ("divide %i, %j", 2)])
+def test_only_cheap_positions_are_computed_inside_their_gather(positions, kernels):
+    module = parse_module(f"""
+        func @main(%x: f32[4, 16], %i: i32[8], %j: i32[8]) {{
+          %0 = {positions} : i32[8]
+          %1 = gather %x, %0 {{axis = 1}} : f32[4, 8]
+          return %1
+        }}
+    """)
+    pruned(fuse)(module)
+    assert [op.kind.name for op in module.entry.body.ops] == ["kernel"] * kernels

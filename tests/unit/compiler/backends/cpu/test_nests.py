@@ -5,6 +5,7 @@ import pytest
 from engines import compiled, run
 from targets import runnable_targets
 
+import tflower
 import tflower.v1 as tf
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.frontend.translation.translate import to_module
@@ -60,3 +61,11 @@ def test_padding_may_take_half_of_a_vector_of_widened_bits(join):
     run(module, x)
     if (host := Target.host()).is_x86:
         assert compiled(module, [x], target=Target(host.triple, "x86-64-v4", "+avx512f,+avx512bw,+avx512vl,+fma"))
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 5000), (4999, 0), (1001, 1003)])
+def test_a_pad_far_beyond_its_operand_keeps_every_element(before, after):
+    padded = tflower.jit(lambda x: tf.pad(x * 2, [[0, 0], [before, after]], constant_values=7))
+    for size in [37, 1, 8, 0, 100]:  # From the third on, the size is left to run time.
+        x = np.arange(3 * size, dtype=np.float32).reshape(3, size)
+        assert np.array_equal(padded(x), np.pad(x * 2, [[0, 0], [before, after]], constant_values=7))
