@@ -57,7 +57,7 @@ def _unroll(nests: Sequence[Nest], cycles: Reg) -> int:
         is_small = longest < 16 and not any(nest.is_by_rows for nest in nests)
         longest = max(longest, LONGEST_UNROLLED)
     if llvm.current().favours_size:  # But the order of a sum must not depend on what else the program does.
-        is_small |= not any(op.kind is p.REDUCE for nest in nests for op in nest.ops)
+        is_small |= not any(nest.is_by_rows for nest in nests)
     is_long = any(map(_writes_out_a_window, nests)) or any(map(_gathers_lanes, nests))
     return 1 if is_small or is_long else unroll_for(longest, cycles.number)
 

@@ -138,7 +138,7 @@ class Nest(NamedTuple):
         sizes = [_static_product(self.value.shape[axis] for axis in group) for group in loops[-2:]]
         if len(loops) < 2 or not sizes[0] or self.is_by_rows or self.unrolled or (width := vector_width(ops)) == 1:
             return 1
-        if self.sliding(loops):
+        if self.sliding(loops) and not llvm.current().favours_size:
             most = min(llvm.current().unit.target.vector_registers // 4, sizes[0])
             return min(range(1, most + 1), key=lambda n: -(-sizes[0] // n) * (n + 2))
         is_plain = cost_of(ops) <= _LONGEST_TRANSPOSED and not any(op.kind is p.REDUCE for op in ops)

@@ -77,7 +77,8 @@ class _Product:
     @property
     def unrolls_epilogue(self) -> bool:
         is_short = cost_of(self.region.ops) <= _LONGEST_UNROLLED_EPILOGUE
-        return is_short and not self.is_deep and not llvm.current().favours_size
+        function = llvm.current()
+        return is_short and not self.is_deep and not function.favours_size and function.effort > llvm.Effort.LIGHT
 
     def launch(self, tasks: Tasks, output: Reg) -> None:
         """A task is a tile. They go block by block, and within a block of rows, panel by panel."""

@@ -212,9 +212,10 @@ class Elements:
         totals = [llvm.Variable(terms.identity.splat(lanes.count)) for terms in all_terms]
         sizes = all_terms[0].sizes
         numbers = [size.number for size in sizes]
-        if None not in numbers and math.prod(numbers) <= (
-            LARGEST_UNROLLED if len(indices) == 1 else LARGEST_UNROLLED_TOGETHER
-        ):
+        most = LARGEST_UNROLLED if len(indices) == 1 else LARGEST_UNROLLED_TOGETHER
+        if llvm.current().favours_size:
+            looped = len(sizes)
+        elif None not in numbers and math.prod(numbers) <= most:
             looped = 0
         else:
             looped = len(sizes) - (len(indices) > 1 and 0 < (numbers[-1] or 0) <= LARGEST_UNROLLED)

@@ -28,24 +28,28 @@ def effort_between_kernels(block: Block) -> Effort:
 
 
 def shares_of_work(module: Module, form_of: Callable[[Op], int]) -> dict[int, float]:
-    """For each form of kernel: the most of any block's work that is done by it and by the forms that do less."""
+    """For each form of kernel: the most of any block's work that is done by it and by the forms that do less.
+
+    Work of a fixed size is compared only with its like, and so is work of a run-time size.
+    """
     shares: dict[int, float] = defaultdict(float)
 
-    def survey(block: Block) -> float:
+    def survey(block: Block, is_fixed: bool) -> float:
         works: dict[int, float] = defaultdict(float)
         within = 0.0
         for op in block.ops:
-            if op.kind is KERNEL:
+            if op.kind is KERNEL and all(inner.result.is_static for inner in op.regions[0].ops) is is_fixed:
                 works[form_of(op)] += sum(map(_work, op.regions[0].ops))
-            elif op.regions:
-                within += _work_within(op, [survey(region) for region in op.regions])
+            elif op.regions and op.kind is not KERNEL:
+                within += _work_within(op, [survey(region, is_fixed) for region in op.regions])
         total, forms = within + sum(works.values()), sorted(works, key=works.__getitem__)
         for form, work in zip(forms, accumulate(map(works.__getitem__, forms))):
             shares[form] = max(shares[form], work / (total or 1))
         return total
 
     for function in module.functions.values():
-        survey(function.body)
+        for is_fixed in (True, False):
+            survey(function.body, is_fixed)
     return shares
 
 
