@@ -216,6 +216,9 @@ def real_transform(x: Value) -> Value:
         return any_length.real_transform(x, spectrum_size(size)).to_complex()
     if _can_halve(size):
         return _unpaired(transform(_paired(x, size // 2)), size // 2)
+    if 1 < size <= _LONGEST_BY_MATRIX:
+        columns = core.slice_axis(core.pick(_matrix(size, x.dtype), 0, 2), 1, 0, spectrum_size(size))
+        return Split.unstack(core.dot(x, core.transpose(columns, [2, 0, 1])), -2).to_complex()
     return transform(Split.of(x)).map(core.slice_axis, -1, 0, spectrum_size(size)).to_complex()
 
 
