@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from tflower.runtime import dtypes
@@ -334,8 +335,7 @@ class Module:
         return self.functions[ENTRY]
 
     def walk(self) -> Iterator[Op]:
-        for function in self.functions.values():
-            yield from function.body.walk()
+        return chain.from_iterable(function.body.walk() for function in self.functions.values())
 
     @property
     def is_fused(self) -> bool:

@@ -18,15 +18,15 @@ from tflower.compiler.backends.cpu.products import emit_product
 from tflower.compiler.backends.cpu.strips import emit_strips, scratch_bytes
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements.indexing import product
-from tflower.compiler.codegen.llvm import PTR, VOID, Reg
+from tflower.compiler.codegen.llvm import PTR, VOID, Effort, Reg
 from tflower.compiler.codegen.program.devices import Caller
 from tflower.compiler.codegen.program.efforts import shares_of_work
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import pointwise_size
 from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Module, Op, Value
 
-_INLINE_CYCLES = 400
-"""A kernel this short is inlined into a loop, where its small operands can then stay in registers."""
+_INLINE_CYCLES = {Effort.FULL: 400, Effort.LIGHT: 40}
+"""A kernel this short is inlined into a loop of that effort, where its small operands can then stay in registers."""
 _SMALL, _MANY_FORMS = 1024, 100
 """Elements, and kernels. In a program of very many small ones, LLVM's time matters more than a call's."""
 _MINOR_SHARE, _NEGLIGIBLE_SHARE = 0.1, 0.03
@@ -72,14 +72,14 @@ class Kernels:
             return [scratch_bytes(caller, op)]
         return [product([*map(caller.size, op.result.shape), op.result.dtype.size])] if op.kind is p.ARGSORT else []
 
-    def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], may_inline: bool = False) -> None:
+    def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], loop: Effort = Effort.COLD) -> None:
         site = self._site(op)
         arguments = [caller.pool, *(caller.values[value] for value in site.needed), *outputs]
         if site.passes_size:
             arguments.append(llvm.const(site.size))
         unroll = unroll_of(op.regions[0], site.size) if site.passes_size else 0
-        if (key := (may_inline, unroll, site.form)) not in self._defined:
-            self._defined[key] = self._define(op, site, arguments, may_inline)
+        if (key := (loop, unroll, site.form)) not in self._defined:
+            self._defined[key] = self._define(op, site, arguments, loop)
         address, cycles = self._defined[key]
         llvm.call(address, VOID, *arguments)
         caller.cycles += int(site.size * cycles_for_an_element(op.regions[0])) if site.passes_size else cycles
@@ -93,7 +93,7 @@ class Kernels:
             self._sites[op] = _Site(needed, size, form)
         return self._sites[op]
 
-    def _define(self, op: Op, site: _Site, arguments: Sequence[Reg], may_inline: bool) -> _Defined:
+    def _define(self, op: Op, site: _Site, arguments: Sequence[Reg], loop: Effort) -> _Defined:
         types = [PTR, *(argument.ty for argument in arguments[1:])]
         with llvm.current().unit.function(op.kind.name, VOID, types, "internal", shared=True) as function:
             pool, *params = function.params
@@ -101,9 +101,9 @@ class Kernels:
             tasks = Tasks(values, pool)
             is_small = all((x.static_size or _SMALL) < _SMALL for x in (*op.operands, *op.results))
             share, are_many = self._shares.get(site.form, 1), len(self._defined) > _MANY_FORMS
-            function.favours_size = share < _NEGLIGIBLE_SHARE or (is_small and are_many and not may_inline)
+            function.favours_size = share < _NEGLIGIBLE_SHARE or (is_small and are_many and loop is Effort.COLD)
             if share < _MINOR_SHARE or op.kind is STRIPS:
-                function.effort = llvm.Effort.LIGHT
+                function.effort = Effort.LIGHT
             if op.kind is KERNEL:
                 (region,) = op.regions
                 values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))
@@ -120,8 +120,8 @@ class Kernels:
                 emit_strips(tasks, op, outputs, self.call)
             else:
                 _SERIAL[op.kind](tasks, op, *outputs)
-            function.effort = llvm.Effort.COLD if tasks.only_launches else function.effort
-            function.attributes = "alwaysinline" if may_inline and tasks.cycles <= _INLINE_CYCLES else "noinline"
+            function.effort = Effort.COLD if tasks.only_launches else function.effort
+            function.attributes = "alwaysinline" if tasks.cycles <= _INLINE_CYCLES.get(loop, -1) else "noinline"
         return _Defined(function.address, tasks.cycles)
 
 

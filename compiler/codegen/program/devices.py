@@ -30,8 +30,11 @@ class Launcher(Protocol):
     def scratch_sizes(self, caller: Caller, op: Op) -> list[Reg]:
         """The bytes of each block that the op needs while it runs."""
 
-    def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], may_inline: bool = False) -> None:
-        """`outputs` are the addresses of the op's results, and then those of its scratch blocks."""
+    def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], loop: llvm.Effort = llvm.Effort.COLD) -> None:
+        """`outputs` are the addresses of the op's results, and then those of its scratch blocks.
+
+        `loop` is what the innermost loop around the call deserves.
+        """
 
 
 class Allocator(Protocol):

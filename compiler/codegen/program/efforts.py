@@ -11,7 +11,7 @@ from tflower.compiler.codegen.program.storage import SMALL_BYTES, static_bytes
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, STRIPS, WHILE, Block, Module, Op, Shape
 
-_MOST_TIGHT_KERNELS = 24
+_MOST_LARGE_KERNELS = 24
 _ROUTINE_CALLS = {*LIST_OPS, *p.CALLBACKS, CALL}
 _LIKELY_SIZE, _LIKELY_STEPS = 256, 8
 """Guesses at a run-time dimension, and at a loop's trip count."""
@@ -22,7 +22,7 @@ def effort_between_kernels(block: Block) -> Effort:
     ops = list(block.walk())
     sizes = (static_bytes(op.result) for op in ops if op.kind in FUSED)
     large = sum(size is None or size > SMALL_BYTES for size in sizes)
-    if large > _MOST_TIGHT_KERNELS:
+    if large > _MOST_LARGE_KERNELS:
         return Effort.COLD
     return Effort.LIGHT if large or any(op.kind in _ROUTINE_CALLS for op in ops) else Effort.FULL
 

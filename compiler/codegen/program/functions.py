@@ -76,8 +76,9 @@ class _Emitter:
     def __init__(self, linking: Linking, frame: Frame, is_callee: bool) -> None:
         self.linking, self.frame, self.plan, self.caller = linking, frame, frame.plan, frame.caller
         self.is_in_loop, self.is_callee = False, is_callee
-        self.is_tight = False  # Whether the own instructions of the innermost loop may be much of its time.
-        self.effort = llvm.Effort.COLD  # The most that any loop so far deserves.
+        self.loop_effort = self.effort = (
+            llvm.Effort.COLD
+        )  # What the innermost loop deserves, and the most that any did.
         self.bindings = frame.run.bindings
         self.constants = self.bindings.load(PTR)
 
@@ -142,7 +143,7 @@ class _Emitter:
         elif is_alias(op):
             self._alias(op)
         elif kind.traits & Trait.ELEMENTWISE and is_scalar(op.result):
-            llvm.current().favours_size = not self.is_tight
+            llvm.current().favours_size = self.loop_effort is llvm.Effort.COLD
             operands = [frame.values[operand] for operand in op.operands]
             frame.values[op.result] = scalars.compute(kind, op.operands[-1].dtype, op.result.dtype, *operands)
         else:
@@ -181,7 +182,7 @@ class _Emitter:
             outputs = [frame.make_room(result) for result in op.results]
         spares = [frame.reserve(size) for size in launcher.scratch_sizes(self.caller, op)]
         with self._timed(op):
-            launcher.call(self.caller, op, [*outputs, *map(frame.allocator.data_of, spares)], self.is_tight)
+            launcher.call(self.caller, op, [*outputs, *map(frame.allocator.data_of, spares)], self.loop_effort)
         for spare in spares:
             heap.release(spare)
         for result, address in zip(op.results, outputs):
@@ -236,8 +237,8 @@ class _Emitter:
         for put_down in [carrier.pick_up(start) for carrier, start in zip(carriers, op.operands)]:
             put_down()
         was_in_loop, self.is_in_loop, before = self.is_in_loop, True, caller.cycles
-        was_tight, effort = self.is_tight, effort_between_kernels(step)
-        self.is_tight, self.effort = effort > llvm.Effort.COLD, max(self.effort, effort)
+        outer_effort, self.loop_effort = self.loop_effort, effort_between_kernels(step)
+        self.effort = max(self.effort, self.loop_effort)
         with llvm.forever() as finished:
             for carrier, *params in zip(carriers, test.params, step.params):
                 for param in params:
@@ -247,7 +248,7 @@ class _Emitter:
             self._yield(step, carriers)
             self.frame.node = op.node
             self.poll(caller.cycles - before + 4 * len(step.ops) + 4)
-        self.is_in_loop, self.is_tight, self.linking.is_brief = was_in_loop, was_tight, False
+        self.is_in_loop, self.loop_effort, self.linking.is_brief = was_in_loop, outer_effort, False
         for carrier, result in zip(carriers, op.results):
             carrier.define(result)
 

@@ -1,7 +1,7 @@
 """Cuts a function into several, so that LLVM's time goes where the run's time does.
 
-LLVM takes more than linear time in a function's length, so a very long block is cut into parts. A long function that
-has no tight loop is not optimised at all, so the loops in a long block become parts too.
+LLVM takes more than linear time in a function's length, so a very long block is cut into parts. A long function is
+optimised only for the sake of its loops, so the loops in a long block become parts too.
 
 A part shares its ops and values with the module, which stays as it was. So parts are for emitting, and are not IR.
 """
