@@ -14,6 +14,7 @@ _DEEPEST = 2048
 _DEEPEST_ACROSS = 512
 """Where the left operand is transposed, each step takes a new cache line, and those lines share few of the sets."""
 _MOST_PARTIAL_SUMS = 1 << 22
+_ROUND = 120
 _FEWEST_ROWS = 8
 """With fewer, no panel is read twice."""
 
@@ -21,6 +22,19 @@ _FEWEST_ROWS = 8
 def split_depths(module: Module) -> None:
     for function in module.functions.values():
         rewrite(function.body, _split)
+
+
+def _with_remainder(op: Op, axis: int, size: int) -> Value:
+    """The sum of a product whose depth has divisors, and one of the few steps that are left."""
+    (a, b), batch, count = op.operands, op.attrs["batch"], op.attrs["depth"]
+
+    def part(start: int, length: int) -> Value:
+        left = core.slice_axis(a, a.rank - count + axis, start, length)
+        product = core.dot(left, core.slice_axis(b, batch + axis, start, length), batch, count)
+        split = _split(product.op) if product.op and not start else None
+        return product if split is None else split
+
+    return part(0, size - size % _ROUND) + part(size - size % _ROUND, size % _ROUND)
 
 
 def _split(op: Op) -> Value | None:
@@ -40,7 +54,7 @@ def _split(op: Op) -> Value | None:
     assert isinstance(size, int)
     divisors = [n for n in range(2, min(size, 5 * depth // deepest) + 1) if size % n == 0]
     if not divisors:
-        return None
+        return _with_remainder(op, axis, size) if depth > 2 * _DEEPEST and size > _ROUND else None
     parts = next((n for n in divisors if depth // n <= deepest), divisors[-1])
 
     def cut(x: Value, place: int) -> Value:

@@ -25,6 +25,7 @@ LONGEST_UNROLLED = 160
 _SHORTEST_CHAIN, _CYCLES_OF_A_HOT_LOOP = 24, 1 << 20
 _LONGEST_UNROLLED_AXIS, _FEWEST_INTERLEAVED = 4, 64
 _MOST_UNROLLED_PARTS = 16
+_MOST_STREAMS = 128
 _LONGEST_TRANSPOSED = 16
 
 
@@ -126,8 +127,11 @@ class Nest(NamedTuple):
 
     @property
     def _packs_rows(self) -> bool:
+        """Whether it packs a matrix that has more rows than the prefetcher follows."""
         pack = self.value.defined_by(p.PACK)
-        return pack is not None and pack.result.rank == pack.attrs["batch"] + 3 and not self.transposes
+        if pack is None or pack.result.rank != pack.attrs["batch"] + 3 or self.transposes:
+            return False
+        return _static_product(pack.result.shape[-2:-1]) > _MOST_STREAMS
 
     def together(self, loops: Sequence[Sequence[int]]) -> int:
         """How many steps of the last loop but one to take at once.
