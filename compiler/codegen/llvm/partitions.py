@@ -69,7 +69,9 @@ class Partitioner:
     def _partition(self, text: str, names: Sequence[str]) -> Partition:
         efforts = {name: self._unit.definitions[name].effort for name in names}
         most = max(efforts.values())
-        return Partition(text, most, [name for name in names if efforts[name] <= Effort.LIGHT <= most])
+        if most in (Effort.COLD, Effort.FULL):  # LLVM's quick path aborts on some of what instruction combining makes.
+            return Partition(text, most, [])
+        return Partition(text, most, [name for name in names if efforts[name] <= Effort.LIGHT])
 
     def _lines(self, names: Sequence[str]) -> Iterator[str]:
         definitions, own = self._unit.definitions, set(names)

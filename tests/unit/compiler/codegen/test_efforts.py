@@ -41,3 +41,10 @@ def test_a_sum_has_the_same_bits_whatever_else_is_computed():
     alone = tflower.jit(lambda x: tf.reduce_sum(tf.tanh(x), 1))(x)
     beside, _ = tflower.jit(lambda x, y: (tf.reduce_sum(tf.tanh(x), 1), tf.exp(y)))(x, other)
     assert np.array_equal(alone, beside)
+
+
+def test_light_kernels_compile_beside_a_fully_optimised_loop():
+    diagonals, rhs = np.array([[1] * 7, [4] * 7, [1] * 7], np.float32), np.ones((7, 2), np.float32)
+    solve = tflower.jit(lambda a, b: tf.raw_ops.TridiagonalSolve(diagonals=a, rhs=b))
+    matrix = 4 * np.eye(7) + np.eye(7, k=1) + np.eye(7, k=-1)
+    assert np.allclose(matrix @ solve(diagonals, rhs), rhs)
