@@ -33,7 +33,9 @@ def a_network_with_batch_norm_trains():
 def batch_norm_in_each_form():
     outputs = []
     for x in (batch(4, 3), batch(4, 2, 3), batch(2, 3, 3, 2)):
-        outputs += [layers.batch_norm(x, 0.6, is_training=training) for training in (True, False, fed(False))]
+        outputs += [layers.batch_norm(x, 0.6, is_training=training) for training in (True, False)]
+        # A collected update would read the batch's variance, which TensorFlow 1.15 need not set when not training.
+        outputs += [layers.batch_norm(x, 0.6, is_training=fed(False), updates_collections=None)]
         outputs += [layers.batch_norm(x, 0.6, fused=False), layers.batch_norm(x, 0.6, zero_debias_moving_mean=True)]
     return outputs
 
