@@ -98,9 +98,6 @@ def translate_on(pool: Executor, part: Partition, target: Target) -> Future[byte
     """The many short calls are made here, since another thread would wait for the GIL after each."""
     held = ExitStack()
     module = held.enter_context(_optimised(part.text, target, part.effort))
-    for function in module.functions if part.light else ():
-        if function.name in part.light:  # Only now, as the passes above would skip it too.
-            function.add_function_attribute("optnone")
 
     def finish() -> bytes:
         with held, _machine(target, part.effort) as machine:

@@ -21,7 +21,6 @@ _GLOBAL = re.compile(r"@([\w.]+)")
 class Partition(NamedTuple):
     text: str
     effort: Effort  # The most that any of its functions deserves.
-    light: Sequence[str]  # The names of those that are to get `Effort.LIGHT`.
 
 
 class Partitioner:
@@ -67,11 +66,7 @@ class Partitioner:
         return self._partition("\n".join(self._lines(names)), names)
 
     def _partition(self, text: str, names: Sequence[str]) -> Partition:
-        efforts = {name: self._unit.definitions[name].effort for name in names}
-        most = max(efforts.values())
-        if most in (Effort.COLD, Effort.FULL):  # LLVM's quick path aborts on some of what instruction combining makes.
-            return Partition(text, most, [])
-        return Partition(text, most, [name for name in names if efforts[name] <= Effort.LIGHT])
+        return Partition(text, max(self._unit.definitions[name].effort for name in names))
 
     def _lines(self, names: Sequence[str]) -> Iterator[str]:
         definitions, own = self._unit.definitions, set(names)

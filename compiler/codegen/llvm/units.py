@@ -22,7 +22,7 @@ class Effort(enum.IntEnum):
     """How much of LLVM's time a function deserves."""
 
     COLD = 0  # Its own instructions take too little of a run to be worth optimising.
-    LIGHT = 1  # It gets good registers, and plain instructions in the order written: a fifth slower, in half the time.
+    LIGHT = 1  # It is written shorter. `optnone` would halve LLVM's time, but can abort on vectors of booleans.
     KERNEL = 2  # Its loops are in their final form, and need only good instructions and registers.
     FULL = 3
 
