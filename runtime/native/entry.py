@@ -41,7 +41,7 @@ class Program:
         weights: Mapping[int, Array] | None = None,
     ) -> None:
         self.description, self._main, self._support, self._objects = description, main, state.support, state.objects
-        self._pool = state.pool
+        self._pool = state.support.pools.address(state.pool_size)
         self.timers = np.zeros((len(description.timers), 2), np.int64)  # Nanoseconds and runs.
         if dtypes.string in state.support.handled:
             strings = state.objects.keep(np.array(description.strings, object), is_constant=True)

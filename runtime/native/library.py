@@ -72,7 +72,7 @@ def load_library(
         return np.ndarray(value.shape, value.dtype.numpy, weights, value.offset) if isinstance(value, Placed) else value
 
     variables = {name: view(value) for name, value in manifest.variables.items()}
-    state = NativeState(code.support, py_funcs, variables, threads)
+    state = NativeState(lambda: code.support, py_funcs, variables, threads)
 
     def program(part: Part) -> Program:
         constants = aligned_bytes(*part.constants.shape)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from tflower.runtime.dtypes import Array
 from tflower.runtime.native import abi
 from tflower.runtime.native.program import aligned_bytes
-from tflower.runtime.os.cores import core_count, thread_count
+from tflower.runtime.os.cores import core_count
 from tflower.runtime.os.forking import call_in_children
 
 
@@ -17,8 +17,8 @@ class Pools:
         self._by_size: dict[int, Array] = {}
         call_in_children(lambda: [after_fork(pool.ctypes.data) for pool in self._by_size.values()])
 
-    def address(self, threads: int | None) -> int:
-        size, memory = min(thread_count(threads), abi.MAX_THREADS), aligned_bytes(ctypes.sizeof(abi.Pool))
+    def address(self, threads: int) -> int:
+        size, memory = min(threads, abi.MAX_THREADS), aligned_bytes(ctypes.sizeof(abi.Pool))
         record = abi.Pool.from_address(memory.ctypes.data)
         record.threads, record.cores = size, core_count()
         return self._by_size.setdefault(size, memory).ctypes.data

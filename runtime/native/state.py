@@ -8,21 +8,24 @@ from tflower.runtime.dtypes import Array, DType, as_dtype
 from tflower.runtime.host.common.table import Host
 from tflower.runtime.native.objects import Objects
 from tflower.runtime.native.support import Support, Variable
+from tflower.runtime.os.cores import thread_count
 from tflower.runtime.os.forking import renewed_lock
 
 
 class NativeState:
-    """The variables, host resources and callbacks that the programs of one model or session share."""
+    """The variables, host resources and callbacks that the programs of one model or session share.
+
+    `find_support` is called when the routines are first needed, since they may have to be compiled.
+    """
 
     def __init__(
         self,
-        support: Support,
+        find_support: Callable[[], Support],
         py_funcs: Mapping[str, Callable[..., Any]] | None = None,
         initial: Mapping[str, Array] | None = None,
         threads: int | None = None,
     ) -> None:
-        self.support, self.threads = support, threads
-        self.pool = support.pools.address(threads)
+        self._find_support, self.threads, self.pool_size = find_support, threads, thread_count(threads)
         self.initial = dict(initial or {})  # The values of the variables that no program has bound yet.
         self.py_funcs = {} if py_funcs is None else py_funcs
         self.host = Host()
@@ -31,6 +34,10 @@ class NativeState:
         self._variables = variables
         self.objects = Objects(lambda: [handle for held in list(variables.values()) for handle in held.handles()])
         self._lock = renewed_lock()
+
+    @property
+    def support(self) -> Support:
+        return self._find_support()
 
     def variable(self, name: str) -> Variable:
         with self._lock:

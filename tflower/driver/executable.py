@@ -46,7 +46,7 @@ class State(NativeState):
         keep_exact: tuple[str, ...] = (),
     ) -> None:
         self.backend = Cpu(precision=precision, exact_nodes=keep_exact)
-        super().__init__(loading.support(), py_funcs, initial, threads)
+        super().__init__(loading.support, py_funcs, initial, threads)
         state = weakref.proxy(self)
         self.host.compiler = lambda function: Executable(_as_module(function), state)
         self.executables: weakref.WeakSet[Executable] = weakref.WeakSet()
@@ -135,7 +135,7 @@ class Executable(Switched):
         frozen = dict(self.state.initial)
         with loading.COMPILING, CLOCK.stopped():
             try:
-                with without_collection():
+                with without_collection(), loading.support_meanwhile(self.state.pool_size):
                     compiled = self._compiled(replace(specialization, frozen=frozen))
             except (MemoryError, RecursionError) as error:
                 message = f"The graph is too large or too deeply nested to compile: {error!r}"
@@ -169,7 +169,7 @@ class Executable(Switched):
         if compiled is None:
             pipeline, backend = self.pipeline, self.state.backend
             kernels = pipeline.to_backend(pipeline.to_core(self._optimized, specialization), backend)
-            compiled = Compiled.of(kernels, backend, self.state.threads, profile=self._profile)
+            compiled = Compiled.of(kernels, backend, self.state.pool_size, profile=self._profile)
             if key:
                 compiled.store(key)
         return compiled

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache as once
 from typing import NamedTuple
 
@@ -23,7 +24,9 @@ from tflower.runtime.native.state import NativeState
 from tflower.runtime.native.support import Support
 from tflower.runtime.os.cores import thread_count
 from tflower.runtime.os.forking import awaited_lock
+from tflower.runtime.os.workers import Workers
 
+_COMPILING_SUPPORT = awaited_lock()
 COMPILING = awaited_lock()
 """Held while code is made and loaded. Python would let only one thread do that anyway."""
 
@@ -56,13 +59,19 @@ class Compiled(NamedTuple):
         cache.store(key, pickle.dumps((self.objects, self.description, self.constants.tobytes(), places)))
 
     def load(self, state: NativeState) -> Program:
-        loaded = LoadedObject(self.objects, [ENTRY_SYMBOL], _routines()[0].addresses)
+        loaded = LoadedObject(self.objects, [ENTRY_SYMBOL], _routines().addresses)
         arrays = {binding: held.data for binding, held in self.weights.items()}
         return Program(self.description, self.constants, loaded.addresses[ENTRY_SYMBOL], loaded, state, arrays)
 
 
+class _Routines(NamedTuple):
+    addresses: Mapping[str, int]
+    support: Support
+    loaded: LoadedObject
+
+
 @once
-def _routines() -> tuple[LoadedObject, Support]:
+def _load_routines() -> _Routines:
     key = key_of(["support", Target.host()]) if cache.folder() else b""
     if data := cache.load(key):
         objects = pickle.loads(data)
@@ -72,9 +81,25 @@ def _routines() -> tuple[LoadedObject, Support]:
             define_support(unit, effort=Effort.FULL if key else Effort.COLD)
         cache.store(key, pickle.dumps(objects))
     loaded = LoadedObject(objects, list(ROUTINES), {})
-    return loaded, Support(lambda name: loaded.addresses[f"tflower_{name}"])
+    return _Routines(loaded.addresses, Support(lambda name: loaded.addresses[f"tflower_{name}"]), loaded)
+
+
+def _routines() -> _Routines:
+    with _COMPILING_SUPPORT:
+        return _load_routines()
 
 
 def support() -> Support:
-    with COMPILING:
-        return _routines()[1]
+    return _routines().support
+
+
+@contextmanager
+def support_meanwhile(threads: int) -> Iterator[None]:
+    """Has a spare thread compile the support routines during a process's first program.
+
+    If that fails, `support` tries again and raises the error.
+    """
+    with Workers(1) as spare:
+        if threads > 1 and not _load_routines.cache_info().currsize:
+            spare.submit(_routines)
+        yield

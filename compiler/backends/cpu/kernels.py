@@ -25,12 +25,12 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import pointwise_size
 from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Module, Op, Value
 
-_INLINE_CYCLES = {Effort.FULL: 400, Effort.LIGHT: 40}
+_INLINE_CYCLES = {Effort.FULL: 400, Effort.KERNEL: 40}
 """A kernel this short is inlined into a loop of that effort, where its small operands can then stay in registers."""
 _SMALL, _MANY_FORMS = 1024, 100
 """Elements, and kernels. In a program of very many small ones, LLVM's time matters more than a call's."""
-_MINOR_SHARE, _NEGLIGIBLE_SHARE = 0.1, 0.03
-"""Of the work, for all the kernels that LLVM hardly optimises, and for those that are written to be short, too."""
+_MINOR_SHARE, _NEGLIGIBLE_SHARE = 0.03, 0.004
+"""Of the work, for all the kernels that are written to be short, and for those that LLVM does not optimise either."""
 _SERIAL: dict[Kind, Any] = {
     p.UPDATE: serial.emit_update,
     p.SCATTER: serial.emit_scatter,
@@ -77,9 +77,9 @@ class Kernels:
         arguments = [caller.pool, *(caller.values[value] for value in site.needed), *outputs]
         if site.passes_size:
             arguments.append(llvm.const(site.size))
-        unroll = unroll_of(op.regions[0], site.size) if site.passes_size else 0
+        unroll = unroll_of(op.regions[0], site.size) if site.passes_size else 1
         if (key := (loop, unroll, site.form)) not in self._defined:
-            self._defined[key] = self._define(op, site, arguments, loop)
+            self._defined[key] = self._define(op, site, arguments, loop, unroll)
         address, cycles = self._defined[key]
         llvm.call(address, VOID, *arguments)
         caller.cycles += int(site.size * cycles_for_an_element(op.regions[0])) if site.passes_size else cycles
@@ -93,17 +93,18 @@ class Kernels:
             self._sites[op] = _Site(needed, size, form)
         return self._sites[op]
 
-    def _define(self, op: Op, site: _Site, arguments: Sequence[Reg], loop: Effort) -> _Defined:
+    def _define(self, op: Op, site: _Site, arguments: Sequence[Reg], loop: Effort, unroll: int) -> _Defined:
         types = [PTR, *(argument.ty for argument in arguments[1:])]
         with llvm.current().unit.function(op.kind.name, VOID, types, "internal", shared=True) as function:
             pool, *params = function.params
             values, outputs = dict(zip(site.needed, params)), params[len(site.needed) :]
             tasks = Tasks(values, pool)
-            is_small = all((x.static_size or _SMALL) < _SMALL for x in (*op.operands, *op.results))
+            sizes = [x.static_size for x in (*op.operands, *op.results)]
+            is_small = all((size or _SMALL) < _SMALL for size in sizes)
             share, are_many = self._shares.get(site.form, 1), len(self._defined) > _MANY_FORMS
-            function.favours_size = share < _NEGLIGIBLE_SHARE or (is_small and are_many and loop is Effort.COLD)
-            if share < _MINOR_SHARE or op.kind is STRIPS:
-                function.effort = Effort.LIGHT
+            function.favours_size = share < _MINOR_SHARE or (is_small and are_many and loop is Effort.COLD)
+            if share < _NEGLIGIBLE_SHARE and None not in sizes:  # The share of a run-time size is only a guess.
+                function.effort = Effort.COLD
             if op.kind is KERNEL:
                 (region,) = op.regions
                 values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))
@@ -111,9 +112,7 @@ class Kernels:
                     emit_product(tasks, region, dot, *outputs)
                 elif site.size:
                     count = outputs.pop() if site.passes_size else llvm.const(site.size)
-                    emit_pointwise(
-                        tasks, region, outputs, count, 1 if function.favours_size else unroll_of(region, site.size)
-                    )
+                    emit_pointwise(tasks, region, outputs, count, 1 if function.favours_size else unroll)
                 else:
                     emit_loops(tasks, region, outputs, op.attrs.get("rows", 0))
             elif op.kind is STRIPS:

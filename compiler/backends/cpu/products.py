@@ -29,8 +29,6 @@ _SMALLEST_PREFETCHED_RESULT = 1 << 19
 _LONGEST_UNROLLED_EPILOGUE, _WIDEST_EPILOGUE = 24, 4
 _FEWEST_DEEP = 256
 """Multiply-adds of vectors in a tile. After so many, nobody notices a call and a loop over the tile's rows."""
-_STEPS_FOR_AN_INSTRUCTION = 16
-"""Steps of the sum for each of the epilogue's instructions, from which on those need little optimising."""
 _FEWEST_UNCACHED_STEPS = 256
 """Each step of a transposed left operand takes a new line. So many no longer stay in the first-level cache."""
 _MOST_SINGLE_ROWS = 2
@@ -58,27 +56,15 @@ class _Product:
         self.arithmetic = Arithmetic(self.a.dtype, self.b.dtype, self.ty.times(self.width), pairs, quads)
 
     @property
-    def _steps(self) -> float:
+    def is_deep(self) -> bool:
         sizes = self.a.shape[self.depth_axes.start :]
         steps: list[float] = [size if isinstance(size, int) else math.inf for size in sizes]
-        return math.prod(steps)
-
-    @property
-    def is_deep(self) -> bool:
-        return bool(self._steps * self.height * self.breadth >= _FEWEST_DEEP * self.width)
-
-    @property
-    def outweighs_epilogue(self) -> bool:
-        """Whether whole tiles' sums are sure to take nearly all the time."""
-        return self.fixed_rows >= 2 * self.height and self._steps >= _STEPS_FOR_AN_INSTRUCTION * cost_of(
-            self.region.ops
-        )
+        return bool(math.prod(steps) * self.height * self.breadth >= _FEWEST_DEEP * self.width)
 
     @property
     def unrolls_epilogue(self) -> bool:
         is_short = cost_of(self.region.ops) <= _LONGEST_UNROLLED_EPILOGUE
-        function = llvm.current()
-        return is_short and not self.is_deep and not function.favours_size and function.effort > llvm.Effort.LIGHT
+        return is_short and not self.is_deep and not llvm.current().favours_size
 
     def launch(self, tasks: Tasks, output: Reg) -> None:
         """A task is a tile. They go block by block, and within a block of rows, panel by panel."""
@@ -180,8 +166,6 @@ class _Tile:
         if count > 1 and of.is_deep and (streams := self._streams(rows)):
             form = form._replace(looks_ahead=is_transposed(of.a) and (sizes[-1].number or 0) >= _FEWEST_UNCACHED_STEPS)
             spilled = form.call(sizes, [*streams, self._next_panel(sizes)], [active.mask for active in lanes])
-            if of.outweighs_epilogue:
-                llvm.current().effort = llvm.Effort.LIGHT
         elif count == 1 or of.unrolls_epilogue:
             sums = self._in_place(form, sizes, rows, lanes)
             return self._store_rows([result_row(number) for number in range(count)], sums)

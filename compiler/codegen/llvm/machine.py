@@ -3,8 +3,8 @@
 import ctypes
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -17,6 +17,7 @@ from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.llvm.units import Effort, Unit
 from tflower.runtime.errors import InternalError
 from tflower.runtime.os.system import require_executable_memory
+from tflower.runtime.os.workers import Workers
 
 _BACKLOG = 4
 """Modules that may wait for each thread."""
@@ -94,7 +95,7 @@ def translate(text: str, target: Target, form: str = "object") -> Any:
         return _emit_object(machine, module) if form == "object" else machine.emit_assembly(module)
 
 
-def translate_on(pool: Executor, part: Partition, target: Target) -> Future[bytes]:
+def translate_on(pool: Workers, part: Partition, target: Target) -> Future[bytes]:
     """The many short calls are made here, since another thread would wait for the GIL after each."""
     held = ExitStack()
     module = held.enter_context(_optimised(part.text, target, part.effort))
@@ -121,19 +122,12 @@ def _emit_object(machine: Any, module: Any) -> bytes:
         ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
-class _ThisThread(Executor):
-    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
-        done: Future[Any] = Future()
-        done.set_result(function(*arguments, **keywords))
-        return done
-
-
 @contextmanager
 def object_files(unit: Unit, threads: int) -> Iterator[list[bytes]]:
     """Compile for the JIT, while the block writes the unit. The list has a file for each partition once it ends."""
     files: list[bytes] = []
     started: list[Future[bytes]] = []
-    with ThreadPoolExecutor(threads) if threads > 1 else _ThisThread() as pool:
+    with Workers(threads if threads > 1 else 0) as pool:
 
         def start(part: Partition) -> None:
             started.append(translate_on(pool, part, unit.target))
@@ -143,7 +137,7 @@ def object_files(unit: Unit, threads: int) -> Iterator[list[bytes]]:
         partitioner = Partitioner(unit, start)
         yield files
         rest = partitioner.finish()
-        executor = pool if started or len(rest) > 1 else _ThisThread()  # A small program starts no thread.
+        executor = pool if started or len(rest) > 1 else Workers(0)  # A small program starts no thread.
         started += [translate_on(executor, part, unit.target) for part in rest]
         files += [future.result() for future in started]
 

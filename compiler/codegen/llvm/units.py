@@ -19,12 +19,15 @@ from tflower.compiler.codegen.llvm.values import (
 
 
 class Effort(enum.IntEnum):
-    """How much of LLVM's time a function deserves."""
+    """How much of LLVM's time a function deserves.
+
+    There is no step between the first two. `optnone` on an optimising target machine would halve LLVM's time, but its
+    x86 pass that tunes instructions then aborts on a `vpblendw` whose top bit is set.
+    """
 
     COLD = 0  # Its own instructions take too little of a run to be worth optimising.
-    LIGHT = 1  # It is written shorter. `optnone` would halve LLVM's time, but can abort on vectors of booleans.
-    KERNEL = 2  # Its loops are in their final form, and need only good instructions and registers.
-    FULL = 3
+    KERNEL = 1  # Its loops are in their final form, and need only good instructions and registers.
+    FULL = 2
 
 
 class Definition(NamedTuple):

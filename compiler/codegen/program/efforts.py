@@ -24,7 +24,7 @@ def effort_between_kernels(block: Block) -> Effort:
     large = sum(size is None or size > SMALL_BYTES for size in sizes)
     if large > _MOST_LARGE_KERNELS:
         return Effort.COLD
-    return Effort.LIGHT if large or any(op.kind in _ROUTINE_CALLS for op in ops) else Effort.FULL
+    return Effort.KERNEL if large or any(op.kind in _ROUTINE_CALLS for op in ops) else Effort.FULL
 
 
 def shares_of_work(module: Module, form_of: Callable[[Op], int]) -> dict[int, float]:

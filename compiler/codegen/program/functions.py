@@ -76,9 +76,8 @@ class _Emitter:
     def __init__(self, linking: Linking, frame: Frame, is_callee: bool) -> None:
         self.linking, self.frame, self.plan, self.caller = linking, frame, frame.plan, frame.caller
         self.is_in_loop, self.is_callee = False, is_callee
-        self.loop_effort = self.effort = (
-            llvm.Effort.COLD
-        )  # What the innermost loop deserves, and the most that any did.
+        self.loop_effort = llvm.Effort.COLD  # What the innermost loop deserves,
+        self.effort = llvm.Effort.COLD  # and the most that any did.
         self.bindings = frame.run.bindings
         self.constants = self.bindings.load(PTR)
 

@@ -201,3 +201,18 @@ def test_the_hosts_objects_end_with_their_session():
     del session
     gc.collect()
     assert [resource() for resource in resources] == [None] * 3
+
+
+def test_a_thread_compiles_after_the_main_one_has_ended():
+    program = """
+        import threading
+
+        def work():
+            threading.main_thread().join()
+            x = tf.placeholder(tf.float32, [40, 40])
+            layers = [tf.reduce_max(tf.erf(x[:rows] @ x)) for rows in range(10, 30)]
+            print(tf.Session().run(tf.add_n(layers), {x: np.ones((40, 40))}))
+
+        threading.Thread(target=work).start()
+    """
+    assert finish(start(program, TFLOWER_CACHE_DIR="", TFLOWER_NUM_THREADS="2")).split() == ["20.0"]

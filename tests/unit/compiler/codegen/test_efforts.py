@@ -15,7 +15,7 @@ def test_only_the_kernel_that_does_the_work_is_optimised(units):
     large, small = np.full((300, 300), 4, np.float32), np.full(100, -1.5, np.float32)
     roots, floors = tflower.jit(lambda x, y: (tf.sqrt(x), tf.floor(y)))(large, small)
     assert (roots == 2).all() and (floors == -2).all()
-    assert (effort_of(units[0], "llvm.sqrt"), effort_of(units[0], "llvm.floor")) == (Effort.KERNEL, Effort.LIGHT)
+    assert (effort_of(units[0], "llvm.sqrt"), effort_of(units[0], "llvm.floor")) == (Effort.KERNEL, Effort.COLD)
 
 
 def test_a_small_kernel_in_a_loop_is_not_measured_against_a_large_one_outside(units):
@@ -27,7 +27,7 @@ def test_a_small_kernel_in_a_loop_is_not_measured_against_a_large_one_outside(un
     assert effort_of(units[0], "llvm.floor") is Effort.KERNEL
 
 
-@pytest.mark.parametrize(("size", "effort"), [(4, Effort.FULL), (4000, Effort.LIGHT)])
+@pytest.mark.parametrize(("size", "effort"), [(4, Effort.FULL), (4000, Effort.KERNEL)])
 def test_a_loop_is_optimised_fully_only_if_its_own_instructions_count(units, size, effort):
     def program(y, count):
         return tf.while_loop(lambda i, _: i < count, lambda i, y: (i + 1, y * 2), [0, y])[1]
@@ -43,7 +43,7 @@ def test_a_sum_has_the_same_bits_whatever_else_is_computed():
     assert np.array_equal(alone, beside)
 
 
-def test_light_kernels_compile_beside_a_fully_optimised_loop():
+def test_minor_kernels_compile_beside_a_fully_optimised_loop():
     diagonals, rhs = np.array([[1] * 7, [4] * 7, [1] * 7], np.float32), np.ones((7, 2), np.float32)
     solve = tflower.jit(lambda a, b: tf.raw_ops.TridiagonalSolve(diagonals=a, rhs=b))
     matrix = 4 * np.eye(7) + np.eye(7, k=1) + np.eye(7, k=-1)
