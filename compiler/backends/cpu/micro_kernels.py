@@ -6,14 +6,14 @@ the products with tiles of one shape share it, whatever their sizes, windows and
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import scalars, sums
-from tflower.compiler.codegen.elements.indexing import ZERO, Index
-from tflower.compiler.codegen.llvm import I8, VOID, Reg, Ty
+from tflower.compiler.codegen.elements.indexing import ZERO, Index, product
+from tflower.compiler.codegen.llvm import I8, VOID, Number, Reg, Ty
 from tflower.compiler.core import primitives as p
 from tflower.runtime.dtypes import DType
 
@@ -58,6 +58,11 @@ class Stream(NamedTuple):
     offsets: tuple[int, ...]
     strides: Sequence[Reg]  # In bytes, for each loop.
 
+    @staticmethod
+    def through(start: Reg, offsets: tuple[int, ...], stride: Number, sizes: Sequence[Reg]) -> Stream:
+        """One that moves by `stride` at every step of loops of these sizes."""
+        return Stream([start], offsets, [product([stride, *sizes[loop + 1 :]]) for loop in range(len(sizes))])
+
     def at(self, steps: Sequence[Index]) -> list[Reg]:
         moved = sum((step * stride for step, stride in zip(steps, self.strides)), ZERO)
         return [moved.address(start, I8).at(offset) for start in self.starts for offset in self.offsets]
@@ -97,21 +102,18 @@ class TileSum(NamedTuple):
 
     def call(self, sizes: Sequence[Reg], streams: Sequence[Stream], masks: Sequence[Reg | None]) -> Reg:
         """`emit`, by a micro-kernel, which spills the rows. The streams are the left, the right and the prefetched."""
-        total, unit = self.arithmetic.total, llvm.current().unit
+        total = self.arithmetic.total
         rows = llvm.stack(self.rows * self.vectors * total.lanes * total.size)
         groups = [[rows], sizes, [mask for mask in masks if mask is not None]]
         groups += [group for stream in streams for group in (stream.starts, stream.strides)]
-        arguments = [argument for group in groups for argument in group]
-        form = self, tuple(map(len, groups)), *(stream.offsets for stream in streams), *(m is None for m in masks)
-        if not unit.has(name := unit.name_for("tile", form)):
-            with unit.function(name, VOID, [argument.ty for argument in arguments], "internal", "noinline") as function:
-                function.hides_counters = False
-                params = iter(function.params)
-                (own_rows,), own_sizes, own_masks, *rest = (list(islice(params, len(group))) for group in groups)
-                own_streams = [Stream(*own) for own in zip(rest[::2], (s.offsets for s in streams), rest[1::2])]
-                own = [None if mask is None else own_masks.pop(0) for mask in masks]
-                spill(self._from_streams(own_sizes, own_streams, own), own_rows)
-        llvm.call(name, VOID, *arguments)
+        offsets = [stream.offsets for stream in streams]
+
+        def body(own_rows: list[Reg], own_sizes: list[Reg], given: list[Reg], *rest: list[Reg]) -> None:
+            own_streams = [Stream(*own) for own in zip(rest[::2], offsets, rest[1::2])]
+            own_masks = [None if mask is None else given.pop(0) for mask in masks]
+            spill(self._from_streams(own_sizes, own_streams, own_masks), *own_rows)
+
+        call_shared("tile", (self, *offsets, *(mask is None for mask in masks)), groups, body)
         return rows
 
     def _from_streams(
@@ -128,6 +130,17 @@ class TileSum(NamedTuple):
             return lambda row: lefts[row].load(element), lambda number: rights[number].load(vector, masks[number])
 
         return self.emit(sizes, operands, prefetched)
+
+
+def call_shared(stem: str, form: Hashable, groups: Sequence[Sequence[Reg]], body: Callable[..., None]) -> None:
+    """Call the unit's one function of this form. The first time, `body` writes it, given a list for each group."""
+    unit, arguments = llvm.current().unit, [argument for group in groups for argument in group]
+    if not unit.has(name := unit.name_for(stem, (stem, form, *map(len, groups)))):
+        with unit.function(name, VOID, [argument.ty for argument in arguments], "internal", "noinline") as function:
+            function.hides_counters = False
+            params = iter(function.params)
+            body(*(list(islice(params, len(group))) for group in groups))
+    llvm.call(name, VOID, *arguments)
 
 
 def spill(tile: Sequence[Sequence[Reg]], address: Reg) -> None:

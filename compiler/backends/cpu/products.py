@@ -1,368 +1,115 @@
-"""Matrix products and convolutions: a tile of the result stays in registers while the whole depth goes by.
+"""Matrix products and convolutions: how they are divided into tiles, and in which order those go through the caches."""
 
-Both operands are read through their fused views, so a transpose or a convolution's windows cost no copy, and the ops
-that follow the product are applied as the tile is stored.
-"""
-
-from __future__ import annotations
-
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TypeAlias
+from dataclasses import replace
 
 from tflower.compiler.backends.cpu.launch import Inside, Tasks, scaled
-from tflower.compiler.backends.cpu.micro_kernels import MOST_ROW_ADDRESSES, Arithmetic, Stream, TileSum, spill
-from tflower.compiler.backends.cpu.nests import cost_of
+from tflower.compiler.backends.cpu.slivers import fits_sliver
+from tflower.compiler.backends.cpu.tiles import Product, Tile
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.elements import indexing, scalars
+from tflower.compiler.codegen.elements import indexing
 from tflower.compiler.codegen.elements.expressions import Elements
-from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
-from tflower.compiler.codegen.llvm import I8, Number, Reg
-from tflower.compiler.codegen.program.arena import LINE
-from tflower.compiler.core.axes import is_transposed, runs
-from tflower.compiler.ir.nodes import Block, Op, Trait, Value
+from tflower.compiler.codegen.elements.indexing import Index, product
+from tflower.compiler.codegen.llvm import Reg
+from tflower.compiler.core.axes import is_transposed
+from tflower.compiler.ir.nodes import Block, Op
 
-_MOST_PREFETCHING_TILES = 64
-_SMALLEST_PREFETCHED_RESULT = 1 << 19
-_LONGEST_UNROLLED_EPILOGUE, _WIDEST_EPILOGUE = 24, 4
-_FEWEST_DEEP = 256
-"""Multiply-adds of vectors in a tile. After so many, nobody notices a call and a loop over the tile's rows."""
-_FEWEST_UNCACHED_STEPS = 256
-"""Each step of a transposed left operand takes a new line. So many no longer stay in the first-level cache."""
 _MOST_SINGLE_ROWS = 2
 """Up to this many rows are quicker one by one than as a tile that repeats them."""
-
-_Rows: TypeAlias = Callable[[Number], Index]
-"""Gives a tile's rows by their numbers."""
-
-
-class _Product:
-    """What all the tiles of one product have in common."""
-
-    def __init__(self, region: Block, dot: Op) -> None:
-        self.region, self.dot = region, dot
-        self.a, self.b = dot.operands
-        self.batch, self.depth, self.is_packed = dot.attrs["batch"], dot.attrs["depth"], dot.attrs.get("packed", False)
-        self.height, self.breadth = dot.attrs["tile"]
-        self.row_axes = range(self.batch, self.a.rank - self.depth)
-        self.depth_axes = range(self.a.rank - self.depth, self.a.rank)
-        sizes = (self.a.shape[axis] for axis in self.row_axes)
-        self.fixed_rows = math.prod(size for size in sizes if isinstance(size, int))  # The rows are a multiple of it.
-        self.ty = scalars.register_type(dot.result.dtype)
-        self.width = min(llvm.current().unit.target.vector_bytes // self.ty.size, self.breadth & -self.breadth)
-        pairs, quads = dot.attrs.get("pairs", False), dot.attrs.get("quads", "")
-        self.arithmetic = Arithmetic(self.a.dtype, self.b.dtype, self.ty.times(self.width), pairs, quads)
-
-    @property
-    def is_deep(self) -> bool:
-        sizes = self.a.shape[self.depth_axes.start :]
-        steps: list[float] = [size if isinstance(size, int) else math.inf for size in sizes]
-        return bool(math.prod(steps) * self.height * self.breadth >= _FEWEST_DEEP * self.width)
-
-    @property
-    def unrolls_epilogue(self) -> bool:
-        is_short = cost_of(self.region.ops) <= _LONGEST_UNROLLED_EPILOGUE
-        return is_short and not self.is_deep and not llvm.current().favours_size
-
-    def launch(self, tasks: Tasks, output: Reg) -> None:
-        """A task is a tile. They go block by block, and within a block of rows, panel by panel."""
-        batches = [tasks.size(dim) for dim in self.a.shape[: self.batch]]
-        rows, depth = (
-            product([tasks.size(self.a.shape[a]) for a in axes]) for axes in (self.row_axes, self.depth_axes)
-        )
-        columns = tasks.size(self.dot.result.shape[-1])
-        tiles, panels = llvm.ceil_divide(rows, self.height), llvm.ceil_divide(columns, self.breadth)
-        block = self._tiles_in_a_block(tiles, depth, columns)
-        counts = [*batches, llvm.ceil_divide(tiles, llvm.maximum(block, 1)), panels, block]
-        vectors = self.breadth // self.width
-        cycles = scaled(product([*batches, tiles, panels, depth + 4]), vectors * max(self.height / 2, 1.5))
-
-        def body(inside: Inside, task: Reg) -> None:
-            *batch, outer, panel, inner = indexing.unflatten(task, [inside(count) for count in counts])
-            first = (outer.value() * inside(block) + inner.value()) * self.height
-            earlier = indexing.flat_index(batch, [inside(size) for size in batches]) * inside(rows)
-            elements = Elements(self.region.ops, inside, self.width)
-            tile = _Tile(self, elements, inside(output), batch, earlier, panel, inner, inside(block))
-            with llvm.when(first < inside(rows)):
-                self._cover(tile, first, inside(rows))
-
-        tasks.launch(product(counts), cycles, body)
-
-    def _tiles_in_a_block(self, tiles: Reg, depth: Reg, columns: Reg) -> Reg:
-        """A block of the left operand stays in the cache while each panel of the right one passes over it.
-
-        A small right operand stays there whole, so tiles can go along the rows of the result, in order. Threads divide
-        the rows if the left operand is the larger, and else the columns.
-        """
-        cached = llvm.current().unit.target.working_set_bytes
-        if depth.number is None:
-            return llvm.minimum(tiles, 16)
-        if columns.number is not None and columns.number * depth.number * self.b.dtype.size <= cached // 2:
-            return llvm.const(1)
-        source = self.a
-        while source.op and source.op.operands:
-            source = source.op.operand
-        reuse = max((self.a.static_size or 1) / (source.static_size or 1), 1)  # Windows overlap.
-        most = max(int(cached * reuse) // max(self.height * depth.number * self.ty.size, 1), 8)
-        if tiles.number is None:
-            return llvm.minimum(tiles, most)
-        blocks = -(-tiles.number // most)
-        if blocks > 1 or (columns.number or 0) <= tiles.number * self.height / reuse:
-            blocks += blocks % 2
-        return llvm.ceil_divide(tiles, max(blocks, 1))
-
-    def _cover(self, tile: _Tile, first: Reg, rows: Reg) -> None:
-        """The last tile repeats rows that are done already, which is quicker than leaving them out."""
-        height, half = self.height, self.height // 2
-
-        def clamped(count: int) -> None:
-            tile.compute(count, lambda row: Index.of(llvm.minimum(first + row, rows - 1)))
-
-        def few() -> None:
-            done = llvm.Variable(first)
-            if half > _MOST_SINGLE_ROWS:
-                with llvm.when(rows - first > _MOST_SINGLE_ROWS):
-                    clamped(half)
-                    done.set(first + half)
-            with llvm.loop(done.get(), rows) as row:
-                replace(tile, block=llvm.const(1)).compute(1, lambda _: Index.of(row))
-
-        if self.fixed_rows >= height:
-            start = llvm.minimum(first, rows - height) if self.fixed_rows % height else first
-            tile.compute(height, lambda row: Index.of(start) + row)
-        elif rows.number is None and self.fixed_rows <= _MOST_SINGLE_ROWS < height:  # A small batch is likely.
-            most = half + 1 if half > _MOST_SINGLE_ROWS else _MOST_SINGLE_ROWS
-            llvm.branch(rows - first <= most, few, lambda: clamped(height))
-        else:
-            clamped(height)
-
-
-@dataclass
-class _Tile:
-    product: _Product
-    elements: Elements
-    output: Reg
-    batch: list[Index]
-    earlier_rows: Index  # Of the batches before this one.
-    panel: Index
-    number: Index  # Its place among the tiles of its block,
-    block: Reg  # and how many those are.
-    widest: int = 1  # How many registers of a row may be taken as one vector.
-
-    def compute(self, count: int, row_at: _Rows) -> None:
-        def result_row(number: Number) -> Index:
-            return self.earlier_rows + row_at(number)
-
-        if (self.product.dot.result.static_size or 0) * self.product.ty.size >= _SMALLEST_PREFETCHED_RESULT:
-            with llvm.loop(0, count) as number:
-                self._prefetch_results(result_row(number))
-        of = self.product
-        lanes = [Lanes(of.width)] * len(self._vectors) if of.is_packed else self._lanes()
-        rows = [self._index(of.a, of.row_axes, row_at(number)) for number in range(count)]
-        sizes = [self.elements.extent(of.a, group) for group in self._depth_loops]
-        form = TileSum.of(of.arithmetic, count, len(lanes), sizes)
-        if count > 1 and of.is_deep and (streams := self._streams(rows)):
-            form = form._replace(looks_ahead=is_transposed(of.a) and (sizes[-1].number or 0) >= _FEWEST_UNCACHED_STEPS)
-            spilled = form.call(sizes, [*streams, self._next_panel(sizes)], [active.mask for active in lanes])
-        elif count == 1 or of.unrolls_epilogue:
-            sums = self._in_place(form, sizes, rows, lanes)
-            return self._store_rows([result_row(number) for number in range(count)], sums)
-        else:
-            spill(self._in_place(form, sizes, rows, lanes), spilled := llvm.stack(count * of.breadth * of.ty.size))
-        self._store_spilled(spilled, count, result_row)
-
-    @property
-    def _columns(self) -> Reg:
-        return self.elements.size(self.product.dot.result.shape[-1])
-
-    @property
-    def _overlaps(self) -> bool:
-        """Whether the last panel moves back over the one before, so that it is whole too."""
-        columns, breadth = self._columns.number or 0, self.product.breadth
-        return not self.product.is_packed and columns > breadth and columns % breadth != 0
-
-    @property
-    def _first_column(self) -> Index:
-        first = self.panel * self.product.breadth
-        return Index.of(llvm.minimum(first.value(), self._columns - self.product.breadth)) if self._overlaps else first
-
-    @cached_property
-    def _vectors(self) -> list[range]:
-        """The columns of each, within the tile."""
-        found, rest = [], range(self.product.breadth)
-        while rest:
-            count = min(1 << len(rest).bit_length() - 1, self.widest * self.product.width)
-            found.append(rest[:count])
-            rest = rest[count:]
-        return found
-
-    def _lanes_of(self, columns: Number) -> list[Lanes]:
-        return [indexing.first_lanes(len(vector), columns - vector.start) for vector in self._vectors]
-
-    def _lanes(self) -> list[Lanes]:
-        """For each vector of the tile, which lanes exist."""
-        breadth, columns = self.product.breadth, self._columns
-        if self._overlaps or (columns % breadth).number == 0:
-            return self._lanes_of(breadth)
-        if (columns <= breadth).number:
-            return self._lanes_of(columns)
-        varying = self._lanes_of(columns - self._first_column.value())
-        if columns.number is None:
-            return varying
-        return [last if last.mask is None else some for last, some in zip(self._lanes_of(columns % breadth), varying)]
-
-    def _column(self, vector: int) -> Index:
-        return Index.of(self._vectors[vector].start, int(len(self._vectors[vector]) > 1))
-
-    def _index(self, value: Value, axes: Sequence[int], row: Index) -> list[Index]:
-        """The index, over `axes`, of a row that counts through all of them."""
-        elements, height = self.elements, self.product.height
-        groups = runs([a for a in axes if value.shape[a] != 1], lambda a, b: elements.walker.joins(value, a, b))
-        sizes = [elements.extent(value, group) for group in groups]
-        if len(groups) <= 1:
-            steps = [row]
-        elif (sizes[-1] % height).number == self.product.fixed_rows % height == 0:
-            *steps, last = indexing.unflatten((row + -(row.offset % height)).value(), sizes)
-            steps.append(last + row.offset % height)  # The tile lies within one run of the last axis.
-        else:
-            steps = indexing.unflatten(row.value(), sizes)
-        placed = {group[-1]: step for group, step in zip(groups, steps)}
-        return [placed.get(axis, ZERO) for axis in axes]
-
-    @cached_property
-    def _depth_loops(self) -> list[list[int]]:
-        """The axes of the left operand that each loop over the depth walks."""
-        of, walker = self.product, self.elements.walker
-        shift = of.batch + of.is_packed - of.depth_axes.start  # From a depth axis of `a` to that of `b`.
-        long = [axis for axis in of.depth_axes if of.a.shape[axis] != 1]
-        return runs(long, lambda i, j: walker.joins(of.a, i, j) and walker.joins(of.b, i + shift, j + shift)) or [[]]
-
-    def _depth(self, steps: Sequence[Index]) -> list[Index]:
-        placed = {axis: step for group, step in zip(self._depth_loops, steps) for axis in group[-1:]}
-        return [placed.get(axis, ZERO) for axis in self.product.depth_axes]
-
-    def _left_index(self, row: Sequence[Index], steps: Sequence[Index]) -> list[Index]:
-        return [*self.batch, *row, *self._depth(steps)]
-
-    def _right_index(self, column: Index, steps: Sequence[Index]) -> list[Index]:
-        if self.product.is_packed:
-            return [*self.batch, self.panel, *self._depth(steps), column]
-        return [*self.batch, *self._depth(steps), self._first_column + column]
-
-    def _in_place(
-        self, form: TileSum, sizes: list[Reg], rows: list[list[Index]], lanes: list[Lanes]
-    ) -> list[list[Reg]]:
-        of, elements, function = self.product, self.elements, llvm.current()
-
-        def operands(steps: Sequence[Index]) -> tuple[Callable[[int], Reg], Callable[[int], Reg]]:
-            return (
-                lambda row: elements.at(of.a, self._left_index(rows[row], steps), Lanes()),
-                lambda vector: elements.at(of.b, self._right_index(self._column(vector), steps), lanes[vector]),
-            )
-
-        # With one vector, each multiply-add loads, which an indexed address would slow.
-        function.avoids_indexed_loads = len(lanes) == 1 and function.unit.target.has_mask_registers
-        sums = form.emit(sizes, operands, self._next_panel(sizes))
-        function.avoids_indexed_loads = False
-        return sums
-
-    def _streams(self, rows: list[list[Index]]) -> list[Stream] | None:
-        """Of the two operands, unless one is not in memory or the right one's lanes are not adjacent."""
-        of, behind, count = self.product, self.elements.behind_views, len(self._depth_loops)
-        along = [[Index(step=int(loop == moved)) for loop in range(count)] for moved in range(count)]
-        lefts = [behind(of.a, self._left_index(row, ())) for row in rows]
-        right = behind(of.b, self._right_index(self._column(0), ()))
-        if lefts[0] is None or right is None or (of.width > 1 and right[1].step != 1):
-            return None
-
-        def strides(value: Value, index_at: Callable[[Sequence[Index]], list[Index]]) -> list[Reg]:
-            places = filter(None, (behind(value, index_at(steps)) for steps in along))
-            return [llvm.as_reg(flat.step) * value.dtype.size for _, flat in places]
-
-        (a, first), places = lefts[0], [flat for _, flat in filter(None, lefts)]
-        left_ty, right_ty = scalars.memory_type(of.a.dtype), scalars.memory_type(of.b.dtype)
-        is_even = all((flat + (first.offset - flat.offset)).key == first.key for flat in places)
-        if is_even and (len(rows) > MOST_ROW_ADDRESSES or len(self._vectors) == 1):
-            places, offsets = [first], tuple((flat.offset - first.offset) * left_ty.size for flat in places)
-        else:
-            offsets = (0,)
-        vectors = tuple(vector.start * right_ty.size for vector in self._vectors)
-        return [
-            Stream([x.address(a, left_ty) for x in places], offsets, strides(of.a, partial(self._left_index, rows[0]))),
-            Stream([right[1].address(right[0], right_ty)], vectors, strides(of.b, partial(self._right_index, ZERO))),
-        ]
-
-    def _next_panel(self, sizes: Sequence[Reg]) -> Stream:
-        """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them."""
-        of, tiles = self.product, self.block
-        is_shared = tiles.number is None or 1 < tiles.number <= _MOST_PREFETCHING_TILES
-        if not (of.is_packed and of.b.static_size and of.b.op is None and is_shared):
-            return Stream((), (), ())
-        size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)) * of.b.dtype.size
-        stride = llvm.ceil_divide(of.breadth * of.b.dtype.size, tiles)
-        start = self.elements.address(of.b, [*self.batch, self.panel, *[ZERO] * (of.depth + 1)])
-        strides = [product([stride, *sizes[loop + 1 :]]) for loop in range(len(sizes))]
-        share = (self.number * (size // tiles) + size).address(start, I8)
-        return Stream([share], tuple(range(0, stride.number or 1, LINE)), strides)
-
-    def _prefetch_results(self, row: Index) -> None:
-        """What the tile will be stored over, and the residual that is added to it, arrive while it is summed."""
-        region, breadth = self.product.region, self.product.breadth
-        (result,) = region.results
-        read = {operand for op in region.ops if op.kind.traits & Trait.ELEMENTWISE for operand in op.operands}
-        residuals = [x for x in region.params if x in read and x.shape == result.shape]
-        for x, start in [(result, self.output), *((x, self.elements.address(x, [ZERO] * x.rank)) for x in residuals)]:
-            first = (row * self.elements.size(result.shape[-1]) + self._first_column) * x.dtype.size
-            for line in range(0, breadth * x.dtype.size, LINE):
-                llvm.prefetch((first + line).address(start, I8))
-
-    def _store_spilled(self, spilled: Reg, count: int, row_at: _Rows) -> None:
-        """The epilogue is written once, in a loop over the rows, which wait on the stack.
-
-        It takes several registers as one vector, so that their chains of instructions are interleaved.
-        """
-        ty, breadth = self.product.ty, self.product.breadth
-        with llvm.loop(0, count) as step:
-            wide, row = replace(self, widest=_WIDEST_EPILOGUE), spilled.at(step * breadth, ty)
-            totals = [row.at(vector.start, ty).load(ty.times(len(vector))) for vector in wide._vectors]
-            wide._store_rows([row_at(step)], [totals])
-
-    def _store_rows(self, rows: list[Index], sums: list[list[Reg]]) -> None:
-        """Only the last panel pays for masked stores."""
-        lanes = self._lanes()
-        breadth, columns, waiting = self.product.breadth, self._columns, []
-        is_quick = llvm.current().unit.target.has_mask_registers
-        for row, totals in zip(rows, sums):
-            for vector, (total, active) in enumerate(zip(totals, lanes)):
-                column = self._first_column + self._column(vector)
-                place, element = row * columns + column, self._epilogue(row, column, total, active)
-                if is_quick or active.mask is None or active.first is not None:
-                    indexing.store(self.output, place, element, active)
-                else:
-                    waiting.append((vector, place, element))
-
-        def store(lanes: list[Lanes]) -> None:
-            for vector, place, element in waiting:
-                indexing.store(self.output, place, element, lanes[vector])
-
-        if waiting:
-            last = lanes if columns.number is None else self._lanes_of(columns % breadth)
-            is_whole = self._first_column.value() <= columns - breadth
-            llvm.branch(is_whole, lambda: store(self._lanes_of(breadth)), lambda: store(last))
-
-    def _epilogue(self, row: Index, column: Index, total: Reg, lanes: Lanes) -> Reg:
-        elements, (result,) = self.elements, self.product.region.results
-        assert result.op
-        root = result.op.operand
-        index = [*self._index(root, range(root.rank - 1), row), column]
-        elements.given = {self.product.dot.result: total}
-        element = elements.at(root, index, lanes)
-        elements.given = {}
-        return scalars.to_memory(element)
+_FEWEST_SLIVERS, _SHORTEST_SLIVER = 8, 64
+"""With fewer, threads would lack tasks. The lines of fewer steps stay in the first-level cache."""
+_FEWEST_USES, _AMPLE_USES = 48, 192
+"""Multiply-adds of vectors for each step of a sliver: those that repay its copying, and those that hide it."""
 
 
 def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:
-    if dot.result.static_size != 0:
-        _Product(region, dot).launch(tasks, output)
+    """A task is a tile, or a run of tiles that share a sliver. Within each block of rows, they go panel by panel."""
+    if dot.result.static_size == 0:
+        return
+    of = Product(region, dot)
+    batches = [tasks.size(dim) for dim in of.a.shape[: of.batch]]
+    rows, depth = (product([tasks.size(of.a.shape[a]) for a in axes]) for axes in (of.row_axes, of.depth_axes))
+    columns = tasks.size(dot.result.shape[-1])
+    tiles, panels = llvm.ceil_divide(rows, of.height), llvm.ceil_divide(columns, of.breadth)
+    run = _panels_for_a_sliver(of, tiles, depth, panels)
+    block = tiles if run > 1 else _tiles_in_a_block(of, tiles, depth, columns)
+    counts = [*batches, llvm.ceil_divide(tiles, llvm.maximum(block, 1)), llvm.ceil_divide(panels, run), block]
+    cycles = scaled(product([*batches, tiles, panels, depth + 4]), of.breadth // of.width * max(of.height / 2, 1.5))
+
+    def body(inside: Inside, task: Reg) -> None:
+        *batch, outer, panel, inner = indexing.unflatten(task, [inside(count) for count in counts])
+        first = (outer.value() * inside(block) + inner.value()) * of.height
+        earlier = indexing.flat_index(batch, [inside(size) for size in batches]) * inside(rows)
+        elements = Elements(region.ops, inside, of.width)
+        tile = Tile(of, elements, inside(output), batch, earlier, panel, inner, inside(block))
+        if run == 1:
+            with llvm.when(first < inside(rows)):
+                _cover(tile, first, inside(rows))
+        else:
+            start = panel.value() * run
+            with llvm.loop(start, llvm.minimum(start + run, panels)) as each:
+                _cover(replace(tile, panel=Index.of(each), block=llvm.const(1), copies=each.eq(start)), first, rows)
+
+    tasks.launch(product(counts), cycles, body)
+
+
+def _panels_for_a_sliver(of: Product, tiles: Reg, depth: Reg, panels: Reg) -> int:
+    """How many panels pass over one copy of a tile's rows: those that stay in the cache. 1 means no copy."""
+    uses, count = of.height * of.breadth // of.width, panels.number or 0
+    is_worthwhile = (tiles.number or 0) >= _FEWEST_SLIVERS and count * uses >= _FEWEST_USES
+    is_possible = of.is_packed and of.is_deep and fits_sliver(depth, of.height, of.a.dtype).number != 0
+    if not (is_transposed(of.a) and is_worthwhile and is_possible) or (depth < _SHORTEST_SLIVER).number:
+        return 1
+    cached = llvm.current().unit.target.l2_bytes // (depth.number * of.breadth * of.b.dtype.size) if depth.number else 0
+    runs = -(-count // max(cached, _AMPLE_USES // uses))
+    return -(-count // runs)
+
+
+def _tiles_in_a_block(of: Product, tiles: Reg, depth: Reg, columns: Reg) -> Reg:
+    """A block of the left operand stays in the cache while each panel of the right one passes over it.
+
+    A small right operand stays there whole, so tiles can go along the rows of the result, in order. Threads divide
+    the rows if the left operand is the larger, and else the columns.
+    """
+    cached = llvm.current().unit.target.working_set_bytes
+    if depth.number is None:
+        return llvm.minimum(tiles, 16)
+    if columns.number is not None and columns.number * depth.number * of.b.dtype.size <= cached // 2:
+        return llvm.const(1)
+    source = of.a
+    while source.op and source.op.operands:
+        source = source.op.operand
+    reuse = max((of.a.static_size or 1) / (source.static_size or 1), 1)  # Windows overlap.
+    most = max(int(cached * reuse) // max(of.height * depth.number * of.ty.size, 1), 8)
+    if tiles.number is None:
+        return llvm.minimum(tiles, most)
+    blocks = -(-tiles.number // most)
+    if blocks > 1 or (columns.number or 0) <= tiles.number * of.height / reuse:
+        blocks += blocks % 2
+    return llvm.ceil_divide(tiles, max(blocks, 1))
+
+
+def _cover(tile: Tile, first: Reg, rows: Reg) -> None:
+    """The last tile repeats rows that are done already, which is quicker than leaving them out."""
+    of = tile.product
+    height, half = of.height, of.height // 2
+
+    def clamped(count: int) -> None:
+        tile.compute(count, lambda row: Index.of(llvm.minimum(first + row, rows - 1)))
+
+    def few() -> None:
+        done = llvm.Variable(first)
+        if half > _MOST_SINGLE_ROWS:
+            with llvm.when(rows - first > _MOST_SINGLE_ROWS):
+                clamped(half)
+                done.set(first + half)
+        with llvm.loop(done.get(), rows) as row:
+            replace(tile, block=llvm.const(1)).compute(1, lambda _: Index.of(row))
+
+    if of.fixed_rows >= height:
+        start = llvm.minimum(first, rows - height) if of.fixed_rows % height else first
+        tile.compute(height, lambda row: Index.of(start) + row)
+    elif rows.number is None and of.fixed_rows <= _MOST_SINGLE_ROWS < height:  # A small batch is likely.
+        most = half + 1 if half > _MOST_SINGLE_ROWS else _MOST_SINGLE_ROWS
+        llvm.branch(rows - first <= most, few, lambda: clamped(height))
+    else:
+        clamped(height)

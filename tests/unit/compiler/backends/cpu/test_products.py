@@ -46,3 +46,27 @@ def test_deep_products_of_different_depths_share_one_micro_kernel(units):
     results = tflower.jit(lambda *xs: [x @ right for x, right in zip(xs, rights)])(*lefts)
     assert all(np.array_equal(result, x @ right) for result, x, right in zip(results, lefts, rights, strict=True))
     assert sum("llvm.fmuladd" in definition.rest for definition in units[0].definitions.values()) == 1
+
+
+def has_sliver(unit):
+    return any(name.startswith("sliver") for name in unit.definitions)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(128, 256), (131, 1100)])
+def test_a_transposed_left_operand_is_copied_for_any_depth(units, rows, columns):
+    layer = tflower.jit(lambda a, b: tf.nn.relu(tf.matmul(a, b, transpose_a=True)))
+    for depth in [300, 77, 0, 1, 500, 9000]:  # From the third on it is left to run time, and the last fits no sliver.
+        a, b = whole_numbers(depth, rows), whole_numbers(depth, columns)
+        assert np.array_equal(layer(a, b), np.maximum(a.T @ b, 0))
+    assert all(map(has_sliver, units[:2]))
+
+
+@pytest.mark.parametrize("channels", [16, 19])
+def test_a_sliver_may_span_two_lines_of_a_window(units, channels):
+    shape = 5, 5, channels, 320
+    layer = tflower.jit(lambda x, y: tf.nn.conv2d_backprop_filter(x, shape, y, [1, 2, 2, 1], "VALID"))
+    for batch in [6, 5, 2, 200]:
+        x, y = whole_numbers(batch, 11, 11, channels), whole_numbers(batch, 4, 4, 320)
+        windows = sliding_window_view(x, (5, 5), (1, 2))[:, ::2, ::2]
+        assert np.array_equal(layer(x, y), np.einsum("nhwcij,nhwk->ijck", windows, y, optimize=True))
+    assert all(map(has_sliver, units))

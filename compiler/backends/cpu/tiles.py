@@ -1,0 +1,296 @@
+"""One tile of a product: its sum, which stays in registers while the whole depth goes by, and its epilogue.
+
+Both operands are read through their fused views, so a transpose or a convolution's windows cost no pass of their own,
+and the ops that follow the product are applied as the tile is stored.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TypeAlias
+
+from tflower.compiler.backends.cpu.micro_kernels import MOST_ROW_ADDRESSES, Arithmetic, Stream, TileSum, spill
+from tflower.compiler.backends.cpu.nests import cost_of
+from tflower.compiler.backends.cpu.slivers import through_sliver
+from tflower.compiler.codegen import llvm
+from tflower.compiler.codegen.elements import indexing, scalars
+from tflower.compiler.codegen.elements.expressions import Elements
+from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
+from tflower.compiler.codegen.llvm import I8, Number, Reg
+from tflower.compiler.codegen.program.arena import LINE
+from tflower.compiler.core.axes import is_transposed, runs
+from tflower.compiler.ir.nodes import Block, Op, Trait, Value
+
+_MOST_PREFETCHING_TILES = 64
+_SMALLEST_PREFETCHED_RESULT = 1 << 19
+_LONGEST_UNROLLED_EPILOGUE, _WIDEST_EPILOGUE = 24, 4
+_FEWEST_DEEP = 256
+"""Multiply-adds of vectors in a tile. After so many, nobody notices a call and a loop over the tile's rows."""
+_FEWEST_UNCACHED_STEPS = 256
+"""Each step of a transposed left operand takes a new line. So many no longer stay in the first-level cache."""
+
+_Rows: TypeAlias = Callable[[Number], Index]
+"""Gives a tile's rows by their numbers."""
+
+
+class Product:
+    """What all the tiles of one product have in common."""
+
+    def __init__(self, region: Block, dot: Op) -> None:
+        self.region, self.dot = region, dot
+        self.a, self.b = dot.operands
+        self.batch, self.depth, self.is_packed = dot.attrs["batch"], dot.attrs["depth"], dot.attrs.get("packed", False)
+        self.height, self.breadth = dot.attrs["tile"]
+        self.row_axes = range(self.batch, self.a.rank - self.depth)
+        self.depth_axes = range(self.a.rank - self.depth, self.a.rank)
+        sizes = (self.a.shape[axis] for axis in self.row_axes)
+        self.fixed_rows = math.prod(size for size in sizes if isinstance(size, int))  # The rows are a multiple of it.
+        self.ty = scalars.register_type(dot.result.dtype)
+        self.width = min(llvm.current().unit.target.vector_bytes // self.ty.size, self.breadth & -self.breadth)
+        pairs, quads = dot.attrs.get("pairs", False), dot.attrs.get("quads", "")
+        self.arithmetic = Arithmetic(self.a.dtype, self.b.dtype, self.ty.times(self.width), pairs, quads)
+
+    @property
+    def is_deep(self) -> bool:
+        sizes = self.a.shape[self.depth_axes.start :]
+        steps: list[float] = [size if isinstance(size, int) else math.inf for size in sizes]
+        return bool(math.prod(steps) * self.height * self.breadth >= _FEWEST_DEEP * self.width)
+
+    @property
+    def unrolls_epilogue(self) -> bool:
+        is_short = cost_of(self.region.ops) <= _LONGEST_UNROLLED_EPILOGUE
+        return is_short and not self.is_deep and not llvm.current().favours_size
+
+
+@dataclass
+class Tile:
+    product: Product
+    elements: Elements
+    output: Reg
+    batch: list[Index]
+    earlier_rows: Index  # Of the batches before this one.
+    panel: Index
+    number: Index  # Its place among the tiles of its block,
+    block: Reg  # and how many those are.
+    widest: int = 1  # How many registers of a row may be taken as one vector.
+    copies: Reg | None = None  # If it reads a sliver: whether it is the first to do so.
+
+    def compute(self, count: int, row_at: _Rows) -> None:
+        def result_row(number: Number) -> Index:
+            return self.earlier_rows + row_at(number)
+
+        if (self.product.dot.result.static_size or 0) * self.product.ty.size >= _SMALLEST_PREFETCHED_RESULT:
+            with llvm.loop(0, count) as number:
+                self._prefetch_results(result_row(number))
+        of = self.product
+        lanes = [Lanes(of.width)] * len(self._vectors) if of.is_packed else self._lanes()
+        rows = [self._index(of.a, of.row_axes, row_at(number)) for number in range(count)]
+        sizes = [self.elements.extent(of.a, group) for group in self._depth_loops]
+        if count > 1 and of.is_deep and (streams := self._streams(rows)):
+            spilled = self._by_micro_kernel(sizes, count, lanes, *streams)
+        elif count == 1 or of.unrolls_epilogue:
+            sums = self._in_place(sizes, rows, lanes)
+            return self._store_rows([result_row(number) for number in range(count)], sums)
+        else:
+            spill(self._in_place(sizes, rows, lanes), spilled := llvm.stack(count * of.breadth * of.ty.size))
+        self._store_spilled(spilled, count, result_row)
+
+    @property
+    def _columns(self) -> Reg:
+        return self.elements.size(self.product.dot.result.shape[-1])
+
+    @property
+    def _overlaps(self) -> bool:
+        """Whether the last panel moves back over the one before, so that it is whole too."""
+        columns, breadth = self._columns.number or 0, self.product.breadth
+        return not self.product.is_packed and columns > breadth and columns % breadth != 0
+
+    @property
+    def _first_column(self) -> Index:
+        first = self.panel * self.product.breadth
+        return Index.of(llvm.minimum(first.value(), self._columns - self.product.breadth)) if self._overlaps else first
+
+    @cached_property
+    def _vectors(self) -> list[range]:
+        """The columns of each, within the tile."""
+        found, rest = [], range(self.product.breadth)
+        while rest:
+            count = min(1 << len(rest).bit_length() - 1, self.widest * self.product.width)
+            found.append(rest[:count])
+            rest = rest[count:]
+        return found
+
+    def _lanes_of(self, columns: Number) -> list[Lanes]:
+        return [indexing.first_lanes(len(vector), columns - vector.start) for vector in self._vectors]
+
+    def _lanes(self) -> list[Lanes]:
+        """For each vector of the tile, which lanes exist."""
+        breadth, columns = self.product.breadth, self._columns
+        if self._overlaps or (columns % breadth).number == 0:
+            return self._lanes_of(breadth)
+        if (columns <= breadth).number:
+            return self._lanes_of(columns)
+        varying = self._lanes_of(columns - self._first_column.value())
+        if columns.number is None:
+            return varying
+        return [last if last.mask is None else some for last, some in zip(self._lanes_of(columns % breadth), varying)]
+
+    def _column(self, vector: int) -> Index:
+        return Index.of(self._vectors[vector].start, int(len(self._vectors[vector]) > 1))
+
+    def _index(self, value: Value, axes: Sequence[int], row: Index) -> list[Index]:
+        """The index, over `axes`, of a row that counts through all of them."""
+        elements, height = self.elements, self.product.height
+        groups = runs([a for a in axes if value.shape[a] != 1], lambda a, b: elements.walker.joins(value, a, b))
+        sizes = [elements.extent(value, group) for group in groups]
+        if len(groups) <= 1:
+            steps = [row]
+        elif (sizes[-1] % height).number == self.product.fixed_rows % height == 0:
+            *steps, last = indexing.unflatten((row + -(row.offset % height)).value(), sizes)
+            steps.append(last + row.offset % height)  # The tile lies within one run of the last axis.
+        else:
+            steps = indexing.unflatten(row.value(), sizes)
+        placed = {group[-1]: step for group, step in zip(groups, steps)}
+        return [placed.get(axis, ZERO) for axis in axes]
+
+    @cached_property
+    def _depth_loops(self) -> list[list[int]]:
+        """The axes of the left operand that each loop over the depth walks."""
+        of, walker = self.product, self.elements.walker
+        shift = of.batch + of.is_packed - of.depth_axes.start  # From a depth axis of `a` to that of `b`.
+        long = [axis for axis in of.depth_axes if of.a.shape[axis] != 1]
+        return runs(long, lambda i, j: walker.joins(of.a, i, j) and walker.joins(of.b, i + shift, j + shift)) or [[]]
+
+    def _depth(self, steps: Sequence[Index]) -> list[Index]:
+        placed = {axis: step for group, step in zip(self._depth_loops, steps) for axis in group[-1:]}
+        return [placed.get(axis, ZERO) for axis in self.product.depth_axes]
+
+    def _left_index(self, row: Sequence[Index], steps: Sequence[Index]) -> list[Index]:
+        return [*self.batch, *row, *self._depth(steps)]
+
+    def _right_index(self, column: Index, steps: Sequence[Index]) -> list[Index]:
+        if self.product.is_packed:
+            return [*self.batch, self.panel, *self._depth(steps), column]
+        return [*self.batch, *self._depth(steps), self._first_column + column]
+
+    def _by_micro_kernel(self, sizes: list[Reg], count: int, lanes: list[Lanes], left: Stream, right: Stream) -> Reg:
+        of = self.product
+        looks_ahead = is_transposed(of.a) and (sizes[-1].number or 0) >= _FEWEST_UNCACHED_STEPS
+        if self.copies is not None:
+            left, looks_ahead = through_sliver(left, sizes, of.a.dtype, self.copies), False
+            if product(sizes).number and of.b.op is None:  # Both operands lie step after step now, so one loop walks them.
+                left, right = (stream._replace(strides=stream.strides[-1:]) for stream in (left, right))
+                sizes = [product(sizes)]
+        form = TileSum.of(of.arithmetic, count, len(lanes), sizes)._replace(looks_ahead=looks_ahead)
+        return form.call(sizes, [left, right, self._next_panel(sizes)], [active.mask for active in lanes])
+
+    def _in_place(self, sizes: list[Reg], rows: list[list[Index]], lanes: list[Lanes]) -> list[list[Reg]]:
+        of, elements, function = self.product, self.elements, llvm.current()
+
+        def operands(steps: Sequence[Index]) -> tuple[Callable[[int], Reg], Callable[[int], Reg]]:
+            return (
+                lambda row: elements.at(of.a, self._left_index(rows[row], steps), Lanes()),
+                lambda vector: elements.at(of.b, self._right_index(self._column(vector), steps), lanes[vector]),
+            )
+
+        # With one vector, each multiply-add loads, which an indexed address would slow.
+        function.avoids_indexed_loads = len(lanes) == 1 and function.unit.target.has_mask_registers
+        sums = TileSum.of(of.arithmetic, len(rows), len(lanes), sizes).emit(sizes, operands, self._next_panel(sizes))
+        function.avoids_indexed_loads = False
+        return sums
+
+    def _streams(self, rows: list[list[Index]]) -> list[Stream] | None:
+        """Of the two operands, unless one is not in memory or the right one's lanes are not adjacent."""
+        of, behind, count = self.product, self.elements.behind_views, len(self._depth_loops)
+        along = [[Index(step=int(loop == moved)) for loop in range(count)] for moved in range(count)]
+        lefts = [behind(of.a, self._left_index(row, ())) for row in rows]
+        right = behind(of.b, self._right_index(self._column(0), ()))
+        if lefts[0] is None or right is None or (of.width > 1 and right[1].step != 1):
+            return None
+
+        def strides(value: Value, index_at: Callable[[Sequence[Index]], list[Index]]) -> list[Reg]:
+            places = filter(None, (behind(value, index_at(steps)) for steps in along))
+            return [llvm.as_reg(flat.step) * value.dtype.size for _, flat in places]
+
+        (a, first), places = lefts[0], [flat for _, flat in filter(None, lefts)]
+        left_ty, right_ty = scalars.memory_type(of.a.dtype), scalars.memory_type(of.b.dtype)
+        is_even = all((flat + (first.offset - flat.offset)).key == first.key for flat in places)
+        if is_even and (len(rows) > MOST_ROW_ADDRESSES or len(self._vectors) == 1):
+            places, offsets = [first], tuple((flat.offset - first.offset) * left_ty.size for flat in places)
+        else:
+            offsets = (0,)
+        vectors = tuple(vector.start * right_ty.size for vector in self._vectors)
+        return [
+            Stream([x.address(a, left_ty) for x in places], offsets, strides(of.a, partial(self._left_index, rows[0]))),
+            Stream([right[1].address(right[0], right_ty)], vectors, strides(of.b, partial(self._right_index, ZERO))),
+        ]
+
+    def _next_panel(self, sizes: Sequence[Reg]) -> Stream:
+        """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them."""
+        of, tiles = self.product, self.block
+        is_shared = tiles.number is None or 1 < tiles.number <= _MOST_PREFETCHING_TILES
+        if not (of.is_packed and of.b.static_size and of.b.op is None and is_shared):
+            return Stream((), (), ())
+        size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)) * of.b.dtype.size
+        stride = llvm.ceil_divide(of.breadth * of.b.dtype.size, tiles)
+        start = self.elements.address(of.b, [*self.batch, self.panel, *[ZERO] * (of.depth + 1)])
+        share = (self.number * (size // tiles) + size).address(start, I8)
+        return Stream.through(share, tuple(range(0, stride.number or 1, LINE)), stride, sizes)
+
+    def _prefetch_results(self, row: Index) -> None:
+        """What the tile will be stored over, and the residual that is added to it, arrive while it is summed."""
+        region, breadth = self.product.region, self.product.breadth
+        (result,) = region.results
+        read = {operand for op in region.ops if op.kind.traits & Trait.ELEMENTWISE for operand in op.operands}
+        residuals = [x for x in region.params if x in read and x.shape == result.shape]
+        for x, start in [(result, self.output), *((x, self.elements.address(x, [ZERO] * x.rank)) for x in residuals)]:
+            first = (row * self.elements.size(result.shape[-1]) + self._first_column) * x.dtype.size
+            for line in range(0, breadth * x.dtype.size, LINE):
+                llvm.prefetch((first + line).address(start, I8))
+
+    def _store_spilled(self, spilled: Reg, count: int, row_at: _Rows) -> None:
+        """The epilogue is written once, in a loop over the rows, which wait on the stack.
+
+        It takes several registers as one vector, so that their chains of instructions are interleaved.
+        """
+        ty, breadth = self.product.ty, self.product.breadth
+        with llvm.loop(0, count) as step:
+            wide, row = replace(self, widest=_WIDEST_EPILOGUE), spilled.at(step * breadth, ty)
+            totals = [row.at(vector.start, ty).load(ty.times(len(vector))) for vector in wide._vectors]
+            wide._store_rows([row_at(step)], [totals])
+
+    def _store_rows(self, rows: list[Index], sums: list[list[Reg]]) -> None:
+        """Only the last panel pays for masked stores."""
+        lanes = self._lanes()
+        breadth, columns, waiting = self.product.breadth, self._columns, []
+        is_quick = llvm.current().unit.target.has_mask_registers
+        for row, totals in zip(rows, sums):
+            for vector, (total, active) in enumerate(zip(totals, lanes)):
+                column = self._first_column + self._column(vector)
+                place, element = row * columns + column, self._epilogue(row, column, total, active)
+                if is_quick or active.mask is None or active.first is not None:
+                    indexing.store(self.output, place, element, active)
+                else:
+                    waiting.append((vector, place, element))
+
+        def store(lanes: list[Lanes]) -> None:
+            for vector, place, element in waiting:
+                indexing.store(self.output, place, element, lanes[vector])
+
+        if waiting:
+            last = lanes if columns.number is None else self._lanes_of(columns % breadth)
+            is_whole = self._first_column.value() <= columns - breadth
+            llvm.branch(is_whole, lambda: store(self._lanes_of(breadth)), lambda: store(last))
+
+    def _epilogue(self, row: Index, column: Index, total: Reg, lanes: Lanes) -> Reg:
+        elements, (result,) = self.elements, self.product.region.results
+        assert result.op
+        root = result.op.operand
+        index = [*self._index(root, range(root.rank - 1), row), column]
+        elements.given = {self.product.dot.result: total}
+        element = elements.at(root, index, lanes)
+        elements.given = {}
+        return scalars.to_memory(element)
