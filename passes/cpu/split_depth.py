@@ -6,8 +6,8 @@ has tasks for every thread, and the sum is more accurate.
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import is_transposed, long_axes
-from tflower.compiler.ir.nodes import Module, Op, Value
+from tflower.compiler.core.axes import factors_of, is_transposed, long_axes
+from tflower.compiler.ir.nodes import Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
 
 _DEEPEST = 2048
@@ -15,8 +15,11 @@ _DEEPEST_ACROSS = 512
 """Where the left operand is transposed, each step takes a new cache line, and those lines share few of the sets."""
 _MOST_PARTIAL_SUMS = 1 << 22
 _ROUND = 120
+"""Its multiples have many divisors."""
 _FEWEST_ROWS = 8
 """With fewer, no panel is read twice."""
+_SHALLOWEST_PART = 192
+"""Of a run-time depth that is cut into its single steps, such as the images of a batch."""
 
 
 def split_depths(module: Module) -> None:
@@ -24,26 +27,15 @@ def split_depths(module: Module) -> None:
         rewrite(function.body, _split)
 
 
-def _with_remainder(op: Op, axis: int, size: int) -> Value:
-    """The sum of a product whose depth has divisors, and one of the few steps that are left."""
-    (a, b), batch, count = op.operands, op.attrs["batch"], op.attrs["depth"]
-
-    def part(start: int, length: int) -> Value:
-        left = core.slice_axis(a, a.rank - count + axis, start, length)
-        product = core.dot(left, core.slice_axis(b, batch + axis, start, length), batch, count)
-        split = _split(product.op) if product.op and not start else None
-        return product if split is None else split
-
-    return part(0, size - size % _ROUND) + part(size - size % _ROUND, size % _ROUND)
-
-
 def _split(op: Op) -> Value | None:
     if op.kind is not p.DOT or {"tile", "quads"} & op.attrs.keys() or op.operand.dtype is not op.operands[1].dtype:
         return None
-    (a, b), batch, count = op.operands, op.attrs["batch"], op.attrs["depth"]
-    inner, rows = b.shape[batch:][:count], core.product(a.shape[batch : a.rank - count])
-    if not isinstance(depth := core.product(inner), int) or (isinstance(rows, int) and rows < _FEWEST_ROWS):
+    a, batch, count = op.operand, op.attrs["batch"], op.attrs["depth"]
+    inner, rows = a.shape[a.rank - count :], core.product(a.shape[batch : a.rank - count])
+    if isinstance(rows, int) and rows < _FEWEST_ROWS:
         return None
+    if not isinstance(depth := core.product(inner), int):
+        return _by_steps(op, rows)
     partial_sums = (op.result.static_size or _MOST_PARTIAL_SUMS) * (depth // _DEEPEST_ACROSS)
     is_across = is_transposed(a) and depth > 2 * _DEEPEST_ACROSS and partial_sums <= _MOST_PARTIAL_SUMS
     deepest = _DEEPEST_ACROSS if is_across else _DEEPEST
@@ -52,14 +44,45 @@ def _split(op: Op) -> Value | None:
     axis = long_axes(inner)[0]
     size = inner[axis]
     assert isinstance(size, int)
-    divisors = [n for n in range(2, min(size, 5 * depth // deepest) + 1) if size % n == 0]
-    if not divisors:
-        return _with_remainder(op, axis, size) if depth > 2 * _DEEPEST and size > _ROUND else None
-    parts = next((n for n in divisors if depth // n <= deepest), divisors[-1])
+    if divisors := [n for n in range(2, min(size, 5 * depth // deepest) + 1) if size % n == 0]:
+        parts = next((n for n in divisors if depth // n <= deepest), divisors[-1])
+        return _in_parts(op, axis, parts, size // parts)
+    if depth <= 2 * _DEEPEST or size <= _ROUND:
+        return None
+    whole = size - size % _ROUND
+    return _again(_stretch(op, axis, 0, whole)) + _stretch(op, axis, whole, size - whole)
+
+
+def _by_steps(op: Op, rows: Dim) -> Value | None:
+    """A weight's gradient, with a part for each step of a run-time size. Its sums must be smaller than its operands."""
+    a, results = op.operand, op.result.static_size
+    inner = a.shape[a.rank - op.attrs["depth"] :]
+    axis = long_axes(inner)[0]
+    (steps, factor), later = factors_of(inner[axis]), core.product(inner[axis + 1 :])
+    if steps is None or op.attrs["batch"] or not (is_transposed(a) and results and isinstance(later, int)):
+        return None
+    assert isinstance(rows, int)
+    is_worthwhile = factor * later >= max(2 * results // (rows + results // rows), _SHALLOWEST_PART)
+    return _in_parts(op, axis, steps, factor) if is_worthwhile else None
+
+
+def _stretch(op: Op, axis: int, start: int, length: int) -> Value:
+    """The product over a stretch of one of the depth's axes."""
+    (a, b), batch, count = op.operands, op.attrs["batch"], op.attrs["depth"]
+    left = core.slice_axis(a, a.rank - count + axis, start, length)
+    return core.dot(left, core.slice_axis(b, batch + axis, start, length), batch, count)
+
+
+def _in_parts(op: Op, axis: int, parts: Dim, length: int) -> Value:
+    (a, b), batch, count = op.operands, op.attrs["batch"], op.attrs["depth"]
 
     def cut(x: Value, place: int) -> Value:
-        return core.move_axis(core.reshape(x, core.replaced(x.shape, place, parts, size // parts)), place, 0)
+        return core.move_axis(core.reshape(x, core.replaced(x.shape, place, parts, length)), place, 0)
 
     partial = core.dot(cut(a, a.rank - count + axis), cut(b, batch + axis), batch + 1, count)
-    again = _split(partial.op) if partial.op else None
-    return core.reduce(partial if again is None else again, "sum", [0])
+    return core.reduce(_again(partial), "sum", [0])
+
+
+def _again(product: Value) -> Value:
+    split = _split(product.op) if product.op else None
+    return product if split is None else split

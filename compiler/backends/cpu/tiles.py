@@ -181,7 +181,9 @@ class Tile:
         looks_ahead = is_transposed(of.a) and (sizes[-1].number or 0) >= _FEWEST_UNCACHED_STEPS
         if self.copies is not None:
             left, looks_ahead = through_sliver(left, sizes, of.a.dtype, self.copies), False
-            if product(sizes).number and of.b.op is None:  # Both operands lie step after step now, so one loop walks them.
+            if (
+                product(sizes).number and of.b.op is None
+            ):  # Both operands lie step after step now, so one loop walks them.
                 left, right = (stream._replace(strides=stream.strides[-1:]) for stream in (left, right))
                 sizes = [product(sizes)]
         form = TileSum.of(of.arithmetic, count, len(lanes), sizes)._replace(looks_ahead=looks_ahead)

@@ -6,6 +6,7 @@ import tflower.v1 as tf
 from passes import check_pass, pruned
 from tflower.compiler.core.primitives import DOT
 from tflower.compiler.frontend.translation.translate import to_module
+from tflower.driver.executable import Executable, State
 from tflower.driver.pipeline import Pipeline
 from tflower.passes.cpu.split_depth import split_depths
 
@@ -37,3 +38,18 @@ def test_a_depth_without_divisors_leaves_a_remainder(is_transposed):
     pruned(split_depths)(core)
     assert max(op.operand.shape[-1] for op in core.walk() if op.kind is DOT) <= 2048
     assert np.array_equal(run_native(module, left, w)[0], x.T @ w)
+
+
+@pytest.mark.parametrize(("side", "is_cut"), [(16, True), (4, False)])
+def test_a_filters_gradient_is_summed_image_by_image_if_those_are_large(side, is_cut):
+    with tf.Graph().as_default() as graph:
+        x = tf.placeholder(tf.float32, [None, side, side, 8])
+        module = to_module(graph, [x], [tf.nn.conv2d_backprop_filter(x, [1, 1, 8, 8], x, [1, 1, 1, 1], "VALID")])
+    core = Pipeline().to_core(module)
+    pruned(split_depths)(core)
+    assert [op.attrs["batch"] for op in core.walk() if op.kind is DOT] == [is_cut]
+    compiled = Executable(module, State())
+    compiled.prepare([(None, side, side, 8)])
+    for batch in [0, 1, 5]:
+        images = np.random.default_rng(0).integers(-3, 4, (batch, side, side, 8)).astype(np.float32)
+        assert np.array_equal(compiled(images)[0][0, 0], np.einsum("nhwi,nhwo->io", images, images))
