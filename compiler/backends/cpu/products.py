@@ -68,7 +68,7 @@ def _tiles_in_a_block(of: Product, tiles: Reg, depth: Reg, columns: Reg) -> Reg:
     """A block of the left operand stays in the cache while each panel of the right one passes over it.
 
     A small right operand stays there whole, so tiles can go along the rows of the result, in order. Threads divide
-    the rows if the left operand is the larger, and else the columns.
+    the rows, as the kernels around it do, unless the right operand is larger than the left one and the result together.
     """
     cached = llvm.current().unit.target.working_set_bytes
     if depth.number is None:
@@ -83,7 +83,8 @@ def _tiles_in_a_block(of: Product, tiles: Reg, depth: Reg, columns: Reg) -> Reg:
     if tiles.number is None:
         return llvm.minimum(tiles, most)
     blocks = -(-tiles.number // most)
-    if blocks > 1 or (columns.number or 0) <= tiles.number * of.height / reuse:
+    rows, count = tiles.number * of.height, columns.number or 0
+    if blocks > 1 or depth.number * count <= rows * (depth.number / reuse + count):
         blocks += blocks % 2
     return llvm.ceil_divide(tiles, max(blocks, 1))
 
