@@ -10,7 +10,7 @@ from tflower.compiler.core.elementwise import (
     bitwise_xor, broadcast_all, ceil, choose, clamp, complex_, conjugate, convert, cos, cosh, divide, equal, erf, erfc,
     exp, expm1, floor, floor_divide, floor_mod, imag, invert, is_nan, larger, less, less_equal, lgamma, log, log1p,
     logistic, maximum, minimum, multiply, negate, not_equal, philox, popcount, power, real, remainder, round_, select,
-    shift_left, shift_right, sin, sinh, smaller, sqrt, subtract, tan, tanh, uniform_value, widen,
+    shift_left, shift_right, sin, sinh, smaller, smear, sqrt, subtract, tan, tanh, uniform_value, widen,
 )
 from tflower.compiler.core.emission import as_dim, constant
 from tflower.compiler.core.movement import (
@@ -39,7 +39,7 @@ __all__ = [
     "maximum", "minimum", "move_axis", "multiply", "negate", "normalize_axis", "not_equal", "pad", "philox", "pick",
     "popcount", "power", "product", "real", "reduce", "refine", "remainder", "replaced", "require", "require_in_range",
     "require_rank", "reshape", "reverse", "round_", "same_size", "scalar", "scan", "scatter", "select", "shift_left",
-    "shift_right", "sin", "sinh", "slice_", "slice_axis", "smaller", "sqrt", "stack", "static", "static_int",
+    "shift_right", "sin", "sinh", "slice_", "slice_axis", "smaller", "smear", "sqrt", "stack", "static", "static_int",
     "static_ints", "string_compare", "string_size", "string_word", "substring", "subtract", "tan", "tanh", "to_string",
     "transpose", "uniform_value", "update", "updating", "variable", "vector", "when", "while_loop", "widen", "window",
     "zeros",

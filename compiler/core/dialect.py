@@ -26,7 +26,7 @@ _INDICES: dict[Kind, Callable[[Op], int]] = {
     p.SLICE: lambda op: 2 * op.operand.rank,
     p.CHECK: lambda op: len(op.indices),
 }
-_SERIAL = (p.CHECK, p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT, p.TO_STRING, p.FROM_STRING)
+_SERIAL = (p.CHECK, p.UPDATE, p.SCATTER, *p.ON_ROWS, p.TO_STRING, p.FROM_STRING)
 
 
 @functools.cache

@@ -20,6 +20,7 @@ from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
 COMPLEX_RULES: dict[Primitive, Callable[..., Value]] = {}
 _NEUTRAL = {p.ADD: 0, p.SUBTRACT: 0, p.MULTIPLY: 1, p.DIVIDE: 1, p.OR: 0, p.XOR: 0}
 _COMMUTATIVE = (p.ADD, p.MULTIPLY, p.OR, p.XOR)
+_DECISIVE = {p.AND: False, p.OR: True}
 
 
 class Unary(Protocol):
@@ -61,10 +62,10 @@ def apply(primitive: Primitive, *operands: Operand) -> Value:
                 return x
     if primitive is p.SUBTRACT and dtype.is_integer and values[0] is values[1] and not values[0].rank:
         return constant(0, dtype)
-    if dtype.is_bool and primitive in (p.AND, p.OR):
+    if dtype.is_bool and primitive in _DECISIVE:
         for x, y in (values, values[::-1]):
             if (truth := uniform_value(y)) is not None:
-                return x if truth == (primitive is p.AND) else y
+                return y if truth == _DECISIVE[primitive] else x
     return emit(primitive, values, dtypes.bool_ if primitive in p.COMPARISONS else dtype, values[0].shape)
 
 
@@ -115,6 +116,13 @@ def select(condition: Value | bool, if_true: Operand, if_false: Operand) -> Valu
 
 def clamp(x: Operand, low: Operand, high: Operand) -> Value:
     return minimum(maximum(x, low), high)
+
+
+def smear(x: Value) -> Value:
+    """An integer with all the bits below its highest one set too."""
+    for step in range((8 * x.dtype.size).bit_length() - 1):
+        x = bitwise_or(x, shift_right(x, 1 << step))
+    return x
 
 
 def is_nan(x: Value) -> Value:

@@ -307,6 +307,23 @@ def ARGSORT(site: Site, keys: Array) -> Array:
     return np.argsort(keys, -1, kind="stable")
 
 
+@_primitive(arity=1, kinds="f")
+def FFT(site: Site, x: Array) -> Array:
+    """The Fourier transform along the last axis. The one before has the real and the imaginary parts.
+
+    Of an operand with real parts alone, the result has the frequencies up to half the length.
+    """
+    if not x.size:
+        return np.zeros(site.shape, x.dtype)
+    parts = np.ascontiguousarray(x.swapaxes(-1, -2), np.float64)
+    spectrum = np.fft.fft((parts.view(np.complex128) if x.shape[-2] == 2 else parts)[..., 0])[..., : site.shape[-1]]
+    return np.stack([spectrum.real, spectrum.imag], -2).astype(x.dtype)
+
+
+ON_ROWS = (SCAN, ARGSORT, FFT)
+"""Each element of their results depends on a whole row, so they are never fused."""
+
+
 @_primitive(arity=2, kinds="iuf")
 def DOT(
     site: Site,

@@ -273,6 +273,15 @@ def _argsort(op: Op, keys: Value) -> None:
     _gives(op, keys.shape)
 
 
+@_rule(TYPE_RULES, p.FFT)
+def _fft(op: Op, x: Value) -> None:
+    is_split = x.dtype in (dtypes.float32, dtypes.float64) and x.shape[-2:-1] in ((1,), (2,))
+    expect(is_split, "The operand must be one or two parts of rows of f32 or f64, not {}", x)
+    size, given = x.shape[-1], op.result.shape[-1:]
+    halved = (size and size // 2 + 1,) if isinstance(size, int) else given
+    _gives(op, (*x.shape[:-2], 2, *(halved if x.shape[-2] == 1 else [size])))
+
+
 @_rule(TYPE_RULES, p.DOT)
 def _dot(
     op: Op,

@@ -26,6 +26,7 @@ _MAY_UNDERFLOW = {
     p.DOT,
     p.REDUCE,
     p.SCAN,
+    p.FFT,
     p.CONVERT,
 }
 _READ_AS_NUMBERS = {*_MAY_UNDERFLOW, *p.COMPARISONS, p.MINIMUM, p.MAXIMUM, p.FLOOR, p.CEIL, p.SQRT}

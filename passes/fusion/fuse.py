@@ -61,7 +61,7 @@ class _Reading(enum.IntEnum):
 
     IN_PLACE = 0  # Once, at the place where the result is written.
     ONCE = 1
-    AGAIN = 2  # Twice, or each time for a gather, beside which a cheap value costs little.
+    AGAIN = 2  # Each time for a gather, beside which a cheap value costs little.
     OFTEN = 3
     IN_A_TILE = 4  # In the innermost loop of a product, which has room for addresses only.
 
@@ -298,8 +298,6 @@ def _passed_on(use: _Use, op: Op, position: int) -> _Use:
         reading = _Reading.IN_A_TILE
     elif op.kind is p.GATHER and position:
         reading = _Reading.ONCE if op.operands[position].shape == op.result.shape else _Reading.AGAIN
-    elif op.kind is p.BROADCAST and op.result.shape == (2, *op.operand.shape):
-        reading = _Reading.AGAIN
     else:
         reading = _Reading.OFTEN if op.kind in (p.BROADCAST, p.WINDOW, p.GATHER) else _Reading.ONCE
     return _Use(use.root, op, max(reading, use.reading))

@@ -165,6 +165,13 @@ OTHERS = {
           %order = argsort %keys
           return %order
         }""",
+    "fft": """
+        func @f(%x: f32[3, 2, 6], %real: f64[2, 1, 5], %even: f32[1, 8]) {
+          %a = fft %x : f32[3, 2, 6]
+          %b = fft %real : f64[2, 2, 3]
+          %c = fft %even : f32[2, 5]
+          return %a, %b, %c
+        }""",
     "dot": """
         func @f(%a: f32[2, 3, 4, 5], %b: f32[2, 4, 5, 6], %i: i32[3, 2], %j: i32[2]) {
           %c = dot %a, %b {batch = 1, depth = 2} : f32[2, 3, 6]
@@ -284,6 +291,11 @@ OTHERS = {
 }
 
 DYNAMIC = {
+    "dynamic-fft": """
+        func @f(%x: f32[3, 2, %n]) {
+          %y = fft %x : f32[3, 2, %n]
+          return %y
+        }""",
     "dynamic-views": """
         func @f(%x: f32[%n, 4], %row: f32[4]) {
           %two = constant 2 : i64[]

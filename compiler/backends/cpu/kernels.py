@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tflower.compiler.backends.cpu import serial
+from tflower.compiler.backends.cpu import fourier, serial
 from tflower.compiler.backends.cpu.launch import Tasks
 from tflower.compiler.backends.cpu.loops import emit_loops
 from tflower.compiler.backends.cpu.pointwise import (
@@ -31,11 +31,12 @@ _SMALL, _MANY_FORMS = 1024, 100
 """Elements, and kernels. In a program of very many small ones, LLVM's time matters more than a call's."""
 _MINOR_SHARE, _NEGLIGIBLE_SHARE = 0.03, 0.004
 """Of the work, for all the kernels that are written to be short, and for those that LLVM does not optimise either."""
-_SERIAL: dict[Kind, Any] = {
+_UNFUSED: dict[Kind, Any] = {
     p.UPDATE: serial.emit_update,
     p.SCATTER: serial.emit_scatter,
     p.SCAN: serial.emit_scan,
     p.ARGSORT: serial.emit_argsort,
+    p.FFT: fourier.emit_fft,
 }
 
 
@@ -70,6 +71,8 @@ class Kernels:
     def scratch_sizes(self, caller: Caller, op: Op) -> list[Reg]:
         if op.kind is STRIPS:
             return [scratch_bytes(caller, op)]
+        if op.kind is p.FFT:
+            return [fourier.scratch_bytes(caller, op)]
         return [product([*map(caller.size, op.result.shape), op.result.dtype.size])] if op.kind is p.ARGSORT else []
 
     def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], loop: Effort = Effort.COLD) -> None:
@@ -118,7 +121,7 @@ class Kernels:
             elif op.kind is STRIPS:
                 emit_strips(tasks, op, outputs, self.call)
             else:
-                _SERIAL[op.kind](tasks, op, *outputs)
+                _UNFUSED[op.kind](tasks, op, *outputs)
             function.effort = Effort.COLD if tasks.only_launches else function.effort
             function.attributes = "alwaysinline" if tasks.cycles <= _INLINE_CYCLES.get(loop, -1) else "noinline"
         return _Defined(function.address, tasks.cycles)

@@ -6,14 +6,13 @@ the products with tiles of one shape share it, whatever their sizes, windows and
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import scalars, sums
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, product
-from tflower.compiler.codegen.llvm import I8, VOID, Number, Reg, Ty
+from tflower.compiler.codegen.llvm import I8, Number, Reg, Ty
 from tflower.compiler.core import primitives as p
 from tflower.runtime.dtypes import DType
 
@@ -109,11 +108,12 @@ class TileSum(NamedTuple):
         offsets = [stream.offsets for stream in streams]
 
         def body(own_rows: list[Reg], own_sizes: list[Reg], given: list[Reg], *rest: list[Reg]) -> None:
+            llvm.current().hides_counters = False
             own_streams = [Stream(*own) for own in zip(rest[::2], offsets, rest[1::2])]
             own_masks = [None if mask is None else given.pop(0) for mask in masks]
             spill(self._from_streams(own_sizes, own_streams, own_masks), *own_rows)
 
-        call_shared("tile", (self, *offsets, *(mask is None for mask in masks)), groups, body)
+        llvm.call_shared("tile", (self, *offsets, *(mask is None for mask in masks)), groups, body)
         return rows
 
     def _from_streams(
@@ -130,17 +130,6 @@ class TileSum(NamedTuple):
             return lambda row: lefts[row].load(element), lambda number: rights[number].load(vector, masks[number])
 
         return self.emit(sizes, operands, prefetched)
-
-
-def call_shared(stem: str, form: Hashable, groups: Sequence[Sequence[Reg]], body: Callable[..., None]) -> None:
-    """Call the unit's one function of this form. The first time, `body` writes it, given a list for each group."""
-    unit, arguments = llvm.current().unit, [argument for group in groups for argument in group]
-    if not unit.has(name := unit.name_for(stem, (stem, form, *map(len, groups)))):
-        with unit.function(name, VOID, [argument.ty for argument in arguments], "internal", "noinline") as function:
-            function.hides_counters = False
-            params = iter(function.params)
-            body(*(list(islice(params, len(group))) for group in groups))
-    llvm.call(name, VOID, *arguments)
 
 
 def spill(tile: Sequence[Sequence[Reg]], address: Reg) -> None:

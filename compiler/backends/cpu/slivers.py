@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
-from tflower.compiler.backends.cpu.micro_kernels import Stream, call_shared
+from tflower.compiler.backends.cpu.micro_kernels import Stream
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.indexing import product
@@ -27,7 +27,7 @@ def through_sliver(rows: Stream, sizes: Sequence[Reg], dtype: DType, is_first: R
     step, fits = len(starts) * element.size, fits_sliver(depth, len(starts), dtype)
     sliver = llvm.stack(depth.number * step if depth.number else _MOST_BYTES)
     with llvm.when(is_first & fits):
-        call_shared("sliver", element, [[sliver], starts, sizes, rows.strides], lambda *own: _copy(element, *own))
+        llvm.call_shared("sliver", element, [[sliver], starts, sizes, rows.strides], lambda *own: _copy(element, *own))
     copy = Stream.through(sliver, tuple(range(0, step, element.size)), step, sizes)
     if fits.number:
         return copy

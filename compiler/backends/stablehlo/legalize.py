@@ -1,6 +1,7 @@
 """Rewrites within the core dialect, for the cases of a primitive that its StableHLO twin lacks or leaves undefined."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 
@@ -192,6 +193,17 @@ def _scan_by_doubling(op: Op, x: Value, *, combiner: str, axis: int) -> Value | 
         return [reach * 2, core.apply(p.COMBINERS[combiner], earlier, partial)]
 
     return core.while_loop(lambda reach, _: reach < size, double, [core.constant(1), x])[1]
+
+
+@_rule(p.FFT)
+def _transform_by_matrix(op: Op, x: Value) -> Value:
+    """StableHLO's `fft` needs a number for its length. Unlike those of a fast method, these shapes can be refined."""
+    size, shape = x.shape[-1], (*x.shape[-2:], *op.result.shape[-2:])
+    part, sample, result_part, frequency = (core.iota(shape, axis) for axis in range(4))
+    quarters = core.remainder(sample * frequency, size) * 4 + (result_part - part) * size
+    turns = core.convert(quarters, dtypes.float64) / core.scalar(size * 4, dtypes.float64)
+    cosines = core.sin((0.25 - core.abs_(turns - core.round_(turns))) * math.tau)  # Quarter turns give exact zeros.
+    return core.convert(core.dot(core.convert(x, dtypes.float64), cosines, depth=2), x.dtype)
 
 
 @_rule(p.UNBOX)

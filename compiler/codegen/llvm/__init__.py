@@ -8,6 +8,7 @@ leaves LLVM few passes to run. A scalar that meets a vector is splat.
 from tflower.compiler.codegen.llvm.control import (
     Variable,
     branch,
+    call_shared,
     forever,
     jump,
     jump_if,
@@ -78,6 +79,7 @@ __all__ = [
     "as_reg",
     "branch",
     "call",
+    "call_shared",
     "ceil_divide",
     "clear_bytes",
     "const",

@@ -1,17 +1,19 @@
-"""Branches, loops, and the variables that live across them."""
+"""Branches, loops and calls, and the variables that live across them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import islice
 
-from tflower.compiler.codegen.llvm.types import I64, PTR, Ty
+from tflower.compiler.codegen.llvm.types import I64, PTR, VOID, Ty
 from tflower.compiler.codegen.llvm.units import current
 from tflower.compiler.codegen.llvm.values import (
     Number,
     Reg,
     Scope,
     as_reg,
+    call,
     const,
     instruction,
     pure,
@@ -165,3 +167,13 @@ def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
             counter.set(following)
             _fork(following < end, top, after, None)
     place(after)
+
+
+def call_shared(stem: str, form: Hashable, groups: Sequence[Sequence[Reg]], body: Callable[..., None]) -> None:
+    """Call the unit's one function of this form. The first time, `body` writes it, given a list for each group."""
+    unit, arguments = current().unit, [argument for group in groups for argument in group]
+    if not unit.has(name := unit.name_for(stem, (stem, form, *map(len, groups)))):
+        with unit.function(name, VOID, [argument.ty for argument in arguments], "internal", "noinline") as function:
+            params = iter(function.params)
+            body(*(list(islice(params, len(group))) for group in groups))
+    call(name, VOID, *arguments)

@@ -109,7 +109,7 @@ class _Emitter:
         frame, kind = self.frame, op.kind
         if kind is CONSTANT:
             self._constant(op.result)
-        elif kind in (*FUSED, p.UPDATE, p.SCATTER, p.SCAN, p.ARGSORT):
+        elif kind in (*FUSED, p.UPDATE, p.SCATTER, *p.ON_ROWS):
             self._kernel(op)
             if self.is_in_loop or self.is_callee:  # The estimate of its cycles cannot tell how large these are.
                 for value in _gone_through(op):

@@ -125,7 +125,7 @@ class MemoryPlan:
         for op in block.ops:
             for result in op.results:
                 if result not in self._roots:
-                    is_computed = op.kind in (*FUSED, p.SCAN, p.ARGSORT)
+                    is_computed = op.kind in (*FUSED, *p.ON_ROWS)
                     self._place(result, Home.BORROWED if op.kind in (CONSTANT, p.VARIABLE) else None, is_computed)
             self.deaths[op] = self._counted(dying[op])
             self._plan_regions(op)

@@ -71,10 +71,7 @@ def _power(x: Value, y: Value) -> Value:
 
 
 def _count_leading_zeros(x: Value) -> Value:
-    bits = _as_unsigned(x)
-    for step in range(_width(x).bit_length() - 1):
-        bits |= bits >> (1 << step)
-    return core.bitcast(core.popcount(~bits), x.dtype)
+    return core.popcount(~core.smear(x))
 
 
 def _round_away_from_zero(x: Value) -> Value:

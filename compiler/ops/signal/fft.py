@@ -5,7 +5,7 @@ frequencies, and the other their offsets, for each transforms every so many samp
 radix r merges r of them into one, and is one kernel. Vectors lie along the offsets while those are many. Then the
 matrix is transposed, and they lie along the frequencies.
 
-A length with a large prime factor becomes a convolution. Run-time lengths are left to `any_length`.
+A length with a large prime factor becomes a convolution. Run-time lengths are left to the primitive `fft`.
 """
 
 from __future__ import annotations
@@ -19,8 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tflower.compiler import core
+from tflower.compiler.core import primitives as p
+from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Dim, Value
-from tflower.compiler.ops.signal import any_length
 from tflower.compiler.ops.signal.butterflies import Split, butterfly
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import DType
@@ -159,11 +160,17 @@ def _of_fixed_length(x: Split) -> Split:
     return _passes(Split.unstack(_transposed(y), -2), radices[early:], axis + 1, axis).map(core.reshape, x.shape)
 
 
+def _of_any_length(parts: Value, count: Dim) -> Split:
+    size = parts.shape[-1]
+    core.require(size <= 1 << 31, "Cannot transform {} samples, unless the length is known beforehand", size)
+    return Split.unstack(emit(p.FFT, [parts], parts.dtype, (*parts.shape[:-2], 2, count)), -2)
+
+
 def transform(x: Split, axis: int = -1) -> Split:
     axis %= len(x.shape)
     size, later = x.shape[axis], x.shape[axis + 1 :]
     if not later:
-        return _of_fixed_length(x) if isinstance(size, int) else any_length.complex_transform(x)
+        return _of_fixed_length(x) if isinstance(size, int) else _of_any_length(x.stack(-2), size)
     has_lanes = not isinstance(later[-1], int) or later[-1] >= _FEWEST_LANES
     if has_lanes and isinstance(size, int) and size > 1 and (radices := _radices(size))[-1] <= _LARGEST_RADIX:
         return _passes(x.map(core.expand_dims, axis), radices, axis, axis + 1).map(core.reshape, x.shape)
@@ -177,7 +184,7 @@ def inverse(x: Split, axis: int = -1) -> Split:
 
 def spectrum_size(length: Dim) -> Dim:
     """How many frequencies a real signal has. The others mirror them."""
-    return core.choose(core.same_size(length, 0), 0, (length >> 1) + 1)
+    return core.choose(core.same_size(length, 0), 0, core.as_dim(core.divide(length, 2)) + 1)
 
 
 def _unmixed(z: Split, half: int) -> Split:
@@ -213,7 +220,7 @@ def real_transform(x: Value) -> Value:
     """The first `spectrum_size` frequencies of the last axis. An even length takes a complex transform half as long."""
     size = x.shape[-1]
     if not isinstance(size, int):
-        return any_length.real_transform(x, spectrum_size(size)).to_complex()
+        return _of_any_length(core.expand_dims(x, x.rank - 1), spectrum_size(size)).to_complex()
     if _can_halve(size):
         return _unpaired(transform(_paired(x, size // 2)), size // 2)
     if 1 < size <= _LONGEST_BY_MATRIX:

@@ -117,12 +117,6 @@ def _high_product(a: Value, b: Value) -> Value:
     return a1 * b1 + (middle >> 32) + ((a0 * b1 + (middle & 0xFFFFFFFF)) >> 32)
 
 
-def _leading_zeros(x: Value) -> Value:
-    for shift in (1, 2, 4, 8, 16, 32):
-        x |= x >> shift
-    return core.popcount(~x)
-
-
 def _compare(numeral: _Numeral, exact: Decimal) -> Value:
     """A number with the sign of their difference."""
     first = numeral.exponent + numeral.before_point - 1
@@ -134,7 +128,7 @@ def _compare(numeral: _Numeral, exact: Decimal) -> Value:
 
 def _nearest(numeral: _Numeral, is_hex: Value, layout: Layout) -> Value:
     """The bits of a float. 63 bits of the number decide nearly always, as in Eisel and Lemire's method."""
-    zeros, moved = _leading_zeros(numeral.head), numeral.before_point - numeral.length + numeral.dropped
+    zeros, moved = core.popcount(~core.smear(numeral.head)), numeral.before_point - numeral.length + numeral.dropped
     row = core.clamp(numeral.exponent + moved, _LEAST_POWER, _GREATEST_POWER) - _LEAST_POWER
     factor, scale = (item(core.constant(table), row) for table in _powers_of_ten())
     head = numeral.head << zeros

@@ -35,6 +35,8 @@ ENGINES = ("xla", "iree", "tflower")
 GAPS = {
     ("iree", "power-f32"): "its pow(nan, 0) is nan",
     ("iree", "atan2-f32"): "its atan2(inf, inf) is nan",
+    ("iree", "fft"): "it has no sine in float64",
+    ("iree", "dynamic-fft"): "it has no sine in float64",
     ("iree", "dynamic-views"): "it has no dynamic_reshape",
     ("iree", "dynamic-pad-and-scan"): "it has no dynamic_reshape",
 }

@@ -40,9 +40,7 @@ _SPREAD = 0x9E3779B97F4A7C15
 
 def new_table(count: Dim, room: Dim) -> Value:
     """For so many entries, whose records have `room` words. At most half of the buckets are ever used."""
-    mask = 2 * core.scalar(count) + 1
-    for shift in (1, 2, 4, 8, 16, 32):
-        mask |= mask >> shift
+    mask = core.smear(2 * core.scalar(count) + 1)
     end = _HEADER + mask + 1
     return core.pad(core.vector([mask, 0, 0, end]), [0], [end + room])
 

@@ -51,14 +51,15 @@ def for_any_shape(name, *inputs):
     return Executable(engines.lower_for(engines.op_module(name, inputs), inputs, True), State(None))
 
 
-LENGTHS = (1, 2, 3, 4, 8, 15, 16, 17, 32, 33, 64, 100, 257, 1024, 1030, 2048, 8192)
+LENGTHS = (*range(1, 140), 256, 257, 1024, 1030, 2048, 8192, 100_003)
 
 
 def test_one_version_takes_every_real_length():
     transform = for_any_shape("RFFT", noise(np.float32, 2, 8), np.int32([8]))
     for size in LENGTHS:
-        x = noise(np.float32, size % 3 + 1, size)
+        x = noise(np.float32, size % 5 + 1, size)
         assert_near(transform(x, np.int32([size]))[0], np.fft.rfft(x.astype(float)))
+    assert transform(noise(np.float32, 2, 0), np.int32([0]))[0].shape == (2, 0)
     assert transform(noise(np.float32, 0, 6), np.int32([6]))[0].shape == (0, 4)
 
 
