@@ -76,7 +76,7 @@ def _load_routines() -> _Routines:
     if data := cache.load(key):
         objects = pickle.loads(data)
     else:
-        with object_files(unit := Unit(Target.host()), thread_count()) as objects:
+        with object_files(unit := Unit(Target.host()), threads=1) as objects:
             # With no cache, every process pays for them. Unoptimised, they cost a call some 20 ns more.
             define_support(unit, effort=Effort.FULL if key else Effort.COLD)
         cache.store(key, pickle.dumps(objects))
