@@ -64,6 +64,20 @@ def test_threads_the_maths_library_callbacks_and_random_bits(system, tmp_path):
     assert first[3] != second[3]
 
 
+@ON_EACH_SYSTEM
+def test_a_weights_gradient_and_a_transform_of_any_length(system, tmp_path):
+    with saved_graph(model := tmp_path / "m.pb"):
+        x = tf.placeholder(tf.float32, [None, 256], "x")
+        tf.matmul(x, x, transpose_a=True, name="gradient")
+        tf.abs(tf.signal.rfft(tf.transpose(x[:, :3])), name="spectrum")
+    library = compiled(system, model, tmp_path, "--input", "x", "--output", "gradient", "--output", "spectrum")
+    for rows in (128, 75):
+        fed = np.random.default_rng(rows).integers(-3, 4, (rows, 256)).astype(np.float32)
+        ((gradient, spectrum),) = run_libraries(system, [(library, [fed], 2)])
+        assert np.array_equal(gradient, fed.T @ fed)
+        np.testing.assert_allclose(spectrum, np.abs(np.fft.rfft(fed[:, :3].T.astype(float))), atol=1e-4)
+
+
 RECURSION = """
     func @main(%n: i64[]) {
       %total = call @count %n : i64[]
