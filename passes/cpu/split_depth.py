@@ -44,10 +44,11 @@ def _split(op: Op) -> Value | None:
     axis = long_axes(inner)[0]
     size = inner[axis]
     assert isinstance(size, int)
-    if divisors := [n for n in range(2, min(size, 5 * depth // deepest) + 1) if size % n == 0]:
+    divisors = [n for n in range(2, min(size, 5 * depth // deepest) + 1) if size % n == 0]
+    if divisors and (size < depth or depth // divisors[-1] <= 2 * deepest):
         parts = next((n for n in divisors if depth // n <= deepest), divisors[-1])
         return _in_parts(op, axis, parts, size // parts)
-    if depth <= 2 * _DEEPEST or size <= _ROUND:
+    if depth <= 2 * deepest or size <= _ROUND:
         return None
     whole = size - size % _ROUND
     return _again(_stretch(op, axis, 0, whole)) + _stretch(op, axis, whole, size - whole)

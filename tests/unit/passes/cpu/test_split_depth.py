@@ -27,16 +27,16 @@ def test_a_deep_product_is_cut_unless_it_has_few_rows():
     check_pass(pruned(split_depths), diff)
 
 
-@pytest.mark.parametrize("is_transposed", [False, True])
-def test_a_depth_without_divisors_leaves_a_remainder(is_transposed):
-    x, w = np.random.default_rng(0).integers(-3, 4, (2, 4099, 8)).astype(np.float32)
+@pytest.mark.parametrize(("is_transposed", "depth", "deepest"), [(False, 4099, 2048), (True, 2 * 1997, 512)])
+def test_a_depth_without_divisors_leaves_a_remainder(is_transposed, depth, deepest):
+    x, w = np.random.default_rng(0).integers(-3, 4, (2, depth, 8)).astype(np.float32)
     left = x if is_transposed else x.T.copy()
     with tf.Graph().as_default() as graph:
         feeds = [tf.placeholder(tf.float32, array.shape) for array in (left, w)]
         module = to_module(graph, feeds, [tf.matmul(*feeds, transpose_a=is_transposed)])
     core = Pipeline().to_core(lower_for(module, [left, w]))
     pruned(split_depths)(core)
-    assert max(op.operand.shape[-1] for op in core.walk() if op.kind is DOT) <= 2048
+    assert max(op.operand.shape[-1] for op in core.walk() if op.kind is DOT) <= deepest
     assert np.array_equal(run_native(module, left, w)[0], x.T @ w)
 
 
