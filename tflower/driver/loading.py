@@ -27,6 +27,7 @@ from tflower.runtime.os.forking import awaited_lock
 from tflower.runtime.os.workers import Workers
 
 _COMPILING_SUPPORT = awaited_lock()
+"""A holder of `COMPILING` may wait for it, so it is made first."""
 COMPILING = awaited_lock()
 """Held while code is made and loaded. Python would let only one thread do that anyway."""
 
