@@ -6,6 +6,8 @@ from tflower.compiler.ir.nodes import Value
 
 LINE = 64
 """Bytes of a cache line."""
+_KEPT_SIZES = range(16 << 10, 1 << 20)
+"""One thread writes a smaller value alone, and a larger one does not stay in the cache."""
 
 
 def in_whole_lines(size: int) -> int:
@@ -13,16 +15,26 @@ def in_whole_lines(size: int) -> int:
 
 
 class Arena:
-    """`offsets` has every value that was ever placed, and `size` is enough for all that were there at once."""
+    """`offsets` has every value that was ever placed, and `size` is enough for all that were there at once.
 
-    def __init__(self) -> None:
+    The latest `kept_bytes` of vacated places wait for values of their own sizes. Threads divide those alike, so each
+    writes to lines that are in its own cache, and not in another core's.
+    """
+
+    def __init__(self, kept_bytes: int = 0) -> None:
         self.offsets: dict[Value, int] = {}
         self.size = 0
         self._gaps: list[tuple[int, int]] = []
+        self._kept: dict[int, int] = {}  # Sizes by offset, the oldest first.
+        self._kept_bytes = kept_bytes
 
     def place(self, value: Value) -> None:
-        """In the tightest gap that fits; failing that, the arena grows."""
+        """In a kept place of its size, or else in the tightest gap that fits; failing that, the arena grows."""
         size = _room(value)
+        if starts := [start for start, kept in self._kept.items() if kept == size]:
+            self.offsets[value] = starts[-1]
+            del self._kept[starts[-1]]
+            return
         fitting = [gap for gap in self._gaps if gap[1] - gap[0] >= size]
         if not fitting and self._gaps and self._gaps[-1][1] == self.size:
             fitting = self._gaps[-1:]
@@ -34,7 +46,15 @@ class Arena:
         self.offsets[value], self.size = start, max(self.size, start + size)
 
     def vacate(self, value: Value) -> None:
-        start, end = self.offsets[value], self.offsets[value] + _room(value)
+        start, size = self.offsets[value], _room(value)
+        if size not in _KEPT_SIZES:
+            return self._open_gap(start, start + size)
+        self._kept[start] = size
+        while sum(self._kept.values()) > self._kept_bytes:
+            oldest = next(iter(self._kept))
+            self._open_gap(oldest, oldest + self._kept.pop(oldest))
+
+    def _open_gap(self, start: int, end: int) -> None:
         place = bisect.bisect(self._gaps, (start, end))
         if place < len(self._gaps) and self._gaps[place][0] == end:
             end = self._gaps.pop(place)[1]

@@ -60,7 +60,7 @@ class MemoryPlan:
 
     def __init__(self, body: Block, owns_params: bool, may_recurse: bool) -> None:
         self.homes: dict[Value, Home] = {}
-        self.arena = Arena()
+        self.arena = Arena(kept_bytes=4 << 20)
         self.slots: dict[Value, int] = {}  # Where the frame notes the owner, so that a failure can release it.
         self.buffers: dict[Value, int] = {}
         self.deaths: dict[Op | Block, list[Value]] = defaultdict(list)
