@@ -65,13 +65,22 @@ def _flatten(module: Module, op: Op) -> Sequence[Value] | None:
     return None
 
 
+def _flat(x: Value) -> Value:
+    return core.reshape(x, [core.product(x.shape)])
+
+
 def _as_a_loop(strips: Op) -> list[Value]:
     (region,), (count,) = strips.regions, strips.indices
-    cut = [core.reshape(x, [count, *param.shape]) for x, param in zip(strips.operands, region.params)]
+    flat = [_flat(x) for x in strips.operands]
 
     def step(number: Value, *wholes: Value) -> list[Value]:
-        parts = splice(region, [core.pick(x, number) for x in cut])
-        return [core.update(x, core.expand_dims(y, 0), [number, *[0] * y.rank]) for x, y in zip(wholes, parts)]
+        def start(whole: Value, part: Value) -> Value:
+            size = core.product(part.shape)
+            return core.minimum(number * size, whole.shape[0] - size)
 
-    wholes = core.for_loop(count, step, [core.zeros([count, *part.shape], part.dtype) for part in region.results])
+        cut = (core.slice_(x, [start(x, like)], [core.product(like.shape)]) for x, like in zip(flat, region.params))
+        parts = splice(region, [core.reshape(x, like.shape) for x, like in zip(cut, region.params)])
+        return [core.update(x, _flat(part), [start(x, part)]) for x, part in zip(wholes, parts)]
+
+    wholes = core.for_loop(count, step, [core.zeros([core.product(x.shape)], x.dtype) for x in strips.results])
     return [core.reshape(whole, result.shape) for whole, result in zip(wholes, strips.results)]

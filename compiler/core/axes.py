@@ -8,6 +8,8 @@ from tflower.compiler.ir.nodes import CONSTANT, Block, Dim, Op, Shape, Trait, Va
 
 MIXED = -1
 """An axis whose index is changed on its way to the operand."""
+BLOCK_OF_ROWS = 512
+"""Sums over a large batch are cut into blocks of at most so many rows. They are cut alike, and so can share strips."""
 _SHORTEST_ROW = 8
 _BYTES_BEYOND_CACHE = 1 << 20
 
@@ -25,6 +27,12 @@ def factors_of(size: Dim) -> tuple[Value | None, int]:
         return size, 1
     step, factor = factors_of(product.operand)
     return step, factor * int(number)
+
+
+def even_block(length: int, most: int) -> int:
+    """The size, at most `most`, of nearly equal blocks that cover `length`. A divisor is taken if one is near."""
+    fewest = -(-length // most)
+    return -(-length // next((n for n in range(fewest, fewest * 3 // 2 + 1) if length % n == 0), fewest))
 
 
 def reshape_groups(source: Shape, result: Shape) -> list[tuple[list[int], list[int]]]:
@@ -95,9 +103,11 @@ def sources(op: Op, position: int) -> list[int | None]:
             return [MIXED if axis == blocked else axis for axis in kept]
         case p.DOT:
             batch, end = attrs["batch"], op.operand.rank - attrs["depth"]
+            blocks = [MIXED] if attrs.get("block") else []
+            columns = len(shape) - len(blocks) - end
             if position:
-                return [*range(batch), *[None] * (end - batch), *[MIXED] * (len(shape) - end)]
-            return [*range(end), *[None] * (len(shape) - end)]
+                return [*blocks, *range(batch), *[None] * (end - batch), *[MIXED] * columns]
+            return [*blocks, *range(end), *[None] * columns]
         case p.PACK:
             return [axis if axis < attrs["batch"] else MIXED for axis in axes]
     return [MIXED] * len(shape)
@@ -179,6 +189,12 @@ def is_alias(op: Op) -> bool:
     axes, steps = sources(op, 0), op.indices[op.result.rank :]
     first = next(iter(long_axes(op.result.shape)), None)
     return first is None or (steps[first] == 1 and MIXED not in axes[first + 1 :])
+
+
+def summed_sizes(dot: Op) -> Shape:
+    """Those of the depth, or at most those, if the product is in blocks."""
+    sizes = dot.operand.shape[dot.operand.rank - dot.attrs["depth"] :]
+    return (block, *sizes[1:]) if (block := dot.attrs.get("block")) else sizes
 
 
 def reduces_rows(op: Op) -> bool:

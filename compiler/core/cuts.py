@@ -3,15 +3,39 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import MIXED, factors_of, long_axes, reshape_groups, sources
+from tflower.compiler.core.axes import BLOCK_OF_ROWS, MIXED, even_block, factors_of, long_axes, reshape_groups, sources
+from tflower.compiler.core.movement import replaced
 from tflower.compiler.ir.nodes import KERNEL, Block, Dim, Op, Type, Value
 from tflower.compiler.ir.rewriting import Substitution
 
 _MOST_STRIPS = 4096
+_UNEVEN_LENGTHS = [int(BLOCK_OF_ROWS * 2**n) for n in range(2, -4, -1)]
+"""Of the strips that are tried where a size lacks divisors."""
+
+
+class Portion(NamedTuple):
+    """A strip has `length` out of every `whole` steps of a cut axis.
+
+    With a length of 1 the strips are even. Any other leaves a rest, and the last strip moves back over the one before.
+    """
+
+    length: int
+    whole: Dim
+
+    @property
+    def strips(self) -> Dim:
+        return -(-self.whole // self.length) if isinstance(self.whole, int) else self.whole
+
+    def of(self, size: Dim) -> int:
+        """How much of a cut axis of this size a strip has."""
+        factor = factors_of(size)[1]
+        return factor * self.length // self.whole if isinstance(self.whole, int) else factor
 
 
 @dataclass(eq=False)
@@ -52,14 +76,29 @@ class Cut:
         return self.kernel.regions[0]
 
     @cached_property
-    def counts(self) -> list[Dim]:
-        """Into how many strips it can be cut, in ascending order. A run-time size is cut into its single steps."""
+    def portions(self) -> list[Portion]:
+        """Those that it can be cut into, the largest first. A run-time size is cut into its single steps."""
         steps, factors = zip(*(factors_of(value.shape[axis]) for value, axis in self.axes.items()))
-        common = math.gcd(*factors)
         if len(set(steps)) > 1 or 0 in factors:
             return []
-        counts = [n for n in range(2, min(common, _MOST_STRIPS) + 1) if common % n == 0]
-        return [count for count in (counts if steps[0] is None else steps[:1]) if self._rows(count) != 0]
+        if self.uneven_sums:
+            blocks = {Portion(op.attrs["block"], _blocked_size(op)) for op in self.uneven_sums}
+            found = [one for one in blocks if len(blocks) == 1 and set(factors) <= {one.whole, one.strips}]
+        elif steps[0] is None:
+            whole = math.gcd(*factors)
+            found = [Portion(1, n) for n in range(2, min(whole, _MOST_STRIPS) + 1) if whole % n == 0]
+            lengths = {even_block(whole, most) for most in _UNEVEN_LENGTHS if most < whole}
+            found += [Portion(length, whole) for length in lengths if whole % length]
+        else:
+            found = [Portion(1, steps[0])]
+        return sorted((one for one in found if self._rows(one) != 0), key=lambda one: -one.of(factors[0]))
+
+    @cached_property
+    def uneven_sums(self) -> list[Op]:
+        """The ops that are cut between their blocks, of which the last is shorter. Each strip has one block."""
+        blocked = (op for op in self.region.ops if op.attrs.get("block") and op.result in self.axes)
+        cut = (op for op in blocked if self.axes[op.result] == _blocks_axis(op))
+        return [op for op in cut if factors_of(_blocked_size(op))[1] % op.attrs["block"]]
 
     @cached_property
     def divided(self) -> dict[Value, Value]:
@@ -74,36 +113,45 @@ class Cut:
     def shared_bytes(self) -> int:
         return sum((x.static_size or 0) * x.dtype.size for x in self.shared)
 
-    def shape(self, value: Value, count: Dim) -> tuple[int, ...]:
+    def shape(self, value: Value, portion: Portion) -> tuple[int, ...]:
         """Of a strip of a value in the kernel."""
         sizes = [factors_of(size)[1] for size in value.shape]
-        if value in self.axes and isinstance(count, int):
-            sizes[self.axes[value]] //= count
+        if (axis := self.axes.get(value)) is not None:
+            sizes[axis] = portion.of(value.shape[axis])
         return tuple(sizes)
 
-    def sizes(self, count: Dim) -> dict[Value, int]:
+    def sizes(self, portion: Portion) -> dict[Value, int]:
         """The bytes in a strip of each result, and of each operand that is cut."""
         inner = self.divided | dict(zip(self.kernel.results, self.region.results))
-        return {outer: math.prod(self.shape(value, count)) * value.dtype.size for outer, value in inner.items()}
+        return {outer: math.prod(self.shape(value, portion)) * value.dtype.size for outer, value in inner.items()}
 
-    def strip_bytes(self, count: Dim) -> int:
-        return sum(self.sizes(count).values())
+    def strip_bytes(self, portion: Portion) -> int:
+        return sum(self.sizes(portion).values())
 
-    def _rows(self, count: Dim) -> int | None:
+    def _rows(self, portion: Portion) -> int | None:
         """The attribute of a kernel that works row by row. It does not count axes of size 1."""
         result, rows = self.region.results[0], self.kernel.attrs.get("rows")
-        return None if not rows else rows - (self.shape(result, count)[self.axes[result]] == 1)
+        return None if not rows else rows - (self.shape(result, portion)[self.axes[result]] == 1)
 
-    def for_a_strip(self, count: Dim, strips: dict[Value, Value]) -> Op:
-        """`strips` names the strip of each operand and result. Those that it lacks are added."""
+    def for_a_strip(self, portion: Portion, strips: dict[Value, Value], fresh: Sequence[Value]) -> Op:
+        """`strips` names the strip of each operand and result. Those that it lacks are added.
+
+        `fresh` are the start and the length of what a strip does not repeat, which is all that an uneven sum may take.
+        """
         region = (copies := Substitution()).copy_block(self.region)
         for value in self.axes:
-            copies[value].retype(Type(value.dtype, self.shape(value, count)))
+            copies[value].retype(Type(value.dtype, self.shape(value, portion)))
+        for op in self.uneven_sums:
+            copy = copies[op.result].op
+            assert copy
+            slices = [_stretch(copies[x], self.axes[x], *fresh) for x in op.operands]
+            place, copy.operands = region.ops.index(copy), tuple(view.result for view in slices)
+            region.ops[place:place] = slices
         for x, param in self.divided.items():
             strips.setdefault(x, Value(copies[param].type))
         pairs = zip(self.kernel.operands, self.region.params)
         operands = [strips[x] if param in self.axes else x for x, param in pairs]
-        attrs = {"rows": rows} if (rows := self._rows(count)) else {}
+        attrs = {"rows": rows} if (rows := self._rows(portion)) else {}
         kernel = Op(KERNEL, operands, (x.type for x in region.results), attrs, regions=[region], node=self.kernel.node)
         strips.update(zip(self.kernel.results, kernel.results))
         return kernel
@@ -113,8 +161,31 @@ def _first_long(value: Value) -> int | None:
     return next(iter(long_axes(value.shape)), None)
 
 
+def _stretch(x: Value, axis: int, start: Value, length: Value) -> Op:
+    indices = (*replaced([0] * x.rank, axis, start), *[1] * x.rank)
+    return Op(p.SLICE, [x], [Type(x.dtype, replaced(x.shape, axis, length))], indices=indices)
+
+
+def _blocks_axis(op: Op) -> int:
+    """Of the result of a reduction or a product in blocks."""
+    return 0 if op.kind is p.DOT else int(op.attrs["axes"][0])
+
+
+def _blocked_axis(op: Op, position: int) -> int:
+    """Of its operands."""
+    if op.kind is p.REDUCE:
+        return _blocks_axis(op)
+    return int(op.attrs["batch"] if position else op.operand.rank - op.attrs["depth"])
+
+
+def _blocked_size(op: Op) -> Dim:
+    return op.operand.shape[_blocked_axis(op, 0)]
+
+
 def _source(op: Op, position: int, axis: int) -> int | None:
     """A reshape keeps the elements in order, so it keeps a cut through the first of the axes that it regroups."""
+    if op.attrs.get("block") and axis == _blocks_axis(op):
+        return MIXED if position and op.attrs.get("packed") else _blocked_axis(op, position)
     if op.kind is not p.RESHAPE:
         return sources(op, position)[axis]
     groups = reshape_groups(op.operand.shape, op.result.shape)

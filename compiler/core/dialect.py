@@ -101,7 +101,7 @@ def _check_strips(op: Op, body: Block) -> None:
     expect(not isinstance(count, int) or count > 0, "There must be at least one strip")
     expect(body.ops and all(inner.kind in FUSED for inner in body.ops), "A strip is computed by kernels alone")
     computed = [result for inner in body.ops for result in inner.results]
-    for value in (*body.params, *computed):
+    for value in (*(param for param in body.params if param.type != INDEX), *computed):
         expect(value.is_static and value.rank, "A strip has axes of fixed sizes, which {} has not", value)
     is_own = set(body.results) <= set(computed) and len(set(body.results)) == len(body.results)
     expect(is_own, "Each result of strips needs a kernel's result to itself")
@@ -110,8 +110,13 @@ def _check_strips(op: Op, body: Block) -> None:
         for whole, strip in zip(wholes, strips):
             fits = whole.dtype is strip.dtype and not whole.is_box and whole.rank and None not in whole.shape
             if isinstance(count, int):
-                fits = fits and whole.static_size == count * (strip.static_size or 0)
+                fits = fits and _covers(count, strip.static_size or 0, whole.static_size)
             expect(fits and not (whole.op is op and whole.bound_dims()), "{} is not a strip of {}", strip, whole)
+
+
+def _covers(count: int, size: int, total: int | None) -> bool:
+    """The last of the strips may overlap the one before."""
+    return total is not None and (total == count * size or max(count - 1, 1) * size < total < count * size)
 
 
 def _check_bounds(op: Op) -> None:

@@ -78,12 +78,18 @@ class Interpreter:
 
     def _strips(self, op: Op, operands: Sequence[Array], values: Environment, count: int) -> list[Array]:
         (region,) = op.regions
-        cut = [x.reshape(count, *_sizes(param.shape, values)) for x, param in zip(operands, region.params)]
-        results = [np.empty((count, *_sizes(x.shape, values)), x.dtype.numpy) for x in region.results]
-        for strip in range(count):
-            for whole, part in zip(results, self._block(region, [x[strip] for x in cut], values)):
-                whole[strip] = part
-        return [whole.reshape(_sizes(result.shape, values)) for whole, result in zip(results, op.results)]
+        operands = [np.ascontiguousarray(x) for x in operands]
+        results = [np.empty(_sizes(x.shape, values), x.dtype.numpy) for x in op.results]
+
+        def stretch(whole: Array, like: Value, number: int) -> Array:
+            size = like.static_size or 0
+            return whole.reshape(-1)[min(number * size, whole.size - size) :][:size].reshape(_sizes(like.shape, values))
+
+        for number in range(count):
+            parts = self._block(region, [stretch(*pair, number) for pair in zip(operands, region.params)], values)
+            for whole, like, part in zip(results, region.results, parts):
+                stretch(whole, like, number)[...] = part
+        return results
 
     def _call(self, name: str, arguments: Sequence[Any]) -> list[Any]:
         if self._depth >= _DEEPEST_CALL:

@@ -332,6 +332,7 @@ def DOT(
     *,
     batch: int,
     depth: int,
+    block: int = 0,
     tile: Sequence[int] = (),
     packed: bool = False,
     pairs: bool = False,
@@ -342,19 +343,25 @@ def DOT(
     Over a `window`, this is convolution. `tile` is the rows and columns to keep in registers, and `packed` says that
     `b` comes from `pack`. Sums have the dtype of `a`, to which a narrower `b` is widened as it is loaded. With `pairs`,
     each i32 of `a` holds two i16 and each i16 of `b` two i8, and the products of both halves are added. With `quads`,
-    each i32 holds four bytes, which in `a` are "signed" or "unsigned".
+    each i32 holds four bytes, which in `a` are "signed" or "unsigned". With `block`, the result has one more axis in
+    front, with the product over each run of that many steps of the first depth axis.
     """
+    assert DOT.evaluate
+    multiply = partial(DOT.evaluate, batch=batch, depth=depth)
     if pairs or quads:
-        assert DOT.evaluate
         count, left = (2, np.int16) if pairs else (4, np.int8 if quads == "signed" else np.uint8)
         parts = (
             ((a >> 32 // count * n).astype(left).astype(a.dtype), (b >> 8 * n).astype(np.int8)) for n in range(count)
         )
-        return np.asarray(sum(DOT.evaluate(site, x, y, batch=batch, depth=depth, packed=packed) for x, y in parts))
+        return np.asarray(sum(multiply(site, x, y, block=block, packed=packed) for x, y in parts))
     b = b.astype(a.dtype, copy=False)
     if packed:
         panels = np.moveaxis(b, batch, -2)
         b = panels.reshape(*panels.shape[:-2], math.prod(panels.shape[-2:]))[..., : site.shape[-1]]
+    if block:
+        starts, one = range(block, b.shape[batch], block), site._replace(shape=site.shape[1:])
+        runs = zip(np.split(a, starts, a.ndim - depth), np.split(b, starts, batch))
+        return np.stack([multiply(one, x, y) for x, y in runs])[: site.shape[0]]
     batches, size = math.prod(a.shape[:batch]), math.prod(b.shape[batch : batch + depth])
     rows, columns = math.prod(a.shape[batch : a.ndim - depth]), math.prod(b.shape[batch + depth :])
     product: Array = a.reshape(batches, rows, size) @ b.reshape(batches, size, columns)

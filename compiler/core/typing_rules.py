@@ -252,12 +252,15 @@ def _reduce(op: Op, x: Value, *, combiner: str, axes: Sequence[int], block: int 
     _has_combiner(x, combiner)
     _has_axes(x, *axes)
     shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
-    if block:
-        expect(block > 0 and axes and op.result.rank == len(shape) + 1, "With a block, the first of the axes stays")
-        sizes = _numbers(x.shape[axes[0]], op.result.shape[axes[0]])
-        shape.insert(axes[0], op.result.shape[axes[0]])
-        expect(not sizes or sizes[1] == -(-sizes[0] // block), "The result must have an element for each block")
-    _gives(op, shape)
+    _gives(op, _with_blocks(op, shape, min(axes, default=0), [x.shape[a] for a in axes], block) if block else shape)
+
+
+def _with_blocks(op: Op, shape: Sequence[Dim], place: int, combined: Sequence[Dim], block: int) -> Shape:
+    """`shape` with an axis at `place` for the blocks of the first of the `combined` sizes."""
+    expect(block > 0 and combined and op.result.rank == len(shape) + 1, "With a block, the first of the axes stays")
+    sizes = _numbers(combined[0], op.result.shape[place])
+    expect(not sizes or sizes[1] == -(-sizes[0] // block), "The result must have an element for each block")
+    return (*shape[:place], op.result.shape[place], *shape[place:])
 
 
 @_rule(TYPE_RULES, p.SCAN)
@@ -290,6 +293,7 @@ def _dot(
     *,
     batch: int,
     depth: int,
+    block: int = 0,
     tile: Sequence[int] = (),
     packed: bool = False,
     pairs: bool = False,
@@ -306,7 +310,8 @@ def _dot(
     right = _unpacked(b, batch, op.result) if packed else b.shape
     fits = batch + depth <= a.rank and (*a.shape[:batch], *a.shape[a.rank - depth :]) == right[: batch + depth]
     expect(fits, "{} and {} do not share {} batch and {} depth axes", a, b, batch, depth)
-    _gives(op, (*a.shape[: a.rank - depth], *right[batch + depth :]))
+    shape = [*a.shape[: a.rank - depth], *right[batch + depth :]]
+    _gives(op, _with_blocks(op, shape, 0, right[batch:][:depth], block) if block else shape)
 
 
 def _unpacked(panels: Value, batch: int, like: Value) -> Shape:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import long_axes, reduces_rows
+from tflower.compiler.core.axes import BLOCK_OF_ROWS, even_block, long_axes, reduces_rows
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
@@ -51,6 +51,8 @@ def _split(op: Op) -> Value | None:
         return None
     if not isinstance(length, int) or rest < block:
         block = max(int(block // rest), 1)
+        if isinstance(length, int) and not later and BLOCK_OF_ROWS // 2 <= block <= BLOCK_OF_ROWS:
+            block = even_block(length, BLOCK_OF_ROWS)
         if isinstance(length, int) and length <= block:
             return None
         blocks = core.as_dim(core.divide(length + (block - 1), block))

@@ -9,6 +9,8 @@ not depend on each other, so each thread takes whole ones, and waits for no othe
 
 What looks across the strips, as the sum of a weight's partial gradients does, is moved after the chain. So a whole
 forward and backward pass over a large batch can be one chain.
+
+Where the axis has no suitable divisor, the last strip moves back and computes some rows again. Sums leave those out.
 """
 
 from __future__ import annotations
@@ -18,10 +20,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.cuts import Cut
-from tflower.compiler.ir.nodes import CONSTANT, FUSED, KERNEL, STRIPS, Block, Dim, Module, Op, Trait, Value
+from tflower.compiler.core.cuts import Cut, Portion
+from tflower.compiler.ir.nodes import CONSTANT, FUSED, INDEX, KERNEL, STRIPS, Block, Module, Op, Trait, Type, Value
 from tflower.compiler.ir.rewriting import count_uses
+from tflower.runtime import dtypes
 
 _MOST_SHARED = 1 << 19
 """Bytes of weights that a kernel may read anew for each strip, unless the strip itself is larger."""
@@ -50,17 +55,17 @@ def _cut_in(block: Block, uses: Counter[Value], strip_bytes: int) -> None:
         for region in op.regions if op.kind not in FUSED else ():
             _cut_in(region, uses, strip_bytes)
         cut = Cut.of(op) if op.kind is KERNEL and (chain.cuts or _may_be_large(op, strip_bytes)) else None
-        counts = [count for count in cut.counts if _is_efficient(cut, count)] if cut else []
-        if cut and chain.admit(cut, counts):
+        portions = [portion for portion in cut.portions if _is_efficient(cut, portion)] if cut else []
+        if cut and chain.admit(cut, portions):
             continue
         needs_chain = chain.is_needed_by(op)
-        if needs_chain and not counts and _is_pure(op):
+        if needs_chain and not portions and _is_pure(op):
             chain.wait(op)
             continue
-        if counts or needs_chain or not (_is_pure(op) or op.kind in _MAY_OVERTAKE):
+        if portions or needs_chain or not (_is_pure(op) or op.kind in _MAY_OVERTAKE):
             ops += chain.finish(uses)
             chain = _Chain(strip_bytes)
-        if not (cut and chain.admit(cut, counts)):
+        if not (cut and chain.admit(cut, portions)):
             ops.append(op)
     block.ops = ops + chain.finish(uses)
 
@@ -74,25 +79,32 @@ def _is_pure(op: Op) -> bool:
     return op.kind in (KERNEL, CONSTANT) or bool(op.kind.traits & (Trait.ELEMENTWISE | Trait.VIEW))
 
 
-def _is_efficient(cut: Cut, count: Dim) -> bool:
+def _is_efficient(cut: Cut, portion: Portion) -> bool:
     """Every strip reads all that is not cut, and has a last tile that may repeat rows."""
-    if cut.shared_bytes > max(_MOST_SHARED, cut.strip_bytes(count)):
+    if cut.shared_bytes > max(_MOST_SHARED, cut.strip_bytes(portion)):
         return False
     for dot in (op for op in cut.region.ops if op.kind is p.DOT and "tile" in op.attrs):
-        if cut.axes.get(dot.result, 0) >= dot.attrs["batch"]:
-            rows, height = math.prod(cut.shape(dot.result, count)[dot.attrs["batch"] : -1]), dot.attrs["tile"][0]
+        if cut.axes.get(dot.result, 0) >= dot.attrs["batch"] and "block" not in dot.attrs:
+            rows, height = math.prod(cut.shape(dot.result, portion)[dot.attrs["batch"] : -1]), dot.attrs["tile"][0]
             if rows < _FEWEST_ROWS or -(-rows // height) * height > _MOST_WASTE * rows:
                 return False
     return True
 
 
+def _fresh_stretches(portion: Portion) -> list[Op]:
+    """Two constants with a number for each strip: where the steps start that no earlier one has, and how many."""
+    assert isinstance(portion.whole, int)
+    lengths = np.minimum(np.arange(portion.whole, 0, -portion.length, dtype=np.int64), portion.length)
+    return [Op(CONSTANT, (), [Type(dtypes.int64, x.shape)], {"value": x}) for x in (portion.length - lengths, lengths)]
+
+
 @dataclass
 class _Chain:
-    """`counts` are the numbers of strips that suit all the kernels, in ascending order."""
+    """`portions` are those that suit all the kernels, the largest first."""
 
     strip_bytes: int
     cuts: list[Cut] = field(default_factory=list)
-    counts: Sequence[Dim] = ()
+    portions: Sequence[Portion] = ()
     results: set[Value] = field(default_factory=set)
     _widest: Cut | None = None
     _in_order: list[Op] = field(default_factory=list)  # The kernels, and the ops that wait for them.
@@ -108,49 +120,53 @@ class _Chain:
         self._in_order.append(op)
         self._late.update(op.results)
 
-    def _best(self, cut: Cut, counts: Sequence[Dim]) -> Dim:
+    def _best(self, cut: Cut, portions: Sequence[Portion]) -> Portion:
         """The fewest strips that fit the cache, or else the most there can be."""
-        return next((count for count in counts if cut.strip_bytes(count) <= self.strip_bytes), counts[-1])
+        return next((portion for portion in portions if cut.strip_bytes(portion) <= self.strip_bytes), portions[-1])
 
-    def admit(self, cut: Cut, counts: Sequence[Dim]) -> bool:
+    def admit(self, cut: Cut, portions: Sequence[Portion]) -> bool:
         """Neither the kernel nor the chain may be left with strips much larger than it would have by itself."""
-        common = [count for count in counts if count in self.counts] if self.cuts else counts
+        common = [portion for portion in portions if portion in self.portions] if self.cuts else portions
         if not common or not self.results.isdisjoint(cut.shared) or self._follows_waiting(cut.kernel):
             return False
         widest = self._widest or cut
-        for one, own in ((cut, counts), (widest, self.counts or counts)):
+        for one, own in ((cut, portions), (widest, self.portions or portions)):
             if one.strip_bytes(common[-1]) > 2 * max(self.strip_bytes, one.strip_bytes(own[-1])):
                 return False
         self.cuts.append(cut)
         self._in_order.append(cut.kernel)
         self.results.update(cut.kernel.results)
-        self.counts, self._widest = common, max(widest, cut, key=lambda one: one.strip_bytes(common[-1]))
+        self.portions, self._widest = common, max(widest, cut, key=lambda one: one.strip_bytes(common[-1]))
         return True
 
     def finish(self, uses: Counter[Value]) -> list[Op]:
         kernels = [cut.kernel for cut in self.cuts]
         if len(kernels) < 2 or self._widest is None:
             return self._in_order
-        count = self._best(self._widest, self.counts)
+        portion = self._best(self._widest, self.portions)
         inner_uses = Counter(operand for kernel in kernels for operand in kernel.operands)
         operands = [x for x in dict.fromkeys(x for cut in self.cuts for x in cut.divided) if x not in self.results]
         results = [result for kernel in kernels for result in kernel.results if uses[result] > inner_uses[result]]
-        if not self._is_worthwhile(self._widest, count, [*operands, *results]):
+        if not self._is_worthwhile(self._widest, portion, [*operands, *results]):
             return self._in_order
-        strips: dict[Value, Value] = {}
-        ops = [cut.for_a_strip(count, strips) for cut in self.cuts]
+        tables = _fresh_stretches(portion) if any(cut.uneven_sums for cut in self.cuts) else []
+        strips = {table.result: Value(INDEX) for table in tables}
+        operands, fresh = [*operands, *strips], list(strips.values())
+        ops = [cut.for_a_strip(portion, strips, fresh) for cut in self.cuts]
         region = Block([strips[x] for x in operands], ops, [strips[x] for x in results])
         _cut_in(region, count_uses(region), self.strip_bytes)
+        tables += [op for op in region.ops if op.kind is CONSTANT]  # Of the strips within.
+        region.ops = [op for op in region.ops if op.kind is not CONSTANT]
         waiting = [op for op in self._in_order if not self._late.isdisjoint(op.results)]
-        whole = Op(STRIPS, operands, (), indices=[count], regions=[region], node=kernels[-1].node)
-        return [whole.take_over(results), *waiting]
+        whole = Op(STRIPS, operands, (), indices=[portion.strips], regions=[region], node=kernels[-1].node)
+        return [*tables, whole.take_over(results), *waiting]
 
-    def _is_worthwhile(self, widest: Cut, count: Dim, outer: Sequence[Value]) -> bool:
+    def _is_worthwhile(self, widest: Cut, portion: Portion, outer: Sequence[Value]) -> bool:
         """Whether most of the kernels' traffic is among themselves, and would have left the cache."""
-        sizes = [cut.sizes(count) for cut in self.cuts]
+        sizes = [cut.sizes(portion) for cut in self.cuts]
         of_each = {value: size for touched in sizes for value, size in touched.items()}
         remaining = sum(of_each[value] for value in outer)
         saved = sum(size for touched in sizes for size in touched.values()) - remaining
-        strips = count if isinstance(count, int) else _ASSUMED_COUNT
-        is_large = widest.strip_bytes(count) * strips >= 2 * self.strip_bytes and saved * strips > _LEAST_SAVED
+        strips = portion.strips if isinstance(portion.strips, int) else _ASSUMED_COUNT
+        is_large = widest.strip_bytes(portion) * strips >= 2 * self.strip_bytes and saved * strips > _LEAST_SAVED
         return is_large and saved >= _LEAST_GAIN * remaining

@@ -14,7 +14,7 @@ from tflower.compiler.backends.cpu.micro_kernels import MOST_ROW_ADDRESSES
 from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.codegen.program.linking import SMALLEST_SHARED
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import is_transposed, viewed, views_behind
+from tflower.compiler.core.axes import is_transposed, summed_sizes, viewed, views_behind
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import WHILE, Block, Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
@@ -64,16 +64,17 @@ def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Valu
         return None
     (a, b), batch, depth = op.operands, op.attrs["batch"], op.attrs["depth"]
     rows, inner, columns = a.shape[batch : a.rank - depth], b.shape[batch:][:depth], b.shape[batch + depth :]
-    count, leading = core.product(columns), a.shape[: a.rank - depth]
+    count, leading, summed = core.product(columns), op.result.shape[: op.result.rank - len(columns)], summed_sizes(op)
     weights, pairs = constant_behind(b), op.attrs.get("pairs", False)
     if weights is not None and b.shape[-1:] != (1,) and (halves := as_bfloat16(weights)) is not None:
         weights, b = halves, core.constant(halves, dtypes.bfloat16)
     is_across = weights is None and is_transposed(b)
-    if a.dtype is b.dtype and "quads" not in op.attrs and (count == 1 or (is_across and _estimate(rows) == 1)):
+    is_plain = a.dtype is b.dtype and op.attrs.keys().isdisjoint(["quads", "block"])
+    if is_plain and (count == 1 or (is_across and _estimate(rows) == 1)):
         return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
     is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in views_behind(a)) and not is_transposed(a)
-    run = _run(rows, is_dense) if all(isinstance(size, int) for size in inner) else None
-    best = partial(_best_tile, target, a.dtype.size, pairs, _estimate([count]), _estimate(inner))
+    run = _run(rows, is_dense) if all(isinstance(size, int) for size in summed) else None
+    best = partial(_best_tile, target, a.dtype.size, pairs, _estimate([count]), _estimate(summed))
     is_shared = weights is not None and weights.nbytes >= SMALLEST_SHARED
     height, breadth = best(_estimate(rows), run, best(_TYPICAL_ROWS, None)[1] if is_shared else None)
     b = core.reshape(b, (*b.shape[: batch + depth], count))

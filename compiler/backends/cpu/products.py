@@ -8,9 +8,9 @@ from tflower.compiler.backends.cpu.tiles import Product, Tile
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing
 from tflower.compiler.codegen.elements.expressions import Elements
-from tflower.compiler.codegen.elements.indexing import Index, product
+from tflower.compiler.codegen.elements.indexing import ZERO, Index, product
 from tflower.compiler.codegen.llvm import Reg
-from tflower.compiler.core.axes import is_transposed
+from tflower.compiler.core.axes import is_transposed, summed_sizes
 from tflower.compiler.ir.nodes import Block, Op
 
 _MOST_SINGLE_ROWS = 2
@@ -26,8 +26,9 @@ def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:
     if dot.result.static_size == 0:
         return
     of = Product(region, dot)
-    batches = [tasks.size(dim) for dim in of.a.shape[: of.batch]]
-    rows, depth = (product([tasks.size(of.a.shape[a]) for a in axes]) for axes in (of.row_axes, of.depth_axes))
+    batches = [tasks.size(dim) for dim in dot.result.shape[: bool(of.block) + of.batch]]
+    rows = product([tasks.size(of.a.shape[axis]) for axis in of.row_axes])
+    depth = product([tasks.size(dim) for dim in summed_sizes(dot)])
     columns = tasks.size(dot.result.shape[-1])
     tiles, panels = llvm.ceil_divide(rows, of.height), llvm.ceil_divide(columns, of.breadth)
     run = _panels_for_a_sliver(of, tiles, depth, panels)
@@ -40,7 +41,8 @@ def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:
         first = (outer.value() * inside(block) + inner.value()) * of.height
         earlier = indexing.flat_index(batch, [inside(size) for size in batches]) * inside(rows)
         elements = Elements(region.ops, inside, of.width)
-        tile = Tile(of, elements, inside(output), batch, earlier, panel, inner, inside(block))
+        first_step = batch.pop(0) * of.block if of.block else ZERO
+        tile = Tile(of, elements, inside(output), batch, first_step, earlier, panel, inner, inside(block))
         if run == 1:
             with llvm.when(first < inside(rows)):
                 _cover(tile, first, inside(rows))
@@ -60,7 +62,7 @@ def _panels_for_a_sliver(of: Product, tiles: Reg, depth: Reg, panels: Reg) -> in
     if not (is_transposed(of.a) and is_worthwhile and is_possible) or (depth < _SHORTEST_SLIVER).number:
         return 1
     cached = llvm.current().unit.target.l2_bytes // (depth.number * of.breadth * of.b.dtype.size) if depth.number else 0
-    runs = -(-count // max(cached, _AMPLE_USES // uses))
+    runs = -(-count // max(cached, _AMPLE_USES // uses, 1))
     return -(-count // runs)
 
 

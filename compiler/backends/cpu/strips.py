@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from tflower.compiler.backends.cpu.launch import PARALLEL_CYCLES, Inside, Tasks, scaled
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.llvm import NULL, Reg
+from tflower.compiler.codegen.llvm import I64, NULL, Reg
 from tflower.compiler.codegen.program.arena import Arena
 from tflower.compiler.codegen.program.devices import Caller
 from tflower.compiler.codegen.program.storage import static_bytes
@@ -48,13 +48,20 @@ def _plan(op: Op) -> Arena:
     return arena
 
 
+def _offset(part: Value, whole: Value, strip: Reg) -> Reg:
+    """In bytes. The last strip moves back, if it would reach past the end."""
+    size, total = static_bytes(part) or 0, static_bytes(whole) or 0
+    return llvm.minimum(strip * size, total - size) if size and total % size else strip * size
+
+
 def emit_strips(tasks: Tasks, op: Op, outputs: Sequence[Reg], call: Call) -> None:
     """The scratch memory comes after the results in `outputs`."""
     (region,), (*results, scratch) = op.regions, outputs
     arena, teams, claimed = _plan(op), _teams(tasks, op), llvm.stack(8)
     claimed.store(0)
     count, helpers = tasks.size(op.indices[0]), llvm.select(teams > 1, NULL, tasks.pool)
-    wholes = dict(zip([*region.params, *region.results], [*(tasks.values[x] for x in op.operands), *results]))
+    addresses = [*(tasks.values[x] for x in op.operands), *results]
+    wholes = list(zip([*region.params, *region.results], [*op.operands, *op.results], addresses))
     cycles = []
 
     def body(inside: Inside, team: Reg) -> None:
@@ -66,7 +73,9 @@ def emit_strips(tasks: Tasks, op: Op, outputs: Sequence[Reg], call: Call) -> Non
         with llvm.forever() as finished:
             strip = inside(claimed).atomic("add", 1)
             llvm.jump_if(strip >= inside(count), finished)
-            values.update((x, inside(whole).at(strip * (static_bytes(x) or 0))) for x, whole in wholes.items())
+            for part, whole, address in wholes:
+                start = inside(address).at(_offset(part, whole, strip))
+                values[part] = start if part.rank else start.load(I64)
             for inner in region.ops:
                 call(inner_tasks, inner, [*map(values.__getitem__, inner.results), *[further] * (inner.kind is STRIPS)])
         cycles.append(inner_tasks.cycles)

@@ -16,12 +16,12 @@ from tflower.compiler.backends.cpu.micro_kernels import MOST_ROW_ADDRESSES, Arit
 from tflower.compiler.backends.cpu.nests import cost_of
 from tflower.compiler.backends.cpu.slivers import through_sliver
 from tflower.compiler.codegen import llvm
-from tflower.compiler.codegen.elements import indexing, scalars
+from tflower.compiler.codegen.elements import indexing, scalars, sums
 from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
 from tflower.compiler.codegen.llvm import I8, Number, Reg
 from tflower.compiler.codegen.program.arena import LINE
-from tflower.compiler.core.axes import is_transposed, runs
+from tflower.compiler.core.axes import is_transposed, runs, summed_sizes
 from tflower.compiler.ir.nodes import Block, Op, Trait, Value
 
 _MOST_PREFETCHING_TILES = 64
@@ -43,6 +43,7 @@ class Product:
         self.region, self.dot = region, dot
         self.a, self.b = dot.operands
         self.batch, self.depth, self.is_packed = dot.attrs["batch"], dot.attrs["depth"], dot.attrs.get("packed", False)
+        self.block: int = dot.attrs.get("block", 0)
         self.height, self.breadth = dot.attrs["tile"]
         self.row_axes = range(self.batch, self.a.rank - self.depth)
         self.depth_axes = range(self.a.rank - self.depth, self.a.rank)
@@ -55,8 +56,7 @@ class Product:
 
     @property
     def is_deep(self) -> bool:
-        sizes = self.a.shape[self.depth_axes.start :]
-        steps: list[float] = [size if isinstance(size, int) else math.inf for size in sizes]
+        steps: list[float] = [size if isinstance(size, int) else math.inf for size in summed_sizes(self.dot)]
         return bool(math.prod(steps) * self.height * self.breadth >= _FEWEST_DEEP * self.width)
 
     @property
@@ -71,6 +71,7 @@ class Tile:
     elements: Elements
     output: Reg
     batch: list[Index]
+    first_step: Index  # Of the first depth axis, where the product is in blocks.
     earlier_rows: Index  # Of the batches before this one.
     panel: Index
     number: Index  # Its place among the tiles of its block,
@@ -88,12 +89,12 @@ class Tile:
         of = self.product
         lanes = [Lanes(of.width)] * len(self._vectors) if of.is_packed else self._lanes()
         rows = [self._index(of.a, of.row_axes, row_at(number)) for number in range(count)]
-        sizes = [self.elements.extent(of.a, group) for group in self._depth_loops]
+        sizes = self._trip_counts
         if count > 1 and of.is_deep and (streams := self._streams(rows)):
             spilled = self._by_micro_kernel(sizes, count, lanes, *streams)
         elif count == 1 or of.unrolls_epilogue:
-            sums = self._in_place(sizes, rows, lanes)
-            return self._store_rows([result_row(number) for number in range(count)], sums)
+            totals = self._in_place(sizes, rows, lanes)
+            return self._store_rows([result_row(number) for number in range(count)], totals)
         else:
             spill(self._in_place(sizes, rows, lanes), spilled := llvm.stack(count * of.breadth * of.ty.size))
         self._store_spilled(spilled, count, result_row)
@@ -161,12 +162,33 @@ class Tile:
         """The axes of the left operand that each loop over the depth walks."""
         of, walker = self.product, self.elements.walker
         shift = of.batch + of.is_packed - of.depth_axes.start  # From a depth axis of `a` to that of `b`.
-        long = [axis for axis in of.depth_axes if of.a.shape[axis] != 1]
+        long = [axis for axis in of.depth_axes if of.a.shape[axis] != 1 or (of.block and axis == of.depth_axes[0])]
         return runs(long, lambda i, j: walker.joins(of.a, i, j) and walker.joins(of.b, i + shift, j + shift)) or [[]]
+
+    @property
+    def _most_steps(self) -> list[Reg]:
+        """Of each of those loops. The last block may have fewer."""
+        sizes = dict(zip(self.product.depth_axes, summed_sizes(self.product.dot)))
+        return [product([self.elements.size(sizes[axis]) for axis in group]) for group in self._depth_loops]
+
+    @property
+    def _trip_counts(self) -> list[Reg]:
+        of, (first, *later) = self.product, self._most_steps
+        if of.block:
+            axis, *joined = self._depth_loops[0]
+            length = self.elements.size(of.a.shape[axis])
+            if (length % of.block).number != 0:
+                first = llvm.minimum(length - self.first_step.value(), of.block) * self.elements.extent(of.a, joined)
+        return [first, *later]
 
     def _depth(self, steps: Sequence[Index]) -> list[Index]:
         placed = {axis: step for group, step in zip(self._depth_loops, steps) for axis in group[-1:]}
-        return [placed.get(axis, ZERO) for axis in self.product.depth_axes]
+        index = [placed.get(axis, ZERO) for axis in self.product.depth_axes]
+        return [index[0] + self.first_step, *index[1:]] if self.product.block else index
+
+    def _sum(self, rows: int, vectors: int, sizes: Sequence[Reg]) -> TileSum:
+        form = TileSum.of(self.product.arithmetic, rows, vectors, sizes)
+        return form._replace(is_long=form.is_long and sums.is_long(self._most_steps))
 
     def _left_index(self, row: Sequence[Index], steps: Sequence[Index]) -> list[Index]:
         return [*self.batch, *row, *self._depth(steps)]
@@ -178,15 +200,13 @@ class Tile:
 
     def _by_micro_kernel(self, sizes: list[Reg], count: int, lanes: list[Lanes], left: Stream, right: Stream) -> Reg:
         of = self.product
-        looks_ahead = is_transposed(of.a) and (sizes[-1].number or 0) >= _FEWEST_UNCACHED_STEPS
+        looks_ahead = is_transposed(of.a) and (self._most_steps[-1].number or 0) >= _FEWEST_UNCACHED_STEPS
         if self.copies is not None:
             left, looks_ahead = through_sliver(left, sizes, of.a.dtype, self.copies), False
-            if (
-                product(sizes).number and of.b.op is None
-            ):  # Both operands lie step after step now, so one loop walks them.
+            if product(sizes).number and of.b.op is None:  # Both lie step after step now, so one loop walks them.
                 left, right = (stream._replace(strides=stream.strides[-1:]) for stream in (left, right))
                 sizes = [product(sizes)]
-        form = TileSum.of(of.arithmetic, count, len(lanes), sizes)._replace(looks_ahead=looks_ahead)
+        form = self._sum(count, len(lanes), sizes)._replace(looks_ahead=looks_ahead)
         return form.call(sizes, [left, right, self._next_panel(sizes)], [active.mask for active in lanes])
 
     def _in_place(self, sizes: list[Reg], rows: list[list[Index]], lanes: list[Lanes]) -> list[list[Reg]]:
@@ -200,9 +220,9 @@ class Tile:
 
         # With one vector, each multiply-add loads, which an indexed address would slow.
         function.avoids_indexed_loads = len(lanes) == 1 and function.unit.target.has_mask_registers
-        sums = TileSum.of(of.arithmetic, len(rows), len(lanes), sizes).emit(sizes, operands, self._next_panel(sizes))
+        totals = self._sum(len(rows), len(lanes), sizes).emit(sizes, operands, self._next_panel(sizes))
         function.avoids_indexed_loads = False
-        return sums
+        return totals
 
     def _streams(self, rows: list[list[Index]]) -> list[Stream] | None:
         """Of the two operands, unless one is not in memory or the right one's lanes are not adjacent."""
@@ -238,8 +258,9 @@ class Tile:
             return Stream((), (), ())
         size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)) * of.b.dtype.size
         stride = llvm.ceil_divide(of.breadth * of.b.dtype.size, tiles)
-        start = self.elements.address(of.b, [*self.batch, self.panel, *[ZERO] * (of.depth + 1)])
-        share = (self.number * (size // tiles) + size).address(start, I8)
+        start = self.elements.address(of.b, self._right_index(ZERO, ()))
+        read = product([*self._most_steps, of.breadth * of.b.dtype.size])
+        share = (self.number * (read // tiles) + size).address(start, I8)
         return Stream.through(share, tuple(range(0, stride.number or 1, LINE)), stride, sizes)
 
     def _prefetch_results(self, row: Index) -> None:
@@ -264,12 +285,12 @@ class Tile:
             totals = [row.at(vector.start, ty).load(ty.times(len(vector))) for vector in wide._vectors]
             wide._store_rows([row_at(step)], [totals])
 
-    def _store_rows(self, rows: list[Index], sums: list[list[Reg]]) -> None:
+    def _store_rows(self, rows: list[Index], tile: list[list[Reg]]) -> None:
         """Only the last panel pays for masked stores."""
         lanes = self._lanes()
         breadth, columns, waiting = self.product.breadth, self._columns, []
         is_quick = llvm.current().unit.target.has_mask_registers
-        for row, totals in zip(rows, sums):
+        for row, totals in zip(rows, tile):
             for vector, (total, active) in enumerate(zip(totals, lanes)):
                 column = self._first_column + self._column(vector)
                 place, element = row * columns + column, self._epilogue(row, column, total, active)

@@ -39,8 +39,8 @@ def _lack_of_form(op: Op) -> str | None:
     token = op.attrs.get("token", "")
     if token.startswith(HOST_PREFIX):
         return f"the host op {token.removeprefix(HOST_PREFIX)}"
-    if op.attrs.get("packed"):
-        return "a product with packed weights: export the stage before fusion"
+    if op.kind is p.DOT and (op.attrs.get("packed") or op.attrs.get("block")):
+        return "a product with packed weights, or in blocks: export the stage before fusion"
     if op.kind.name.startswith("list_"):
         return "a list that is an input or an output"
     if op.kind in (p.BOX, p.UNBOX):

@@ -103,7 +103,7 @@ def _sides(start: Dim, old: Dim, new: Dim) -> tuple[int, int] | None:
 
 
 def match_windows(op: Op) -> Value | None:
-    if op.kind is p.DOT and not op.attrs.get("packed"):
+    if op.kind is p.DOT and not (op.attrs.get("packed") or op.attrs.get("block")):
         if op.operand.defined_by(p.WINDOW):
             found = _convolution(op)
         else:

@@ -9,6 +9,7 @@ from tflower.compiler.codegen.llvm import Effort
 from tflower.compiler.codegen.program.stateful import LIST_OPS
 from tflower.compiler.codegen.program.storage import SMALL_BYTES, static_bytes
 from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import summed_sizes
 from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, STRIPS, WHILE, Block, Module, Op, Shape
 
 _MOST_LARGE_KERNELS = 24
@@ -62,7 +63,7 @@ def _work_within(op: Op, of_regions: Sequence[float]) -> float:
 def _work(op: Op) -> float:
     """Instructions on single elements. A multiply-add in a product's tile is half of one, and a store is a few."""
     if op.kind is p.DOT:
-        return _count(op.result.shape) * _count(op.operand.shape[op.operand.rank - op.attrs["depth"] :]) / 2
+        return _count(op.result.shape) * _count(summed_sizes(op)) / 2
     if op.kind in (p.REDUCE, p.STORE):
         return 4 * _count(op.operand.shape)
     return _count(op.result.shape) * op.kind.cost if isinstance(op.kind, p.Primitive) else 0

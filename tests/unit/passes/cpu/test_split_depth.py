@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from engines import lower_for, run_native
+from engines import run_native
 
 import tflower.v1 as tf
 from passes import check_pass, pruned
@@ -27,17 +27,54 @@ def test_a_deep_product_is_cut_unless_it_has_few_rows():
     check_pass(pruned(split_depths), diff)
 
 
-@pytest.mark.parametrize(("is_transposed", "depth", "deepest"), [(False, 4099, 2048), (True, 2 * 1997, 512)])
-def test_a_depth_without_divisors_leaves_a_remainder(is_transposed, depth, deepest):
-    x, w = np.random.default_rng(0).integers(-3, 4, (2, depth, 8)).astype(np.float32)
-    left = x if is_transposed else x.T.copy()
-    with tf.Graph().as_default() as graph:
-        feeds = [tf.placeholder(tf.float32, array.shape) for array in (left, w)]
-        module = to_module(graph, feeds, [tf.matmul(*feeds, transpose_a=is_transposed)])
-    core = Pipeline().to_core(lower_for(module, [left, w]))
+def test_a_depth_without_divisors_ends_in_a_shorter_block():
+    diff = """
+        func @main(%x: i32[8, 4099], %w: i32[4099, 2]) {
+    -     %y = dot %x, %w {batch = 0, depth = 1} : i32[8, 2]
+    +     %parts = dot %x, %w {batch = 0, block = 1367, depth = 1} : i32[3, 8, 2]
+    +     %y = reduce %parts {axes = [0], combiner = "sum"} : i32[8, 2]
+          return %y
+        }
+    """
+    check_pass(pruned(split_depths), diff)
+
+
+def blocks_of(module):
+    core = Pipeline().to_core(module)
     pruned(split_depths)(core)
-    assert max(op.operand.shape[-1] for op in core.walk() if op.kind is DOT) <= deepest
-    assert np.array_equal(run_native(module, left, w)[0], x.T @ w)
+    return [op.attrs.get("block") for op in core.walk() if op.kind is DOT]
+
+
+@pytest.mark.parametrize(
+    ("equation", "left", "right"),
+    [
+        ("ik,kj->ij", (9, 4099), (4099, 70)),
+        ("ki,kj->ij", (1997, 2), (1997, 20)),
+        ("ki,kj->ij", (1997, 70), (1997, 130)),
+        ("bki,bkj->bij", (3, 1031, 9), (3, 1031, 5)),
+        ("nki,nkj->ij", (37, 50, 20), (37, 50, 40)),
+    ],
+)
+def test_products_in_blocks(equation, left, right):
+    arrays = [np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32) for shape in (left, right)]
+    with tf.Graph().as_default() as graph:
+        feeds = [tf.placeholder(tf.float32, shape) for shape in (left, right)]
+        module = to_module(graph, feeds, [tf.einsum(equation, *feeds)])
+    assert all(blocks_of(module))
+    assert np.array_equal(run_native(module, *arrays)[0], np.einsum(equation, *arrays))
+
+
+@pytest.mark.parametrize(("width", "block"), [(20, 512), (100, 512), (300, None)])
+def test_a_small_weights_gradient_is_summed_in_blocks_whatever_the_batch(width, block):
+    with tf.Graph().as_default() as graph:
+        x = tf.placeholder(tf.float32, [None, width])
+        module = to_module(graph, [x], [tf.matmul(x, x + 1, transpose_a=True)])
+    assert blocks_of(module) == [block]
+    compiled = Executable(module, State())
+    compiled.prepare([(None, width)])
+    for batch in [0, 1, 512, 513, 1500]:
+        rows = np.random.default_rng(0).integers(-3, 4, (batch, width)).astype(np.float32)
+        assert np.array_equal(compiled(rows)[0], rows.T @ (rows + 1))
 
 
 @pytest.mark.parametrize(("side", "is_cut"), [(16, True), (4, False)])

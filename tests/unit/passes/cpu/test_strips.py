@@ -9,6 +9,7 @@ from programs import check_program, random_program
 
 import tflower.v1 as tf
 from passes import check_pass
+from tflower.compiler.core import cuts
 from tflower.compiler.frontend.translation.translate import to_module
 from tflower.compiler.ir.nodes import STRIPS
 from tflower.compiler.ir.parser import parse_module
@@ -61,6 +62,7 @@ def small(monkeypatch):
         settings = {"_LEAST_SAVED": 0, "_LEAST_GAIN": 0, "_FEWEST_ROWS": 1, "_MOST_WASTE": 16}
         for name, value in settings.items():
             monkeypatch.setattr(strips, name, value)
+        monkeypatch.setattr(cuts, "_UNEVEN_LENGTHS", [*cuts._UNEVEN_LENGTHS, 4, 2])
         monkeypatch.setattr(
             backends, "cut_into_strips", lambda module, strip_bytes: strips.cut_into_strips(module, size)
         )
@@ -116,6 +118,7 @@ def test_a_kernel_that_looks_beyond_its_strip_stays_whole(small, across):
     ("right", "wrong", "message"),
     [
         ("[2] :", "[4] :", "not a strip of"),
+        ("[2] :", "[3] :", "not a strip of"),
         ("[2] :", "[0] :", "at least one"),
         ("[2] :", ":", "their number"),
         ("yield %r", "yield %s", "a kernel's result"),
@@ -127,11 +130,30 @@ def test_malformed_strips(right, wrong, message):
         parse_module(version("-").replace(right, wrong))
 
 
-def test_for_stablehlo_strips_become_a_loop():
-    module, arrays = parse_module(version("-")), [np.float32(np.arange(32).reshape(4, 8)), np.eye(8, dtype="f")]
+@pytest.mark.parametrize("rows", [4, 3])
+def test_for_stablehlo_strips_become_a_loop(rows):
+    module = parse_module(version("-").replace("f32[4", f"f32[{rows}"))
+    arrays = [np.float32(np.arange(8 * rows).reshape(rows, 8)), np.eye(8, dtype="f")]
     flatten(looped := copy_module(module))
     assert count_strips(looped) == 0
-    assert interpret(looped, *arrays, dynamic=None)[0].tolist() == [7, 15, 23, 31]
+    assert interpret(looped, *arrays, dynamic=None)[0].tolist() == [7, 15, 23, 31][:rows]
+
+
+@pytest.mark.parametrize("batch", [4096, 4099])
+def test_a_backward_pass_counts_each_row_once(small, batch):
+    small(100_000)
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-2, 3, shape).astype(np.float32) for shape in ((batch, 20), (20, 20)))
+    with tf.Graph().as_default() as graph:
+        fed = tf.placeholder(tf.float32, x.shape)
+        hidden = tf.nn.relu(fed @ w)
+        module = to_module(graph, [fed], [hidden, tf.matmul(fed, hidden, transpose_a=True), tf.reduce_sum(hidden, 0)])
+    cut = parse_module(print_module(fused(module, [x], dynamic=False)))
+    (chain,) = (op for op in cut.walk() if op.kind is STRIPS)
+    assert len(chain.results) == 3
+    hidden = np.maximum(x @ w, 0)
+    for run in (run_native, interpret):
+        assert_same(run(cut, x, dynamic=None), [hidden, x.T @ hidden, hidden.sum(0)])
 
 
 def attention(x):
@@ -146,7 +168,7 @@ def convolutions(x):
 
 
 @pytest.mark.parametrize(("build", "shape", "nested"), [(attention, (40, 6), 2), (convolutions, (8, 6, 4), 1)])
-@pytest.mark.parametrize(("declared", "batch"), [(6, 6), (3, 3), (None, 14), (None, 1), (None, 0)])
+@pytest.mark.parametrize(("declared", "batch"), [(6, 6), (3, 3), (7, 7), (None, 14), (None, 1), (None, 0)])
 def test_layers_in_strips(small, build, shape, nested, declared, batch):
     x = np.random.default_rng(0).standard_normal((batch, *shape), np.float32)
     with tf.Graph().as_default() as graph:
