@@ -12,6 +12,7 @@ from functools import lru_cache, partial
 from tflower.compiler import core
 from tflower.compiler.backends.cpu.micro_kernels import MOST_ROW_ADDRESSES
 from tflower.compiler.codegen.llvm.target import Target
+from tflower.compiler.codegen.program.arena import LINE
 from tflower.compiler.codegen.program.linking import SMALLEST_SHARED
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_transposed, summed_sizes, viewed, views_behind
@@ -74,7 +75,7 @@ def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Valu
         return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
     is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in views_behind(a)) and not is_transposed(a)
     run = _run(rows, is_dense) if all(isinstance(size, int) for size in summed) else None
-    best = partial(_best_tile, target, a.dtype.size, pairs, _estimate([count]), _estimate(summed))
+    best = partial(_best_tile, target, a.dtype.size, pairs, is_transposed(a), _estimate([count]), _estimate(summed))
     is_shared = weights is not None and weights.nbytes >= SMALLEST_SHARED
     height, breadth = best(_estimate(rows), run, best(_TYPICAL_ROWS, None)[1] if is_shared else None)
     b = core.reshape(b, (*b.shape[: batch + depth], count))
@@ -113,19 +114,24 @@ def _best_tile(
     target: Target,
     item_size: int,
     pairs: bool,
+    takes_lines: bool,
     columns: int,
     depth: int,
     rows: int,
     run: int | None,
     breadth: int | None = None,
 ) -> tuple[int, int]:
-    """The rows and columns with the fewest estimated cycles. `breadth` leaves only the rows to choose."""
+    """The rows and columns with the fewest estimated cycles. `breadth` leaves only the rows to choose.
+
+    With `takes_lines`, each step reads a new cache line of the left operand, which is transposed.
+    """
     width = min(target.vector_bytes // item_size, 1 << (columns - 1).bit_length())
 
     def cycles(tile: tuple[int, int]) -> float:
         height, vectors = tile
         panel_bytes = depth * vectors * width * item_size
-        streaming = vectors * width * item_size / 24 if panel_bytes > target.l1_bytes else 0
+        step_bytes = vectors * width * item_size + LINE * takes_lines
+        streaming = step_bytes / 24 if depth * step_bytes > target.l1_bytes else 0
         step = max(height * vectors / 2, (height + vectors) / 2, streaming, 4 if height * vectors > 4 else 2)
         is_evicted = panel_bytes > 0.625 * target.l2_bytes and rows > height
         step = (step + 0.1 * (height + vectors)) * (1.2 if is_evicted else 1)
