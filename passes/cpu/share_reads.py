@@ -8,8 +8,9 @@ Then the steps of a recurrence share one packed copy. A loop that cannot change 
       %y = dot %x, %w }                            check %has
                                                    %y = dot %x, %w }
 
-Other reads stay as they are: a loop may be waiting for another thread to set a flag, and to hold a table for longer
-would make that thread's updates copy it.
+Reads of a scalar are shared too, so that an optimizer works out its step size once for all its updates. But they do not
+leave a loop, which may be waiting for another thread to set a flag. Other reads stay as they are: to hold a table for
+longer would make that thread's updates copy it.
 """
 
 from collections.abc import Iterable
@@ -33,7 +34,8 @@ class _Read(NamedTuple):
 
 def share_reads(module: Module) -> None:
     operands = (x for op in module.walk() if op.kind is p.DOT for x in op.operands)
-    sources = map(viewed, operands)
+    scalars = (op.result for op in module.walk() if op.kind is p.LIST_GET and op.result.type.shape == ())
+    sources = (*map(viewed, operands), *(x for x in scalars if x.dtype.kind != "O"))
     reads = {read for x in sources if (read := x.defined_by(p.LIST_GET)) and x.is_static and _variable(read)}
     for function in module.functions.values() if reads else ():
         _share(function.body, reads, {}, Substitution())
@@ -74,8 +76,10 @@ def _share(block: Block, reads: set[Op], known: dict[str, _Read], shared: Substi
             written = _written(inside)
             for name in list(known) if written is None else written:
                 known.pop(name, None)
-            for read in inside if op.kind is WHILE and written is not None else ():
-                if read in reads and (name := _variable(read)) and name not in known and name not in (written or ()):
+            if op.kind is WHILE:
+                known = {name: read for name, read in known.items() if read.value.rank}
+            for read in (x for x in inside if x in reads and x.result.rank) if op.kind is WHILE else ():
+                if (name := _variable(read)) and name not in known and written is not None and name not in written:
                     known[name] = _read_early(name, read)
             for region in op.regions:
                 _share(region, reads, dict(known), shared, nested=True)

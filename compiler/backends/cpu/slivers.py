@@ -15,6 +15,7 @@ from tflower.compiler.codegen.llvm import Reg, Ty
 from tflower.runtime.dtypes import DType
 
 _MOST_BYTES = 64 << 10
+"""Half of the smallest stack that a thread is likely to have, which is musl's."""
 
 
 def fits_sliver(depth: Reg, height: int, dtype: DType) -> Reg:

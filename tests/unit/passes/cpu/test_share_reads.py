@@ -29,6 +29,29 @@ def test_weights_are_read_again_only_after_a_write():
     check_pass(share_reads, diff)
 
 
+def test_a_scalar_is_read_once_but_anew_in_each_step_of_a_loop():
+    get = GET.replace("f32[2, 2]", "f32[]")
+    diff = f"""
+        func @main(%x: f32[]) {{
+          %v = variable {{name = "v"}} : variant[]
+          list_set %v, %x [0]
+          %a = {get}
+    -     %b = {get}
+    -     %sum = add %a, %b
+    +     %sum = add %a, %a
+          %r = while %sum (%y) {{
+            %flag = {get}
+            %goes_on = less %flag, %x
+            yield %goes_on
+          }} do (%z) {{
+            yield %z
+          }}
+          return %r
+        }}
+    """
+    check_pass(share_reads, diff)
+
+
 @pytest.fixture
 def sess():
     with tf.Graph().as_default(), tf.Session() as session:
