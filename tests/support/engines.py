@@ -106,7 +106,7 @@ def _verifier():
 def compiled(module, arrays, dynamic=False, options=None, target=None, precision="exact"):
     pipeline, backend = Pipeline(OptimizerOptions.of(options), _verifier()), Cpu(target or Target.host(), precision)
     core = pipeline.to_core(lower_for(pipeline.optimize(module), arrays, dynamic))
-    return Compiled.of(pipeline.to_backend(core, backend), backend)
+    return Compiled.of(pipeline.to_backend(core, backend), backend, threads=2)
 
 
 def run_native(module, *arrays, dynamic=False, py_funcs=None, state=None, **settings):

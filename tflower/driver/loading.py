@@ -22,7 +22,6 @@ from tflower.runtime.native.entry import Program
 from tflower.runtime.native.program import Description, aligned_bytes
 from tflower.runtime.native.state import NativeState
 from tflower.runtime.native.support import Support
-from tflower.runtime.os.cores import thread_count
 from tflower.runtime.os.forking import awaited_lock
 from tflower.runtime.os.workers import Workers
 
@@ -41,8 +40,8 @@ class Compiled(NamedTuple):
     weights: Mapping[int, weights.Held]
 
     @staticmethod
-    def of(module: Module, backend: Cpu, threads: int | None = None, *, profile: bool = False) -> Compiled:
-        with object_files(unit := Unit(backend.target), thread_count(threads)) as objects:
+    def of(module: Module, backend: Cpu, threads: int, *, profile: bool = False) -> Compiled:
+        with object_files(unit := Unit(backend.target), threads) as objects:
             emitted = backend.emit(module, unit, profile=profile)
         return Compiled(objects, emitted.description, emitted.constants, weights.hold(emitted.weights))
 
@@ -60,13 +59,12 @@ class Compiled(NamedTuple):
         cache.store(key, pickle.dumps((self.objects, self.description, self.constants.tobytes(), places)))
 
     def load(self, state: NativeState) -> Program:
-        loaded = LoadedObject(self.objects, [ENTRY_SYMBOL], _routines().addresses)
+        loaded = LoadedObject(self.objects, [ENTRY_SYMBOL], _routines().loaded.addresses)
         arrays = {binding: held.data for binding, held in self.weights.items()}
         return Program(self.description, self.constants, loaded.addresses[ENTRY_SYMBOL], loaded, state, arrays)
 
 
 class _Routines(NamedTuple):
-    addresses: Mapping[str, int]
     support: Support
     loaded: LoadedObject
 
@@ -82,7 +80,7 @@ def _load_routines() -> _Routines:
             define_support(unit, effort=Effort.FULL if key else Effort.COLD)
         cache.store(key, pickle.dumps(objects))
     loaded = LoadedObject(objects, list(ROUTINES), {})
-    return _Routines(loaded.addresses, Support(lambda name: loaded.addresses[f"tflower_{name}"]), loaded)
+    return _Routines(Support(lambda name: loaded.addresses[f"tflower_{name}"]), loaded)
 
 
 def _routines() -> _Routines:

@@ -24,6 +24,8 @@ _STACK_BYTES = 16 << 10
 """For the small tensors of one function, which must run on a thread with a stack of 128 KiB."""
 BUFFER_BYTES, _MOST_BUFFERS = 1024, 16
 """The small-buffer optimisation: a value of run-time size that turns out to fit takes room on the stack."""
+_KEPT_BYTES = 4 << 20
+"""Of vacated places that wait in an arena. It bounds what they add to its size; older ones have left the caches."""
 _LARGEST_IN_ARENA = 1 << 40
 
 
@@ -60,7 +62,7 @@ class MemoryPlan:
 
     def __init__(self, body: Block, owns_params: bool, may_recurse: bool) -> None:
         self.homes: dict[Value, Home] = {}
-        self.arena = Arena(kept_bytes=4 << 20)
+        self.arena = Arena(_KEPT_BYTES)
         self.slots: dict[Value, int] = {}  # Where the frame notes the owner, so that a failure can release it.
         self.buffers: dict[Value, int] = {}
         self.deaths: dict[Op | Block, list[Value]] = defaultdict(list)
