@@ -73,14 +73,16 @@ def _by_phases(
     transposed: Transposed, blocks: Sequence[Sequence[Dense]], filter: Value, gradient: Value, groups: Dim
 ) -> Value:
     view, taps, rank = transposed.view(gradient), transposed.taps(filter), transposed.rank
-    places, leading = view.shape[: 1 + rank], [0] * (1 + rank)
-    parts = []
+    batch, parts = view.shape[0], []
     for block in blocks:
-        first_overlaps, overlaps, first_phases, phases = zip(*block)
-        reaching = core.slice_(view, [*leading, *first_overlaps, 0], [*places, *overlaps, view.shape[-1]])
+        first_overlaps, overlaps, first_phases, phases, first_groups, counts = zip(*block)
+        reaching = core.slice_(
+            view, [0, *first_groups, *first_overlaps, 0], [batch, *counts, *overlaps, view.shape[-1]]
+        )
         own = core.slice_(taps, [*first_overlaps, *first_phases, 0, 0], [*overlaps, *phases, *taps.shape[-2:]])
         part = _product(reaching, own, rank, groups)
-        parts.append(core.pad(part, [*leading, *first_phases, 0], [*places, *transposed.phases, part.shape[-1]]))
+        shape = [batch, *transposed.groups, *transposed.phases, part.shape[-1]]
+        parts.append(core.pad(part, [0, *first_groups, *first_phases, 0], shape))
     return transposed.join(sum(parts[1:], parts[0]))
 
 

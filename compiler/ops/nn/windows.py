@@ -124,12 +124,14 @@ def place(x: Value, starts: Sequence[Dim], extents: Sequence[Dim], fill: Value |
 
 
 class Dense(NamedTuple):
-    """Along one axis: some phases, and the overlaps in which each of them has a tap."""
+    """Along one axis: some phases, the overlaps in which each has a tap, and the groups in which any is needed."""
 
     first_overlap: int
     overlaps: Dim
     first_phase: int
     phases: Dim
+    first_group: int
+    groups: Dim
 
 
 class _Phase(NamedTuple):
@@ -147,6 +149,17 @@ class _Phase(NamedTuple):
         span, skipped = (axis.size - 1) * axis.dilation + 1, quotient(axis.before, axis.stride)
         groups = ceil_quotient(axis.before + axis.extent, axis.stride) - skipped
         return cls(groups, skipped, core.smaller(span, axis.stride), ceil_quotient(span, axis.stride), 1, axis.dilation)
+
+
+def _within_input(block: Dense, axis: Axis, offset: Dim) -> Dense:
+    """Without a first or a last group in which its phases fall on padding alone."""
+    if not (isinstance(offset, int) and isinstance(axis.extent, int) and isinstance(block.phases, int)):
+        return block
+    first, end = (
+        int(block.first_phase + block.phases <= offset),
+        -((block.first_phase - offset - axis.extent) // axis.stride),
+    )
+    return block._replace(first_group=first, groups=end - first) if first < end else block
 
 
 class Transposed:
@@ -178,13 +191,14 @@ class Transposed:
         With 3 taps and a stride of 2, phase 0 has two taps and phase 1 has one: two blocks along each axis.
         """
         choices = []
-        for axis, part in zip(self._axes, self._parts):
+        for axis, part, offset in zip(self._axes, self._parts, self._offsets):
             size, stride = axis.size, axis.stride
             if stride > 1 and (axis.dilation > 1 or not isinstance(size, int)):
                 return None
             longer = size % stride if isinstance(size, int) and size > stride else 0
-            shorter = [Dense(1, part.overlap - 1, longer, stride - longer)] if longer else []
-            choices.append([Dense(0, part.overlap, 0, longer or part.phases), *shorter])
+            shorter = [Dense(1, part.overlap - 1, longer, stride - longer, 0, part.groups)] if longer else []
+            blocks = [Dense(0, part.overlap, 0, longer or part.phases, 0, part.groups), *shorter]
+            choices.append([_within_input(block, axis, offset) for block in blocks] if longer else blocks)
         return list(itertools.product(*choices))
 
     def view(self, y: Value) -> Value:
