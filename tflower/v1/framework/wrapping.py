@@ -14,9 +14,19 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def wrap(
-    op_type: str, required: str = "x", /, *, name: str | None = None, late: Mapping[str, Any] = {}, **optional: Any
+    op_type: str,
+    required: str = "x",
+    /,
+    *,
+    name: str | None = None,
+    late: Mapping[str, Any] = {},
+    spelt_out: Mapping[str, Callable[[Any], dict[str, Any]]] = {},
+    **optional: Any,
 ) -> Callable[..., Any]:
-    """A function that adds one op. It takes the op's inputs, attributes, the node's name, and `late` attributes."""
+    """A function that adds one op. It takes the op's inputs, attributes, the node's name, and `late` attributes.
+
+    `spelt_out` has the arguments that stand for several attributes, each with the function that gives those.
+    """
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter(parameter, kind) for parameter in required.split()]
     defaults = {**optional, "name": None, **late}
@@ -28,6 +38,8 @@ def wrap(
         bound.apply_defaults()
         given, definition = bound.arguments, find_op(op_type)
         inputs = [given.pop(key) for key in list(given)[: len(definition.inputs) if definition else 0]]
+        for key, spell_out in spelt_out.items():
+            given.update(spell_out(given.pop(key)))
         return build(op_type, *inputs, name=given.pop("name") or name, **given)
 
     wrapper.__name__ = wrapper.__qualname__ = op_type

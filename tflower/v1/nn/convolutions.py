@@ -6,7 +6,7 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Tensor, convert_to_tensor, name_scope
 from tflower.v1.framework.wrapping import apply, either, known_rank, with_synonyms, wrap
-from tflower.v1.nn.windows import Space
+from tflower.v1.nn.windows import Space, padding_attributes
 
 
 def _convolve(
@@ -153,8 +153,9 @@ def atrous_conv2d_transpose(
     return conv_transpose(value, filters, output_shape, 1, padding, None, rate, name or "atrous_conv2d_transpose")
 
 
-_backprop = partial(wrap, use_cudnn_on_gpu=True, data_format="NHWC", dilations=None)
-_depthwise = partial(wrap, data_format="NHWC", dilations=None)
+_padded = partial(wrap, spelt_out={"padding": padding_attributes})
+_backprop = partial(_padded, use_cudnn_on_gpu=True, data_format="NHWC", dilations=None)
+_depthwise = partial(_padded, data_format="NHWC", dilations=None)
 conv2d_backprop_input = with_synonyms(filters="filter")(
     _backprop("Conv2DBackpropInput", "input_sizes filter out_backprop strides padding")
 )

@@ -29,6 +29,14 @@ def _text(setting: Any) -> Any:
     return setting.decode() if isinstance(setting, bytes) else setting
 
 
+def padding_attributes(padding: Any) -> dict[str, Any]:
+    if isinstance(padding, list | tuple):
+        return {"padding": "EXPLICIT", "explicit_paddings": [size for pair in padding for size in pair]}
+    if _text(padding) not in ("SAME", "VALID"):
+        raise ValueError(f"`padding` must be 'SAME', 'VALID' or a pair for each axis, but is {padding!r}")
+    return {"padding": padding}
+
+
 class Space:
     """The spatial axes of an op. TensorFlow has no ops for one axis, so it becomes the width of a single row."""
 
@@ -57,13 +65,8 @@ class Space:
     def attributes(self, strides: Any, padding: Any, **more: Any) -> dict[str, Any]:
         """`more` are further attributes with a number for each axis."""
         attrs: dict[str, Any] = {key: self.each_axis(sizes, key) for key, sizes in {"strides": strides, **more}.items()}
-        attrs["data_format"] = self.data_format
-        if isinstance(padding, list | tuple):
-            flat = [size for pair in self._with_row(list(padding), (0, 0)) for size in pair]
-            return {**attrs, "padding": "EXPLICIT", "explicit_paddings": flat}
-        if _text(padding) not in ("SAME", "VALID"):
-            raise ValueError(f"`padding` must be 'SAME', 'VALID' or a pair for each axis, but is {padding!r}")
-        return {**attrs, "padding": padding}
+        padding = self._with_row(list(padding), (0, 0)) if isinstance(padding, list | tuple) else padding
+        return {**attrs, "data_format": self.data_format, **padding_attributes(padding)}
 
     def enter(self, x: Any) -> Any:
         return expand_dims(x, self._row[0]) if self._row else x

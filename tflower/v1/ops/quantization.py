@@ -32,7 +32,7 @@ fake_quant_with_min_max_vars_gradient, fake_quant_with_min_max_vars_per_channel_
 
 
 def _rounding(op_type: str) -> Callable[..., Any]:
-    settings = {"signed_input": True, "num_bits": 8, "range_given": False, "round_mode": "HALF_TO_EVEN"}
+    settings: dict[str, Any] = {"signed_input": True, "num_bits": 8, "range_given": False, "round_mode": "HALF_TO_EVEN"}
     late = {"narrow_range": False, "axis": None}
     add = wrap(op_type, "input input_min input_max", name=None, late=late, **settings)
 

@@ -10,6 +10,7 @@ from tflower.compiler.ops.nn import transposed_convolution
 
 CASES = [  # The image, the filter, the stride, the dilation and the padding.
     ((2, 8, 7, 3), (3, 3, 3, 4), 2, 1, "SAME"),
+    ((1, 8, 9, 2), (5, 5, 2, 3), 2, 1, "SAME"),
     ((1, 9, 10, 2), (5, 4, 2, 3), 3, 1, "VALID"),
     ((2, 6, 5, 1), (3, 5, 1, 4), 1, 1, "VALID"),
     ((1, 9, 9, 2), (3, 2, 2, 2), 2, 2, "SAME"),
