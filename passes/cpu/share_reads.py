@@ -8,9 +8,9 @@ Then the steps of a recurrence share one packed copy. A loop that cannot change 
       %y = dot %x, %w }                            check %has
                                                    %y = dot %x, %w }
 
-Reads of a scalar are shared too, so that an optimizer works out its step size once for all its updates. But they do not
-leave a loop, which may be waiting for another thread to set a flag. Other reads stay as they are: to hold a table for
-longer would make that thread's updates copy it.
+Reads of a floating scalar are shared too, so that an optimizer works out its step size once for all its updates. But
+none is shared into a loop or across one, which may be waiting for another thread. Other reads stay as they are: flags
+and counters pass messages between threads, and to hold a table for longer would make their updates copy it.
 """
 
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ class _Read(NamedTuple):
 def share_reads(module: Module) -> None:
     operands = (x for op in module.walk() if op.kind is p.DOT for x in op.operands)
     scalars = (op.result for op in module.walk() if op.kind is p.LIST_GET and op.result.type.shape == ())
-    sources = (*map(viewed, operands), *(x for x in scalars if x.dtype.kind != "O"))
+    sources = (*map(viewed, operands), *(x for x in scalars if x.dtype.is_floating))
     reads = {read for x in sources if (read := x.defined_by(p.LIST_GET)) and x.is_static and _variable(read)}
     for function in module.functions.values() if reads else ():
         _share(function.body, reads, {}, Substitution())
@@ -76,7 +76,7 @@ def _share(block: Block, reads: set[Op], known: dict[str, _Read], shared: Substi
             written = _written(inside)
             for name in list(known) if written is None else written:
                 known.pop(name, None)
-            if op.kind is WHILE:
+            if any(inner.kind is WHILE for inner in inside):
                 known = {name: read for name, read in known.items() if read.value.rank}
             for read in (x for x in inside if x in reads and x.result.rank) if op.kind is WHILE else ():
                 if (name := _variable(read)) and name not in known and written is not None and name not in written:

@@ -16,7 +16,7 @@ _DEEPEST_ACROSS = BLOCK_OF_ROWS
 """Where the left operand is transposed, each step takes a new cache line, and those lines share few of the sets."""
 _MOST_PARTIAL_SUMS = 1 << 22
 _FEWEST_ROWS = 8
-"""With fewer, no panel is read twice."""
+"""With fewer, no panel is read twice. A weight's gradient is cut even so, to fit into strips."""
 _SHALLOWEST_PART = 192
 """Of a run-time depth that is cut into its single steps, such as the images of a batch."""
 _LARGEST_IN_BLOCKS = 1 << 16

@@ -26,7 +26,7 @@ def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:
     if dot.result.static_size == 0:
         return
     of = Product(region, dot)
-    batches = [tasks.size(dim) for dim in dot.result.shape[: bool(of.block) + of.batch]]
+    batches = [tasks.size(dim) for dim in dot.result.shape[: bool(of.block_depth) + of.batch]]
     rows = product([tasks.size(of.a.shape[axis]) for axis in of.row_axes])
     depth = product([tasks.size(dim) for dim in summed_sizes(dot)])
     columns = tasks.size(dot.result.shape[-1])
@@ -41,7 +41,7 @@ def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:
         first = (outer.value() * inside(block) + inner.value()) * of.height
         earlier = indexing.flat_index(batch, [inside(size) for size in batches]) * inside(rows)
         elements = Elements(region.ops, inside, of.width)
-        first_step = batch.pop(0) * of.block if of.block else ZERO
+        first_step = batch.pop(0) * of.block_depth if of.block_depth else ZERO
         tile = Tile(of, elements, inside(output), batch, first_step, earlier, panel, inner, inside(block))
         if run == 1:
             with llvm.when(first < inside(rows)):

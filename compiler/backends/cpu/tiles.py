@@ -43,7 +43,7 @@ class Product:
         self.region, self.dot = region, dot
         self.a, self.b = dot.operands
         self.batch, self.depth, self.is_packed = dot.attrs["batch"], dot.attrs["depth"], dot.attrs.get("packed", False)
-        self.block: int = dot.attrs.get("block", 0)
+        self.block_depth: int = dot.attrs.get("block", 0)
         self.height, self.breadth = dot.attrs["tile"]
         self.row_axes = range(self.batch, self.a.rank - self.depth)
         self.depth_axes = range(self.a.rank - self.depth, self.a.rank)
@@ -162,7 +162,9 @@ class Tile:
         """The axes of the left operand that each loop over the depth walks."""
         of, walker = self.product, self.elements.walker
         shift = of.batch + of.is_packed - of.depth_axes.start  # From a depth axis of `a` to that of `b`.
-        long = [axis for axis in of.depth_axes if of.a.shape[axis] != 1 or (of.block and axis == of.depth_axes[0])]
+        long = [
+            axis for axis in of.depth_axes if of.a.shape[axis] != 1 or (of.block_depth and axis == of.depth_axes[0])
+        ]
         return runs(long, lambda i, j: walker.joins(of.a, i, j) and walker.joins(of.b, i + shift, j + shift)) or [[]]
 
     @property
@@ -174,17 +176,19 @@ class Tile:
     @property
     def _trip_counts(self) -> list[Reg]:
         of, (first, *later) = self.product, self._most_steps
-        if of.block:
+        if of.block_depth:
             axis, *joined = self._depth_loops[0]
             length = self.elements.size(of.a.shape[axis])
-            if (length % of.block).number != 0:
-                first = llvm.minimum(length - self.first_step.value(), of.block) * self.elements.extent(of.a, joined)
+            if (length % of.block_depth).number != 0:
+                first = llvm.minimum(length - self.first_step.value(), of.block_depth) * self.elements.extent(
+                    of.a, joined
+                )
         return [first, *later]
 
     def _depth(self, steps: Sequence[Index]) -> list[Index]:
         placed = {axis: step for group, step in zip(self._depth_loops, steps) for axis in group[-1:]}
         index = [placed.get(axis, ZERO) for axis in self.product.depth_axes]
-        return [index[0] + self.first_step, *index[1:]] if self.product.block else index
+        return [index[0] + self.first_step, *index[1:]] if self.product.block_depth else index
 
     def _sum(self, rows: int, vectors: int, sizes: Sequence[Reg]) -> TileSum:
         form = TileSum.of(self.product.arithmetic, rows, vectors, sizes)

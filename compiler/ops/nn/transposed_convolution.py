@@ -76,9 +76,8 @@ def _by_phases(
     batch, parts = view.shape[0], []
     for block in blocks:
         first_overlaps, overlaps, first_phases, phases, first_groups, counts = zip(*block)
-        reaching = core.slice_(
-            view, [0, *first_groups, *first_overlaps, 0], [batch, *counts, *overlaps, view.shape[-1]]
-        )
+        starts = [0, *first_groups, *first_overlaps, 0]
+        reaching = core.slice_(view, starts, [batch, *counts, *overlaps, view.shape[-1]])
         own = core.slice_(taps, [*first_overlaps, *first_phases, 0, 0], [*overlaps, *phases, *taps.shape[-2:]])
         part = _product(reaching, own, rank, groups)
         shape = [batch, *transposed.groups, *transposed.phases, part.shape[-1]]

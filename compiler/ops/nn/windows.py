@@ -155,10 +155,8 @@ def _within_input(block: Dense, axis: Axis, offset: Dim) -> Dense:
     """Without a first or a last group in which its phases fall on padding alone."""
     if not (isinstance(offset, int) and isinstance(axis.extent, int) and isinstance(block.phases, int)):
         return block
-    first, end = (
-        int(block.first_phase + block.phases <= offset),
-        -((block.first_phase - offset - axis.extent) // axis.stride),
-    )
+    first = int(block.first_phase + block.phases <= offset)
+    end = len(range(block.first_phase, offset + axis.extent, axis.stride))
     return block._replace(first_group=first, groups=end - first) if first < end else block
 
 
