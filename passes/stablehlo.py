@@ -65,13 +65,9 @@ def _flatten(module: Module, op: Op) -> Sequence[Value] | None:
     return None
 
 
-def _flat(x: Value) -> Value:
-    return core.reshape(x, [core.product(x.shape)])
-
-
 def _as_a_loop(strips: Op) -> list[Value]:
     (region,), (count,) = strips.regions, strips.indices
-    flat = [_flat(x) for x in strips.operands]
+    flat = [core.flatten(x) for x in strips.operands]
 
     def step(number: Value, *wholes: Value) -> list[Value]:
         def start(whole: Value, part: Value) -> Value:
@@ -80,7 +76,7 @@ def _as_a_loop(strips: Op) -> list[Value]:
 
         cut = (core.slice_(x, [start(x, like)], [core.product(like.shape)]) for x, like in zip(flat, region.params))
         parts = splice(region, [core.reshape(x, like.shape) for x, like in zip(cut, region.params)])
-        return [core.update(x, _flat(part), [start(x, part)]) for x, part in zip(wholes, parts)]
+        return [core.update(x, core.flatten(part), [start(x, part)]) for x, part in zip(wholes, parts)]
 
     wholes = core.for_loop(count, step, [core.zeros([core.product(x.shape)], x.dtype) for x in strips.results])
     return [core.reshape(whole, result.shape) for whole, result in zip(wholes, strips.results)]

@@ -183,7 +183,10 @@ def _blocked_size(op: Op) -> Dim:
 
 
 def _source(op: Op, position: int, axis: int) -> int | None:
-    """A reshape keeps the elements in order, so it keeps a cut through the first of the axes that it regroups."""
+    """A cut between the blocks of a sum is one through the axis that it sums.
+
+    A reshape keeps the elements in order, so it keeps a cut through the first of the axes that it regroups.
+    """
     if op.attrs.get("block") and axis == _blocks_axis(op):
         return MIXED if position and op.attrs.get("packed") else _blocked_axis(op, position)
     if op.kind is not p.RESHAPE:

@@ -78,9 +78,10 @@ def _share(block: Block, reads: set[Op], known: dict[str, _Read], shared: Substi
                 known.pop(name, None)
             if any(inner.kind is WHILE for inner in inside):
                 known = {name: read for name, read in known.items() if read.value.rank}
-            for read in (x for x in inside if x in reads and x.result.rank) if op.kind is WHILE else ():
-                if (name := _variable(read)) and name not in known and written is not None and name not in written:
-                    known[name] = _read_early(name, read)
+            if op.kind is WHILE and written is not None:
+                for read in (x for x in inside if x in reads and x.result.rank):
+                    if (name := _variable(read)) and name not in known and name not in written:
+                        known[name] = _read_early(name, read)
             for region in op.regions:
                 _share(region, reads, dict(known), shared, nested=True)
             builder.append(op)
