@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TypeAlias
@@ -19,7 +20,7 @@ from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars, sums
 from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes, product
-from tflower.compiler.codegen.llvm import I8, Number, Reg
+from tflower.compiler.codegen.llvm import I8, PTR, Number, Reg
 from tflower.compiler.codegen.program.arena import LINE
 from tflower.compiler.core.axes import is_transposed, runs, summed_sizes
 from tflower.compiler.ir.nodes import Block, Op, Trait, Value
@@ -83,20 +84,23 @@ class Tile:
         def result_row(number: Number) -> Index:
             return self.earlier_rows + row_at(number)
 
+        def left_row(number: Number) -> list[Index]:
+            return self._index(self.product.a, self.product.row_axes, row_at(number))
+
         if (self.product.dot.result.static_size or 0) * self.product.ty.size >= _SMALLEST_PREFETCHED_RESULT:
             with llvm.loop(0, count) as number:
                 self._prefetch_results(result_row(number))
         of = self.product
         lanes = [Lanes(of.width)] * len(self._vectors) if of.is_packed else self._lanes()
-        rows = [self._index(of.a, of.row_axes, row_at(number)) for number in range(count)]
         sizes = self._trip_counts
-        if count > 1 and of.is_deep and (streams := self._streams(rows)):
+        if count > 1 and of.is_deep and (streams := self._streams(count, left_row)):
             spilled = self._by_micro_kernel(sizes, count, lanes, *streams)
         elif count == 1 or of.unrolls_epilogue:
-            totals = self._in_place(sizes, rows, lanes)
+            totals = self._in_place(sizes, [left_row(number) for number in range(count)], lanes)
             return self._store_rows([result_row(number) for number in range(count)], totals)
         else:
-            spill(self._in_place(sizes, rows, lanes), spilled := llvm.stack(count * of.breadth * of.ty.size))
+            totals = self._in_place(sizes, [left_row(number) for number in range(count)], lanes)
+            spill(totals, spilled := llvm.stack(count * of.breadth * of.ty.size))
         self._store_spilled(spilled, count, result_row)
 
     @property
@@ -142,18 +146,28 @@ class Tile:
     def _column(self, vector: int) -> Index:
         return Index.of(self._vectors[vector].start, int(len(self._vectors[vector]) > 1))
 
+    def _groups(self, value: Value, axes: Sequence[int]) -> list[list[int]]:
+        """The long ones among `axes`, in runs that one counter can walk."""
+        return runs([a for a in axes if value.shape[a] != 1], lambda a, b: self.elements.walker.joins(value, a, b))
+
+    def _straddles(self, value: Value, groups: Sequence[Sequence[int]]) -> bool:
+        """Whether a tile's rows may pass the end of the last group, so that each needs divisions of its own."""
+        of = self.product
+        if len(groups) <= 1:
+            return False
+        return (self.elements.extent(value, groups[-1]) % of.height).number != 0 or of.fixed_rows % of.height != 0
+
     def _index(self, value: Value, axes: Sequence[int], row: Index) -> list[Index]:
         """The index, over `axes`, of a row that counts through all of them."""
-        elements, height = self.elements, self.product.height
-        groups = runs([a for a in axes if value.shape[a] != 1], lambda a, b: elements.walker.joins(value, a, b))
-        sizes = [elements.extent(value, group) for group in groups]
+        groups, within = self._groups(value, axes), row.offset % self.product.height
+        sizes = [self.elements.extent(value, group) for group in groups]
         if len(groups) <= 1:
             steps = [row]
-        elif (sizes[-1] % height).number == self.product.fixed_rows % height == 0:
-            *steps, last = indexing.unflatten((row + -(row.offset % height)).value(), sizes)
-            steps.append(last + row.offset % height)  # The tile lies within one run of the last axis.
-        else:
+        elif self._straddles(value, groups):
             steps = indexing.unflatten(row.value(), sizes)
+        else:
+            *steps, last = indexing.unflatten((row + -within).value(), sizes)
+            steps.append(last + within)
         placed = {group[-1]: step for group, step in zip(groups, steps)}
         return [placed.get(axis, ZERO) for axis in axes]
 
@@ -228,31 +242,44 @@ class Tile:
         function.avoids_indexed_loads = False
         return totals
 
-    def _streams(self, rows: list[list[Index]]) -> list[Stream] | None:
+    def _streams(self, rows: int, row_at: Callable[[Number], list[Index]]) -> list[Stream] | None:
         """Of the two operands, unless one is not in memory or the right one's lanes are not adjacent."""
         of, behind, count = self.product, self.elements.behind_views, len(self._depth_loops)
         along = [[Index(step=int(loop == moved)) for loop in range(count)] for moved in range(count)]
-        lefts = [behind(of.a, self._left_index(row, ())) for row in rows]
-        right = behind(of.b, self._right_index(self._column(0), ()))
-        if lefts[0] is None or right is None or (of.width > 1 and right[1].step != 1):
+        left_index = partial(self._left_index, [ZERO] * len(of.row_axes))
+        left, right = behind(of.a, left_index(())), behind(of.b, self._right_index(self._column(0), ()))
+        if left is None or right is None or (of.width > 1 and right[1].step != 1):
             return None
+
+        def row_place(number: Number) -> Index:
+            found = behind(of.a, self._left_index(row_at(number), ()))
+            assert found
+            return found[1]
 
         def strides(value: Value, index_at: Callable[[Sequence[Index]], list[Index]]) -> list[Reg]:
             places = filter(None, (behind(value, index_at(steps)) for steps in along))
             return [llvm.as_reg(flat.step) * value.dtype.size for _, flat in places]
 
-        (a, first), places = lefts[0], [flat for _, flat in filter(None, lefts)]
-        left_ty, right_ty = scalars.memory_type(of.a.dtype), scalars.memory_type(of.b.dtype)
-        is_even = all((flat + (first.offset - flat.offset)).key == first.key for flat in places)
-        if is_even and (len(rows) > MOST_ROW_ADDRESSES or len(self._vectors) == 1):
-            places, offsets = [first], tuple((flat.offset - first.offset) * left_ty.size for flat in places)
-        else:
-            offsets = (0,)
-        vectors = tuple(vector.start * right_ty.size for vector in self._vectors)
+        ty = scalars.memory_type(of.b.dtype)
+        vectors = tuple(vector.start * ty.size for vector in self._vectors)
         return [
-            Stream([x.address(a, left_ty) for x in places], offsets, strides(of.a, partial(self._left_index, rows[0]))),
-            Stream([right[1].address(right[0], right_ty)], vectors, strides(of.b, partial(self._right_index, ZERO))),
+            Stream(*self._row_addresses(left[0], rows, row_place), strides(of.a, left_index)),
+            Stream([right[1].address(right[0], ty)], vectors, strides(of.b, partial(self._right_index, ZERO))),
         ]
+
+    def _row_addresses(self, start: Reg, count: int, place_of: _Rows) -> tuple[list[Reg], tuple[int, ...]]:
+        """The starts and offsets of the left operand's stream. Divisions are slow to compile, so they go in a loop."""
+        of, ty = self.product, scalars.memory_type(self.product.a.dtype)
+        if self._straddles(of.a, self._groups(of.a, of.row_axes)):
+            table = llvm.stack(count * PTR.size)
+            with nullcontext() if self.copies is None else llvm.when(self.copies), llvm.loop(0, count) as number:
+                table.at(number, PTR).store(place_of(number).address(start, ty))
+            return [table.at(row, PTR).load(PTR) for row in range(count)], (0,)
+        first, *_ = places = [place_of(row) for row in range(count)]
+        is_even = all((flat + (first.offset - flat.offset)).key == first.key for flat in places)
+        if is_even and (count > MOST_ROW_ADDRESSES or len(self._vectors) == 1):
+            return [first.address(start, ty)], tuple((flat.offset - first.offset) * ty.size for flat in places)
+        return [flat.address(start, ty) for flat in places], (0,)
 
     def _next_panel(self, sizes: Sequence[Reg]) -> Stream:
         """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them."""

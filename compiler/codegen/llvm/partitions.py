@@ -1,7 +1,7 @@
 """Cuts a unit into LLVM modules that compile at the same time, each with the effort that it deserves.
 
-Kernels are handed over in batches while the rest is still being written. The code between them is long and runs once a
-call. Unoptimised, it compiles twenty times as fast.
+Functions are handed over in batches while the rest is still being written. Cold ones have batches of their own, which
+compile many times as fast.
 """
 
 import re
@@ -29,25 +29,21 @@ class Partitioner:
     def __init__(self, unit: Unit, deliver: Callable[[Partition], None]) -> None:
         self._unit, self._deliver = unit, deliver
         self._delivered: set[str] = set()
-        self._batch: dict[str, None] = {}
-        self._batch_size = self._delivered_size = 0
+        self._batches: dict[bool, dict[str, int]] = {False: {}, True: {}}  # Sizes by name, of hot ones and of cold.
+        self._delivered_size = 0
         unit.on_function = self._offer
 
     def _offer(self, name: str) -> None:
         definition, unit = self._unit.definitions[name], self._unit
-        if (
-            definition.effort is Effort.COLD
-            or not definition.declaration
-            or name in self._delivered
-            or name in self._batch
-        ):
+        batch = self._batches[definition.effort is Effort.COLD]
+        if not definition.declaration or name in self._delivered or name in batch:
             return
         if all(used in unit.definitions or used in unit.declarations for used in _GLOBAL.findall(definition.rest)):
-            self._batch[name] = None
-            self._batch_size += len(definition.rest)
-        if self._batch_size >= max(_SHORTEST, self._delivered_size // _MOST_PARTS):
-            self._deliver(self._cut(list(self._batch)))
-            self._batch, self._batch_size, self._delivered_size = {}, 0, self._delivered_size + self._batch_size
+            batch[name] = len(definition.rest)
+        if (size := sum(batch.values())) >= max(_SHORTEST, self._delivered_size // _MOST_PARTS):
+            self._deliver(self._cut(list(batch)))
+            self._delivered_size += size
+            batch.clear()
 
     def finish(self) -> list[Partition]:
         """What has not been delivered."""

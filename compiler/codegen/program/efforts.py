@@ -13,6 +13,8 @@ from tflower.compiler.core.axes import summed_sizes
 from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, STRIPS, WHILE, Block, Module, Op, Shape
 
 _MOST_LARGE_KERNELS = 24
+_AMPLE_WORK = 10_000
+"""Of kernels, for each op around them. Unoptimised, those ops then take under a hundredth of the time."""
 _ROUTINE_CALLS = {*LIST_OPS, *p.CALLBACKS, CALL}
 _LIKELY_SIZE, _LIKELY_STEPS = 256, 8
 """Guesses at a run-time dimension, and at a loop's trip count."""
@@ -23,7 +25,8 @@ def effort_between_kernels(block: Block) -> Effort:
     ops = list(block.walk())
     sizes = (static_bytes(op.result) for op in ops if op.kind in FUSED)
     large = sum(size is None or size > SMALL_BYTES for size in sizes)
-    if large > _MOST_LARGE_KERNELS:
+    certain = sum(_kernel_work(op) for op in block.ops if op.kind is KERNEL and _is_fixed(op))
+    if large > _MOST_LARGE_KERNELS or certain > _AMPLE_WORK * len(block.ops):
         return Effort.COLD
     return Effort.KERNEL if large or any(op.kind in _ROUTINE_CALLS for op in ops) else Effort.FULL
 
@@ -39,8 +42,8 @@ def shares_of_work(module: Module, form_of: Callable[[Op], int]) -> dict[int, fl
         works: dict[int, float] = defaultdict(float)
         within = 0.0
         for op in block.ops:
-            if op.kind is KERNEL and all(inner.result.is_static for inner in op.regions[0].ops) is is_fixed:
-                works[form_of(op)] += sum(map(_work, op.regions[0].ops))
+            if op.kind is KERNEL and _is_fixed(op) is is_fixed:
+                works[form_of(op)] += _kernel_work(op)
             elif op.regions and op.kind is not KERNEL:
                 within += _work_within(op, [survey(region, is_fixed) for region in op.regions])
         total, forms = within + sum(works.values()), sorted(works, key=works.__getitem__)
@@ -52,6 +55,14 @@ def shares_of_work(module: Module, form_of: Callable[[Op], int]) -> dict[int, fl
         for is_fixed in (True, False):
             survey(function.body, is_fixed)
     return shares
+
+
+def _is_fixed(kernel: Op) -> bool:
+    return all(op.result.is_static for op in kernel.regions[0].ops)
+
+
+def _kernel_work(kernel: Op) -> float:
+    return sum(map(_work, kernel.regions[0].ops))
 
 
 def _work_within(op: Op, of_regions: Sequence[float]) -> float:
