@@ -17,6 +17,7 @@ from tflower.passes.core.lower import Axis, is_lowered, lower
 from tflower.passes.core.simplify import simplify
 from tflower.passes.core.unbox import unbox_callbacks
 from tflower.passes.graph.cse import cse
+from tflower.passes.graph.dilate import BATCH_TO_SPACE, dilate
 from tflower.passes.graph.fold import fold
 from tflower.passes.graph.inline import inline, require_bounded
 from tflower.passes.graph.prune import prune
@@ -50,6 +51,7 @@ class Pipeline:
             Pass("inline", inline, "Lets the other passes see across calls.", (CALL,)),
             Pass("fold", self._fold, "What folds here is not folded again for each set of shapes."),
             Pass("cse", cse, "Equal constants have just appeared, and make their users equal."),
+            Pass("dilate", dilate, "Needs the rates as constants.", (BATCH_TO_SPACE,)),
             Pass("prune", prune, "Dead ops need not be lowered."),
             Pass("read-once", read_once, "Indices have folded, and every read that is left will run.", NEW_ARRAYS),
         ]

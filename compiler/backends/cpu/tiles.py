@@ -152,10 +152,10 @@ class Tile:
 
     def _straddles(self, value: Value, groups: Sequence[Sequence[int]]) -> bool:
         """Whether a tile's rows may pass the end of the last group, so that each needs divisions of its own."""
-        of = self.product
         if len(groups) <= 1:
             return False
-        return (self.elements.extent(value, groups[-1]) % of.height).number != 0 or of.fixed_rows % of.height != 0
+        of, run = self.product, self.elements.extent(value, groups[-1])
+        return bool(of.fixed_rows % of.height or (run % of.height).number != 0)
 
     def _index(self, value: Value, axes: Sequence[int], row: Index) -> list[Index]:
         """The index, over `axes`, of a row that counts through all of them."""

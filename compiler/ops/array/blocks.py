@@ -17,13 +17,27 @@ def _require_blocks(x: Value, blocks: Sequence[Dim]) -> None:
         core.require(block > 0, "The block's sizes must be positive, but are {}", blocks)
 
 
-def _space_to_batch(x: Value, blocks: Sequence[Dim], paddings: Value) -> Value:
+def _padded(x: Value, blocks: Sequence[Dim], paddings: Value) -> tuple[list[Dim], list[Dim], list[Dim]]:
+    """For each axis that has a block: where `x` starts once it is padded, the size, and the number of blocks."""
     _require_blocks(x, blocks)
-    count, borders = len(blocks), extents.pairs(paddings, len(blocks), "paddings")
-    batch, rest = x.shape[0], x.shape[1 + count :]
+    borders = extents.pairs(paddings, len(blocks), "paddings")
     space = [size + (before + after) for size, (before, after) in zip(x.shape[1:], borders)]
-    x = core.pad(x, [0, *(before for before, _ in borders), *[0] * len(rest)], [batch, *space, *rest])
     grid = [extents.exact_quotient(size, block, "The padded size") for size, block in zip(space, blocks)]
+    return [before for before, _ in borders], space, grid
+
+
+def _cropped(space: Sequence[Dim], crops: Value) -> tuple[list[Dim], list[Dim]]:
+    """The starts and sizes of what is kept."""
+    borders = extents.pairs(crops, len(space), "crops")
+    cropped = [size - (before + after) for size, (before, after) in zip(space, borders)]
+    extents.require_sizes(cropped, "The cropped shape")
+    return [before for before, _ in borders], cropped
+
+
+def _space_to_batch(x: Value, blocks: Sequence[Dim], paddings: Value) -> Value:
+    starts, space, grid = _padded(x, blocks, paddings)
+    count, batch, rest = len(blocks), x.shape[0], x.shape[1 + len(blocks) :]
+    x = core.pad(x, [0, *starts, *[0] * len(rest)], [batch, *space, *rest])
     x = core.reshape(x, [batch, *(size for pair in zip(grid, blocks) for size in pair), *rest])
     end = 2 * count + 1
     x = core.transpose(x, [*range(2, end, 2), 0, *range(1, end, 2), *range(end, x.rank)])
@@ -32,17 +46,16 @@ def _space_to_batch(x: Value, blocks: Sequence[Dim], paddings: Value) -> Value:
 
 def _batch_to_space(x: Value, blocks: Sequence[Dim], crops: Value) -> Value:
     _require_blocks(x, blocks)
-    count, borders = len(blocks), extents.pairs(crops, len(blocks), "crops")
+    count = len(blocks)
     grid, rest = x.shape[1 : 1 + count], x.shape[1 + count :]
     batch = extents.exact_quotient(x.shape[0], core.product(blocks), "The batch size")
     x = core.reshape(x, [*blocks, batch, *grid, *rest])
     paired = [axis for place in range(count) for axis in (count + 1 + place, place)]
     x = core.transpose(x, [count, *paired, *range(2 * count + 1, x.rank)])
     space = [size * block for size, block in zip(grid, blocks)]
-    cropped = [size - (before + after) for size, (before, after) in zip(space, borders)]
-    extents.require_sizes(cropped, "The cropped shape")
-    starts = [0, *(before for before, _ in borders), *[0] * len(rest)]
-    return core.slice_(core.reshape(x, [batch, *space, *rest]), starts, [batch, *cropped, *rest])
+    starts, cropped = _cropped(space, crops)
+    x = core.reshape(x, [batch, *space, *rest])
+    return core.slice_(x, [0, *starts, *[0] * len(rest)], [batch, *cropped, *rest])
 
 
 @op(
@@ -63,6 +76,19 @@ def space_to_batch_nd(x: Value, block_shape: Value, paddings: Value) -> Value:
 )
 def batch_to_space_nd(x: Value, block_shape: Value, crops: Value) -> Value:
     return _batch_to_space(x, core.dims(block_shape), crops)
+
+
+@op(
+    "_PadAndCrop",
+    "input: T, block_shape: Tblock_shape, paddings: Tpaddings, crops: Tcrops -> output: T",
+    ranks=(None, 1, 2, 2),
+)
+def pad_and_crop(x: Value, block_shape: Value, paddings: Value, crops: Value) -> Value:
+    """`SpaceToBatchND` and then `BatchToSpaceND`. It is tflower's own, for `passes/graph/dilate.py`."""
+    starts, space, _ = _padded(x, core.dims(block_shape), paddings)
+    skipped, cropped = _cropped(space, crops)
+    moved, rest = (start - skip for start, skip in zip(starts, skipped)), x.shape[1 + len(space) :]
+    return core.pad(x, [0, *moved, *[0] * len(rest)], [x.shape[0], *cropped, *rest])
 
 
 @op("SpaceToBatch", "input: T, paddings: Tpaddings -> output: T", ranks=(4, 2), defaults={"Tpaddings": dtypes.int32})
