@@ -27,6 +27,8 @@ _LONGEST_UNROLLED_AXIS, _FEWEST_INTERLEAVED = 4, 64
 _MOST_UNROLLED_PARTS = 16
 _MOST_STREAMS = 128
 _LONGEST_TRANSPOSED = 16
+_FAR_BEYOND_CACHE = 1 << 22
+"""Bytes. A transpose this large prefetches what its next squares are stored over."""
 
 
 def vector_width(ops: Sequence[Op]) -> int:
@@ -179,26 +181,33 @@ class Nest(NamedTuple):
             for group, step in zip(loops, outer):
                 index[group[-1]] = step
 
+            def later(place: Sequence[Index], steps: int) -> list[Index]:
+                """So many steps of the last loop but one."""
+                return [i + steps if axis == loops[-2][-1] else i for axis, i in enumerate(place)]
+
             def body(step: Index, lanes: Lanes) -> None:
                 first = [step if loops and axis == loops[-1][-1] else i for axis, i in enumerate(index)]
                 if self.unrolled:
                     return self._store_unrolled(elements, first, lanes, address)
-                others = [[i + n if a == loops[-2][-1] else i for a, i in enumerate(first)] for n in range(1, together)]
                 for start, size in upcoming:
                     for line in range(0, lanes.count * size, LINE):
                         offset = elements.flat_index(self.result, first, skipped) * size + line
                         llvm.prefetch(offset.address(start, llvm.I8))
+                places = [first, *(later(first, steps) for steps in range(1, together))]
                 if sliding:
-                    return self._store_sliding(elements, sliding, [first, *others], lanes, address)
+                    return self._store_sliding(elements, sliding, places, lanes, address)
                 is_square = lanes.count > 1 and together % lanes.count == 0 and is_dense
                 corner = outer[-1].terms[0][0].ref if is_square else None
-                places, count = [first, *others], lanes.count if is_square else together
+                count = lanes.count if is_square else together
                 for group in (places[n : n + count] for n in range(0, together, count)):
                     squares = [Square(corner, n, overflows_cache(self.value)) if corner else None for n in range(count)]
                     steps = [replace(lanes, square=square) for square in squares]
                     for place, element in [(i, elements.at(self.value, i, step)) for i, step in zip(group, steps)]:
                         flat = elements.flat_index(self.result, place, skipped)
                         indexing.store(address, flat, scalars.to_memory(element), lanes)
+                if is_square and (self.result.static_size or 0) * self.result.dtype.size >= _FAR_BEYOND_CACHE:
+                    for flat in (elements.flat_index(self.result, later(i, together), skipped) for i in places):
+                        llvm.prefetch(flat.address(address, scalars.memory_type(self.result.dtype)))
 
             if not loops:
                 return body(ZERO, Lanes())

@@ -7,6 +7,8 @@ from tflower.compiler.codegen.llvm import BOOL, I64, PTR, VOID, Reg, Ty
 
 ZERO_BYTES = 1 << 20
 _WIDEST_INLINED = 4
+_BYTES_AHEAD = 128
+"""Of each row. A transpose reads more rows side by side than the processor's own prefetcher follows."""
 
 
 def zeros() -> Reg:
@@ -19,7 +21,7 @@ class Square(NamedTuple):
 
     corner: str  # The register that counts those steps,
     column: int  # and how far this one is beyond it.
-    is_hot: bool  # Whether the shuffles are worth compiling again, in place.
+    is_hot: bool  # Whether the rows are prefetched, and the shuffles worth compiling again, in place.
 
     def load(self, first: Reg, step: int, ty: Ty, mask: Reg | None, guard: Reg | None) -> Reg:
         """Each lane is a row in memory, `step` elements after the last. One mask holds for all the columns."""
@@ -27,6 +29,8 @@ class Square(NamedTuple):
         if key not in function.memo:
             rows = [first, step] if guard is None else [llvm.select(guard, first, zeros()), llvm.select(guard, step, 0)]
             name = _transposer(ty, mask is not None, is_inlined=self.is_hot or ty.lanes <= _WIDEST_INLINED)
+            for lane in range(ty.lanes if self.is_hot else 0):
+                llvm.prefetch(first.at(step * lane, ty.times(1)).at(_BYTES_AHEAD))
             function.remember(key, llvm.stack(ty.lanes * ty.lanes * ty.size))
             llvm.call(name, VOID, function.memo[key], *rows, *([] if mask is None else [mask]))
         columns: Reg = function.memo[key]
