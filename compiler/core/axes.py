@@ -212,17 +212,21 @@ def overflows_cache(x: Value) -> bool:
     return (x.static_size or 0) * x.dtype.size >= _BYTES_BEYOND_CACHE
 
 
-def pointwise_size(region: Block) -> int | None:
-    """The number of elements of a kernel whose tensors all have as many, and are read only where it writes."""
-    size = region.results[0].static_size
+def is_pointwise(region: Block) -> bool:
+    """Whether a kernel's tensors all have as many elements, more than one, and are read only where it writes."""
+
+    def size_of(x: Value) -> int | list[Dim] | None:
+        return x.static_size if x.is_static else [x.shape[axis] for axis in long_axes(x.shape)]
+
+    size = size_of(region.results[0])
     for op in region.ops:
         if op.kind is CONSTANT:
             continue
         if op.kind in (p.BROADCAST, p.RESHAPE):
-            is_in_place = not op.operand.rank or op.operand.static_size == size
+            is_in_place = not op.operand.rank or size_of(op.operand) == size
         else:
             is_flat_iota = op.kind is p.IOTA and op.result.rank == 1
             is_in_place = is_flat_iota or op.kind is p.STORE or bool(op.kind.traits & Trait.ELEMENTWISE)
-        if not is_in_place or op.result.static_size != size:
-            return None
-    return size if size and size > 1 else None
+        if not is_in_place or size_of(op.result) != size:
+            return False
+    return size not in (0, 1)

@@ -33,59 +33,74 @@ class _Read(NamedTuple):
 
 
 def share_reads(module: Module) -> None:
-    operands = (x for op in module.walk() if op.kind is p.DOT for x in op.operands)
-    scalars = (op.result for op in module.walk() if op.kind is p.LIST_GET and op.result.type.shape == ())
-    sources = (*map(viewed, operands), *(x for x in scalars if x.dtype.is_floating))
-    reads = {read for x in sources if (read := x.defined_by(p.LIST_GET)) and x.is_static and _variable(read)}
-    for function in module.functions.values() if reads else ():
-        _share(function.body, reads, {}, Substitution())
+    sharing = _Sharing(module)
+    for function in module.functions.values() if sharing.reads else ():
+        sharing.share(function.body, {}, Substitution())
 
 
-def _variable(op: Op) -> str | None:
-    variable = op.operand.defined_by(p.VARIABLE)
+def _variable(handle: Value) -> str | None:
+    variable = handle.defined_by(p.VARIABLE)
     return variable.attrs["name"] if variable else None
 
 
-def _written(ops: Iterable[Op]) -> set[str] | None:
-    """The variables that these ops may change, or None for any."""
-    names = set()
-    for op in ops:
-        if op.kind in (CALL, p.CALLBACK):
-            return None
-        if op.kind in _WRITES and not (op.operand.defined_by(p.LIST_NEW) or op.operand.defined_by(p.LIST_COPY)):
-            if (name := _variable(op)) is None:
-                return None
-            names.add(name)
-    return names
+def _worth_sharing(op: Op) -> Iterable[Value]:
+    if op.kind is p.DOT:
+        return map(viewed, op.operands)
+    return op.results if op.kind is p.LIST_GET and op.result.type.shape == () and op.result.dtype.is_floating else ()
 
 
-def _share(block: Block, reads: set[Op], known: dict[str, _Read], shared: Substitution, nested: bool = False) -> None:
-    ops, block.ops = block.ops, []
-    with building(block, nested=nested) as builder:
+class _Sharing:
+    def __init__(self, module: Module) -> None:
+        self.reads: set[Op] = set()
+        self._confined = set(module.functions)  # Those that cannot wait, and change only variables they are given.
+        for name, function in module.functions.items():
+            for op in function.body.walk():
+                if op.kind in (CALL, WHILE, p.CALLBACK, p.VARIABLE):
+                    self._confined.discard(name)
+                for x in _worth_sharing(op):
+                    if (read := x.defined_by(p.LIST_GET)) and x.is_static and _variable(read.operand):
+                        self.reads.add(read)
+
+    def _written(self, ops: Iterable[Op]) -> set[str] | None:
+        """The variables that these ops may change, or None for any."""
+        lists: list[Value] = []
         for op in ops:
-            builder.node = op.node
-            shared.apply(op)
-            if op in reads and (name := _variable(op)):
-                if name in known and known[name].value.type == op.result.type:
-                    if (is_set := known[name].is_set) is not None:
-                        builder.create(p.CHECK, [is_set], [], op.attrs)
-                    shared.replace(op.results, [known[name].value])
-                    continue
-                known[name] = _Read(op.result)
-            inside = [op, *(inner for region in op.regions for inner in region.walk())]
-            written = _written(inside)
-            for name in list(known) if written is None else written:
-                known.pop(name, None)
-            if any(inner.kind is WHILE for inner in inside):
-                known = {name: read for name, read in known.items() if read.value.rank}
-            if op.kind is WHILE and written is not None:
-                for read in (x for x in inside if x in reads and x.result.rank):
-                    if (name := _variable(read)) and name not in known and name not in written:
-                        known[name] = _read_early(name, read)
-            for region in op.regions:
-                _share(region, reads, dict(known), shared, nested=True)
-            builder.append(op)
-    block.results = [shared[result] for result in block.results]
+            if op.kind is p.CALLBACK or (op.kind is CALL and op.attrs["callee"].name not in self._confined):
+                return None
+            if op.kind is CALL:
+                lists += (x for x in op.operands if x.dtype is dtypes.variant)
+            elif op.kind in _WRITES:
+                lists.append(op.operand)
+        names = [_variable(x) for x in lists if not (x.defined_by(p.LIST_NEW) or x.defined_by(p.LIST_COPY))]
+        return None if None in names else set(filter(None, names))
+
+    def share(self, block: Block, known: dict[str, _Read], shared: Substitution, nested: bool = False) -> None:
+        ops, block.ops = block.ops, []
+        with building(block, nested=nested) as builder:
+            for op in ops:
+                builder.node = op.node
+                shared.apply(op)
+                if op in self.reads and (name := _variable(op.operand)):
+                    if name in known and known[name].value.type == op.result.type:
+                        if (is_set := known[name].is_set) is not None:
+                            builder.create(p.CHECK, [is_set], [], op.attrs)
+                        shared.replace(op.results, [known[name].value])
+                        continue
+                    known[name] = _Read(op.result)
+                inside = [op, *(inner for region in op.regions for inner in region.walk())]
+                written = self._written(inside)
+                for name in list(known) if written is None else written:
+                    known.pop(name, None)
+                if any(inner.kind is WHILE for inner in inside):
+                    known = {name: read for name, read in known.items() if read.value.rank}
+                if op.kind is WHILE and written is not None:
+                    for read in (x for x in inside if x in self.reads and x.result.rank):
+                        if (name := _variable(read.operand)) and name not in known and name not in written:
+                            known[name] = _read_early(name, read)
+                for region in op.regions:
+                    self.share(region, dict(known), shared, nested=True)
+                builder.append(op)
+        block.results = [shared[result] for result in block.results]
 
 
 def _read_early(name: str, read: Op) -> _Read:

@@ -20,7 +20,7 @@ from itertools import accumulate
 from typing import cast
 
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import long_axes, pointwise_size, reduces_rows, sources
+from tflower.compiler.core.axes import is_pointwise, long_axes, reduces_rows, sources
 from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, Block, Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import Substitution, count_uses
 
@@ -72,25 +72,25 @@ class _Group:
     kernels: list[Op] = field(default_factory=list)
     rows: int = 0  # How many leading axes, of those longer than 1, all the kernels share.
     results: list[Value] = field(default_factory=list)
-    is_pointwise: bool = True
+    is_flat: bool = True  # Whether its kernels are pointwise.
 
-    def _add(self, kernel: Op, rows: int, is_pointwise: bool) -> None:
+    def _add(self, kernel: Op, rows: int, is_flat: bool) -> None:
         self.kernels.append(kernel)
         self.results.append(kernel.result)
-        self.rows, self.is_pointwise = rows, is_pointwise
+        self.rows, self.is_flat = rows, is_flat
 
     def admit(self, kernel: Op) -> bool:
         touched = {value for other in self.kernels for value in (*other.operands, other.result) if value.rank}
         if self.kernels and (len(self.kernels) == _MOST_KERNELS or touched.isdisjoint(kernel.operands)):
             return False
         is_short = sum(len(other.regions[0].ops) for other in (kernel, *self.kernels)) <= _MOST_POINTWISE_OPS
-        is_pointwise = self.is_pointwise and is_short and pointwise_size(kernel.regions[0]) is not None
+        is_flat = self.is_flat and is_short and is_pointwise(kernel.regions[0])
         if not self.kernels:
-            self._add(kernel, len(_sizes(kernel.result)), is_pointwise)
+            self._add(kernel, len(_sizes(kernel.result)), is_flat)
             return True
         shared = zip(_sizes(self.kernels[0].result), _sizes(kernel.result))
         rows = min(self.rows, next((n for n, (a, b) in enumerate([*shared, (0, 1)]) if a != b)))
-        walked = [] if is_pointwise else [_vectorised(other) for other in (*self.kernels, kernel)]
+        walked = [] if is_flat else [_vectorised(other) for other in (*self.kernels, kernel)]
         while rows and walked and max(_row_length(value, rows) for value in walked) < _SHORTEST_ROW:
             rows -= 1
         if rows:
@@ -99,7 +99,7 @@ class _Group:
         lengths = [_row_length(value, rows) for value in (*self.results, kernel.result)]
         if count < _FEWEST_ROWS or max(lengths) > _LONGEST_ROW:
             return False
-        self._add(kernel, rows, is_pointwise)
+        self._add(kernel, rows, is_flat)
         return True
 
     def joined(self, uses: Counter[Value]) -> list[Op]:

@@ -8,12 +8,7 @@ import numpy as np
 from tflower.compiler.backends.cpu import fourier, serial
 from tflower.compiler.backends.cpu.launch import Tasks
 from tflower.compiler.backends.cpu.loops import emit_loops
-from tflower.compiler.backends.cpu.pointwise import (
-    SMALLEST_OF_ANY_SIZE,
-    cycles_for_an_element,
-    emit_pointwise,
-    unroll_of,
-)
+from tflower.compiler.backends.cpu.pointwise import cycles_for_an_element, emit_pointwise, takes_its_size, unroll_of
 from tflower.compiler.backends.cpu.products import emit_product
 from tflower.compiler.backends.cpu.strips import emit_strips, scratch_bytes
 from tflower.compiler.codegen import llvm
@@ -22,7 +17,7 @@ from tflower.compiler.codegen.llvm import PTR, VOID, Effort, Reg
 from tflower.compiler.codegen.program.devices import Caller
 from tflower.compiler.codegen.program.efforts import shares_of_work
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import pointwise_size
+from tflower.compiler.core.axes import is_pointwise
 from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Module, Op, Value
 
 _INLINE_CYCLES = {Effort.FULL: 400, Effort.KERNEL: 40}
@@ -49,12 +44,9 @@ class _Site(NamedTuple):
     """An op, as the function that it calls sees it."""
 
     needed: list[Value]
-    size: int  # Of a pointwise kernel, and else 0.
     form: int
-
-    @property
-    def passes_size(self) -> bool:
-        return self.size >= SMALLEST_OF_ANY_SIZE
+    is_flat: bool  # Whether it is emitted as a pointwise kernel,
+    passes_size: bool  # and whether that knows nothing of its tensors' shapes but this one argument.
 
 
 class Kernels:
@@ -78,22 +70,26 @@ class Kernels:
     def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], loop: Effort = Effort.COLD) -> None:
         site = self._site(op)
         arguments = [caller.pool, *(caller.values[value] for value in site.needed), *outputs]
+        size, unroll = op.results[0].static_size, 1
         if site.passes_size:
-            arguments.append(llvm.const(site.size))
-        unroll = unroll_of(op.regions[0], site.size) if site.passes_size else 1
+            arguments.append(product([caller.size(dim) for dim in op.results[0].shape]))
+            unroll = unroll_of(op.regions[0], size)
         if (key := (loop, unroll, site.form)) not in self._defined:
             self._defined[key] = self._define(op, site, arguments, loop, unroll)
         address, cycles = self._defined[key]
         llvm.call(address, VOID, *arguments)
-        caller.cycles += int(site.size * cycles_for_an_element(op.regions[0])) if site.passes_size else cycles
+        caller.cycles += int(size * cycles_for_an_element(op.regions[0])) if site.passes_size and size else cycles
 
     def _site(self, op: Op) -> _Site:
         if op not in self._sites:
+            size = op.results[0].static_size
+            # Alone, a kernel of a run-time size is better as a nest, which knows what divides that size.
+            is_flat = op.kind is KERNEL and (size is not None or "rows" in op.attrs) and is_pointwise(op.regions[0])
+            passes_size = is_flat and takes_its_size(size)
             dims = [dim for operand in op.operands for dim in operand.shape if isinstance(dim, Value)]
-            needed = list(dict.fromkeys([*op.uses(), *dims, *op.captures()]))
-            size = (op.kind is KERNEL and pointwise_size(op.regions[0])) or 0
-            form = self._forms.setdefault(_form(op, needed, size < SMALLEST_OF_ANY_SIZE), len(self._forms))
-            self._sites[op] = _Site(needed, size, form)
+            needed = list(dict.fromkeys(op.operands if passes_size else [*op.uses(), *dims, *op.captures()]))
+            form = self._forms.setdefault(_form(op, needed, not passes_size), len(self._forms))
+            self._sites[op] = _Site(needed, form, is_flat, passes_size)
         return self._sites[op]
 
     def _define(self, op: Op, site: _Site, arguments: Sequence[Reg], loop: Effort, unroll: int) -> _Defined:
@@ -113,8 +109,10 @@ class Kernels:
                 values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))
                 if dot := next((inner for inner in region.ops if inner.kind is p.DOT), None):
                     emit_product(tasks, region, dot, *outputs)
-                elif site.size:
-                    count = outputs.pop() if site.passes_size else llvm.const(site.size)
+                elif site.is_flat:
+                    count = outputs.pop() if site.passes_size else llvm.const(op.results[0].static_size or 0)
+                    for dim in op.captures():  # They would only be multiplied by indices that are zero.
+                        values.setdefault(dim, llvm.const(1))
                     emit_pointwise(tasks, region, outputs, count, 1 if function.favours_size else unroll)
                 else:
                     emit_loops(tasks, region, outputs, op.attrs.get("rows", 0))
@@ -135,7 +133,7 @@ def _form(op: Op, needed: Sequence[Value], has_shapes: bool) -> Hashable:
         for value in values:
             numbers.setdefault(value, (len(numbers),))
         if not has_shapes:
-            return tuple((value.dtype, value.static_size == 1) for value in values)
+            return tuple((value.dtype, value.static_size == 1, value.is_static) for value in values)
         return tuple((value.dtype, *(numbers.get(dim, dim) for dim in value.shape)) for value in values)
 
     def describe(op: Op) -> Hashable:

@@ -15,21 +15,32 @@ from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.core.primitives import STORE
 from tflower.compiler.ir.nodes import Block
 
-SMALLEST_OF_ANY_SIZE = 512
+_SMALLEST_OF_ANY_SIZE = 512
 """Elements. Fewer get a loop of their own, which may be inlined."""
+_CHUNK = 2048
+"""Elements in a task, where their number waits for run time."""
+
+
+def takes_its_size(size: int | None) -> bool:
+    return size is None or size >= _SMALLEST_OF_ANY_SIZE
 
 
 def cycles_for_an_element(region: Block) -> float:
     return cost_of(region.ops) / (2 * vector_width(region.ops))
 
 
-def unroll_of(region: Block, size: int) -> int:
-    return unroll_for(cost_of(region.ops), int(size * cycles_for_an_element(region)))
+def unroll_of(region: Block, size: int | None) -> int:
+    return unroll_for(cost_of(region.ops), size and int(size * cycles_for_an_element(region)))
 
 
 def emit_pointwise(tasks: Tasks, region: Block, outputs: Sequence[Reg], size: Reg, unroll: int) -> None:
-    """If the size is an argument, a task is one step of the loop, and the last moves back over the one before."""
+    """If a fixed size is an argument, a task is one step of the loop, and the last moves back over the one before.
+
+    A run-time size may be too small for that, so its tasks are chunks, and the last has a masked tail.
+    """
     width, cycles = vector_width(region.ops), scaled(size, cycles_for_an_element(region))
+    is_fixed = region.results[0].is_static
+    count = width * unroll if is_fixed else _CHUNK
 
     def body(inside: Inside, task: Reg) -> None:
         elements = Elements(region.ops, inside, width, forwards_stores=True)
@@ -39,10 +50,12 @@ def emit_pointwise(tasks: Tasks, region: Block, outputs: Sequence[Reg], size: Re
             for output, result in zip(outputs, region.results):
                 indexing.store(inside(output), place, scalars.to_memory(found[result]), lanes)
 
-        if size.number is None:
-            count = width * unroll
+        if size.number is not None:
+            indexing.vector_loop(ZERO, size, width, 1, step)
+        elif is_fixed:
             step(Index.of(llvm.minimum(task * count, inside(size) - count), int(count > 1)), Lanes(count))
         else:
-            indexing.vector_loop(ZERO, size, width, 1, step)
+            length = llvm.minimum(inside(size) - task * count, count)
+            indexing.vector_loop(Index.of(task * count), length, width, unroll, step)
 
-    tasks.launch(llvm.ceil_divide(size, width * unroll) if size.number is None else 1, cycles, body)
+    tasks.launch(llvm.ceil_divide(size, count) if size.number is None else 1, cycles, body)

@@ -19,7 +19,7 @@ from tflower.runtime.native.abi import MAX_RANK, Run, Slot
 
 
 class Reference(NamedTuple):
-    """Data, and the block that holds them: null if they outlive the run. A list is its own data."""
+    """Data, and the block that holds them: null if they are borrowed. A list is its own data."""
 
     data: Reg
     owner: Reg
@@ -32,6 +32,7 @@ class Frame:
         self.values: dict[Value, Reg] = {}  # The register of a scalar; the address of anything else.
         self.caller = Caller(self.values, self.run.pool)
         self.node = ""
+        self.calling_node: Reg | None = None  # In a procedure: the name to give for an op that has none.
         self.movable: set[Value] = set()  # Roots whose reference the op at hand may take, as nothing else needs it.
         self.replaced: tuple[Reg, ...] | None = None  # While variables are being updated: the blocks that they hold.
         self.slot = Record.on_stack(Slot)  # For whichever op needs one.
@@ -59,30 +60,30 @@ class Frame:
 
     def attempt(self, routine: Routine, *arguments: Number) -> None:
         """Call one of the routines in `failures` that give a bool."""
-        self.leave_unless(routine(*self._culprit(), *arguments))
+        self.leave_unless(routine(*self.culprit(), *arguments))
 
-    def _culprit(self) -> tuple[Reg, Reg]:
-        return self.run.address, llvm.text(self.node)
+    def culprit(self) -> tuple[Reg, Reg]:
+        return self.run.address, llvm.text(self.node) if self.node or self.calling_node is None else self.calling_node
 
     def fail_if(self, condition: Reg, status: int | Reg, message: str, *details: Reg) -> None:
         """`message` is a template with a `{}` for each i64 of `details`."""
         with llvm.when(condition, rarely=True):
             code = status if isinstance(status, int) else errors.UNKNOWN
-            failures.fail(*self._culprit(), failures.reason(code, message, len(details)), *details)
+            failures.fail(*self.culprit(), failures.reason(code, message, len(details)), *details)
             if isinstance(status, Reg):
                 self.run.status = status
             llvm.jump(self._failure)
 
     def reserve(self, size: Number, source: Reg = NULL) -> Reg:
         """The header of a new block, with a copy of `source` if there is one."""
-        owner = self.allocator.reserve(*self._culprit(), size, source)
+        owner = self.allocator.reserve(*self.culprit(), size, source)
         self.leave_unless(owner.ne(NULL))
         return owner
 
     def replace_by_copy(self, value: Value) -> Reg:
         """Give a value on the heap a block of its own, and return its data."""
         place = self.owner_slot(value)
-        self.leave_unless(self.allocator.replace(*self._culprit(), place, self.byte_count(value), self.values[value]))
+        self.leave_unless(self.allocator.replace(*self.culprit(), place, self.byte_count(value), self.values[value]))
         return self.allocator.data_of(place.load(PTR))
 
     def sizes(self, value: Value) -> list[Reg]:

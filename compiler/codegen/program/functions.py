@@ -1,4 +1,8 @@
-"""A function of the core dialect as an LLVM function: `status f(run, input slots, output slots)`."""
+"""A function of the core dialect as an LLVM function: `status f(run, input slots, output slots)`.
+
+A *procedure*, which has no results, is cheaper to call. It is `status f(run, calling node, arguments...)`, and each
+tensor is an address and its sizes. It only borrows them, since a list copies a borrowed tensor that it is given.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +10,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.indexing import Index
-from tflower.compiler.codegen.llvm import I32, I64, PTR, U64, Reg
+from tflower.compiler.codegen.llvm import I32, I64, PTR, U64, Reg, Ty
 from tflower.compiler.codegen.program import stateful
 from tflower.compiler.codegen.program.efforts import effort_between_kernels
 from tflower.compiler.codegen.program.frame import Frame
@@ -23,7 +28,7 @@ from tflower.compiler.codegen.support.records import Record
 from tflower.compiler.codegen.support.system import system
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_alias
-from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, FUSED, IF, WHILE, Block, Function, Op, Trait, Value
+from tflower.compiler.ir.nodes import CALL, CONSTANT, ENTRY, FUSED, IF, WHILE, Block, Dim, Function, Op, Trait, Value
 from tflower.runtime import dtypes, errors
 from tflower.runtime.native.abi import Slot
 
@@ -263,18 +268,27 @@ class _Emitter:
 
     def _call(self, op: Op) -> None:
         frame = self.frame
-        inputs, outputs = Record.on_stack(Slot, len(op.operands)), Record.on_stack(Slot, len(op.results) + 1)
-        with llvm.when(outputs.address.to(U64) < frame.run.stack_floor.to(U64), rarely=True):
-            is_too_deep = stack.is_too_deep(frame.run.address, outputs.address)
-            frame.fail_if(is_too_deep, errors.RESOURCE_EXHAUSTED, "Calls nest too deeply: a recursion may have no end")
+        self._check_stack()
+        self.linking.is_brief, frame.replaced = False, None  # The callee may be a part that ends an update.
+        callee = Reg(PTR, f"@{self.linking.symbol(op.attrs['callee'].name)}")
+        if not op.results:
+            words = [word for x in op.operands for word in (frame.values[x], *map(self.caller.size, _dims(x)))]
+            return frame.leave_unless(llvm.call(callee, I32, *frame.culprit(), *words).eq(errors.OK))
+        inputs, outputs = Record.on_stack(Slot, len(op.operands)), Record.on_stack(Slot, len(op.results))
         for position, operand in enumerate(op.operands):
             frame.fill(inputs[position], operand)
-        callee = Reg(PTR, f"@{self.linking.symbol(op.attrs['callee'].name)}")
-        status = llvm.call(callee, I32, frame.run.address, inputs.address, outputs.address)
-        frame.leave_unless(status.eq(errors.OK))
-        self.linking.is_brief, frame.replaced = False, None  # The callee may be a part that ends an update.
+        frame.leave_unless(llvm.call(callee, I32, frame.run.address, inputs.address, outputs.address).eq(errors.OK))
         for position, result in enumerate(op.results):
             frame.drain(outputs[position], result)
+
+    def _check_stack(self) -> None:
+        """Once for all the calls that follow."""
+        frame, function, reached = self.frame, llvm.current(), self.frame.slot.address
+        if stack.is_too_deep not in function.memo:
+            function.remember(stack.is_too_deep, True)
+            with llvm.when(reached.to(U64) < frame.run.stack_floor.to(U64), rarely=True):
+                message = "Calls nest too deeply: a recursion may have no end"
+                frame.fail_if(stack.is_too_deep(frame.run.address, reached), errors.RESOURCE_EXHAUSTED, message)
 
 
 def _gone_through(op: Op) -> Sequence[Value]:
@@ -289,16 +303,39 @@ def _tensors_used(op: Op) -> list[Value]:
     return [*op.operands, *op.captures()]
 
 
+def _dims(value: Value) -> Sequence[Dim]:
+    return () if is_list(value) else value.shape
+
+
+def _word_types(value: Value) -> list[Ty]:
+    return [scalars.register_type(value.dtype)] if is_scalar(value) else [PTR, *[I64] * len(_dims(value))]
+
+
+def _borrow_arguments(frame: Frame, params: Sequence[Value], words: Iterator[Reg]) -> None:
+    frame.calling_node = next(words)
+    for param in params:
+        word, *sizes = islice(words, len(_word_types(param)))
+        frame.values.update((dim, sizes[axis]) for axis, dim in param.bound_dims())
+        if is_scalar(param):
+            frame.values[param] = word
+        else:
+            frame.copy_in(param, word)
+
+
 def emit_function(linking: Linking, function: Function, may_recurse: bool) -> None:
-    """The entry borrows its inputs and opens the boxes among its results. Other functions own what they are given."""
+    """The entry borrows its inputs and opens the boxes among its results. Other functions with results own theirs."""
     is_entry, body = function.name == ENTRY, function.body
-    linkage = linking.entry_linkage if is_entry else "internal"
-    with linking.unit.function(linking.symbol(function.name), I32, [PTR] * 3, linkage) as emitted:
-        frame = Frame(MemoryPlan(body, not is_entry, may_recurse), linking.device.allocator, emitted.params[0])
-        inputs, outputs = (Record(Slot, address) for address in emitted.params[1:])
+    is_procedure, linkage = not is_entry and not body.results, linking.entry_linkage if is_entry else "internal"
+    types = [PTR, PTR, *(chain.from_iterable(map(_word_types, body.params)) if is_procedure else [PTR])]
+    with linking.unit.function(linking.symbol(function.name), I32, types, linkage) as emitted:
+        run, *words = emitted.params
+        frame = Frame(MemoryPlan(body, not (is_entry or is_procedure), may_recurse), linking.device.allocator, run)
         emitter = _Emitter(linking, frame, is_callee=not is_entry)
-        for position, param in enumerate(body.params):
-            (frame.borrow if is_entry else frame.drain)(inputs[position], param)
+        if is_procedure:
+            _borrow_arguments(frame, body.params, iter(words))
+        else:
+            for position, param in enumerate(body.params):
+                (frame.borrow if is_entry else frame.drain)(Record(Slot, words[0])[position], param)
         if not is_entry:
             emitter.poll(100 * len(body.ops) + 100)
         emitter.block(body)
@@ -308,7 +345,7 @@ def emit_function(linking: Linking, function: Function, may_recurse: bool) -> No
             for position, result in enumerate(body.results):
                 if is_entry and is_list(result) and not result.is_box:
                     raise errors.UnimplementedError("A list or the handle of a variable cannot be fetched")
-                (stateful.fill_unboxed if is_entry else Frame.fill)(frame, outputs[position], result)
+                (stateful.fill_unboxed if is_entry else Frame.fill)(frame, Record(Slot, words[1])[position], result)
         frame.finish()
         is_short = emitted.length <= _LONGEST_OPTIMISED
         emitted.effort = max(emitter.effort, effort_between_kernels(body)) if is_short else emitter.effort

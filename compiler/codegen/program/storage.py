@@ -34,7 +34,7 @@ class Home(enum.Enum):
     STACK = enum.auto()
     ARENA = enum.auto()
     HEAP = enum.auto()
-    BORROWED = enum.auto()  # A constant, an input or a variable: it outlives the run.
+    BORROWED = enum.auto()  # A constant, a variable, or an argument that outlives the function.
 
 
 def is_list(value: Value) -> bool:
@@ -52,7 +52,7 @@ def static_bytes(value: Value) -> int | None:
 
 
 def _handed_on(op: Op) -> Sequence[Value]:
-    if op.kind in (WHILE, CALL, p.BOX, p.LIST_SET, p.TO_STRING):
+    if op.kind in (WHILE, p.BOX, p.LIST_SET, p.TO_STRING) or (op.kind is CALL and op.results):
         return op.operands
     return op.operands[:1] if op.kind in (p.SCATTER, p.UPDATE) else ()
 

@@ -1,6 +1,6 @@
 """What gradient functions share. Everything here works for unknown ranks and sizes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -93,15 +93,20 @@ def _is_never_stretched(x: Tensor, other: Tensor) -> bool:
     return all(size not in (None, 1) or against == 1 for size, against in zip(sizes[::-1], others[::-1]))
 
 
+def _summed_at_run_time(grads: Sequence[Tensor], *pair: Tensor) -> list[Tensor]:
+    """For the first of two tensors that were broadcast against each other, or for both."""
+    shapes = [shape_of(x) for x in pair]
+    found = zip(grads, raw.BroadcastGradientArgs(*shapes), shapes)
+    return [ops.Reshape(ops.Sum(grad, axes, keep_dims=True), shape) for grad, axes, shape in found]
+
+
 def unbroadcast(grad: Tensor, x: Tensor, *others: Tensor) -> Tensor:
     """Sum `grad` back to the shape of `x`. `others`, if given, are all that `x` was broadcast against."""
     if all(_is_never_stretched(x, other) for other in others or [grad]):
         return grad
     sizes, whole = x.static_shape, grad.static_shape
     if sizes is None or whole is None or None in sizes:
-        shape = shape_of(x)
-        axes = raw.BroadcastGradientArgs(shape, shape_of(grad)).r0
-        return ops.Reshape(ops.Sum(grad, axes, keep_dims=True), shape)
+        return _summed_at_run_time([grad], x, grad)[0]
     padded = (1,) * (len(whole) - len(sizes)) + sizes
     stretched = np.array([axis for axis, size in enumerate(padded) if size == 1], np.int32)
     return ops.Reshape(ops.Sum(grad, stretched), shape_of(x))
@@ -109,4 +114,8 @@ def unbroadcast(grad: Tensor, x: Tensor, *others: Tensor) -> Tensor:
 
 def unbroadcast_all(inputs: tuple[Tensor, ...], *grads: Tensor | None) -> Gradients:
     """The gradients of inputs that were broadcast against each other."""
+    given = [grad for grad in grads if grad is not None]
+    is_open_pair = len(inputs) == len(given) == 2 and all(None in (x.static_shape or ()) for x in inputs)
+    if is_open_pair and not any(map(_is_never_stretched, inputs, inputs[::-1])):
+        return [*_summed_at_run_time(given, *inputs)]
     return [None if grad is None else unbroadcast(grad, x, *inputs) for x, grad in zip(inputs, grads, strict=True)]

@@ -1,4 +1,4 @@
-"""Long loops that many ops need, such as a hash, as functions: a model of fifty columns compiles each of them once."""
+"""What many ops need, such as a hash or an optimizer's rule, as functions: a model compiles each of them once."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -13,7 +13,7 @@ _FUNCTIONS: dict[str, Function] = {}
 def shared(lower: Callable[..., Sequence[Value]]) -> Callable[..., list[Value]]:
     """The function knows only its operands' dtypes and ranks, and its keywords; its results' sizes are new values.
 
-    It must not `require` anything, since the error could not name the node.
+    If it has results, it must not fail: only the errors of a procedure name the node that calls it.
     """
 
     @wraps(lower)

@@ -10,8 +10,9 @@ from functools import wraps
 from typing import Any, TypeAlias
 
 from tflower.compiler import core
-from tflower.compiler.ir.nodes import Trait, Value
+from tflower.compiler.ir.nodes import Trait, Type, Value
 from tflower.compiler.ops.common import boxes
+from tflower.compiler.ops.common.sharing import shared
 from tflower.compiler.ops.common.table import op
 from tflower.compiler.ops.math.arithmetic import sign
 from tflower.compiler.ops.state import variables
@@ -20,6 +21,8 @@ from tflower.compiler.ops.state.partial_updates import update_rows
 Rule: TypeAlias = Callable[..., Sequence[Value]]
 Values: TypeAlias = Sequence[Value]
 _GRADIENTS = ("grad", "delta")
+_LARGEST_SHARED = 1 << 16
+"""Elements. Smaller variables' updates call one function. A larger one's can fuse with what makes its gradient."""
 
 
 def _optimizer(name: str, slots: int = 0, sparse: bool = True, reference: bool = True) -> Callable[[Rule], Rule]:
@@ -36,10 +39,26 @@ def _optimizer(name: str, slots: int = 0, sparse: bool = True, reference: bool =
 
         @variables.atomic
         @wraps(rule)
-        def dense(*operands: Value, **attrs: Any) -> None:
+        def in_line(*operands: Value, **attrs: Any) -> None:
             tensors = [*map(variables.read, operands[:count]), operands[at]]
             message = "A variable, its slots and its gradient must have the same shape: {} vs. {}"
             _store(operands, boxes.map_elements(with_scalars(operands, attrs), tensors, message))
+
+        @shared
+        @wraps(rule)
+        def of_any_size(*operands: Value, **attrs: Any) -> Values:
+            for handle in operands[:count]:
+                handle.contents = core.Contents(operands[at].dtype, operands[at].shape, True)
+            in_line(*operands, **attrs)
+            return ()
+
+        @wraps(rule)
+        def dense(*operands: Value, **attrs: Any) -> None:
+            if not _is_small(operands[:count], operands[at]):
+                return in_line(*operands, **attrs)
+            for handle in operands[:count]:
+                variables.require_initialized(handle)
+            of_any_size(*operands, **attrs)
 
         @variables.atomic
         @wraps(rule)
@@ -71,6 +90,12 @@ def _define(
         op(name, f"{signature('ref T')} -> out: ref T", ranks=ranks, traits=Trait.WRITES)(
             variables.returning_handle(lower)
         )
+
+
+def _is_small(handles: Values, gradient: Value) -> bool:
+    """Whether the variables are known to be of the gradient's type, and that is small enough to share its update."""
+    types = {Type(core.contents(handle).dtype, core.element_shape(handle)) for handle in handles}
+    return types == {gradient.type} and 1 < (gradient.static_size or 0) <= _LARGEST_SHARED
 
 
 def _store(handles: Values, values: Values) -> None:

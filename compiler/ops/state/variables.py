@@ -19,6 +19,7 @@ from tflower.runtime.formats.attributes import ShapeAttr
 _Result = TypeVar("_Result")
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """TensorFlow's shared name for a variable that is new each time that its op runs."""
+_UNINITIALIZED = "Attempting to use uninitialized value {}. Run its initializer, or restore a checkpoint"
 
 # A handle counts as fresh state, or two variables that differ only in their nodes' names would be merged.
 
@@ -56,8 +57,11 @@ def _name(handle: Value) -> str:
 
 @op("DestroyTemporaryVariable", "ref: ref T -> value: T", traits=Trait.READS)
 def read(handle: Value) -> Value:
-    message = f"Attempting to use uninitialized value {_name(handle)}. Run its initializer, or restore a checkpoint"
-    return core.list_get(handle, 0, message, FailedPreconditionError)
+    return core.list_get(handle, 0, _UNINITIALIZED.format(_name(handle)), FailedPreconditionError)
+
+
+def require_initialized(handle: Value) -> None:
+    core.require(core.list_has(handle, 0), _UNINITIALIZED, _name(handle), error=FailedPreconditionError)
 
 
 def write(handle: Value, value: Value) -> Value:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tflower.compiler.frontend.graph import Operation, Tensor, build, convert_to_tensor, get_default_graph
 from tflower.compiler.ops import OPS
+from tflower.runtime.dtypes import DType
 from tflower.v1.framework.graphs import group
 from tflower.v1.framework.indexed_slices import IndexedSlices
 from tflower.v1.ops.arrays import shape
@@ -31,6 +32,7 @@ class _Fused(Optimizer):
         self._rule, self._slot_inputs = rule, slots
         self._slot_names: Mapping[str, str | None] = {}  # For their variables, in place of the optimizer's.
         self._inputs = {key: attribute for key, (attribute, _) in inputs.items()}
+        self._prepared: dict[tuple[str, float, DType], Tensor] = {}  # The constants that the updates can share.
         vars(self).update(inputs.values())
 
     def _create_slots(self, var_list: Sequence[Variable]) -> None:
@@ -46,10 +48,13 @@ class _Fused(Optimizer):
 
     def _prepare(self) -> None:
         """For subclasses, under both of the spellings that TensorFlow's optimizers have: `_lr_t`, `_decay_tensor`."""
+        self._prepared = {}
         for key, value in _Fused._scalars(self).items():
             if not isinstance(value, bool):
                 tensor = convert_to_tensor(value, name=self._inputs[key].lstrip("_"))
                 vars(self).update({f"{self._inputs[key]}_{ending}": tensor for ending in ("t", "tensor")})
+                if isinstance(value, float):
+                    self._prepared[key, value, tensor.dtype] = tensor
 
     def _apply_dense(self, grad: Tensor, var: Variable) -> Any:
         return self._build("Apply", var, {"delta" if "alpha" in self._inputs else "grad": grad})
@@ -65,6 +70,8 @@ class _Fused(Optimizer):
         given: dict[str, Any] = {"var": var, **gradient}
         given |= {key: self._slots[name][var] for key, (name, _) in self._slot_inputs.items()}
         for key, value in self._scalars().items():
+            if isinstance(value, float):
+                value = self._prepared.get((key, value, var.dtype.base_dtype), value)
             is_as_given = key in definition.parameters or key == "global_step"
             given[key] = value if is_as_given else cast(convert_to_tensor(value, preferred_dtype=var.dtype), var.dtype)
         return build(definition.type, **given)

@@ -48,3 +48,8 @@ def test_minor_kernels_compile_beside_a_fully_optimised_loop():
     solve = tflower.jit(lambda a, b: tf.raw_ops.TridiagonalSolve(diagonals=a, rhs=b))
     matrix = 4 * np.eye(7) + np.eye(7, k=1) + np.eye(7, k=-1)
     assert np.allclose(matrix @ solve(diagonals, rhs), rhs)
+
+
+def test_the_code_around_a_very_large_kernel_is_not_optimised(units):
+    assert (tflower.jit(tf.sqrt)(np.full((500, 500), 4, np.float32)) == 2).all()
+    assert units[0].definitions["tflower_main"].effort is Effort.COLD

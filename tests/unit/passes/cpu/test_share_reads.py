@@ -52,6 +52,32 @@ def test_a_scalar_is_read_once_but_anew_in_each_step_of_a_loop():
     check_pass(share_reads, diff)
 
 
+def test_a_call_changes_only_the_variables_that_it_is_given():
+    other = GET.replace("%v", "%w")
+    diff = f"""
+        func @main(%x: f32[2, 2]) {{
+          %v = variable {{name = "v"}} : variant[]
+          %w = variable {{name = "w"}} : variant[]
+          list_set %v, %x [0]
+          list_set %w, %x [0]
+          %a = {GET}
+          %b = {other}
+          %y = dot %a, %b {DOT}
+          call @keep %v, %y
+          %c = {GET}
+    -     %d = {other}
+    -     %z = dot %c, %d {DOT}
+    +     %z = dot %c, %b {DOT}
+          return %z
+        }}
+        func @keep(%list: variant[], %value: f32[2, 2]) {{
+          list_set %list, %value [0]
+          return
+        }}
+    """
+    check_pass(share_reads, diff)
+
+
 @pytest.fixture
 def sess():
     with tf.Graph().as_default(), tf.Session() as session:

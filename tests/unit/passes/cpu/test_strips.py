@@ -183,7 +183,7 @@ def test_layers_in_strips(small, build, shape, nested, declared, batch):
 
 def test_random_programs_in_strips(small):
     checked = 0
-    for seed in range(int(os.environ.get("TFLOWER_FUZZ_COUNT", 50))):
+    for seed in range(int(os.environ.get("TFLOWER_FUZZ_COUNT", 80))):
         small(8 << seed % 8)
         if count_strips(fused(*random_program(seed), None)):
             check_program(seed)

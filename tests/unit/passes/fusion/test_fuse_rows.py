@@ -1,4 +1,12 @@
+import numpy as np
+import pytest
+from engines import run
+
 from passes import check_pass
+from tflower.compiler.ir.nodes import KERNEL
+from tflower.compiler.ir.parser import parse_module
+from tflower.driver.backends import Cpu
+from tflower.driver.pipeline import Pipeline
 from tflower.passes.fusion.fuse_rows import fuse_rows
 
 
@@ -62,3 +70,19 @@ def test_a_kernel_reads_a_tensor_before_it_is_changed_in_place():
         }
     """
     check_pass(fuse_rows, diff)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (5, 7), (2, 1024), (3, 683), (300, 301)])
+def test_pointwise_kernels_of_run_time_sizes_become_one_loop(shape):
+    text = """
+        func @main(%x: f32[?, ?]) {
+          %a = exp %x
+          %b = multiply %a, %x
+          %c = add %a, %b
+          return %a, %b, %c
+        }
+    """
+    x, pipeline = np.random.default_rng(0).random(shape, np.float32), Pipeline()
+    fused = pipeline.to_backend(pipeline.to_core(parse_module(text)), Cpu())
+    assert [len(op.results) for op in fused.entry.body.ops if op.kind is KERNEL] == [3]
+    np.testing.assert_allclose(run(parse_module(text), x, dynamic=True)[2], np.exp(x) * (1 + x), 1e-6)
