@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from tflower.compiler.codegen.llvm.units import Definition, Effort, Unit
 
-_SHORTEST = 25_000
+_SHORTEST, _SHORTEST_COLD = 25_000, 120_000
 """Characters that are worth a module of their own."""
-_SHORTEST_COLD = 4000
+_FEWEST_APART = 4000
+"""Characters of cold functions that are not worth compiling with the hot ones."""
 _MOST_PARTS = 16
 """A batch is at least this fraction of all before it. Nothing depends on the number of cores, so the code does not."""
 _GLOBAL = re.compile(r"@([\w.]+)")
@@ -35,12 +36,13 @@ class Partitioner:
 
     def _offer(self, name: str) -> None:
         definition, unit = self._unit.definitions[name], self._unit
-        batch = self._batches[definition.effort is Effort.COLD]
+        is_cold = definition.effort is Effort.COLD
+        batch, shortest = self._batches[is_cold], _SHORTEST_COLD if is_cold else _SHORTEST
         if not definition.declaration or name in self._delivered or name in batch:
             return
         if all(used in unit.definitions or used in unit.declarations for used in _GLOBAL.findall(definition.rest)):
             batch[name] = len(definition.rest)
-        if (size := sum(batch.values())) >= max(_SHORTEST, self._delivered_size // _MOST_PARTS):
+        if (size := sum(batch.values())) >= max(shortest, self._delivered_size // _MOST_PARTS):
             self._deliver(self._cut(list(batch)))
             self._delivered_size += size
             batch.clear()
@@ -50,7 +52,7 @@ class Partitioner:
         self._unit.on_function = None
         left = {name: d for name, d in self._unit.definitions.items() if d.declaration and name not in self._delivered}
         cold = {name: len(d.rest) for name, d in left.items() if d.effort is Effort.COLD}
-        cold = cold if sum(cold.values()) >= _SHORTEST_COLD else {}
+        cold = cold if sum(cold.values()) >= _FEWEST_APART else {}
         runs = _in_equal_runs({name: len(d.rest) for name, d in left.items() if name not in cold})
         runs = [run for run in (*runs, list(cold)) if run]
         if len(runs) == 1 and not self._delivered:
