@@ -10,7 +10,7 @@ from tflower.compiler.backends.stablehlo.nested_lists import lift_inner_lists
 from tflower.compiler.backends.stablehlo.variables import assume_initialized
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.calls import callees_first
-from tflower.compiler.ir.nodes import CALL, KERNEL, STRIPS, Module, Op, Value
+from tflower.compiler.ir.nodes import CALL, KERNEL, SECTIONS, STRIPS, Module, Op, Value
 from tflower.compiler.ir.rewriting import Rule, rewrite, splice
 from tflower.runtime.errors import UnimplementedError
 from tflower.runtime.native.callbacks import HOST_PREFIX
@@ -57,6 +57,8 @@ def _flatten(module: Module, op: Op) -> Sequence[Value] | None:
         return splice(op.regions[0], op.operands)
     if op.kind is STRIPS:
         return _as_a_loop(op)
+    if op.kind is SECTIONS:
+        return [result for region in op.regions for result in splice(region, ())]
     if op.kind is CALL:
         callee = module.functions[op.attrs["callee"].name].body
         has_state = any(inner.kind in (p.VARIABLE, p.CHECK) for inner in callee.walk())

@@ -9,7 +9,20 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.state import LIST
 from tflower.compiler.core.typing_rules import BOUNDS_RULES, TRUTH, TYPE_RULES, Rule, elementwise_type
 from tflower.compiler.ir.dialects import DIALECTS, Dialect, check_attributes
-from tflower.compiler.ir.nodes import CONSTANT, FUSED, INDEX, KERNEL, Block, Kind, Op, Trait, Type, Value
+from tflower.compiler.ir.nodes import (
+    CONSTANT,
+    FUSED,
+    INDEX,
+    KERNEL,
+    SECTIONS,
+    STRIPS,
+    Block,
+    Kind,
+    Op,
+    Trait,
+    Type,
+    Value,
+)
 from tflower.compiler.ir.verifier import expect
 from tflower.runtime import dtypes
 
@@ -43,7 +56,7 @@ def _apply(rule: Rule | None, op: Op) -> None:
 def _check(op: Op) -> None:
     kind = op.kind
     if kind in FUSED:
-        return (_check_kernel if kind is KERNEL else _check_strips)(op, *op.regions)
+        return _FUSED_CHECKS[kind](op, *op.regions)
     assert isinstance(kind, p.Primitive)
     expect(kind.arity in (None, len(op.operands)), "{} takes {} operands, not {}", kind, kind.arity, len(op.operands))
     if kind in _FIXED_RESULTS:
@@ -95,16 +108,20 @@ def _check_kernel(op: Op, body: Block) -> None:
         expect(is_loop or inner.kind is CONSTANT, "{} cannot be part of a kernel", inner.kind)
 
 
+def _check_kernels_alone(body: Block, kinds: Sequence[Kind], what: str) -> None:
+    expect(body.ops and all(inner.kind in kinds for inner in body.ops), "A {} is computed by kernels alone", what)
+    computed = [result for inner in body.ops for result in inner.results]
+    for value in (*(param for param in body.params if param.type != INDEX), *computed):
+        expect(value.is_static and value.rank, "A {} has axes of fixed sizes, which {} has not", what, value)
+    is_own = set(body.results) <= set(computed) and len(set(body.results)) == len(body.results)
+    expect(is_own, "Each result of {}s needs a kernel's result to itself", what)
+
+
 def _check_strips(op: Op, body: Block) -> None:
     expect(len(op.indices) == 1 and not op.attrs, "strips takes their number as its one index, and no attribute")
     (count,) = op.indices
     expect(not isinstance(count, int) or count > 0, "There must be at least one strip")
-    expect(body.ops and all(inner.kind in FUSED for inner in body.ops), "A strip is computed by kernels alone")
-    computed = [result for inner in body.ops for result in inner.results]
-    for value in (*(param for param in body.params if param.type != INDEX), *computed):
-        expect(value.is_static and value.rank, "A strip has axes of fixed sizes, which {} has not", value)
-    is_own = set(body.results) <= set(computed) and len(set(body.results)) == len(body.results)
-    expect(is_own, "Each result of strips needs a kernel's result to itself")
+    _check_kernels_alone(body, (KERNEL, STRIPS), "strip")
     for wholes, strips in ((op.operands, body.params), (op.results, body.results)):
         expect(len(wholes) == len(strips), "There are {} strips for {} tensors", len(strips), len(wholes))
         for whole, strip in zip(wholes, strips):
@@ -117,6 +134,24 @@ def _check_strips(op: Op, body: Block) -> None:
 def _covers(count: int, size: int, total: int | None) -> bool:
     """The last of the strips may overlap the one before."""
     return total is not None and (total == count * size or max(count - 1, 1) * size < total < count * size)
+
+
+def _check_sections(op: Op, *regions: Block) -> None:
+    threads = op.attrs.get("threads")
+    is_range = isinstance(threads, tuple) and [type(count) for count in threads] == [int, int]
+    expect(is_range and len(op.attrs) == 1, "The one attribute of sections is its fewest and its most threads")
+    yielded = [result for region in regions for result in region.results]
+    for region in regions:
+        expect(not region.params, "A section takes no parameters")
+        _check_kernels_alone(region, (KERNEL,), "section")
+    expect([x.type for x in yielded] == [x.type for x in op.results], "The sections yield {}", yielded)
+
+
+_FUSED_CHECKS: dict[Kind, Callable[..., None]] = {
+    KERNEL: _check_kernel,
+    STRIPS: _check_strips,
+    SECTIONS: _check_sections,
+}
 
 
 def _check_bounds(op: Op) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import evaluate
-from tflower.compiler.ir.nodes import CALL, CONSTANT, IF, KERNEL, STRIPS, WHILE, Block, Module, Op, Value
+from tflower.compiler.ir.nodes import CALL, CONSTANT, IF, KERNEL, SECTIONS, STRIPS, WHILE, Block, Module, Op, Value
 from tflower.runtime import dtypes, errors
 from tflower.runtime.dtypes import Array, DType
 
@@ -60,6 +60,8 @@ class Interpreter:
             return operands
         if kind is KERNEL:
             return self._block(op.regions[0], operands, values)
+        if kind is SECTIONS:
+            return [result for region in op.regions for result in self._block(region, (), values)]
         if kind is CALL:
             return self._call(op.attrs["callee"].name, operands)
         indices = _sizes(op.indices, values)

@@ -94,7 +94,9 @@ KERNEL = Kind("kernel")
 """Fused ops. The region takes the operands and yields the results; only those live in memory."""
 STRIPS = Kind("strips")
 """Cuts its operands and results into as many equal stretches as its index says. Its region's kernels compute one."""
-FUSED = (KERNEL, STRIPS)
+SECTIONS = Kind("sections")
+"""Regions of kernels that run at once if the number of `{threads}` is in that range. It gives what they all yield."""
+FUSED = (KERNEL, STRIPS, SECTIONS)
 STRUCTURE = {kind.name: kind for kind in (CONSTANT, IF, WHILE, CALL, *FUSED)}
 
 

@@ -14,6 +14,7 @@ from tflower.compiler.ir.nodes import (
     CONSTANT,
     ENTRY,
     INDEX,
+    SECTIONS,
     STRIPS,
     STRUCTURE,
     WHILE,
@@ -203,7 +204,7 @@ class _Reader:
             return None if callee is None else [result.type.erased() for result in callee.body.results]
         if op.kind.name not in STRUCTURE:
             return dialect_of(op.kind.name).infer(op.kind, op.operands, op.attrs)
-        if not op.regions or op.kind is STRIPS:
+        if not op.regions or op.kind in (STRIPS, SECTIONS):
             return None
         given = op.regions[0].params if op.kind is WHILE else op.regions[0].results
         dims = {owner(dim) for value in given for dim in value.type.shape or () if isinstance(dim, Value)}

@@ -15,6 +15,7 @@ from tflower.compiler.ir.nodes import (
     IF,
     INDEX,
     KERNEL,
+    SECTIONS,
     STRIPS,
     STRUCTURE,
     WHILE,
@@ -147,7 +148,7 @@ class _Verifier:
         self.use_dims(op.indices, "An index")
         for name in callees(op):
             expect(name in self.module.functions, "There is no function @{}", name)
-        operands, regions = _SHAPES.get(op.kind, (None, 0))
+        operands, regions = (0, len(op.regions) or 1) if op.kind is SECTIONS else _SHAPES.get(op.kind, (None, 0))
         expect(operands in (None, len(op.operands)), "{} takes {} operands", op.kind, operands)
         expect(len(op.regions) == regions, "{} has {} regions, not {}", op.kind, regions, len(op.regions))
         taken = op.operand.known if op.kind is IF and op.operand.type == (op.operand.dtype, ()) else None
@@ -167,8 +168,8 @@ class _Verifier:
             sizes = _pass(op.operands, op.regions[0].params, "operand")
             _pass(op.regions[0].results, op.results, "result of the kernel", sizes)
             dialect_of(KERNEL.name).check(op)
-        elif op.kind is STRIPS:
-            dialect_of(STRIPS.name).check(op)
+        elif op.kind in (STRIPS, SECTIONS):
+            dialect_of(op.kind.name).check(op)
         elif op.kind is CALL:
             expect(isinstance(op.attrs.get("callee"), Symbol), "A call needs a callee")
             callee = self.module.functions[op.attrs["callee"].name].body

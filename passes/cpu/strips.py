@@ -24,8 +24,9 @@ import numpy as np
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.cuts import Cut, Portion
-from tflower.compiler.ir.nodes import CONSTANT, FUSED, INDEX, KERNEL, STRIPS, Block, Module, Op, Trait, Type, Value
+from tflower.compiler.ir.nodes import CONSTANT, FUSED, INDEX, KERNEL, STRIPS, Block, Module, Op, Type, Value
 from tflower.compiler.ir.rewriting import count_uses
+from tflower.passes.cpu.ordering import is_pure, may_overtake_kernels
 from tflower.runtime import dtypes
 
 _MOST_SHARED = 1 << 19
@@ -34,7 +35,6 @@ _LEAST_SAVED = 1 << 21
 """Bytes. Less traffic between the kernels stays in the caches anyway."""
 _LEAST_GAIN = 3
 """Times the traffic that remains. Strips balance the threads' load less well, and share less code, than kernels."""
-_MAY_OVERTAKE = (p.CHECK, p.VARIABLE, p.LIST_GET)
 _ASSUMED_COUNT = 8
 """Stands in for a number of strips that is left to run time."""
 _FEWEST_ROWS, _MOST_WASTE = 64, 1.05
@@ -59,10 +59,10 @@ def _cut_in(block: Block, uses: Counter[Value], strip_bytes: int) -> None:
         if cut and chain.admit(cut, portions):
             continue
         needs_chain = chain.is_needed_by(op)
-        if needs_chain and not portions and _is_pure(op):
+        if needs_chain and not portions and is_pure(op):
             chain.wait(op)
             continue
-        if portions or needs_chain or not (_is_pure(op) or op.kind in _MAY_OVERTAKE):
+        if portions or needs_chain or not may_overtake_kernels(op):
             ops += chain.finish(uses)
             chain = _Chain(strip_bytes)
         if not (cut and chain.admit(cut, portions)):
@@ -73,10 +73,6 @@ def _cut_in(block: Block, uses: Counter[Value], strip_bytes: int) -> None:
 def _may_be_large(kernel: Op, strip_bytes: int) -> bool:
     values = (*kernel.operands, *kernel.results)
     return any(v.static_size is None or v.static_size * v.dtype.size > strip_bytes for v in values)
-
-
-def _is_pure(op: Op) -> bool:
-    return op.kind in (KERNEL, CONSTANT) or bool(op.kind.traits & (Trait.ELEMENTWISE | Trait.VIEW))
 
 
 def _is_efficient(cut: Cut, portion: Portion) -> bool:

@@ -21,6 +21,7 @@ from tflower.passes.cpu.contract import contract
 from tflower.passes.cpu.flush import flush_denormals
 from tflower.passes.cpu.merge_rows import merge_rows
 from tflower.passes.cpu.quantize import quantize
+from tflower.passes.cpu.sections import form_sections
 from tflower.passes.cpu.share_reads import share_reads
 from tflower.passes.cpu.split import split_reductions
 from tflower.passes.cpu.split_depth import split_depths
@@ -67,6 +68,7 @@ class Cpu:
     target: Target = field(default_factory=Target.host)
     precision: str = "exact"
     exact_nodes: tuple[str, ...] = ()  # Nodes and scopes whose weights keep all their bits.
+    is_profiled: bool = False  # Each kernel is timed, so no two run at once.
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
@@ -89,6 +91,7 @@ class Cpu:
         is_fast, products = self.allows("fast"), (p.DOT,)
         tile = partial(tile_products, target=self.target)
         strips = partial(cut_into_strips, strip_bytes=self.target.working_set_bytes)
+        sections = partial(form_sections, lanes=self.target.vector_bytes // 4)
         is_narrow = self.allows("bfloat16")
         bits = "int8" if self.allows("int8") else "bfloat16"
         shorten = partial(quantize, precision=bits, target=self.target, exact_nodes=self.exact_nodes)
@@ -113,9 +116,10 @@ class Cpu:
             Pass("prune", prune, "A dead product would count as a second use of its operands.", (), is_fast),
             *fusion,
             Pass("fuse-rows", fuse_rows, "Joins kernels, so it needs them made."),
-            Pass("strips", strips, "Groups whole kernels, so it comes last."),
+            Pass("strips", strips, "Groups whole kernels, so they must be final."),
+            Pass("sections", sections, "Takes the kernels that no strip wants.", (), not self.is_profiled),
         ]
 
-    def emit(self, module: Module, unit: Unit, *, profile: bool = False) -> Emitted:
+    def emit(self, module: Module, unit: Unit) -> Emitted:
         weights = dict[int, Array]()
-        return Emitted(*emit_program(module, unit, cpu_device(), weights=weights, profile=profile), weights)
+        return Emitted(*emit_program(module, unit, cpu_device(), weights=weights, profile=self.is_profiled), weights)

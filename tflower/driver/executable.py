@@ -83,7 +83,7 @@ class Executable(Switched):
         self.latest: Program | None = None
         self.programs: weakref.WeakSet[Program] = weakref.WeakSet()  # Of all its versions.
         self.on_switch: Callable[[Callable[..., Any]], None] | None = None
-        self._unwrap, self._profile = unwrap, profile
+        self._unwrap, self._backend = unwrap, replace(state.backend, is_profiled=profile)
         self._versions: list[_Version] = []  # The newest first. The list is replaced, never changed.
         self._choices: dict[Hashable, Callable[..., Any]] = {}  # By the shapes, and values, of a call.
         self._history = History([port.dtype for port in self.inputs])
@@ -158,7 +158,7 @@ class Executable(Switched):
 
     @cached_property
     def _fingerprint(self) -> bytes:
-        return key_of([self.module, self.pipeline.options, self.state.backend, self._profile])
+        return key_of([self.module, self.pipeline.options, self._backend])
 
     def _compiled(self, specialization: Specialization) -> Compiled:
         key = None
@@ -167,9 +167,9 @@ class Executable(Switched):
             key = key_of([self._fingerprint, specialization.types, specialization.ties, *arrays])
         compiled = Compiled.from_cache(key) if key else None
         if compiled is None:
-            pipeline, backend = self.pipeline, self.state.backend
+            pipeline, backend = self.pipeline, self._backend
             kernels = pipeline.to_backend(pipeline.to_core(self._optimized, specialization), backend)
-            compiled = Compiled.of(kernels, backend, self.state.pool_size, profile=self._profile)
+            compiled = Compiled.of(kernels, backend, self.state.pool_size)
             if key:
                 compiled.store(key)
         return compiled

@@ -40,9 +40,9 @@ class Compiled(NamedTuple):
     weights: Mapping[int, weights.Held]
 
     @staticmethod
-    def of(module: Module, backend: Cpu, threads: int, *, profile: bool = False) -> Compiled:
+    def of(module: Module, backend: Cpu, threads: int) -> Compiled:
         with object_files(unit := Unit(backend.target), threads) as objects:
-            emitted = backend.emit(module, unit, profile=profile)
+            emitted = backend.emit(module, unit)
         return Compiled(objects, emitted.description, emitted.constants, weights.hold(emitted.weights))
 
     @staticmethod

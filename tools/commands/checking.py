@@ -125,12 +125,12 @@ def _add_probes(block: Block, probed: list[Op]) -> None:
         probed.append(op)
         return op.results
 
-    fused = {inner for op in block.walk() if op.kind in FUSED for inner in op.regions[0].walk()}
+    fused = {inner for op in block.walk() if op.kind in FUSED for region in op.regions for inner in region.walk()}
     rewrite(block, probe)
 
 
 def _describe(op: Op) -> str:
-    inner = [each for each in op.regions[0].walk() if not each.regions] if op.kind in FUSED else [op]
+    inner = [x for region in op.regions for x in region.walk() if not x.regions] if op.kind in FUSED else [op]
     nodes = ", ".join(dict.fromkeys(f"'{each.node}'" for each in inner if each.node))
     what = f"the kernel of {' '.join(each.kind.name for each in inner)}" if op.kind in FUSED else op.kind.name
     if nodes:

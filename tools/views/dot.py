@@ -1,6 +1,7 @@
 """A module in Graphviz's DOT language: a box for each op, and a frame for each function and region."""
 
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 
 from tflower.compiler.ir.literals import quote, spell, spell_elements
 from tflower.compiler.ir.nodes import CALL, CONSTANT, Block, Module, Op, Value, owner
@@ -72,7 +73,7 @@ class _Drawing:
         types = ", ".join(print_type(result.type) for result in op.results)
         yield f"{box} [{_label(_title(op), op.node, types)}{', color=gray' if op.kind is CONSTANT else ''}]"
         self.connect([*op.operands, *(index for index in op.indices if isinstance(index, Value))], box)
-        for region, title in zip(op.regions, _REGION_NAMES.get(op.kind.name, [op.kind.name])):
+        for region, title in zip(op.regions, _REGION_NAMES.get(op.kind.name, repeat(op.kind.name))):
             yield from self.block(title, region, parent=box)
             for operand, param in zip(op.operands, region.params):
                 self.connect([operand], self._boxes[param], " [style=dashed]")

@@ -1,16 +1,15 @@
 """Each tensor op as a call of a function, which all ops of the same form share."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tflower.compiler.backends.cpu import fourier, serial
+from tflower.compiler.backends.cpu import fourier, sections, serial, strips
 from tflower.compiler.backends.cpu.launch import Tasks
 from tflower.compiler.backends.cpu.loops import emit_loops
 from tflower.compiler.backends.cpu.pointwise import cycles_for_an_element, emit_pointwise, takes_its_size, unroll_of
 from tflower.compiler.backends.cpu.products import emit_product
-from tflower.compiler.backends.cpu.strips import emit_strips, scratch_bytes
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements.indexing import product
 from tflower.compiler.codegen.llvm import PTR, VOID, Effort, Reg
@@ -18,7 +17,7 @@ from tflower.compiler.codegen.program.devices import Caller
 from tflower.compiler.codegen.program.efforts import shares_of_work
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_pointwise
-from tflower.compiler.ir.nodes import KERNEL, STRIPS, Dim, Kind, Module, Op, Value
+from tflower.compiler.ir.nodes import KERNEL, SECTIONS, STRIPS, Dim, Kind, Module, Op, Value
 
 _INLINE_CYCLES = {Effort.FULL: 400, Effort.KERNEL: 40}
 """A kernel this short is inlined into a loop of that effort, where its small operands can then stay in registers."""
@@ -32,6 +31,13 @@ _UNFUSED: dict[Kind, Any] = {
     p.SCAN: serial.emit_scan,
     p.ARGSORT: serial.emit_argsort,
     p.FFT: fourier.emit_fft,
+}
+_OF_KERNELS = {STRIPS: strips.emit_strips, SECTIONS: sections.emit_sections}
+_SCRATCH_BYTES: dict[Kind, Callable[[Caller, Op], Reg]] = {
+    STRIPS: strips.scratch_bytes,
+    SECTIONS: sections.scratch_bytes,
+    p.FFT: fourier.scratch_bytes,
+    p.ARGSORT: lambda caller, op: product([*map(caller.size, op.result.shape), op.result.dtype.size]),
 }
 
 
@@ -61,11 +67,7 @@ class Kernels:
             self._shares[form] = max(share, self._shares.get(form, 0))
 
     def scratch_sizes(self, caller: Caller, op: Op) -> list[Reg]:
-        if op.kind is STRIPS:
-            return [scratch_bytes(caller, op)]
-        if op.kind is p.FFT:
-            return [fourier.scratch_bytes(caller, op)]
-        return [product([*map(caller.size, op.result.shape), op.result.dtype.size])] if op.kind is p.ARGSORT else []
+        return [_SCRATCH_BYTES[op.kind](caller, op)] if op.kind in _SCRATCH_BYTES else []
 
     def call(self, caller: Caller, op: Op, outputs: Sequence[Reg], loop: Effort = Effort.COLD) -> None:
         site = self._site(op)
@@ -116,8 +118,8 @@ class Kernels:
                     emit_pointwise(tasks, region, outputs, count, 1 if function.favours_size else unroll)
                 else:
                     emit_loops(tasks, region, outputs, op.attrs.get("rows", 0))
-            elif op.kind is STRIPS:
-                emit_strips(tasks, op, outputs, self.call)
+            elif op.kind in _OF_KERNELS:
+                _OF_KERNELS[op.kind](tasks, op, outputs, self.call)
             else:
                 _UNFUSED[op.kind](tasks, op, *outputs)
             function.effort = Effort.COLD if tasks.only_launches else function.effort

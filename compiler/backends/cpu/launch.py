@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.llvm import F64, I64, NULL, PTR, VOID, Number, Reg
 from tflower.compiler.codegen.program.devices import Caller
 from tflower.compiler.codegen.support import pool
-from tflower.compiler.ir.nodes import Value
+from tflower.compiler.ir.nodes import Op, Value
 
 PARALLEL_CYCLES = 12_000
 """Less work than this is over before a second thread would have helped."""
@@ -18,6 +18,8 @@ _UNKNOWN_CYCLES = 1 << 16
 
 Inside: TypeAlias = Callable[[Value | Reg], Reg]
 """Within a task, gives the register for one of the launcher's values or registers."""
+Call: TypeAlias = Callable[[Caller, Op, Sequence[Reg]], None]
+"""Calls a fused op, given where its results go."""
 
 
 class Tasks(Caller):
@@ -35,6 +37,22 @@ class Tasks(Caller):
             return self._spread(tasks, llvm.select(is_worthwhile, self.pool, NULL), body)
         with llvm.loop(0, tasks) as task:
             body(self._register, task)
+
+    def claim_in_teams(self, teams: Reg, count: Reg, run: Callable[[Inside, Reg, Reg, Reg], int]) -> None:
+        """Each team takes the next of `count` pieces until none is left. It is one thread, or as the only team, all.
+
+        `run` gets the team's number, the piece's, and the pool for its kernels. It gives an estimate of its cycles.
+        """
+        claimed, helpers = llvm.stack(8), llvm.select(teams > 1, NULL, self.pool)
+        claimed.store(0)
+
+        def body(inside: Inside, team: Reg) -> None:
+            with llvm.forever() as finished:
+                piece = inside(claimed).atomic("add", 1)
+                llvm.jump_if(piece >= inside(count), finished)
+                self.cycles += run(inside, team, piece, inside(helpers))
+
+        self.launch(teams, llvm.const(PARALLEL_CYCLES), body)
 
     def _register(self, thing: Value | Reg) -> Reg:
         return thing if isinstance(thing, Reg) else self.values[thing]

@@ -1,8 +1,10 @@
 """Places for values of fixed size in one stretch of memory, chosen at compile time."""
 
 import bisect
+from collections import defaultdict
+from collections.abc import Sequence
 
-from tflower.compiler.ir.nodes import Value
+from tflower.compiler.ir.nodes import KERNEL, Block, Op, Value
 
 LINE = 64
 """Bytes of a cache line."""
@@ -62,6 +64,25 @@ class Arena:
             place -= 1
             start = self._gaps.pop(place)[0]
         self._gaps.insert(place, (start, end))
+
+
+def arena_for(region: Block) -> Arena:
+    """Has the values that a block of kernels computes, apart from those that it yields."""
+    last = {value: op for op in region.ops for value in (*op.results, *op.operands, *captured_tensors(op))}
+    arena, yielded = Arena(), set(region.results)
+    dying: dict[Op, list[Value]] = defaultdict(list)
+    for op in region.ops:
+        for result in (result for result in op.results if result not in yielded):
+            arena.place(result)
+            dying[last[result]].append(result)
+        for value in dying[op]:
+            arena.vacate(value)
+    return arena
+
+
+def captured_tensors(op: Op) -> Sequence[Value]:
+    """A kernel captures only sizes and indices."""
+    return op.captures() if op.regions and op.kind is not KERNEL else ()
 
 
 def _room(value: Value) -> int:

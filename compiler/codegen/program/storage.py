@@ -11,10 +11,10 @@ import enum
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tflower.compiler.codegen.program.arena import Arena, in_whole_lines
+from tflower.compiler.codegen.program.arena import Arena, captured_tensors, in_whole_lines
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_alias
-from tflower.compiler.ir.nodes import CALL, CONSTANT, FUSED, IF, KERNEL, WHILE, Block, Op, Value
+from tflower.compiler.ir.nodes import CALL, CONSTANT, FUSED, IF, WHILE, Block, Op, Value
 from tflower.runtime import dtypes
 from tflower.runtime.os.guard_pages import guarded_side
 
@@ -117,7 +117,7 @@ class MemoryPlan:
         """`inherited` are the values from before the block that it must release."""
         last: dict[Value, Op | Block | None] = dict.fromkeys(inherited, block)
         for op in block.ops:
-            last.update((root, op) for root in map(self.root, (*op.operands, *_captures(op))) if root in last)
+            last.update((root, op) for root in map(self.root, (*op.operands, *captured_tensors(op))) if root in last)
             last.update((result, op) for result in op.results if result not in self._roots)
         last.update((root, None) for root in map(self.root, block.results) if root in last)
         dying: dict[Op | Block | None, list[Value]] = defaultdict(list)
@@ -160,7 +160,3 @@ class MemoryPlan:
                 self._free_slots.append(self.slots[value])
             elif value in self.arena.offsets:
                 self.arena.vacate(value)
-
-
-def _captures(op: Op) -> Sequence[Value]:
-    return op.captures() if op.regions and op.kind is not KERNEL else ()
