@@ -28,6 +28,8 @@ _ASSUMED_ITERATIONS = 16
 _TYPICAL_ROWS = 840
 """Stands in for the rows where the weights' layout is chosen. Every likely height divides it."""
 _TALLEST = 14
+_FEWEST_CROWDING = 32
+"""Tiles of a transposed left operand that repay packing even two panels, to leave it more of the cache."""
 
 
 def tile_products(module: Module, target: Target | None = None) -> None:
@@ -80,7 +82,8 @@ def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Valu
     height, breadth = best(_estimate(rows), run, best(_TYPICAL_ROWS, None)[1] if is_shared else None)
     b = core.reshape(b, (*b.shape[: batch + depth], count))
     is_reread = _estimate(rows) * passes.get(op, 1) > 4 * height and _estimate([count]) > 2 * breadth
-    is_packed = weights is not None or is_across or is_reread
+    is_crowded = is_transposed(a) and _estimate(rows) >= _FEWEST_CROWDING * height and _estimate([count]) > breadth
+    is_packed = weights is not None or is_across or is_reread or is_crowded
     if is_packed:
         panels = core.as_dim(core.divide(count + (breadth - 1), breadth))
         b = emit(p.PACK, [b], b.dtype, (*b.shape[:batch], panels, *inner, breadth), batch=batch)

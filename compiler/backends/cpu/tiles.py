@@ -218,7 +218,7 @@ class Tile:
 
     def _by_micro_kernel(self, sizes: list[Reg], count: int, lanes: list[Lanes], left: Stream, right: Stream) -> Reg:
         of = self.product
-        looks_ahead = is_transposed(of.a) and (self._most_steps[-1].number or 0) >= _FEWEST_UNCACHED_STEPS
+        looks_ahead = is_transposed(of.a) and (product(self._most_steps).number or 0) >= _FEWEST_UNCACHED_STEPS
         if self.copies is not None:
             left, looks_ahead = through_sliver(left, sizes, of.a.dtype, self.copies), False
             if product(sizes).number and of.b.op is None:  # Both lie step after step now, so one loop walks them.
