@@ -16,8 +16,9 @@ are the longer ones. What the chains have in common is their *trunk*, and runs b
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from itertools import compress, groupby
+from operator import or_
 
 import numpy as np
 
@@ -66,9 +67,7 @@ def _stretches(block: Block) -> Iterator[list[Op]]:
 
 def _can_join(op: Op) -> bool:
     """A section needs no more than addresses that are planned in advance."""
-    return (
-        op.kind is KERNEL and all(x.is_static for x in op.operands) and all(x.is_static and x.rank for x in op.results)
-    )
+    return op.kind is KERNEL and all(x.is_static and x.rank for x in op.results)
 
 
 class _Stretch:
@@ -97,7 +96,8 @@ class _Stretch:
         return backwards[::-1]
 
     def _sections_before(self, join: int, inputs: Sequence[int], uses: Callable[[], Counter[Value]]) -> list[Op]:
-        if len(inputs) < 2 or (beyond := self._beyond_trunk(join, inputs)) is None:
+        apart = [place for place in inputs[:-1] if not self.ancestors[inputs[-1], place]]
+        if not apart or (beyond := self._beyond_trunk(join, [*apart, inputs[-1]])) is None:
             return []
         waiting = beyond & (self.may_wait_until >= join)
         beyond &= ~waiting & ~self.ancestors[beyond & ~waiting & self.stays_outside].any(0)
@@ -111,14 +111,14 @@ class _Stretch:
 
     def _beyond_trunk(self, join: int, inputs: Sequence[int]) -> Array | None:
         """The trunk is what the two inputs with the most work behind them share. None if one has little else."""
-        behind = self.ancestors[inputs]
-        first = behind[np.argmax(behind @ self.cycles)]
-        second = behind[np.argmax((behind & ~first) @ self.cycles)]
-        most, least = (first & ~second) @ self.cycles, (second & ~first) @ self.cycles
+        behind = [self.ancestors[place] for place in inputs]
+        first = max(behind, key=self.cycles.dot)
+        second = max(behind, key=lambda other: self.cycles.dot(other & ~first))
+        most, least = self.cycles.dot(first & ~second), self.cycles.dot(second & ~first)
         if least < max(PARALLEL_CYCLES / 4, most / _MOST_IMBALANCE):
             return None
         beyond: Array = self.is_free & ~(first & second)
-        beyond[: np.argmax(beyond & behind.any(0))] = beyond[join:] = False
+        beyond[: np.argmax(beyond & reduce(or_, behind))] = beyond[join:] = False
         return beyond
 
     def _connected(self, mask: Array) -> list[list[int]]:
