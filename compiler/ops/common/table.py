@@ -91,6 +91,10 @@ class OpDef(Kind):
     def outputs(self) -> tuple[Argument, ...]:
         return self._arguments(1)
 
+    @cached_property
+    def _takes_lists(self) -> bool:
+        return any(argument.is_list for argument in self.inputs)
+
     def _arguments(self, side: int) -> tuple[Argument, ...]:
         return tuple(Argument.parse(text) for text in self.signature.split("->")[side].split(",") if text.strip())
 
@@ -123,6 +127,8 @@ class OpDef(Kind):
     def _lengths(self, attrs: Mapping[str, Any], total: int) -> list[int]:
         """How many tensors each input has. A list that is not told has its default length if that fits, as in a file
         whose default attributes were stripped. Those that remain share equally what the others leave."""
+        if not self._takes_lists:
+            return [1] * len(self.inputs)
         for told in ({**self.defaults, **attrs}, attrs):
             lengths = [a.length(told) if not a.is_list or (a.count or a.type) in told else None for a in self.inputs]
             left, untold = total - sum(filter(None, lengths)), lengths.count(None)
