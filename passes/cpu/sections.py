@@ -40,6 +40,8 @@ _LEAST_SHARE = 0.005
 """Of a stretch's time, for a saving to be worth the code."""
 _MOST_IMBALANCE = 8
 """Of the largest section's work over that of any other."""
+_MOST_INPUTS = 2000
+"""Each is an argument of one function, and LLVM takes more than linear time and memory in their number."""
 _THREADS = np.arange(2, 1025)
 
 
@@ -75,7 +77,7 @@ class _Stretch:
 
     def __init__(self, ops: Sequence[Op], cycles: Sequence[float]) -> None:
         places = {result: place for place, op in enumerate(ops) for result in op.results if op.kind is not CONSTANT}
-        self.ops, self.cycles = ops, np.array(cycles, np.float32)
+        self.ops, self.cycles = ops, np.array(cycles, float)
         self.inputs = [sorted({places[x] for x in op.operands if x in places}) for op in ops]
         self.ancestors = np.eye(len(ops), dtype=bool)
         self.may_wait_until = np.array([len(ops) if is_alias(op) and op.result.rank else 0 for op in ops])
@@ -101,8 +103,8 @@ class _Stretch:
             return []
         waiting = beyond & (self.may_wait_until >= join)
         beyond &= ~waiting & ~self.ancestors[beyond & ~waiting & self.stays_outside].any(0)
-        chains = sorted(self._connected(beyond), key=lambda chain: -self.cycles[chain].sum())
-        chains = [x for x in chains if _MOST_IMBALANCE * self.cycles[x].sum() > self.cycles[chains[0]].sum()]
+        chains = sorted(self._connected(beyond), key=self._cycles_of, reverse=True)
+        chains = [x for x in chains if _MOST_IMBALANCE * self._cycles_of(x) > self._cycles_of(chains[0])]
         if len(chains) < 2 or not (threads := self._threads_that_gain(chains)):
             return []
         self.is_free[np.concatenate(chains)] = self.is_free[waiting] = False
@@ -112,14 +114,17 @@ class _Stretch:
     def _beyond_trunk(self, join: int, inputs: Sequence[int]) -> Array | None:
         """The trunk is what the two inputs with the most work behind them share. None if one has little else."""
         behind = [self.ancestors[place] for place in inputs]
-        first = max(behind, key=self.cycles.dot)
-        second = max(behind, key=lambda other: self.cycles.dot(other & ~first))
-        most, least = self.cycles.dot(first & ~second), self.cycles.dot(second & ~first)
+        first = max(behind, key=self._cycles_of)
+        second = max(behind, key=lambda other: self._cycles_of(other & ~first))
+        most, least = self._cycles_of(first & ~second), self._cycles_of(second & ~first)
         if least < max(PARALLEL_CYCLES / 4, most / _MOST_IMBALANCE):
             return None
         beyond: Array = self.is_free & ~(first & second)
         beyond[: np.argmax(beyond & reduce(or_, behind))] = beyond[join:] = False
         return beyond
+
+    def _cycles_of(self, ops: Array | list[int]) -> float:
+        return float(self.cycles[ops].sum())
 
     def _connected(self, mask: Array) -> list[list[int]]:
         """The connected components, each in order."""
@@ -140,7 +145,11 @@ class _Stretch:
 
     def _threads_that_gain(self, chains: Sequence[list[int]]) -> tuple[int, int] | None:
         """The fewest and the most. `chains` has the largest first."""
-        divided, whole = self._cycles_if_divided(chains), self._cycles_if_whole(chains)
+        ops = [self.ops[place] for chain in chains for place in chain]
+        inputs = {x for op in ops for x in op.operands}.difference(*(op.results for op in ops))
+        if len(inputs) > _MOST_INPUTS:
+            return None
+        divided, whole = self._cycles_if_divided(chains), self._cycles_if_whole(chains, inputs)
         is_noticeable = (divided - whole) * _THREADS > _LEAST_SHARE * self.cycles.sum()
         gaining = _THREADS[is_noticeable & (whole * _LEAST_GAIN < divided)].tolist()
         unbroken = [count for at, count in enumerate(gaining) if count == gaining[0] + at]
@@ -151,16 +160,14 @@ class _Stretch:
         places = [place for chain in chains for place in chain]
         large = [place for place in places if self.cycles[place] >= PARALLEL_CYCLES]
         waiting = len(large) * _HANDOVER_CYCLES + _cycles_to_move(x for at in large for x in self.ops[at].results)
-        cycles: Array = self.cycles[places].sum() - self.cycles[large].sum() * (1 - 1 / _THREADS) + waiting
+        cycles: Array = self._cycles_of(places) - self._cycles_of(large) * (1 - 1 / _THREADS) + waiting
         return cycles
 
-    def _cycles_if_whole(self, chains: Sequence[list[int]]) -> Array:
+    def _cycles_if_whole(self, chains: Sequence[list[int]], inputs: Iterable[Value]) -> Array:
         """For each of `_THREADS`, which take whole chains, and so read the others' parts of the trunk's results."""
-        works = np.array([self.cycles[chain].sum() for chain in chains])
+        works = np.array([self._cycles_of(chain) for chain in chains])
         crowded = works[::-1].cumsum()[(len(works) - 1) // _THREADS]  # Some thread gets that many of the chains.
-        ops = [self.ops[place] for chain in chains for place in chain]
-        inputs = {x for op in ops for x in op.operands if x.known is None}.difference(*(op.results for op in ops))
-        waiting = 2 * _HANDOVER_CYCLES + _cycles_to_move(inputs)
+        waiting = 2 * _HANDOVER_CYCLES + _cycles_to_move(x for x in inputs if x.known is None)
         cycles: Array = np.maximum(np.maximum(crowded, works[0]), works.sum() / _THREADS) + waiting
         return cycles
 
