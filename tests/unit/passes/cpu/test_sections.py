@@ -138,6 +138,18 @@ def test_any_number_of_threads_gives_the_bits_of_one(monkeypatch, members, batch
         np.testing.assert_array_equal(run_native(parallel, x, dynamic=None), run_native(serial, x, dynamic=None))
 
 
+@pytest.mark.parametrize("rows", [0, 5])
+def test_a_section_may_read_a_tensor_of_run_time_size(heavy, rows):
+    x, w = (np.random.default_rng(0).integers(-3, 4, shape).astype("f") for shape in ((rows, 4), (4, 4)))
+    with tf.Graph().as_default() as graph:
+        fed = tf.placeholder(tf.float32, [None, 4])
+        towers = [w @ tf.matmul(fed, fed, transpose_a=True), w @ (w @ tf.reduce_sum(fed, 0)[:, None])]
+        module = fused(to_module(graph, [fed], towers), [x])
+    (op,) = sections_of(module)
+    assert not all(value.is_static for value in op.captures())
+    assert_same(run_native(module, x, dynamic=None), [w @ x.T @ x, w @ w @ x.sum(0)[:, None]])
+
+
 def test_large_products_are_divided_among_the_threads():
     module, x = ensemble(2, 512, 512)
     assert not sections_of(fused(module, [x]))
