@@ -209,7 +209,7 @@ def reduces_rows(op: Op) -> bool:
 
 def overflows_cache(x: Value) -> bool:
     """Whether it is known to be so large that a kernel does not find it in the second-level cache."""
-    return (x.static_size or 0) * x.dtype.size >= _BYTES_BEYOND_CACHE
+    return x.fixed_bytes >= _BYTES_BEYOND_CACHE
 
 
 def is_pointwise(region: Block) -> bool:

@@ -111,7 +111,7 @@ class Cut:
 
     @cached_property
     def shared_bytes(self) -> int:
-        return sum((x.static_size or 0) * x.dtype.size for x in self.shared)
+        return sum(x.fixed_bytes for x in self.shared)
 
     def shape(self, value: Value, portion: Portion) -> tuple[int, ...]:
         """Of a strip of a value in the kernel."""

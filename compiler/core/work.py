@@ -1,10 +1,11 @@
 """How much work a kernel is, in instructions on single elements."""
 
 import math
+from collections.abc import Iterable
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import summed_sizes
-from tflower.compiler.ir.nodes import Op, Shape
+from tflower.compiler.ir.nodes import Dim, Op
 
 _LIKELY_SIZE = 256
 """A guess at a run-time dimension."""
@@ -24,5 +25,5 @@ def _work(op: Op) -> float:
     return likely_count(op.result.shape) * op.kind.cost if isinstance(op.kind, p.Primitive) else 0
 
 
-def likely_count(shape: Shape) -> int:
-    return math.prod([size if isinstance(size, int) else _LIKELY_SIZE for size in shape])
+def likely_count(sizes: Iterable[Dim]) -> int:
+    return math.prod([size if isinstance(size, int) else _LIKELY_SIZE for size in sizes])

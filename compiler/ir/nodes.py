@@ -173,6 +173,11 @@ class Value:
         """The number of elements, if no dimension waits for run time."""
         return math.prod(self.type.shape) if self.is_static else None  # type: ignore[arg-type]
 
+    @property
+    def fixed_bytes(self) -> int:
+        """Those of the elements, or 0 if a dimension waits for run time."""
+        return (self.static_size or 0) * self.dtype.size
+
     def bind_unknown_dims(self) -> Value:
         """Give each unknown dimension a name of its own."""
         if self.type.shape and None in self.type.shape:

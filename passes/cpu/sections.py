@@ -56,7 +56,7 @@ def _form_in(block: Block, uses: Callable[[], Counter[Value]], lanes: int) -> No
             _form_in(region, uses, lanes)
     ops: list[Op] = []
     for stretch in _stretches(block):
-        cycles = [kernel_work(op) / lanes if _can_join(op) else 0 for op in stretch]
+        cycles = [kernel_work(op) / lanes if _fits_a_section(op) else 0 for op in stretch]
         ops += _Stretch(stretch, cycles).in_sections(uses) if sum(cycles) > 2 * PARALLEL_CYCLES else stretch
     block.ops = ops
 
@@ -67,7 +67,7 @@ def _stretches(block: Block) -> Iterator[list[Op]]:
         yield from (ops[start : start + _LONGEST_STRETCH] for start in range(0, len(ops), _LONGEST_STRETCH))
 
 
-def _can_join(op: Op) -> bool:
+def _fits_a_section(op: Op) -> bool:
     """A section needs no more than addresses that are planned in advance."""
     return op.kind is KERNEL and all(x.is_static and x.rank for x in op.results)
 
@@ -85,7 +85,7 @@ class _Stretch:
             for other in inputs:
                 self.ancestors[place] |= self.ancestors[other]
                 self.may_wait_until[other] = min(self.may_wait_until[other], place)
-        self.stays_outside = np.array([not _can_join(op) for op in ops])
+        self.stays_outside = np.array([not _fits_a_section(op) for op in ops])
         self.is_free = np.ones(len(ops), bool)  # Not in a section yet.
 
     def in_sections(self, uses: Callable[[], Counter[Value]]) -> list[Op]:
@@ -173,7 +173,7 @@ class _Stretch:
 
 
 def _cycles_to_move(values: Iterable[Value]) -> float:
-    return sum((x.static_size or 0) * x.dtype.size for x in values) / _BYTES_A_CYCLE
+    return sum(x.fixed_bytes for x in values) / _BYTES_A_CYCLE
 
 
 def _as_sections(chains: Sequence[Sequence[Op]], threads: tuple[int, int], uses: Counter[Value]) -> Op:

@@ -17,13 +17,12 @@ from tflower.compiler.codegen.program.linking import SMALLEST_SHARED
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_transposed, summed_sizes, viewed, views_behind
 from tflower.compiler.core.emission import emit
+from tflower.compiler.core.work import likely_count
 from tflower.compiler.ir.nodes import WHILE, Block, Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite
 from tflower.passes.cpu.weights import Packer, as_bfloat16, constant_behind
 from tflower.runtime import dtypes
 
-_ASSUMED = 256
-"""Stands in for a size that is left to run time."""
 _ASSUMED_ITERATIONS = 16
 _TYPICAL_ROWS = 840
 """Stands in for the rows where the weights' layout is chosen. Every likely height divides it."""
@@ -59,7 +58,7 @@ def _passes_over(body: Block) -> dict[Op, int]:
 
 
 def _estimate(sizes: Sequence[Dim]) -> int:
-    return max(math.prod(size if isinstance(size, int) else _ASSUMED for size in sizes), 1)
+    return max(likely_count(sizes), 1)
 
 
 def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Value | None:

@@ -205,7 +205,7 @@ class Nest(NamedTuple):
                     for place, element in [(i, elements.at(self.value, i, step)) for i, step in zip(group, steps)]:
                         flat = elements.flat_index(self.result, place, skipped)
                         indexing.store(address, flat, scalars.to_memory(element), lanes)
-                if is_square and (self.result.static_size or 0) * self.result.dtype.size >= _FAR_BEYOND_CACHE:
+                if is_square and self.result.fixed_bytes >= _FAR_BEYOND_CACHE:
                     for flat in (elements.flat_index(self.result, later(i, together), skipped) for i in places):
                         llvm.prefetch(flat.address(address, scalars.memory_type(self.result.dtype)))
 

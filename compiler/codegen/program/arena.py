@@ -86,4 +86,4 @@ def captured_tensors(op: Op) -> Sequence[Value]:
 
 
 def _room(value: Value) -> int:
-    return in_whole_lines(max((value.static_size or 0) * value.dtype.size, 1))
+    return in_whole_lines(max(value.fixed_bytes, 1))
