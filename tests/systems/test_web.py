@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -136,13 +135,32 @@ def test_sums_products_and_comparisons_flush_denormals_unless_fast(tmp_path):
         assert execute("node", "--input-type=module", "-e", script, cwd=tmp_path).strip() == is_not_zero
 
 
+HOLD_UNTIL_DONE = """
+<img src="hold" hidden>
+<script>
+  new MutationObserver(() => fetch("done")).observe(document.querySelector("#summary"), { childList: true });
+</script>
+"""
+"""Chromium prints a page once it has loaded. This image keeps it loading until the summary is written."""
+
+
 def test_the_example_page_runs_in_chromium(tmp_path):
-    shutil.copy(ROOT / "examples/web/index.html", tmp_path)
+    is_done = threading.Event()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.path == "/done":
+                is_done.set()
+            elif self.path == "/hold":
+                is_done.wait(60)
+            super().do_GET()
+
+    (tmp_path / "index.html").write_bytes((ROOT / "examples/web/index.html").read_bytes() + HOLD_UNTIL_DONE.encode())
     compile_model(model := ROOT / "examples/spirals.pb", tmp_path / "spirals.wasm", "--output", "probabilities")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-        flags += " --disable-component-update --virtual-time-budget=20000 --dump-dom"
+        flags += " --disable-component-update --dump-dom"
         flags += " --no-sandbox" * (os.geteuid() == 0)
         address = f"http://127.0.0.1:{server.server_port}/"
         page = execute("chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", address, timeout=120)
