@@ -37,6 +37,7 @@ _INDICES: dict[Kind, Callable[[Op], int]] = {
     **dict.fromkeys((p.LIST_NEW, p.LIST_RESIZE, p.LIST_HAS, p.LIST_GET, p.LIST_SET), lambda op: 1),
     **dict.fromkeys((p.PAD, p.UPDATE), lambda op: op.operand.rank),
     p.SLICE: lambda op: 2 * op.operand.rank,
+    p.DOT: lambda op: int("density" in op.attrs),
     p.CHECK: lambda op: len(op.indices),
 }
 _SERIAL = (p.CHECK, p.UPDATE, p.SCATTER, *p.ON_ROWS, p.TO_STRING, p.FROM_STRING)
@@ -106,6 +107,9 @@ def _check_kernel(op: Op, body: Block) -> None:
     for inner in body.ops:
         is_loop = isinstance(inner.kind, p.Primitive) and inner.kind.evaluate and inner.kind not in _SERIAL
         expect(is_loop or inner.kind is CONSTANT, "{} cannot be part of a kernel", inner.kind)
+        if "density" in inner.attrs:
+            stored = [result.op.operand for result in body.results if result.op]
+            expect(stored == [inner.result], "A product with a density is stored as it is")
 
 
 def _check_kernels_alone(body: Block, kinds: Sequence[Kind], what: str) -> None:

@@ -337,6 +337,7 @@ def DOT(
     packed: bool = False,
     pairs: bool = False,
     quads: str = "",
+    density: float | None = None,
 ) -> Array:
     """[batch..., rows..., depth...] times [batch..., depth..., columns...]; the attributes count axes.
 
@@ -344,7 +345,8 @@ def DOT(
     `b` comes from `pack`. Sums have the dtype of `a`, to which a narrower `b` is widened as it is loaded. With `pairs`,
     each i32 of `a` holds two i16 and each i16 of `b` two i8, and the products of both halves are added. With `quads`,
     each i32 holds four bytes, which in `a` are "signed" or "unsigned". With `block`, the result has one more axis in
-    front, with the product over each run of that many steps of the first depth axis.
+    front, with the product over each run of that many steps of the first depth axis. `density` is the likely share of
+    `a` that is not zero. The op then has one index, which must be 0 unless `b` is finite, and lets it skip the zeros.
     """
     assert DOT.evaluate
     multiply = partial(DOT.evaluate, batch=batch, depth=depth)

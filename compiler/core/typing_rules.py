@@ -298,7 +298,10 @@ def _dot(
     packed: bool = False,
     pairs: bool = False,
     quads: str = "",
+    density: float | None = None,
 ) -> None:
+    is_plain = a.dtype is b.dtype and a.dtype.is_floating and not (block or tile or packed)
+    expect(density is None or (is_plain and 0 <= density <= 1), "A density is a share, of a plain product of floats")
     expect(not tile or (len(tile) == 2 and min(tile) > 0), "A tile has a number of rows and of columns")
     expect(not pairs or (a.dtype, b.dtype) == (dtypes.int32, dtypes.int16), "Pairs are held in i32 and in i16")
     expect(quads in ("", "signed", "unsigned"), "Quads are signed or unsigned")

@@ -62,7 +62,7 @@ def _estimate(sizes: Sequence[Dim]) -> int:
 
 
 def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Value | None:
-    if op.kind is not p.DOT or "tile" in op.attrs:
+    if op.kind is not p.DOT or "tile" in op.attrs or "density" in op.attrs:
         return None
     (a, b), batch, depth = op.operands, op.attrs["batch"], op.attrs["depth"]
     rows, inner, columns = a.shape[batch : a.rank - depth], b.shape[batch:][:depth], b.shape[batch + depth :]

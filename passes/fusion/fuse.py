@@ -288,7 +288,7 @@ def _moves_rows(use: _Use) -> bool:
 def _stands_alone(op: Op) -> bool:
     if op.kind is p.REDUCE and (op.attrs.get("block") or reduces_rows(op)):
         return True
-    return op.kind in (p.CONCAT, p.PACK) or op.result.rank == 0
+    return op.kind in (p.CONCAT, p.PACK) or "density" in op.attrs or op.result.rank == 0
 
 
 def _passed_on(use: _Use, op: Op, position: int) -> _Use:

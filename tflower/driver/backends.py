@@ -23,6 +23,7 @@ from tflower.passes.cpu.merge_rows import merge_rows
 from tflower.passes.cpu.quantize import quantize
 from tflower.passes.cpu.sections import form_sections
 from tflower.passes.cpu.share_reads import share_reads
+from tflower.passes.cpu.skip_zeros import skip_zeros
 from tflower.passes.cpu.split import split_reductions
 from tflower.passes.cpu.split_depth import split_depths
 from tflower.passes.cpu.strips import cut_into_strips
@@ -90,6 +91,7 @@ class Cpu:
             return fusion
         is_fast, products = self.allows("fast"), (p.DOT,)
         tile = partial(tile_products, target=self.target)
+        skip = partial(skip_zeros, vector_bytes=self.target.vector_bytes)
         strips = partial(cut_into_strips, strip_bytes=self.target.working_set_bytes)
         sections = partial(form_sections, lanes=self.target.vector_bytes // 4)
         is_narrow = self.allows("bfloat16")
@@ -105,6 +107,7 @@ class Cpu:
             Pass("flush", flush_denormals, "The arithmetic is final.", (), self._must_flush),
             Pass("prune", prune, "Views were made anew.", (), self._must_flush),
             Pass("share-reads", share_reads, "Lets `cse` and `hoist` share the weights' packing.", (p.VARIABLE,)),
+            Pass("skip-zeros", skip, "Takes the products that are not to be cut or tiled.", products),
             Pass("split-depth", split_depths, "Makes sums of partial products, which `split` must see.", products),
             Pass("split", split_reductions, "Gives long sums tasks for every thread.", (p.REDUCE,)),
             Pass("tile", tile, "Products have their final shapes now.", products),

@@ -10,6 +10,7 @@ from tflower.compiler.backends.cpu.launch import Tasks
 from tflower.compiler.backends.cpu.loops import emit_loops
 from tflower.compiler.backends.cpu.pointwise import cycles_for_an_element, emit_pointwise, takes_its_size, unroll_of
 from tflower.compiler.backends.cpu.products import emit_product
+from tflower.compiler.backends.cpu.sparse_products import emit_sparse_product
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements.indexing import product
 from tflower.compiler.codegen.llvm import PTR, VOID, Effort, Reg
@@ -110,7 +111,7 @@ class Kernels:
                 (region,) = op.regions
                 values.update((param, values[operand]) for param, operand in zip(region.params, op.operands))
                 if dot := next((inner for inner in region.ops if inner.kind is p.DOT), None):
-                    emit_product(tasks, region, dot, *outputs)
+                    (emit_sparse_product if "density" in dot.attrs else emit_product)(tasks, region, dot, *outputs)
                 elif site.is_flat:
                     count = outputs.pop() if site.passes_size else llvm.const(op.results[0].static_size or 0)
                     for dim in op.captures():  # They would only be multiplied by indices that are zero.

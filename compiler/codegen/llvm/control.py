@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import islice
 
-from tflower.compiler.codegen.llvm.types import I64, PTR, VOID, Ty
+from tflower.compiler.codegen.llvm.types import BOOL, I64, PTR, VOID, Ty
 from tflower.compiler.codegen.llvm.units import current
 from tflower.compiler.codegen.llvm.values import (
     Number,
@@ -167,6 +167,16 @@ def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
             counter.set(following)
             _fork(following < end, top, after, None)
     place(after)
+
+
+@contextmanager
+def each_lane(mask: Reg) -> Iterator[Reg]:
+    """The numbers of the lanes that hold, in order."""
+    left = Variable(mask.regrouped(Ty("u", mask.ty.lanes)).to(I64) if mask.ty.lanes > 1 else mask.to(I64))
+    with forever() as finished:
+        jump_if((bits := left.get()).eq(0), finished)
+        left.set(bits & (bits - 1))
+        yield pure_call("llvm.cttz.i64", I64, bits, const(True, BOOL))
 
 
 def call_shared(stem: str, form: Hashable, groups: Sequence[Sequence[Reg]], body: Callable[..., None]) -> None:

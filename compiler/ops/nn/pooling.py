@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from tflower.compiler import core
 from tflower.compiler.core.primitives import identity
@@ -21,7 +22,13 @@ _ROUTED = f"{_ORIGINALS} -> output: T"
 
 
 def _pools(shape: Shape, layout: Layout, ksize: Ints, strides: Ints, padding: str, explicit: Ints = ()) -> Windows:
-    return Windows.over(shape, layout.spatial(ksize, len(shape), "ksize"), layout, strides, padding, explicit)
+    windows = Windows.over(shape, layout.spatial(ksize, len(shape), "ksize"), layout, strides, padding, explicit)
+    return Windows(tuple(map(_without_overlap, windows.axes)))
+
+
+def _without_overlap(axis: Axis) -> Axis:
+    """A single window may have any stride. With a short one, a gradient would look for many that are not there."""
+    return replace(axis, stride=axis.size) if axis.count == 1 and isinstance(axis.size, int) else axis
 
 
 def _factors(windows: Windows) -> list[Windows]:
