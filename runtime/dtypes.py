@@ -37,6 +37,9 @@ class DType:
         self.short = short
         self.kind = kind
         self.size = size
+        self.is_ref = number > REF_OFFSET
+        self.is_bool, self.is_floating, self.is_complex = kind == "b", kind == "f", kind == "c"
+        self.is_integer, self.is_unsigned = kind in "iu", kind == "u"
         _BY_NUMBER[number] = _BY_NAME[name] = self
 
     @cached_property
@@ -50,7 +53,7 @@ class DType:
     def as_numpy_dtype(self) -> Any:
         return object if self.kind == "O" else self.numpy.type
 
-    @property
+    @cached_property
     def base_dtype(self) -> DType:
         return _BY_NUMBER[self.as_datatype_enum % REF_OFFSET]
 
@@ -59,32 +62,8 @@ class DType:
         return _BY_NUMBER[self.as_datatype_enum % REF_OFFSET + REF_OFFSET]
 
     @property
-    def is_ref(self) -> bool:
-        return self.as_datatype_enum > REF_OFFSET
-
-    @property
     def real_dtype(self) -> DType:
         return (float32 if self.size == 8 else float64) if self.kind == "c" else self
-
-    @property
-    def is_bool(self) -> bool:
-        return self.kind == "b"
-
-    @property
-    def is_integer(self) -> bool:
-        return self.kind in "iu"
-
-    @property
-    def is_unsigned(self) -> bool:
-        return self.kind == "u"
-
-    @property
-    def is_floating(self) -> bool:
-        return self.kind == "f"
-
-    @property
-    def is_complex(self) -> bool:
-        return self.kind == "c"
 
     @property
     def min(self) -> Any:

@@ -15,6 +15,7 @@ from tflower.driver.sources import Source, open_source
 from tflower.driver.versions import stated_shapes
 from tflower.passes.cpu.quantize import require_nodes
 from tflower.runtime import dtypes
+from tflower.runtime.collection import without_collection
 from tflower.runtime.errors import InvalidArgumentError
 from tflower.runtime.native import callbacks
 from tflower.runtime.native.calling import Named
@@ -137,6 +138,7 @@ class Model(Named):
         return f"<tflower.Model {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
 
 
+@without_collection()
 def load(
     path: FilePath,
     inputs: Sequence[str] | None = None,

@@ -20,6 +20,7 @@ from tflower.runtime.errors import InvalidArgumentError, UnimplementedError
 COMPLEX_RULES: dict[Primitive, Callable[..., Value]] = {}
 _NEUTRAL = {p.ADD: 0, p.SUBTRACT: 0, p.MULTIPLY: 1, p.DIVIDE: 1, p.OR: 0, p.XOR: 0}
 _COMMUTATIVE = (p.ADD, p.MULTIPLY, p.OR, p.XOR)
+_KEEP_UNIFORM = {p.BROADCAST, p.RESHAPE}
 _DECISIVE = {p.AND: False, p.OR: True}
 
 
@@ -71,8 +72,8 @@ def apply(primitive: Primitive, *operands: Operand) -> Value:
 
 def uniform_value(x: Value) -> Any:
     """The scalar that `x` is known to be full of, or None."""
-    while op := x.defined_by(p.BROADCAST) or x.defined_by(p.RESHAPE):
-        x = op.operand
+    while x.op and x.op.kind in _KEEP_UNIFORM:
+        x = x.op.operand
     return x.known.flat[0] if x.known is not None and x.known.size == 1 else None
 
 

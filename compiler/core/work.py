@@ -26,7 +26,8 @@ def _work(op: Op) -> float:
         return max(multiply_adds, 3 * min(multiply_adds, likely_count(op.operands[1].shape))) / 2
     if op.kind in (p.REDUCE, p.STORE):
         return 4 * likely_count(op.operand.shape)
-    return likely_count(op.result.shape) * op.kind.cost if isinstance(op.kind, p.Primitive) else 0
+    cost = op.kind.cost if isinstance(op.kind, p.Primitive) else 0
+    return cost and cost * (op.result.static_size or likely_count(op.result.shape))
 
 
 def sparse_cycles(left: Sequence[Dim], density: float, columns: Sequence[Dim], lanes: int) -> float:

@@ -19,12 +19,11 @@ class Builder:
         self.block = block
         self.outer = outer
         self.node: str = outer.node if outer else ""
-        self._defined = set(block.params)
+        self._defined, self._first_new = set(block.params), len(block.ops)  # `sees` catches up with later ops.
         self._memo: dict[Hashable, Any] = {}
 
     def append(self, op: Op) -> Op:
         self.block.ops.append(op)
-        self._defined.update(op.results)
         return op
 
     def create(
@@ -41,6 +40,8 @@ class Builder:
 
     def sees(self, value: Value) -> bool:
         """Whether `value` is in scope here."""
+        self._defined.update(*(op.results for op in self.block.ops[self._first_new :]))
+        self._first_new = len(self.block.ops)
         return owner(value) in self._defined or (self.outer is not None and self.outer.sees(value))
 
     def recall(self, key: Hashable) -> Any:

@@ -9,7 +9,7 @@ def reachable(module: Module, entry: str = ENTRY) -> list[str]:
     """The names of `entry` and of the functions that it leads to."""
     found = {entry: None}
     pending = [entry]
-    while pending:
+    while pending and len(found) < len(module.functions):
         for op in module.functions[pending.pop()].body.walk():
             for name in callees(op):
                 if name not in found:

@@ -1,6 +1,6 @@
 """The effects of ops, with those of their regions and callees counted in."""
 
-from tflower.compiler.ir.nodes import CALL, Block, Module, Op, Trait, callees
+from tflower.compiler.ir.nodes import CALL, KERNEL, Block, Module, Op, Trait, callees
 
 EFFECTS = Trait.READS | Trait.WRITES | Trait.CHECKS | Trait.OPAQUE
 _NEEDED, _STATEFUL = Trait.WRITES | Trait.CHECKS, Trait.READS | Trait.WRITES
@@ -10,17 +10,17 @@ class Effects:
     """Answers for one module. Rewrites only remove effects, so an answer stays safe while a pass runs."""
 
     def __init__(self, module: Module) -> None:
-        self._functions = dict.fromkeys(module.functions, Trait.NONE)
+        self._functions = dict.fromkeys(module.functions, Trait.NONE if len(module.functions) > 1 else EFFECTS)
         self._ops: dict[Op, Trait] = {}
-        self._has_calls = len(module.functions) > 1 or any(op.kind is CALL for op in module.walk())
-        settled = not self._has_calls
+        self._has_callees = len(module.functions) > 1  # An entry that is alone, and calls itself, may do anything.
+        settled = not self._has_callees
         while not settled:
             self._ops.clear()
             found = {name: self._of_block(function.body) for name, function in module.functions.items()}
             settled, self._functions = found == self._functions, found
 
     def of(self, op: Op) -> Trait:
-        if not op.regions and not (self._has_calls and op.attrs):
+        if op.kind is KERNEL or not (op.regions or op.kind is CALL or (self._has_callees and op.attrs)):
             return op.kind.traits & EFFECTS
         if op not in self._ops:
             effects = op.kind.traits & EFFECTS

@@ -105,6 +105,7 @@ class UnknownRank(Exception):
 
 
 _NUMBERS = frozenset({int})
+_new = object.__new__
 
 
 class Type(NamedTuple):
@@ -152,7 +153,16 @@ class Value:
 
     def retype(self, type: Type) -> None:
         """The only way to change the type, as passes ask for these parts of it very often."""
-        self.type, self.dtype, self.is_static = type, type.dtype, type.shape == () or type.is_static
+        self.dtype, shape = self.type = type
+        self.is_static = type.is_static if shape else shape is not None
+
+    def twin(self, op: Op | None = None) -> Value:
+        """A new value of the same type. Passes make so many that they cannot look at its shape again."""
+        twin = _new(Value)
+        twin.type, twin.dtype, twin.is_static, twin.op = self.type, self.dtype, self.is_static, op
+        twin.binder = twin.known = twin.contents = None
+        twin.is_size = False
+        return twin
 
     @property
     def is_box(self) -> bool:
@@ -261,6 +271,18 @@ class Op:
     def result(self) -> Value:
         return self.results[0]
 
+    def twin(self, operands: tuple[Value, ...]) -> Op:
+        """The same op on other operands, with new results."""
+        twin = _new(Op)
+        twin.kind, twin.attrs, twin.node = self.kind, self.attrs, self.node
+        twin.operands, twin.indices, twin.regions = operands, self.indices, self.regions
+        twin.results = (
+            (self.results[0].twin(twin),) if len(self.results) == 1 else tuple(x.twin(twin) for x in self.results)
+        )
+        if self.kind is CONSTANT:
+            twin.result.known = self.attrs["value"]
+        return twin
+
     def take_over(self, results: Iterable[Value]) -> Op:
         """Define these values, in place of the ops that did. Their users need no change."""
         self.results = tuple(results)
@@ -274,7 +296,7 @@ class Op:
         if self.indices:
             used += [index for index in self.indices if type(index) is Value]
         for result in self.results:
-            if not result.is_static:
+            if not result.is_static and result.type.shape:
                 used += result.free_dims()
         return used
 
@@ -308,10 +330,10 @@ class Block:
         used = [dim for param in self.params for dim in param.free_dims()]
         defined = set(self.params)
         for op in self.ops:
-            used += op.uses() + op.captures()
+            used += op.uses() + op.captures() if op.regions else op.uses()
             defined.update(op.results)
         used += self.results
-        return [value for value in dict.fromkeys(used) if owner(value) not in defined]
+        return [value for value in dict.fromkeys(used) if value not in defined and value.binder not in defined]
 
 
 def owner(value: Value) -> Value:
@@ -344,9 +366,12 @@ class Module:
     def walk(self) -> Iterator[Op]:
         return chain.from_iterable(function.body.walk() for function in self.functions.values())
 
+    def kinds(self) -> set[Kind]:
+        return {op.kind for op in self.walk()}
+
     @property
     def is_fused(self) -> bool:
-        return any(op.kind is KERNEL for op in self.walk())
+        return KERNEL in self.kinds()
 
 
 @dataclass(frozen=True)

@@ -20,32 +20,32 @@ class Substitution:
 
     def __init__(self) -> None:
         self._new: dict[Value, Value] = {}
-        self._dims: dict[Value, Value] = {}  # The part that types and indices can refer to.
+        self._renamed: set[Value] = set()
 
     def __getitem__(self, value: Value) -> Value:
         return self._new.get(value, value)
 
-    def rename(self, old: Iterable[Value], new: Iterable[Value]) -> None:
+    def all(self, values: Sequence[Value]) -> tuple[Value, ...]:
+        return tuple(map(self._new.get, values, values))
+
+    def rename(self, old: Sequence[Value], new: Iterable[Value]) -> None:
         """Map values pairwise where they are operands. Types and indices keep the old names."""
         self._new.update(zip(old, new, strict=True))
+        self._renamed.update(old)
 
     def replace(self, old: Iterable[Value], new: Iterable[Value]) -> None:
         """Map values pairwise, and the dimensions that the old ones bind to those of the new."""
         for before, after in zip(old, new, strict=True):
-            self._map(before, after)
-            for axis, dim in before.bound_dims():
-                size = after.shape[axis]
-                self._map(dim, size if isinstance(size, Value) else _index_constant(size))
-
-    def _map(self, old: Value, new: Value) -> None:
-        self._new[old] = new
-        if not old.type.shape:
-            self._dims[old] = new
+            self._new[before] = after
+            if before.type.shape and not before.is_static:
+                for axis, dim in before.bound_dims():
+                    size = after.shape[axis]
+                    self._new[dim] = size if isinstance(size, Value) else _index_constant(size)
 
     def dim(self, dim: Dim) -> Dim:
         if isinstance(dim, int):
             return dim
-        dim = self._dims.get(dim, dim)
+        dim = dim if dim in self._renamed else self._new.get(dim, dim)
         return dim if dim.known is None or dim.known < 0 else int(dim.known)
 
     def type(self, type: Type) -> Type:
@@ -60,29 +60,30 @@ class Substitution:
         if op.indices:
             op.indices = tuple(map(self.dim, op.indices))
         for result in op.results:
-            if not result.is_static:
+            if not result.is_static and result.type.shape:
                 result.retype(self.type(result.type))
 
     def copy_op(self, op: Op) -> Op:
-        regions = [self.copy_block(region) for region in op.regions]
-        operands, indices = map(self._new.get, op.operands, op.operands), map(self.dim, op.indices)
-        copy = Op(op.kind, operands, [r.type for r in op.results], op.attrs, indices=indices, regions=regions)
-        copy.node = op.node
+        copy = op.twin(tuple(map(self._new.get, op.operands, op.operands)))
+        if op.indices:
+            copy.indices = tuple(map(self.dim, op.indices))
+        if op.regions:
+            copy.regions = tuple(map(self.copy_block, op.regions))
         self._adopt(op.results, copy.results)
         return copy
 
     def copy_block(self, block: Block) -> Block:
-        params = [Value(param.type) for param in block.params]
+        params = [param.twin() for param in block.params]
         self._adopt(block.params, params)
-        ops = [self.copy_op(op) for op in block.ops]
+        ops = list(map(self.copy_op, block.ops))
         return Block(params, ops, [self[result] for result in block.results])
 
     def _adopt(self, originals: Sequence[Value], copies: Sequence[Value]) -> None:
         for original, copy in zip(originals, copies):
-            self._map(original, copy)
-            if not original.is_static:
+            self._new[original] = copy
+            if not original.is_static and original.type.shape:
                 for _, dim in original.bound_dims():
-                    self._map(dim, Value(INDEX, copy.op, copy))
+                    self._new[dim] = Value(INDEX, copy.op, copy)
                 copy.retype(self.type(original.type))
 
 
@@ -91,10 +92,13 @@ def _index_constant(size: int) -> Value:
     return current().create(CONSTANT, (), [INDEX], {"value": value}).result
 
 
-def rewrite(block: Block, rule: Rule, substitution: Substitution | None = None) -> None:
-    """Offer each op to `rule`, in order and after those of its regions, with the builder at the op's place."""
+def rewrite(block: Block, rule: Rule, substitution: Substitution | None = None) -> bool:
+    """Offer each op to `rule`, in order and after those of its regions, with the builder at the op's place.
+
+    Tells whether any was replaced.
+    """
     nested, substitution = substitution is not None, substitution or Substitution()
-    ops, block.ops = block.ops, []
+    ops, block.ops, has_changed = block.ops, [], False
     for param in block.params:
         param.retype(substitution.type(param.type))
     with building(block, nested=nested) as builder:
@@ -102,13 +106,19 @@ def rewrite(block: Block, rule: Rule, substitution: Substitution | None = None) 
             builder.node = op.node
             substitution.apply(op)
             for region in op.regions:
-                rewrite(region, rule, substitution)
+                has_changed |= rewrite(region, rule, substitution)
             replacement = rule(op)
             if replacement is None:
                 builder.append(op)
             else:
+                has_changed = True
                 substitution.replace(op.results, [replacement] if isinstance(replacement, Value) else replacement)
     block.results = [substitution[result] for result in block.results]
+    return has_changed
+
+
+def rewrite_module(module: Module, rule: Rule) -> bool:
+    return True in [rewrite(function.body, rule) for function in module.functions.values()]
 
 
 def splice(block: Block, arguments: Sequence[Value]) -> list[Value]:

@@ -57,17 +57,15 @@ class _Waits(Exception):
 
 
 def is_lowered(module: Module) -> bool:
+    if any(isinstance(op.kind, OpDef) for op in module.walk()):
+        return False
     values = [*module.entry.body.params, *(result for op in module.walk() for result in op.results)]
     is_open = any(None in (value.type.shape or ()) for value in values)
     tests = (
         op.operand if op.kind is IF else op.regions[0].results[0] for op in module.walk() if op.kind in (IF, WHILE)
     )
     is_open = is_open or any(test.type.shape != () or not test.dtype.is_bool for test in tests)
-    return not (is_open or any(param.is_box for param in module.entry.body.params) or _has_tf_ops(module))
-
-
-def _has_tf_ops(module: Module) -> bool:
-    return any(isinstance(op.kind, OpDef) for op in module.walk())
+    return not (is_open or any(param.is_box for param in module.entry.body.params))
 
 
 def lower(
@@ -125,7 +123,7 @@ class _Lowering:
         return [values[result] for result in block.results]
 
     def _lower(self, op: Op, values: Substitution) -> None:
-        results = self._op(op, [values[operand] for operand in op.operands], values)
+        results = self._op(op, values.all(op.operands), values)
         values.replace(op.results, list(map(_declared, results, op.results)))
 
     def _defer(self, block: Block, start: int, waits: _Waits, values: Substitution) -> int:
@@ -147,7 +145,7 @@ class _Lowering:
     def _effects(self) -> Effects:
         return Effects(self.module)
 
-    def _op(self, op: Op, operands: list[Value], values: Substitution) -> Sequence[Value]:
+    def _op(self, op: Op, operands: Sequence[Value], values: Substitution) -> Sequence[Value]:
         if isinstance(op.kind, OpDef):
             return self._expand(op, op.kind, operands)
         if op.kind is CONSTANT:
@@ -164,8 +162,10 @@ class _Lowering:
             return [_reapply(op, operands)]
         return current().append(values.copy_op(op)).results
 
-    def _expand(self, op: Op, definition: OpDef, operands: list[Value]) -> Sequence[Value]:
-        attrs = {name: self._attribute(definition, name, value) for name, value in op.attrs.items()}
+    def _expand(self, op: Op, definition: OpDef, operands: Sequence[Value]) -> Sequence[Value]:
+        attrs = op.attrs
+        if Symbol in map(type, attrs.values()):
+            attrs = {name: self._attribute(definition, name, value) for name, value in attrs.items()}
         try:
             attrs = definition.complete(attrs, [value.dtype for value in op.operands])
             return lower_repeated(definition, operands, attrs, current())
@@ -211,7 +211,7 @@ class _Lowering:
         error.values, error.shapes = frozenset(values), frozenset(shapes)
         return error
 
-    def _loop(self, op: Op, start: list[Value], values: Substitution) -> list[Value]:
+    def _loop(self, op: Op, start: Sequence[Value], values: Substitution) -> list[Value]:
         """State that the body only hands on stays outside the loop, where what is known of it still holds."""
         test, step = op.regions
         moving = [i for i, (param, result) in enumerate(zip(step.params, step.results)) if _source(result) is not param]
@@ -229,7 +229,7 @@ class _Lowering:
 
         return whole(core.while_loop(condition, body, [start[position] for position in moving]))
 
-    def _call(self, name: str, arguments: list[Value]) -> list[Value]:
+    def _call(self, name: str, arguments: Sequence[Value]) -> list[Value]:
         """Call a clone made for these arguments. A recursive call has one that knows only their ranks."""
         if len(self._active) >= DEEPEST_CALL:
             raise ResourceExhaustedError(f"Functions nest more than {DEEPEST_CALL} deep")
@@ -254,7 +254,7 @@ class _Lowering:
         return [r if array is None else core.constant(array, r.dtype) for r, array in zip(op.results, constants)]
 
     def _clone(
-        self, key: Hashable, source: Function, types: list[Type], fixed: list[Array | None], arguments: list[Value]
+        self, key: Hashable, source: Function, types: list[Type], fixed: list[Array | None], arguments: Sequence[Value]
     ) -> None:
         """A function that calls itself is lowered again until its results' types agree with the guess it was given."""
         name = source.name if source.name not in self._results else f"{source.name}.{len(self._results)}"
@@ -290,7 +290,7 @@ class _Lowering:
 
 def _declared(value: Value, declaration: Value) -> Value:
     """What the graph says of a shape is checked, and from then on relied upon."""
-    shape = declaration.type.erased().shape
+    shape = declaration.type.shape and declaration.type.erased().shape
     if shape is None or value.dtype.name in ("variant", "resource") or shape == value.type.shape:
         return value
     return core.refine(value, shape)
@@ -310,7 +310,7 @@ def _source(value: Value) -> Value:
     return value
 
 
-def _reapply(op: Op, operands: list[Value]) -> Value:
+def _reapply(op: Op, operands: Sequence[Value]) -> Value:
     """An elementwise primitive written by hand, among `tf` ops whose shapes were not known."""
     assert isinstance(op.kind, p.Primitive)
     operands = core.broadcast_all(*operands)

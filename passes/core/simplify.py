@@ -10,15 +10,14 @@ from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import CONSTANT, IF, Kind, Module, Op, Trait, Value
-from tflower.compiler.ir.rewriting import Rule, rewrite, splice
+from tflower.compiler.ir.rewriting import Rule, rewrite_module, splice
 
 _RULES: dict[Kind, list[Rule]] = defaultdict(list)
 _ELEMENTWISE = [kind for kind in p.PRIMITIVES.values() if kind.traits & Trait.ELEMENTWISE]
 
 
-def simplify(module: Module) -> None:
-    for function in module.functions.values():
-        rewrite(function.body, _first_that_applies)
+def simplify(module: Module) -> bool:
+    return rewrite_module(module, _first_that_applies)
 
 
 def _first_that_applies(op: Op) -> Value | Sequence[Value] | None:
@@ -52,11 +51,13 @@ def _shrink_repeats(op: Op) -> Value | None:
 @_rule(p.ADD, p.SUBTRACT, p.MULTIPLY, p.DIVIDE)
 def _drop_neutral_operand(op: Op) -> Value | None:
     """For floats, what leaves every x as it is under addition is -0."""
-    is_float = op.result.dtype.is_floating
-    neutral = 1.0 if op.kind in (p.MULTIPLY, p.DIVIDE) else -0.0 if op.kind is p.ADD and is_float else 0.0
     for x, y in (op.operands, op.operands[::-1]) if op.kind in (p.ADD, p.MULTIPLY) else (op.operands,):
-        number = core.uniform_value(y)
-        if number is not None and number == neutral and math.copysign(1, number) == math.copysign(1, neutral):
+        if (number := core.uniform_value(y)) is None:
+            continue
+        neutral = (
+            1.0 if op.kind in (p.MULTIPLY, p.DIVIDE) else -0.0 if op.kind is p.ADD and x.dtype.is_floating else 0.0
+        )
+        if number == neutral and math.copysign(1, number) == math.copysign(1, neutral):
             return x
     return None
 
@@ -84,9 +85,11 @@ def _take_decided_choice(op: Op) -> Value | None:
 @_rule(*_ELEMENTWISE)
 def _compute_before_broadcasting(op: Op) -> Value | None:
     """What is the same along an axis is computed once."""
-    stretches = [stretch for operand in op.operands if (stretch := operand.defined_by(p.BROADCAST))]
-    if len(stretches) < len(op.operands):
-        return None
+    stretches = []
+    for operand in op.operands:
+        if (stretch := operand.defined_by(p.BROADCAST)) is None:
+            return None
+        stretches.append(stretch)
     assert isinstance(op.kind, p.Primitive)
     widest = max(stretches, key=lambda stretch: stretch.operand.rank)
     shape, axes = widest.operand.shape, widest.attrs["axes"]

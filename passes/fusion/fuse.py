@@ -39,12 +39,14 @@ from __future__ import annotations
 
 import enum
 from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, is_alias, is_transposed, overflows_cache, reduces_rows
 from tflower.compiler.ir.nodes import CONSTANT, FUSED, KERNEL, Block, Module, Op, Trait, Value
 from tflower.compiler.ir.rewriting import Substitution
+from tflower.passes.fusion.budget import Budget
 
 _LARGEST_KERNEL = 96
 """Ops. It bounds LLVM's time, and lets a long chain share a few kernels."""
@@ -73,8 +75,9 @@ class _Use(NamedTuple):
 
 
 def fuse(module: Module) -> None:
+    budget = Budget()
     for function in module.functions.values():
-        _fuse_block(function.body)
+        _fuse_block(function.body, budget)
 
 
 def _is_fusible(op: Op) -> bool:
@@ -84,12 +87,13 @@ def _is_fusible(op: Op) -> bool:
     return bool(op.kind.traits & Trait.VIEW) or op.kind in _LOOPS
 
 
-def _fuse_block(block: Block) -> None:
+def _fuse_block(block: Block, budget: Budget) -> None:
     for op in block.ops:
         for region in op.regions if op.kind not in FUSED else ():
-            _fuse_block(region)
+            _fuse_block(region, budget.within(op))
     fusible = {op.result: op for op in block.ops if _is_fusible(op)}
-    choice = _Choice(block, fusible)
+    others = set(block.ops).difference(fusible.values())
+    choice = _Choice(block, fusible, others)
     stored = choice.stored
     order = {op: position for position, op in enumerate(block.ops)}
     passed, has_large = _passed_constants(block), any(map(overflows_cache, stored & choice.cheap))
@@ -124,13 +128,22 @@ def _fuse_block(block: Block) -> None:
                 members = members | again
         return members
 
+    def in_order(members: set[Op]) -> list[Op]:
+        return sorted(members, key=lambda member: order.get(member, -1))
+
+    def apart(members: list[Op]) -> Iterator[Op]:
+        for member in members:
+            if member is members[-1] or not (member.kind is CONSTANT or member.kind.traits & Trait.VIEW):
+                stored.add(member.result)
+                yield _outline(in_order(behind(member)), member)
+
     ops = []
     for op in block.ops:
-        if not _is_fusible(op) or (is_alias(op) and is_in_memory(op.result) and is_in_memory(op.operand)):
+        if op in others or (is_alias(op) and is_in_memory(op.result) and is_in_memory(op.operand)):
             ops.append(op)
         elif op.result in stored:
-            members = with_recomputed(behind(op)) if has_large else behind(op)
-            ops.append(_outline(sorted(members, key=lambda member: order.get(member, -1)), op))
+            members = in_order(with_recomputed(behind(op)) if has_large else behind(op))
+            ops += [_outline(members, op)] if budget.allows(members) else apart(members)
     block.ops = ops
 
 
@@ -151,7 +164,7 @@ def _can_index(members: set[Op]) -> bool:
 
 def _passed_constants(block: Block) -> set[Value]:
     """Where very many numbers are each used once, kernels take them as arguments, and so can share their code."""
-    users = Counter(x for op in block.ops for x in op.operands if x.defined_by(CONSTANT) and not x.rank)
+    users = Counter(x for op in block.ops for x in op.operands if not x.type.shape and x.defined_by(CONSTANT))
     own = {value for value, count in users.items() if count == 1 and value.dtype.is_floating}
     return own if len(own) > _MOST_OWN_CONSTANTS else set()
 
@@ -161,7 +174,7 @@ def _outline(members: list[Op], root: Op) -> Op:
     members = _in_order_of_use(members)
     own = {member.result for member in members}
     operands = list(dict.fromkeys(value for member in members for value in member.operands if value not in own))
-    region, copies = Block([Value(operand.type) for operand in operands]), Substitution()
+    region, copies = Block([operand.twin() for operand in operands]), Substitution()
     copies.rename(operands, region.params)
     region.ops = [copies.copy_op(member) for member in members]
     region.ops.append(Op(p.STORE, [copies[root.result]], [root.result.type], node=root.node))
@@ -172,46 +185,45 @@ def _outline(members: list[Op], root: Op) -> Op:
 def _in_order_of_use(members: list[Op]) -> list[Op]:
     """Constants may come from any block around, so they are put first, in an order that does not vary."""
     computed = [member for member in members if member.kind is not CONSTANT]
-    used = (value.op for member in computed for value in member.operands if value.op in members)
-    return [*dict.fromkeys(op for op in used if op and op.kind is CONSTANT), *computed]
+    if not (constants := set(members).difference(computed)):
+        return members
+    used = (value.op for member in computed for value in member.operands)
+    return [*dict.fromkeys(op for op in used if op and op in constants), *computed]
 
 
 class _Choice:
     """Decides what is stored, from the last op back to the first."""
 
-    def __init__(self, block: Block, fusible: dict[Value, Op]) -> None:
-        self.stored = set(block.results)
-        for op in block.ops:
-            is_fused = _is_fusible(op)
-            self.stored.update(op.uses()[len(op.operands) if is_fused else 0 :], () if is_fused else op.captures())
-            if is_fused and _stands_alone(op):
-                self.stored.add(op.result)
+    def __init__(self, block: Block, fusible: dict[Value, Op], others: set[Op]) -> None:
+        self.stored = {value for value, op in fusible.items() if _stands_alone(op, value)}
+        self.stored.update(block.results, *(op.uses() + op.captures() for op in others))
         self._fusible = fusible
         self._users = Counter(operand for op in fusible.values() for operand in set(op.operands))
         self.cheap = self._find_cheap()
         self._epilogues = self._find_epilogues()
         self._uses: dict[Value, set[_Use]] = defaultdict(set)
-        self._sizes: Counter[Value] = Counter()
+        self._sizes: dict[Value, int] = defaultdict(int)
         self._anchored: set[Value] = set()
-        for op in reversed(fusible.values()):
-            self._decide(op)
+        for value, op in reversed(fusible.items()):
+            self._decide(value, op)
 
     def _find_cheap(self) -> set[Value]:
         """The values that are quick to compute from at most one large tensor."""
         walker = Walker(lambda value: value in self._fusible and value not in self.stored)
-        costs: dict[Value, tuple[int, frozenset[Value]]] = {}
+        costs: dict[Value, tuple[int, Collection[Value]]] = {}
         cheap = set()
         for value, op in self._fusible.items():
             assert isinstance(op.kind, p.Primitive)
             if op.kind is p.RESHAPE and not self._can_reshape(walker, op):
                 self.stored.add(op.operand)
-            cost, sources = op.kind.cost, frozenset[Value]()
-            for operand in set(op.operands) if op.kind is not p.BROADCAST else ():
-                is_loaded = operand in self.stored or operand not in costs
-                more, others = (0, frozenset([operand])) if is_loaded else costs[operand]
-                cost, sources = cost + more, sources | others if len(sources) < 2 else sources
             if op.kind in (p.DOT, p.REDUCE):
                 continue
+            cost, sources = op.kind.cost, set[Value]()
+            for operand in set(op.operands) if op.kind is not p.BROADCAST else ():
+                more, others = (0, (operand,)) if operand in self.stored or operand not in costs else costs[operand]
+                cost += more
+                if len(sources) < 2:
+                    sources.update(others)
             if cost <= _DEAREST_REPEATED and len(sources) <= 1:
                 cheap.add(value)
             if value in cheap or self._users[value] == 1:
@@ -220,6 +232,8 @@ class _Choice:
 
     def _find_epilogues(self) -> set[Value]:
         """The values that a product or a pooling could compute as it stores its own, if it were fused up to there."""
+        if not any(op.kind in (p.DOT, p.REDUCE) for op in self._fusible.values()):
+            return set()
         is_pointwise = {
             op: op.kind is p.RESHAPE or bool(op.kind.traits & Trait.ELEMENTWISE) for op in self._fusible.values()
         }
@@ -237,8 +251,8 @@ class _Choice:
         except RecursionError:
             return False
 
-    def _decide(self, op: Op) -> None:
-        value, uses = op.result, self._uses.pop(op.result, set())
+    def _decide(self, value: Value, op: Op) -> None:
+        uses = self._uses.pop(value, set())
         if op.kind is p.RESHAPE and value in self.stored:
             self.stored.add(op.operand)  # The same memory serves both.
             if not value.rank:
@@ -255,11 +269,13 @@ class _Choice:
                     self._uses[operand].add(_passed_on(use, op, position))
 
     def _may_fuse(self, op: Op, uses: set[_Use]) -> bool:
-        reading = max((use.reading for use in uses), default=_Reading.IN_PLACE)
         if op.kind in (p.RESHAPE, p.BROADCAST, p.WINDOW) or not uses:
             return True
-        if any(self._sizes[use.root] >= _LARGEST_KERNEL and not use.root.defined_by(p.CONCAT) for use in uses):
-            return False
+        reading = _Reading.IN_PLACE
+        for use in uses:
+            if self._sizes[use.root] >= _LARGEST_KERNEL and not use.root.defined_by(p.CONCAT):
+                return False
+            reading = max(reading, use.reading)
         if op.kind.traits & Trait.VIEW:
             return True
         if op.result in self._epilogues:
@@ -272,7 +288,8 @@ class _Choice:
             return op.result in self.cheap and len(uses) == 1
         if reading >= _Reading.AGAIN:
             return reading <= _Reading.OFTEN and op.kind in (p.PAD, p.IOTA)
-        return len({use[:2] for use in uses}) == 1 or (op.result in self.cheap and len(uses) <= _MOST_REPEATS)
+        is_read_once = len(uses) == 1 or len({use[:2] for use in uses}) == 1
+        return is_read_once or (op.result in self.cheap and len(uses) <= _MOST_REPEATS)
 
     def _has_own_product(self, op: Op) -> bool:
         """Whether it is a sum with a product that nothing else reads. Storing that would save nothing."""
@@ -285,10 +302,10 @@ def _moves_rows(use: _Use) -> bool:
     return use.through is not None and use.through is use.root.defined_by(p.TRANSPOSE) and not is_transposed(use.root)
 
 
-def _stands_alone(op: Op) -> bool:
+def _stands_alone(op: Op, result: Value) -> bool:
     if op.kind is p.REDUCE and (op.attrs.get("block") or reduces_rows(op)):
         return True
-    return op.kind in (p.CONCAT, p.PACK) or "density" in op.attrs or op.result.rank == 0
+    return op.kind in (p.CONCAT, p.PACK) or "density" in op.attrs or not result.shape
 
 
 def _passed_on(use: _Use, op: Op, position: int) -> _Use:

@@ -23,6 +23,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_pointwise, long_axes, reduces_rows, sources
 from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, Block, Dim, Module, Op, Value
 from tflower.compiler.ir.rewriting import Substitution, count_uses
+from tflower.passes.fusion.budget import Budget
 
 _SHORTEST_ROW, _LONGEST_ROW = 32, 1 << 14
 """Elements. Shorter rows would waste vectors, longer ones the cache."""
@@ -35,8 +36,9 @@ _STACK_BYTES = 32 << 10
 
 
 def fuse_rows(module: Module) -> None:
+    budget = Budget()
     for function in module.functions.values():
-        _join_in(function.body, count_uses(function.body))
+        _join_in(function.body, count_uses(function.body), budget)
 
 
 def _sizes(value: Value) -> list[Dim]:
@@ -73,17 +75,20 @@ class _Group:
     rows: int = 0  # How many leading axes, of those longer than 1, all the kernels share.
     results: list[Value] = field(default_factory=list)
     is_flat: bool = True  # Whether its kernels are pointwise.
+    ops: list[Op] = field(default_factory=list)  # Within them.
+    touched: set[Value] = field(default_factory=set)  # The tensors that they read or write.
 
     def _add(self, kernel: Op, rows: int, is_flat: bool) -> None:
         self.kernels.append(kernel)
         self.results.append(kernel.result)
+        self.ops += kernel.regions[0].ops
+        self.touched.update([x for x in (*kernel.operands, kernel.result) if x.shape])
         self.rows, self.is_flat = rows, is_flat
 
     def admit(self, kernel: Op) -> bool:
-        touched = {value for other in self.kernels for value in (*other.operands, other.result) if value.rank}
-        if self.kernels and (len(self.kernels) == _MOST_KERNELS or touched.isdisjoint(kernel.operands)):
+        if self.kernels and (len(self.kernels) == _MOST_KERNELS or self.touched.isdisjoint(kernel.operands)):
             return False
-        is_short = sum(len(other.regions[0].ops) for other in (kernel, *self.kernels)) <= _MOST_POINTWISE_OPS
+        is_short = len(self.ops) + len(kernel.regions[0].ops) <= _MOST_POINTWISE_OPS
         is_flat = self.is_flat and is_short and is_pointwise(kernel.regions[0])
         if not self.kernels:
             self._add(kernel, len(_sizes(kernel.result)), is_flat)
@@ -93,21 +98,21 @@ class _Group:
         walked = [] if is_flat else [_vectorised(other) for other in (*self.kernels, kernel)]
         while rows and walked and max(_row_length(value, rows) for value in walked) < _SHORTEST_ROW:
             rows -= 1
-        if rows:
+        if rows and any(x in self.results for x in kernel.operands):
             rows = min([rows, *(count for value, count in _aligned_axes(kernel).items() if value in self.results)])
         count = math.prod(size if isinstance(size, int) else _FEWEST_ROWS for size in _sizes(kernel.result)[:rows])
-        lengths = [_row_length(value, rows) for value in (*self.results, kernel.result)]
-        if count < _FEWEST_ROWS or max(lengths) > _LONGEST_ROW:
+        unchecked = (kernel.result, *(self.results if rows < self.rows else ()))
+        if count < _FEWEST_ROWS or any(_row_length(value, rows) > _LONGEST_ROW for value in unchecked):
             return False
         self._add(kernel, rows, is_flat)
         return True
 
-    def joined(self, uses: Counter[Value]) -> list[Op]:
-        if len(self.kernels) < 2:
+    def joined(self, uses: Counter[Value], budget: Budget) -> list[Op]:
+        if len(self.kernels) < 2 or not budget.allows(self.ops):
             return self.kernels
         inner_uses = Counter(operand for kernel in self.kernels for operand in kernel.operands)
         operands = [operand for operand in inner_uses if operand not in self.results]
-        region, copies = Block([Value(operand.type) for operand in operands]), Substitution()
+        region, copies = Block([operand.twin() for operand in operands]), Substitution()
         copies.rename(operands, region.params)
         for kernel in self.kernels:
             (part,) = kernel.regions
@@ -133,7 +138,7 @@ def _is_loop_nest(op: Op) -> bool:
     return not any(inner.kind in (p.DOT, p.CONCAT, p.PACK, p.WINDOW) for inner in op.regions[0].ops)
 
 
-def _join_in(block: Block, uses: Counter[Value]) -> None:
+def _join_in(block: Block, uses: Counter[Value], budget: Budget) -> None:
     """Kernels are pure, so a group may wait while other ops go by, until one of them needs it.
 
     It does not wait past an op that may change a tensor in place: if it still had to read that, the op would copy it.
@@ -142,12 +147,12 @@ def _join_in(block: Block, uses: Counter[Value]) -> None:
     group = _Group()
     for op in block.ops:
         for region in op.regions if op.kind not in FUSED else ():
-            _join_in(region, uses)
+            _join_in(region, uses, budget.within(op))
         if _is_loop_nest(op) and group.admit(op):
             continue
         if op.regions or op.kind in (CALL, p.UPDATE, p.SCATTER) or not set(group.results).isdisjoint(op.operands):
-            ops += group.joined(uses)
+            ops += group.joined(uses, budget)
             group = _Group()
         if not (_is_loop_nest(op) and group.admit(op)):
             ops.append(op)
-    block.ops = ops + group.joined(uses)
+    block.ops = ops + group.joined(uses, budget)

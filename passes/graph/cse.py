@@ -9,7 +9,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.effects import Effects
 from tflower.compiler.ir.nodes import Module, Op, Value
-from tflower.compiler.ir.rewriting import rewrite
+from tflower.compiler.ir.rewriting import rewrite_module
 from tflower.runtime import dtypes
 
 _LARGEST_COMPARED = 1 << 14
@@ -18,25 +18,31 @@ _FREE_ONLY_IF_FUSED = (p.WINDOW, p.PAD)
 """Kernels do not reach into other blocks, so to share one of these with a region would be to store it."""
 
 
-def cse(module: Module) -> None:
+def cse(module: Module) -> bool:
     effects = Effects(module)
 
     def merge(op: Op) -> Sequence[Value] | None:
+        """Most ops are the first of their kind on their operands, and need no closer look until a second comes."""
+        builder = current()
+        outline = op.kind, op.operands, builder if op.kind in _FREE_ONLY_IF_FUSED else None
+        first: Op | None = builder.recall(outline) if op.operands else None
+        if op.operands and first is None:
+            builder.remember(outline, op)
+            return None
         if op.regions or not effects.is_repeatable(op) or _starts_a_list(op):
             return None
-        builder = current()
-        types = [result.type.erased() if result.bound_dims() else result.type for result in op.results]
-        attrs = op.attrs and frozenset(zip(op.attrs, map(_comparable, op.attrs.values())))
-        scope = builder if op.kind in _FREE_ONLY_IF_FUSED else None
-        key = (op.kind, op.operands, op.indices, attrs or None, scope, *types)
-        earlier: Op | None = builder.recall(key)
+        details = _details(op)
+        earlier: Op | None = first if first and _details(first) == details else builder.recall((outline, details))
         if earlier is None:
-            builder.remember(key, op)
+            builder.remember((outline, details), op)
         return earlier.results if earlier else None
 
-    if not module.is_fused:
-        for function in module.functions.values():
-            rewrite(function.body, merge)
+    return not module.is_fused and rewrite_module(module, merge)
+
+
+def _details(op: Op) -> Hashable:
+    types = [result.type.erased() if result.bound_dims() else result.type for result in op.results]
+    return op.indices, frozenset(zip(op.attrs, map(_comparable, op.attrs.values()))), tuple(types)
 
 
 def _starts_a_list(op: Op) -> bool:

@@ -10,7 +10,7 @@ from tflower.compiler.core.emission import evaluate
 from tflower.compiler.ir.builder import building
 from tflower.compiler.ir.effects import EFFECTS
 from tflower.compiler.ir.nodes import CONSTANT, Block, Module, Op, Trait, UnknownRank, Value
-from tflower.compiler.ir.rewriting import rewrite
+from tflower.compiler.ir.rewriting import rewrite, rewrite_module
 from tflower.compiler.ops import OpDef
 from tflower.compiler.ops.common.lowering import lower_op
 from tflower.runtime.dtypes import Array
@@ -22,11 +22,9 @@ _LARGEST_GROWN = 1 << 14
 _STRETCHES = (p.BROADCAST, p.WINDOW)
 
 
-def fold(module: Module, limit: int = DEFAULT_LIMIT) -> None:
+def fold(module: Module, limit: int = DEFAULT_LIMIT) -> bool:
     """No new constant takes more than `limit` bytes."""
-    folder = _Folder(limit)
-    for function in module.functions.values():
-        rewrite(function.body, folder.replace)
+    return rewrite_module(module, _Folder(limit).replace)
 
 
 class _Folder:

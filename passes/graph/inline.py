@@ -18,6 +18,8 @@ _LARGEST_COPIED = 4000
 
 def require_bounded(module: Module) -> None:
     """Refuse functions that call each other so often that neither inlining nor running them would end."""
+    if len(module.functions) == 1:
+        return
     sizes: dict[str, int] = {}
     for name in callees_first(module)[0]:
         sizes[name] = sum(1 + sum(sizes.get(c, 0) for c in callees(op)) for op in module.functions[name].body.walk())

@@ -7,48 +7,48 @@ from tflower.compiler.ir.effects import Effects
 from tflower.compiler.ir.nodes import IF, WHILE, Block, Module, Op, Value
 
 
-def prune(module: Module) -> None:
+def prune(module: Module) -> bool:
+    """What it removes leaves no pass anything new to do."""
     effects = Effects(module)
     for function in module.functions.values():
         _sweep(function.body, _mark(function.body, effects))
-    if len(module.functions) > 1:
-        module.functions = {name: module.functions[name] for name in reachable(module)}
+    module.functions = {name: module.functions[name] for name in reachable(module)}
+    return False
 
 
 def _mark(body: Block, effects: Effects) -> set[Op | Value]:
-    pending: list[Op | Value] = [*body.results]
+    live: set[Op | Value] = set()
+    pending = [*body.results]
     tied: dict[Value, Sequence[Value]] = {}  # What else lives if a value that crosses a region's edge does.
     for op in body.walk():
         if effects.is_needed(op):
-            pending.append(op)
+            live.add(op)
+            pending += _needs(op)
         if op.kind is IF:
             tied.update((result, yielded) for result, *yielded in zip(op.results, *(r.results for r in op.regions)))
         elif op.kind is WHILE:
             test, step = op.regions
             for state in zip(op.results, test.params, step.params, op.operands, step.results):
                 tied.update(dict.fromkeys(state[:3], state))
-    live: set[Op | Value] = set()
-    while pending:
-        thing = pending.pop()
-        if thing in live:
+    for value in pending:
+        if value in live:
             continue
-        live.add(thing)
-        if isinstance(thing, Value):
-            if thing.op:
-                pending.append(thing.op)
-            if thing.binder is not None:
-                pending.append(thing.binder)
-            if thing in tied or thing.op is None:  # Any other op brings the sizes of its results with it.
-                pending += [*thing.free_dims(), *tied.get(thing, ())]
-        elif thing.kind is WHILE:
-            pending += thing.regions[0].results
-        elif thing.kind is IF:
-            pending += thing.operands
-        else:
-            pending += thing.uses()
-            for region in thing.regions:
-                pending += region.results
+        live.add(value)
+        if (source := value.op) and source not in live:
+            live.add(source)
+            pending += _needs(source) if source.regions else source.uses()
+        if value.binder is not None:
+            pending.append(value.binder)
+        if value in tied or source is None:  # Any other op brings the sizes of its results with it.
+            pending += [*value.free_dims(), *tied.get(value, ())]
     return live
+
+
+def _needs(op: Op) -> Sequence[Value]:
+    """Whichever of its results are wanted."""
+    if op.kind is WHILE:
+        return op.regions[0].results
+    return op.operands if op.kind is IF else [*op.uses(), *(x for region in op.regions for x in region.results)]
 
 
 def _sweep(block: Block, live: set[Op | Value]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ _VALUE_LISTS: dict[DType, tuple[str, Any, Any]] = {
 }
 
 
+@cache
 def decode_dtype(number: int) -> DType:
     """The DType with a DataType number. A quantised one is the integer type that stores it."""
     if stored := _QUANTIZED.get(number) or _QUANTIZED.get(number - dtypes.REF_OFFSET):

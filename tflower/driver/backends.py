@@ -42,10 +42,13 @@ PRECISIONS = ("exact", "fast", "bfloat16", "int8")
 
 
 class Pass(NamedTuple):
-    """A pass at its place in an order. With `on`, it is skipped unless the module has an op of one of those kinds."""
+    """A pass at its place in an order. With `on`, it is skipped unless the module has an op of one of those kinds.
+
+    `run` may give False to say that it left nothing new to do. It is then idle, until some pass does not say so.
+    """
 
     name: str
-    run: Callable[[Module], None]
+    run: Callable[[Module], bool | None]
     reason: str
     on: tuple[Kind, ...] = ()
     is_enabled: bool = True

@@ -47,7 +47,7 @@ class Pipeline:
 
     def graph_passes(self) -> list[Pass]:
         return [
-            Pass("prune", prune, "Drops the functions that nothing calls, before they are inlined."),
+            Pass("prune", prune, "Drops the functions that nothing calls, before they are inlined.", (CALL,)),
             Pass("inline", inline, "Lets the other passes see across calls.", (CALL,)),
             Pass("fold", self._fold, "What folds here is not folded again for each set of shapes."),
             Pass("cse", cse, "Equal constants have just appeared, and make their users equal."),
@@ -86,27 +86,31 @@ class Pipeline:
         """Changes a core module in place."""
         return self._run_allowed(module, backend.passes(module))
 
-    def run(self, module: Module, step: Pass) -> None:
+    def run(self, module: Module, step: Pass) -> bool | None:
         start = time.perf_counter()
-        step.run(module)
+        has_changed = step.run(module)
         if self.observe:
             self.observe(step.name, module, time.perf_counter() - start)
+        return has_changed
 
     def _run_allowed(self, module: Module, passes: Iterable[Pass]) -> Module:
         options = self.options
         allowed = {"inline": options.do_function_inlining, "cse": options.merges, "fold": options.folds}
-        kinds: set[Kind] | None = None  # Of the module's ops, while it stays as it is.
+        kinds: set[Kind] | None = None  # Of the module's ops, and perhaps of some that were pruned.
+        idle: set[str] = set()
         for step in passes:
-            if not step.is_enabled or not allowed.get(step.name, True):
+            if not step.is_enabled or step.name in idle or not allowed.get(step.name, True):
                 continue
-            if step.on and (kinds := kinds or {op.kind for op in module.walk()}).isdisjoint(step.on):
+            if step.on and (kinds := kinds or module.kinds()).isdisjoint(step.on):
                 continue
-            self.run(module, step)
-            kinds = None
+            if self.run(module, step) is False:
+                idle.add(step.name)
+            else:
+                kinds, idle = None, set()
         return module
 
-    def _fold(self, module: Module) -> None:
-        fold(module, self.options.folded_bytes)
+    def _fold(self, module: Module) -> bool:
+        return fold(module, self.options.folded_bytes)
 
 
 def _lower_in_place(specialization: Specialization, module: Module) -> None:

@@ -133,17 +133,21 @@ def _form(op: Op, needed: Sequence[Value], has_shapes: bool) -> Hashable:
     numbers: dict[Dim, Hashable] = {value: (position,) for position, value in enumerate(needed)}
 
     def define(values: Sequence[Value]) -> Hashable:
+        types: list[Hashable] = []
         for value in values:
             numbers.setdefault(value, (len(numbers),))
-        if not has_shapes:
-            return tuple((value.dtype, value.static_size == 1, value.is_static) for value in values)
-        return tuple((value.dtype, *(numbers.get(dim, dim) for dim in value.shape)) for value in values)
+            shape = value.shape
+            sizes = map(numbers.get, shape, shape) if has_shapes else (value.static_size == 1, value.is_static)
+            types += value.dtype.name, *sizes
+        return tuple(types)
 
     def describe(op: Op) -> Hashable:
-        used = tuple(numbers.get(value, value) for value in (*op.operands, *op.indices))
-        pairs = op.attrs.items() if has_shapes or op.kind is not KERNEL else ()
-        attrs = tuple(a.tobytes() if isinstance(a, np.ndarray) else a for pair in pairs for a in pair)
-        regions = [(define(r.params), *map(describe, r.ops), *map(numbers.get, r.results)) for r in op.regions]
-        return op.kind, used, attrs, *regions, define(op.results)
+        used = op.operands + op.indices
+        parts: list[Hashable] = [op.kind, tuple(map(numbers.get, used, used))]
+        for name, value in op.attrs.items() if has_shapes or op.kind is not KERNEL else ():
+            parts += name, value.tobytes() if isinstance(value, np.ndarray) else value
+        for region in op.regions:
+            parts.append((define(region.params), *map(describe, region.ops), *map(numbers.get, region.results)))
+        return *parts, define(op.results)
 
     return has_shapes, define(needed), describe(op)

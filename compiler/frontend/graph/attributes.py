@@ -70,7 +70,9 @@ class Attributed:
         """Record the attributes that the inputs decide, and return all that its signature needs."""
         assert self.definition
         attrs = self.definition.complete(self.stated, input_dtypes)
-        self.stated.update((name, attrs[name]) for name in signature_attributes(self.definition) if name in attrs)
+        for name in signature_attributes(self.definition):
+            if name in attrs:
+                self.stated[name] = attrs[name]
         return attrs
 
     def _required(self, attribute: str) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import repeat
 
 from tflower.compiler.frontend.graph import signatures as kinds
 from tflower.compiler.frontend.graph.graphs import FunctionGraph, Graph, Operation, Tensor
@@ -94,14 +95,14 @@ class Liveness:
         self._need(root, [*results, *targets])
         while self._pending:
             scope, item = self._pending.pop()
-            if isinstance(item, Tensor):
-                self._tensor(scope, item)
-            else:
+            if isinstance(item, Operation):
                 self._operation(scope, item)
+            elif item not in scope.tensors:
+                self._tensor(scope, item)
         return root
 
     def _need(self, scope: Scope, items: Iterable[Tensor | Operation]) -> None:
-        self._pending += [(scope, item) for item in items]
+        self._pending += zip(repeat(scope), items)
 
     def _open(self, scope: Scope) -> Scope:
         if isinstance(scope.graph, FunctionGraph):
@@ -111,8 +112,6 @@ class Liveness:
         return scope
 
     def _tensor(self, scope: Scope, tensor: Tensor) -> None:
-        if tensor in scope.tensors:
-            return
         scope.tensors.add(tensor)
         if tensor not in scope.given:
             self._operation(scope, tensor.op)
@@ -127,11 +126,13 @@ class Liveness:
         if op in scope.ops:
             return
         if is_supplied(op, scope.given):
-            self._tensor(scope, op.outputs[0])
+            self._need(scope, op.outputs[:1])
             return
         has_regions = op.type in kinds.REGIONS and not op.is_open
         scope.ops[op] = [] if has_regions else list(op.inputs)
-        self._need(scope, [*scope.ops[op], *(other for other in op.control_inputs if other not in self._done)])
+        self._need(scope, scope.ops[op])
+        if op.control_inputs:
+            self._need(scope, [other for other in op.control_inputs if other not in self._done])
         if has_regions:
             functions = region_functions(op)
             _check_counts(op, functions)

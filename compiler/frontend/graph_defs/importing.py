@@ -8,6 +8,7 @@ from tflower.compiler.frontend.graph.graphs import Graph, Operation, Tensor
 from tflower.compiler.frontend.graph_defs.reading import NodeReader
 from tflower.compiler.frontend.graph_defs.stored_functions import store_functions
 from tflower.runtime import protos
+from tflower.runtime.collection import without_collection
 from tflower.runtime.dtypes import Array
 
 
@@ -21,6 +22,7 @@ def graph_from_def(graph_def: protos.GraphDef, constants: Mapping[str, Array] | 
     return graph
 
 
+@without_collection()
 def import_nodes(
     graph: Graph,
     graph_def: protos.GraphDef,

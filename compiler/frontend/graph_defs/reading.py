@@ -49,14 +49,13 @@ class NodeReader:
             op.encoded, op.device = node.attr, node.device
             if constants and node.name in constants:
                 op.stated["value"] = constants[node.name]
-            edges[op] = list(node.input)
+            edges[op] = node.input[:]
         order = self._sorted(edges)
         closing = []
         for op in order:
-            references = edges[op]
-            forward = (
-                [r for r in references if not self._is_back_edge(op, r)] if op.type in kinds.MERGES else references
-            )
+            forward = references = edges[op]
+            if op.type in kinds.MERGES:
+                forward = [reference for reference in references if not self._is_back_edge(op, reference)]
             self._connect(op, forward)
             self._give_outputs(op, len(references) - len(forward))
             if len(forward) < len(references):
@@ -65,7 +64,7 @@ class NodeReader:
             self._connect(op, edges[op])
         for op in edges:
             self.graph.add(op)
-        if any(op.type in kinds.FRAME_OPS for op in order):
+        if not kinds.FRAME_OPS.isdisjoint([op.type for op in order]):
             structure_loops(self.graph, order)
         return self.ops
 
@@ -87,6 +86,8 @@ class NodeReader:
 
     def _sorted(self, edges: Mapping[Operation, list[str]]) -> list[Operation]:
         """Each op after its inputs, but for the edges that close a loop."""
+        if self._is_sorted(edges):
+            return list(edges)
         is_done: dict[Operation, bool] = {}
         order, pending = [], [(op, False) for op in reversed(list(edges))]
         while pending:
@@ -107,6 +108,15 @@ class NodeReader:
                     pending.append((source, False))
         return order
 
+    def _is_sorted(self, edges: Mapping[Operation, list[str]]) -> bool:
+        """Most files are."""
+        earlier: set[str] = set()
+        for name, references in zip(self.ops, edges.values()):
+            if not earlier.issuperset(references) and not earlier.issuperset(map(node_name, references)):
+                return False
+            earlier.add(name)
+        return True
+
     def _connect(self, op: Operation, references: Sequence[str]) -> None:
         inputs: list[Tensor] = []
         controls: list[Operation] = []
@@ -121,6 +131,8 @@ class NodeReader:
         op.connect(inputs, controls)
 
     def _tensors(self, consumer: Operation, source: Operation, reference: str) -> list[Tensor]:
+        if ":" not in reference and source.outputs:
+            return source.outputs[:1]
         return [numbered_output(consumer, source, reference.partition(":")[2] or "0", reference)]
 
     def _give_outputs(self, op: Operation, unconnected: int) -> None:
@@ -154,19 +166,20 @@ class NodeReader:
             if positions := tuple(i for i, number in enumerate(numbers) if is_quantized(number)):
                 op.stated["_quantized"] = positions  # Decoding makes plain integers of them.
         given = [tensor.known_dtype for tensor in op.inputs]
-        if not all(given) and not names <= op.stated.keys() | definition.defaults.keys():
+        is_typed = all(given)
+        if not is_typed and not names <= op.stated.keys() | definition.defaults.keys():
             op.is_open = True  # Its dtypes follow from those of the fed arrays.
             return
         known = [dtype or dtypes.float32 for dtype in given]
         attrs = op.complete_attributes(known + known[:1] * unconnected)
-        if not all(given):
+        if not is_typed:
             for tensor, dtype in zip(op.inputs, definition.input_dtypes(attrs)):
                 tensor.known_dtype = tensor.known_dtype or dtype.base_dtype
         op.add_outputs(definition.output_dtypes(attrs))
         if op.type in kinds.PLACEHOLDERS:
             if self.producer <= _LAST_WITHOUT_SCALAR_PLACEHOLDERS and op.attribute("shape") == ShapeAttr(()):
                 op.stated["shape"] = ShapeAttr(None if op.type == "Placeholder" else ())
-        elif Trait.OPAQUE in definition.traits and isinstance(shapes := op.attribute("_output_shapes"), tuple):
+        elif definition.traits & Trait.OPAQUE and isinstance(shapes := op.attribute("_output_shapes"), tuple):
             for tensor, shape in zip(op.outputs, shapes):
                 tensor.declared_shape = shape.dims if isinstance(shape, ShapeAttr) else None
 

@@ -26,10 +26,26 @@ def split_constants(path: str) -> tuple[bytes, dict[str, Array]]:
     kept = bytearray()
     with translate_os_errors("read", path), open_file(path) as file, SpillFile[str]() as constants:
         size = status(path).length
-        while size > LARGE_BYTES and (length := _enter_node(file, size)) is not None:
+        while size > LARGE_BYTES:
+            kept += _short_nodes(file)
+            if (length := _enter_node(file, size)) is None:
+                break
             content = file.read(length) if length < LARGE_BYTES else _without_value(file, length, constants)
             kept += _NODE_TAG + encode_varint(len(content)) + content
         return bytes(kept) + file.read(), constants.arrays()
+
+
+def _short_nodes(file: BinaryIO) -> bytes:
+    """The next few, while their lengths take one byte or two. Most nodes are such, and need no closer look."""
+    start, ahead, end = file.tell(), file.read(LARGE_BYTES), 0
+    while end + 2 < len(ahead) and ahead[end] == _NODE_TAG[0]:
+        low, high = ahead[end + 1], ahead[end + 2]
+        following = end + 2 + low if low < 0x80 else end + 3 + (low & 0x7F | high << 7)
+        if following > len(ahead) or min(low, high) >= 0x80:
+            break
+        end = following
+    file.seek(start + end)
+    return ahead[:end]
 
 
 def _enter_node(file: BinaryIO, size: int) -> int | None:

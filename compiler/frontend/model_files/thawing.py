@@ -104,7 +104,7 @@ class _Program:
         self.functions = {f.signature.name: Body(graph_def, f) for f in graph_def.library.function}
         self.bodies = [Body(graph_def), *self.functions.values()]
         self.callers: dict[Body, list[tuple[Body, protos.NodeDef]]] = defaultdict(list)
-        for body in self.bodies:
+        for body in self.bodies if self.functions else ():
             for node in body.listed:
                 for callee in self._callees(node):
                     self.callers[callee].append((body, node))

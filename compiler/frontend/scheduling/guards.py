@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import NamedTuple, TypeAlias
 
@@ -45,13 +45,13 @@ class Choice:
         return first[0].predicate if len(first) == 1 and second == (_opposite(first[0]),) else None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Step:
     """An op to translate. A Merge with no pivot has a step before its own, which evaluates its choice."""
 
     op: Operation
     guard: Guard = ()
-    after: list[Step] = field(default_factory=list)
+    after: Sequence[Step] = ()
     choice: Choice | None = None
     decides: bool = False
 

@@ -13,15 +13,14 @@ from tflower.runtime.errors import InvalidArgumentError
 
 def changes_a_resource(op: Operation) -> bool:
     """TensorArrays and stacks do not count: edges order all their uses."""
-    if op.definition is None or op.type.startswith(("TensorArray", "Stack")):
+    if not (op.definition and op.definition.traits & Trait.WRITES) or op.type.startswith(("TensorArray", "Stack")):
         return False
-    takes_one = (argument.is_ref or argument.type is dtypes.resource for argument in op.definition.inputs)
-    return Trait.WRITES in op.definition.traits and any(takes_one)
+    return any(argument.is_ref or argument.type is dtypes.resource for argument in op.definition.inputs)
 
 
 def predecessors(scope: Scope, op: Operation) -> list[Operation]:
     sources = [tensor.op for tensor in scope.ops[op] if tensor not in scope.given]
-    return sources + [other for other in op.control_inputs if other in scope.ops]
+    return sources + [other for other in op.control_inputs if other in scope.ops] if op.control_inputs else sources
 
 
 def effect_order(scope: Scope, writes: Callable[[Operation], bool]) -> list[Operation]:

@@ -32,7 +32,9 @@ class Emitter:
         attrs: Mapping[str, Any] | None = None,
         regions: Iterable[Block] = (),
     ) -> Op:
-        op = Op(kind, [self.reach(value) for value in operands], types, attrs, regions=regions, node=self.node)
+        op = Op(
+            kind, map(self.reach, operands) if self._homes else operands, types, attrs, regions=regions, node=self.node
+        )
         self._open[-1].ops.append(op)
         if len(self._open) > 1:
             self._homes.update(dict.fromkeys(op.results, self._open[-1]))

@@ -24,6 +24,7 @@ from tflower.runtime.errors import InvalidArgumentError, OpError
 from tflower.runtime.formats.attributes import FunctionRef
 
 _DEFAULT_CONTAINER = "localhost"
+_FUNCTIONS = (FunctionGraph, FunctionRef)
 
 
 def value_dtype(dtype: DType) -> DType:
@@ -96,8 +97,9 @@ class ScopeTranslation:
     def _operand(self, tensor: Tensor, is_handle: bool = False) -> Value:
         """A variable is read anew for each consumer, which so sees the writes that it depends on."""
         value = self.values[tensor]
-        dtype = (tensor.known_dtype or value.dtype).base_dtype
-        if is_handle or value.dtype is not dtypes.resource or dtype is dtypes.resource:
+        if is_handle or value.dtype is not dtypes.resource:
+            return value
+        if (dtype := (tensor.known_dtype or value.dtype).base_dtype) is dtypes.resource:
             return value
         loaded = self.emitter.apply("ReadVariableOp", [value], dtype, dtype=dtype)
         loaded.retype(Type(dtype, tensor.declared_shape))
@@ -163,8 +165,10 @@ class ScopeTranslation:
         return self._apply(op, op.definition)
 
     def _apply(self, op: Operation, definition: OpDef) -> Sequence[Value]:
-        attrs = {name: self._attribute(op, name) for name in kinds.used_attributes(definition)}
-        attrs = {name: value for name, value in attrs.items() if value is not None}
+        attrs: dict[str, Any] = {}
+        for name in kinds.used_attributes(definition):
+            if (value := op.attribute(name)) is not None:
+                attrs[name] = self.symbol(op.function(name)) if isinstance(value, _FUNCTIONS) else value
         if op.is_open:
             attrs = definition.complete(attrs, [t.known_dtype or self.values[t].dtype for t in op.inputs])
         if op.type in ("Variable", "VariableV2"):
@@ -174,8 +178,7 @@ class ScopeTranslation:
         if credit := self.context.credits.get(op):
             attrs["_credit"] = credit
         operands = []
-        arguments = (argument for argument in definition.inputs for _ in range(argument.length(attrs)))
-        for tensor, argument in zip(op.inputs, arguments):
+        for tensor, argument in zip(op.inputs, definition.argument_for_each_input(attrs)):
             operands.append(self._operand(tensor, argument.is_ref or argument.name == "handle"))
             if argument.is_ref and operands[-1].dtype.kind != "O":
                 raise InvalidArgumentError(f"'{argument.name}' of {op.type} must be a variable, but is '{tensor.name}'")
@@ -183,10 +186,6 @@ class ScopeTranslation:
         if len(types) < len(op.outputs):
             raise InvalidArgumentError(f"{op.type} has {len(types)} outputs, but '{op.outputs[-1].name}' is used")
         return self.emitter.create(definition, operands, types, attrs).results
-
-    def _attribute(self, op: Operation, name: str) -> Any:
-        value = op.attribute(name)
-        return self.symbol(op.function(name)) if isinstance(value, FunctionGraph | FunctionRef) else value
 
     def _call(self, op: Operation, function: FunctionGraph) -> Sequence[Value]:
         takes, gives = function.inputs, function.outputs

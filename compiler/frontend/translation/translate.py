@@ -145,7 +145,8 @@ def _functions(op: Operation) -> list[FunctionGraph]:
     try:
         if function := called_function(op):
             return [function]
-        names = op.definition.parameters if op.definition else ()
+        if not (names := op.definition and op.definition.parameters):
+            return []
         named = [name for name in names if isinstance(op.attribute(name), FunctionGraph | FunctionRef)]
         return list(dict.fromkeys(map(op.function, named)))
     except OpError as error:

@@ -10,7 +10,7 @@ parameters are the attributes that it reads, with their defaults; a node's other
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -56,7 +56,7 @@ class Argument:
         if self.is_mixed:
             return list(_attribute(attrs, str(self.type), tuple))
         dtype = self.type if isinstance(self.type, DType) else _attribute(attrs, self.type, DType)
-        return [dtype.as_ref if self.is_ref else dtype] * self.length(attrs)
+        return [dtype.as_ref if self.is_ref else dtype] * (_attribute(attrs, self.count, int) if self.count else 1)
 
 
 _Attribute = TypeVar("_Attribute")
@@ -95,6 +95,12 @@ class OpDef(Kind):
     def _takes_lists(self) -> bool:
         return any(argument.is_list for argument in self.inputs)
 
+    @cached_property
+    def _deciders(self) -> list[tuple[str, int]]:
+        """Each attribute that holds an input's dtype, with the first input that has it."""
+        names = [argument.type for argument in self.inputs]
+        return [(name, at) for at, name in enumerate(names) if isinstance(name, str) and name not in names[:at]]
+
     def _arguments(self, side: int) -> tuple[Argument, ...]:
         return tuple(Argument.parse(text) for text in self.signature.split("->")[side].split(",") if text.strip())
 
@@ -111,6 +117,8 @@ class OpDef(Kind):
 
     def complete(self, attrs: Mapping[str, Any], input_dtypes: Sequence[DType]) -> dict[str, Any]:
         """`attrs` with what they leave out taken from the inputs, or else from the defaults."""
+        if not self._takes_lists and len(input_dtypes) == len(self.inputs):
+            return {**self.defaults, **{name: input_dtypes[at].base_dtype for name, at in self._deciders}, **attrs}
         attrs = dict(attrs)
         position = 0
         for argument, length in zip(self.inputs, self._lengths(attrs, len(input_dtypes))):
@@ -127,14 +135,17 @@ class OpDef(Kind):
     def _lengths(self, attrs: Mapping[str, Any], total: int) -> list[int]:
         """How many tensors each input has. A list that is not told has its default length if that fits, as in a file
         whose default attributes were stripped. Those that remain share equally what the others leave."""
-        if not self._takes_lists:
-            return [1] * len(self.inputs)
         for told in ({**self.defaults, **attrs}, attrs):
             lengths = [a.length(told) if not a.is_list or (a.count or a.type) in told else None for a in self.inputs]
             left, untold = total - sum(filter(None, lengths)), lengths.count(None)
             if left == 0 or (left > 0 and untold):
                 break
         return [max(left, 0) // untold if length is None else length for length in lengths]
+
+    def argument_for_each_input(self, attrs: Mapping[str, Any]) -> Iterable[Argument]:
+        if not self._takes_lists:
+            return self.inputs
+        return (argument for argument in self.inputs for _ in range(argument.length(attrs)))
 
     def input_dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
         return [dtype for argument in self.inputs for dtype in argument.dtypes(attrs)]

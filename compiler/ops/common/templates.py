@@ -5,7 +5,7 @@ say how to compute rather than on what: integers and scalars. When one combinati
 for stand-ins, as a *template*. From then on the ops that use the stand-ins are copied, and the others shared.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,20 +28,20 @@ class _Template(NamedTuple):
     ops: Sequence[Op]
     results: Sequence[Value]
 
-    def apply(self, data: Sequence[Value]) -> list[Value]:
+    def apply(self, data: Collection[Value]) -> Sequence[Value]:
         builder, values = current(), Substitution()
         values.replace(self.stand_ins, data)
         for op in self.ops:
             builder.append(values.copy_op(op)).node = builder.node
-        return [values[result] for result in self.results]
+        return values.all(self.results)
 
 
 def lower_repeated(
     definition: OpDef, operands: Sequence[Value], attrs: Mapping[str, Any], memory: Builder
-) -> list[Value]:
+) -> Sequence[Value]:
     """`lower_op`. `memory` remembers the templates, whose shared ops must be in scope wherever it is asked."""
-    is_foldable = all(x.known is not None for x in operands)
-    data = [] if is_foldable else list(dict.fromkeys(filter(_is_data, operands)))
+    is_foldable = not [x for x in operands if x.known is None]
+    data = {} if is_foldable else {x: place for place, x in enumerate(operands) if _is_data(x)}
     if definition.traits is not Trait.NONE or (key := _key(definition, operands, data, attrs)) is None:
         return lower_op(definition, operands, attrs)
     found: _Template | bool | None = memory.recall(key)  # True once it has been met, and False if it has no template.
@@ -58,18 +58,17 @@ def lower_repeated(
 
 def _is_data(x: Value) -> bool:
     """Whether only its type matters to a lowering."""
-    if not x.dtype.is_floating or x.is_box:
+    if not x.dtype.is_floating or x.type.shape is None:
         return False
     return core.uniform_value(x) is None and (x.known is None or x.known.size > _LARGEST_SETTING)
 
 
-def _key(definition: OpDef, operands: Sequence[Value], data: list[Value], attrs: Mapping[str, Any]) -> Hashable:
+def _key(definition: OpDef, operands: Sequence[Value], data: Mapping[Value, int], attrs: Mapping[str, Any]) -> Hashable:
     """None if the op is not worth remembering."""
     parts: list[Hashable] = [definition]
-    places = {x: place for place, x in enumerate(data)}
     for x in operands:
-        if x in places:
-            parts.append((places[x], x.type))
+        if x in data:
+            parts.append((data[x], x.type))
         elif x.dtype.kind == "O" or (x.known is not None and x.known.size > TRACKED_SIZE):
             return None
         else:
@@ -80,15 +79,15 @@ def _key(definition: OpDef, operands: Sequence[Value], data: list[Value], attrs:
                 return None
             value = value.dtype, value.shape, value.tobytes()
         parts.append(value.hex() if isinstance(value, float) else value)
-    try:
-        hash(key := tuple(parts))
-    except TypeError:  # An attribute is a function, or a list of tensors.
-        return None
-    return key
+        try:
+            hash(value)
+        except TypeError:  # It is a function, or a list of tensors.
+            return None
+    return tuple(parts)
 
 
 def _template(
-    definition: OpDef, operands: Sequence[Value], data: list[Value], attrs: Mapping[str, Any]
+    definition: OpDef, operands: Sequence[Value], data: Collection[Value], attrs: Mapping[str, Any]
 ) -> _Template | None:
     stand_ins, block = [Value(x.type) for x in data], Block()
     try:
