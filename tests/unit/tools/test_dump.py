@@ -64,7 +64,7 @@ def test_the_optimiser_flags(tflower, flags, is_folded):
 
 def test_after_all_counts_and_times_each_pass(tflower):
     text = tflower(f"{DUMP} --after-all").out
-    assert re.search(r"// ===== fold: 4 -> 4 ops, \d+\.\d ms, no change\n// ===== cse", text)
+    assert re.search(r"// ===== cse: 4 -> 4 ops, \d+\.\d ms, no change\n// ===== prune", text)
     assert re.search(r"// ===== fuse: \d+ -> \d+ ops, \d+\.\d ms\ntflower 2\n", text)
     assert "constant ... : f32[2, 6]" in text
 
