@@ -11,6 +11,7 @@ from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, product
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.core.axes import is_transposed, summed_sizes
+from tflower.compiler.core.primitives import TRANSPOSE
 from tflower.compiler.ir.nodes import Block, Op
 
 _MOST_SINGLE_ROWS = 2
@@ -32,12 +33,15 @@ def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:
     columns = tasks.size(dot.result.shape[-1])
     tiles, panels = llvm.ceil_divide(rows, of.height), llvm.ceil_divide(columns, of.breadth)
     run = _panels_for_a_sliver(of, tiles, depth, panels)
-    block = tiles if run > 1 else _tiles_in_a_block(of, tiles, depth, columns)
-    counts = [*batches, llvm.ceil_divide(tiles, llvm.maximum(block, 1)), llvm.ceil_divide(panels, run), block]
+    is_interleaved = _is_interleaved(of)
+    block = tiles if run > 1 else llvm.const(1) if is_interleaved else _tiles_in_a_block(of, tiles, depth, columns)
+    counts, place = [*batches, llvm.ceil_divide(panels, run), block], len(batches) - is_interleaved
+    counts.insert(place, llvm.ceil_divide(tiles, llvm.maximum(block, 1)))
     cycles = scaled(product([*batches, tiles, panels, depth + 4]), of.breadth // of.width * max(of.height / 2, 1.5))
 
     def body(inside: Inside, task: Reg) -> None:
-        *batch, outer, panel, inner = indexing.unflatten(task, [inside(count) for count in counts])
+        *batch, panel, inner = indexing.unflatten(task, [inside(count) for count in counts])
+        outer = batch.pop(place)
         first = (outer.value() * inside(block) + inner.value()) * of.height
         earlier = indexing.flat_index(batch, [inside(size) for size in batches]) * inside(rows)
         elements = Elements(region.ops, inside, of.width)
@@ -52,6 +56,18 @@ def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:
                 _cover(replace(tile, panel=Index.of(each), block=llvm.const(1), copies=each.eq(start)), first, rows)
 
     tasks.launch(product(counts), cycles, body)
+
+
+def _is_interleaved(of: Product) -> bool:
+    """Whether each row of the left operand holds all steps of the last batch axis, as a pixel holds its groups.
+
+    A tile's rows then go through those steps while they are in the cache, if the right operand stays there too.
+    """
+    moved = of.a.defined_by(TRANSPOSE)
+    if moved is None or not (of.batch and of.row_axes) or of.block_depth or is_transposed(of.a):
+        return False
+    order, cached = moved.attrs["order"], llvm.current().unit.target.l2_bytes
+    return order[of.batch - 1] > order[of.row_axes[-1]] and 0 < of.b.fixed_bytes <= cached
 
 
 def _panels_for_a_sliver(of: Product, tiles: Reg, depth: Reg, panels: Reg) -> int:

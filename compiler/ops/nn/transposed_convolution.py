@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Shape, Value
-from tflower.compiler.ops.common.extents import ceil_quotient
+from tflower.compiler.ops.common.extents import ceil_quotient, quotient
 from tflower.compiler.ops.nn.groups import by_group, group_count, joined_groups
 from tflower.compiler.ops.nn.windows import Axis, Dense, Transposed, Windows
 
@@ -31,7 +31,8 @@ def transposed_convolution(shape: Shape, filter: Value, gradient: Value, windows
     if windows.is_pointwise and groups == 1:
         x = core.dot(gradient, core.move_axis(core.reshape(filter, filter.shape[-2:]), 1, 0))
         return transposed.join(core.expand_dims(x, *windows.tap_axes))
-    if blocks and _cost_by_phases(transposed, blocks, filter) <= _cost_by_columns(windows, filter):
+    channels = filter.shape[-2], quotient(filter.shape[-1], groups)  # Of one group.
+    if blocks and _cost_by_phases(transposed, blocks, *channels) <= _cost_by_columns(windows, *channels):
         return _by_phases(transposed, blocks, filter, gradient, groups)
     return _by_columns(windows, filter, gradient, groups)
 
@@ -44,16 +45,14 @@ def _vectors(sizes: Iterable[Dim]) -> int:
     return -(-_estimate(sizes) // _LANES)
 
 
-def _cost_by_phases(transposed: Transposed, blocks: Sequence[Sequence[Dense]], filter: Value) -> int:
-    *_, inputs, outputs = filter.shape
+def _cost_by_phases(transposed: Transposed, blocks: Sequence[Sequence[Dense]], inputs: Dim, outputs: Dim) -> int:
     depths = [_estimate([*(axis.overlaps for axis in block), outputs]) for block in blocks]
     widths = [_vectors([*(axis.phases for axis in block), inputs]) for block in blocks]
     return _estimate(transposed.groups) * sum((depth + _TRAFFIC) * width for depth, width in zip(depths, widths))
 
 
-def _cost_by_columns(windows: Windows, filter: Value) -> int:
-    *sizes, inputs, outputs = filter.shape
-    product = _estimate(windows.counts) * _vectors([*sizes, inputs]) * (_estimate([outputs]) + _TRAFFIC)
+def _cost_by_columns(windows: Windows, inputs: Dim, outputs: Dim) -> int:
+    product = _estimate(windows.counts) * _vectors([*windows.sizes, inputs]) * (_estimate([outputs]) + _TRAFFIC)
     return product + _estimate(windows.extents) * _vectors([inputs]) * _TRAFFIC * 2
 
 
