@@ -15,7 +15,7 @@ A cheap value is computed again by each of a few readers, and a dear one is stor
     %y = abs %a                 ->  %z = sqrt(negate(%x))
     %z = sqrt %a
 
-Even a stored value is computed again, if it is large and cheap and the kernel reads its source anyway.
+Even a stored value is computed again, if it repeats a scalar, or is large and cheap and the kernel reads its source.
 
 What a broadcast, a window or a product reads many times is stored. A view is always free:
 
@@ -107,7 +107,8 @@ def _fuse_block(block: Block, budget: Budget) -> None:
         if op is None:
             is_immediate = not value.rank and value.dtype.kind != "O" and value not in passed
             return value.defined_by(CONSTANT) if is_immediate else None
-        return op if value not in stored or (op.kind is p.RESHAPE and value.rank) else None
+        is_free = (op.kind is p.RESHAPE and value.rank) or (op.kind is p.BROADCAST and not op.operand.rank)
+        return op if value not in stored or is_free else None
 
     def behind(root: Op) -> set[Op]:
         members, pending = {root}, list(root.operands)
