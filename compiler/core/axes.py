@@ -138,6 +138,9 @@ class Walker:
             if not first or not second:  # An axis from nowhere: it is 1 at run time, or the tensor is empty.
                 return first is second
             return first is second or self.joins(op.operand, first[-1], second[0])
+        if op.kind is p.WINDOW and outer == op.attrs["axis"] + 2 * (count := len(op.attrs["strides"])) - 1:
+            # The last taps and the channels after them are one stretch of the operand.
+            return op.attrs["dilations"][-1] == 1 and self.joins(op.operand, outer - count, inner - count)
         for position, operand in enumerate(op.operands):
             axes = sources(op, position)
             a, b = axes[outer], axes[inner]
