@@ -61,23 +61,23 @@ class Run(Structure):
 
 
 class Share(Structure):
-    """A thread's part of a job, on a cache line of its own."""
+    """A thread's mailbox, with its part of a job. One cache line has all that it takes to start on that."""
 
-    _fields_ = _words("next end *pool *thread _0 _1 _2 _3")
+    _fields_ = [*_words("state next end count *function *arguments *pool *thread"), ("_padding", c_char * 64)]
 
 
 class Pool(Structure):
     """Zeros, with `threads` and `cores` set, are a pool that has not started.
 
-    `wanted` is how many threads the present job can use. `wakeups` counts the sleepers that were told to wake and have
-    not yet done so.
+    `wakeups` counts the sleepers that were told to wake and have not yet done so. Workers read the first cache line,
+    so what callers change for each job is on another.
     """
 
     _fields_ = [
-        *_words("threads started is_busy sleepers cores wakeups _0 _1"),
-        *_words("job is_open inside *function *arguments chunk is_stopping wanted"),
+        *_words("threads started sleepers cores wakeups _0 _1 _2"),
         ("mutex", c_char * 64),
         ("condition", c_char * 64),
+        *_words("is_busy _3 _4 _5 _6 _7 _8 _9"),
         ("shares", Share * MAX_THREADS),
     ]
 

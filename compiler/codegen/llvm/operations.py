@@ -12,6 +12,7 @@ from tflower.compiler.codegen.llvm.values import (
     const,
     pure,
     pure_call,
+    statement,
     unify,
 )
 
@@ -75,6 +76,11 @@ def copy_bytes(destination: Reg, source: Reg, count: Number) -> None:
 
 def clear_bytes(destination: Reg, count: Number) -> None:
     call("llvm.memset.p0.i64", VOID, destination, const(0, I8), count, const(False, BOOL))
+
+
+def fence() -> None:
+    """Other threads see the stores so far before this one loads anything more."""
+    statement("fence seq_cst")
 
 
 def prefetch(address: Reg, level: int = 2) -> None:

@@ -152,6 +152,11 @@ class Reg:
         """`add`, `sub` or `xchg` on the i64 here; gives what it held."""
         return instruction(f"atomicrmw {operation} {self}, {as_reg(value)} seq_cst", I64)
 
+    def exchange_if(self, expected: Number, value: Number) -> Reg:
+        """Atomically replace the i64 here if it is as expected, and tell whether it was."""
+        pair = instruction(f"cmpxchg {self}, {as_reg(expected)}, {as_reg(value)} seq_cst seq_cst", I64)
+        return instruction(f"extractvalue {{i64, i1}} {pair.ref}, 1", BOOL)
+
     def observe(self) -> Reg:
         """The i64 here, which other threads write."""
         return instruction(f"load atomic i64, {self} seq_cst, align 8", I64)
