@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
 
 from tflower.compiler.backends.cpu.launch import Inside, Tasks
 from tflower.compiler.backends.cpu.nests import (
@@ -21,7 +23,7 @@ from tflower.compiler.codegen.elements.indexing import ZERO, Index, product
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, long_axes, overflows_cache
-from tflower.compiler.ir.nodes import Block, Value
+from tflower.compiler.ir.nodes import Block, Op, Value
 
 _ENOUGH_TASKS = 16
 _CHUNK = 4096
@@ -29,6 +31,8 @@ _CHUNK = 4096
 _TRANSPOSED_ROWS = 128
 """Of a transpose's source, that a task reads side by side: their lines and pages then stay at hand."""
 _UNROLLED_CYCLES = 4000
+_MOST_PARTS = 16
+"""Of a `concat` that are read side by side."""
 
 
 def emit_loops(tasks: Tasks, region: Block, outputs: Sequence[Reg], rows: int = 0) -> None:
@@ -45,9 +49,39 @@ def emit_loops(tasks: Tasks, region: Block, outputs: Sequence[Reg], rows: int = 
         return _emit_nest(tasks, region, Nest(result.op.operand, result), address)
     axis = joined.attrs["axis"]
     stride = product([tasks.size(dim) for dim in result.shape[axis + 1 :]])
+    parts = []
     for part in joined.operands:
-        _emit_nest(tasks, region, Nest(part, result, axis), address)
+        parts.append((Nest(part, result, axis), address))
         address = address.at(tasks.size(part.shape[axis]) * stride, scalars.memory_type(result.dtype))
+    if shared := _shared_by_parts(joined):
+        return _emit_parts(tasks, region, parts, shared)
+    for nest, start in parts:
+        _emit_nest(tasks, region, nest, start)
+
+
+def _shared_by_parts(concat: Op) -> int:
+    """How many of the axes before the joined one give enough tasks for all the parts together. 0 if they do not."""
+    nests = [Nest(part, concat.result, concat.attrs["axis"]) for part in concat.operands]
+    if len(nests) > _MOST_PARTS or any(nest.transposes or nest.value.static_size == 0 for nest in nests):
+        return 0
+    sizes = (size if isinstance(size, int) else 1 for size in concat.result.shape[: concat.attrs["axis"]])
+    return next((n for n, count in enumerate(accumulate(sizes, mul), 1) if count >= _ENOUGH_TASKS), 0)
+
+
+def _emit_parts(tasks: Tasks, region: Block, parts: Sequence[tuple[Nest, Reg]], shared: int) -> None:
+    """One job for all the parts of a `concat`, so that each thread writes whole rows, and waits only once."""
+    sizes = [tasks.size(dim) for dim in region.results[0].shape[:shared]]
+    widths = [vector_width([*nest.ops, region.ops[-1]]) for nest, _ in parts]
+    cycles = [nest.cycles(tasks, width) for (nest, _), width in zip(parts, widths)]
+
+    def body(inside: Inside, task: Reg) -> None:
+        row = indexing.unflatten(task, [inside(size) for size in sizes])
+        for (nest, address), width, own in zip(parts, widths, cycles):
+            elements = Elements(nest.ops, inside, width, _unroll([nest], own))
+            index = [*row, *[ZERO] * (nest.value.rank - shared)]
+            nest.emit(elements, index, nest.loops(elements.walker, shared), inside(address))
+
+    tasks.launch(product(sizes), sum(cycles, llvm.const(0)), body)
 
 
 def _unroll(nests: Sequence[Nest], cycles: Reg) -> int:
