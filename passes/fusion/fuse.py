@@ -316,6 +316,8 @@ def _passed_on(use: _Use, op: Op, position: int) -> _Use:
         reading = _Reading.IN_A_TILE
     elif op.kind is p.GATHER and position:
         reading = _Reading.ONCE if op.operands[position].shape == op.result.shape else _Reading.AGAIN
+    elif op.kind is p.GATHER and 0 < op.result.fixed_bytes < op.operand.fixed_bytes:
+        reading = _Reading.ONCE  # Or less, on average.
     else:
         reading = _Reading.OFTEN if op.kind in (p.BROADCAST, p.WINDOW, p.GATHER) else _Reading.ONCE
     return _Use(use.root, op, max(reading, use.reading))

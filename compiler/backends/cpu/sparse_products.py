@@ -32,9 +32,7 @@ def emit_sparse_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> No
 
     def body(inside: Inside, task: Reg) -> None:
         elements = Elements(region.ops, inside, width)
-        length = product([elements.size(dim) for dim in columns])
-        start = inside(output).at(task * length, scalars.memory_type(a.dtype))
-        llvm.clear_bytes(start, length * a.dtype.size)
+        start = inside(output).at(task * product([elements.size(dim) for dim in columns]), scalars.memory_type(a.dtype))
         _Row(dot, elements, indexing.unflatten(task, [inside(size) for size in sizes[:kept]]), start).compute()
 
     tasks.launch(product(sizes[:kept]), scaled(product(sizes), for_a_step), body)
@@ -50,6 +48,7 @@ class _Row:
         end = len(self.batch) + dot.attrs["depth"]
         self.scanned = self._loops(0, range(len(index), self.a.rank))
         self.depth, self.columns = self._loops(1, range(len(self.batch), end)), self._loops(1, range(end, self.b.rank))
+        self.may_overflow = (product(list(self.scanned.values())) > _LONGEST_LIST).number != 0
         self.entry_bytes = I64.size * (1 + len(self.depth))
         self.list, self.count = llvm.stack((_LONGEST_LIST + _SCANNED_AT_ONCE) * self.entry_bytes), llvm.Variable(0)
 
@@ -62,7 +61,8 @@ class _Row:
 
     def compute(self) -> None:
         *outer_sizes, length = sizes = list(self.scanned.values())
-        may_overflow = (product(sizes) > _LONGEST_LIST).number != 0
+        if self.may_overflow:
+            llvm.clear_bytes(self.output, product([*self.columns.values(), self.ty.size]))
 
         def left(steps: Sequence[Index], lanes: Lanes) -> Reg:
             placed = dict(zip(self.scanned, steps))
@@ -74,7 +74,7 @@ class _Row:
             with llvm.each_lane(is_needed if lanes.mask is None else is_needed & lanes.mask) as lane:
                 steps = [*outer, Index.of(step.value() + lane)]
                 self._append(left(steps, Lanes()), indexing.flat_index(steps, sizes).value())
-            if may_overflow:
+            if self.may_overflow:
                 with llvm.when(self.count.get() >= _LONGEST_LIST, rarely=True):
                     self._add_listed()
 
@@ -82,8 +82,7 @@ class _Row:
         with indexing.loop_nest(outer_sizes) as outer, llvm.loop(0, length, count) as first:
             left_over = count if (length % count).number == 0 else length - first
             scan(Index.of(first, int(count > 1)), indexing.first_lanes(count, left_over))
-        with llvm.when(self.count.get() > 0):
-            self._add_listed()
+        self._add_listed()
 
     def _append(self, factor: Reg, step: Reg) -> None:
         entry = self.list.at((count := self.count.get()) * self.entry_bytes)
@@ -105,8 +104,9 @@ class _Row:
                 index = [*self.batch, *(placed.get(axis, ZERO) for axis in range(len(self.batch), self.b.rank))]
                 total.set(llvm.multiply_add(entry.load(self.ty), self.elements.at(self.b, index, lanes), total.get()))
             place = indexing.flat_index([*outer, column], sizes)
-            earlier = place.address(self.output, self.ty).load(total.ty, lanes.mask)
-            indexing.store(self.output, place, earlier + total.get(), lanes)
+            if self.may_overflow:
+                total.set(total.get() + place.address(self.output, self.ty).load(total.ty, lanes.mask))
+            indexing.store(self.output, place, total.get(), lanes)
 
         with indexing.loop_nest(outer_sizes) as outer:
             indexing.vector_loop(ZERO, length, self.elements.width, _TOTALS, add_to)
