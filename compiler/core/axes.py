@@ -30,9 +30,13 @@ def factors_of(size: Dim) -> tuple[Value | None, int]:
 
 
 def even_block(length: int, most: int) -> int:
-    """The size, at most `most`, of nearly equal blocks that cover `length`. A divisor is taken if one is near."""
+    """The size, at most `most`, of nearly equal blocks that cover `length`. A divisor is taken if one is near.
+
+    Two threads share an even number of blocks equally.
+    """
     fewest = -(-length // most)
-    return -(-length // next((n for n in range(fewest, fewest * 3 // 2 + 1) if length % n == 0), fewest))
+    fewest += fewest % 2 if fewest > 1 else 0
+    return -(-length // next((n for n in range(fewest, fewest * 3 // 2 + 1, 2) if length % n == 0), fewest))
 
 
 def reshape_groups(source: Shape, result: Shape) -> list[tuple[list[int], list[int]]]:

@@ -33,7 +33,7 @@ _MOST_SHARED = 1 << 19
 """Bytes of weights that a kernel may read anew for each strip, unless the strip itself is larger."""
 _LEAST_SAVED = 1 << 21
 """Bytes. Less traffic between the kernels stays in the caches anyway."""
-_LEAST_GAIN = 3
+_LEAST_GAIN = 2
 """Times the traffic that remains. Strips balance the threads' load less well, and share less code, than kernels."""
 _ASSUMED_COUNT = 8
 """Stands in for a number of strips that is left to run time."""

@@ -23,10 +23,11 @@ What a broadcast, a window or a product reads many times is stored. A view is al
     %t = transpose %a           ->  %y = dot(transpose(%a), %w)
     %y = dot %t, %w
 
-But cheap positions are computed inside their gather:
+But a gather computes its cheap positions, and the few rows that it takes of a large table:
 
-    %i = convert %ids           ->  %y = gather(%table, convert(%ids))
-    %y = gather %table, %i
+    %i = convert %ids
+    %t = exp %table             ->  %y = gather(exp(%table), convert(%ids))
+    %y = gather %t, %i
 
 What follows a product or a pooling is its epilogue, applied in registers. A kernel has at most one such anchor:
 
@@ -316,8 +317,8 @@ def _passed_on(use: _Use, op: Op, position: int) -> _Use:
         reading = _Reading.IN_A_TILE
     elif op.kind is p.GATHER and position:
         reading = _Reading.ONCE if op.operands[position].shape == op.result.shape else _Reading.AGAIN
-    elif op.kind is p.GATHER and 0 < op.result.fixed_bytes < op.operand.fixed_bytes:
-        reading = _Reading.ONCE  # Or less, on average.
+    elif op.kind is p.GATHER and 0 < 2 * op.result.fixed_bytes < op.operand.fixed_bytes:
+        reading = _Reading.ONCE  # Most elements are not read at all.
     else:
         reading = _Reading.OFTEN if op.kind in (p.BROADCAST, p.WINDOW, p.GATHER) else _Reading.ONCE
     return _Use(use.root, op, max(reading, use.reading))

@@ -120,8 +120,9 @@ def _with_paths(module: Module, paths: Sequence[str]) -> Module:
     entry, count = module.entry, len(module.entry.body.params) - len(paths)
     for param, path in zip(entry.body.params[count:], paths):
         constant = Op(CONSTANT, (), [Type(dtypes.string, ())], {"value": np.array(os.fsencode(path), object)})
-        param.type, param.known = constant.result.type, constant.result.known
-        param.op, constant.results = constant, (param,)
+        param.retype(constant.result.type)
+        param.known = constant.result.known
+        constant.take_over([param])
         entry.body.ops.insert(0, constant)
     entry.body.params, entry.inputs = entry.body.params[:count], entry.inputs[:count]
     return module

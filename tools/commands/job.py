@@ -77,7 +77,7 @@ class Job:
             types.append(_refined(port, shape))
         if not any(param.bound_dims() for param in params):
             for param, type in zip(params, types):
-                param.type = type
+                param.retype(type)
             return module
         return module if types == [param.type.erased() for param in params] else lower(module, types)
 

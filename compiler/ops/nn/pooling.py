@@ -28,7 +28,8 @@ def _pools(shape: Shape, layout: Layout, ksize: Ints, strides: Ints, padding: st
 
 def _without_overlap(axis: Axis) -> Axis:
     """A single window may have any stride. With a short one, a gradient would look for many that are not there."""
-    return replace(axis, stride=axis.size) if axis.count == 1 and isinstance(axis.size, int) else axis
+    is_single = axis.count == 1
+    return replace(axis, stride=max(axis.stride, axis.size)) if is_single and isinstance(axis.size, int) else axis
 
 
 def _factors(windows: Windows) -> list[Windows]:

@@ -138,3 +138,18 @@ def test_wide_pools_go_an_axis_at_a_time_and_lose_no_small_value(dynamic):
     (d_x,) = engines.run_op("AvgPoolGrad", [np.int32(x.shape), gradient], attrs, dynamic=dynamic)
     means = np.nanmean(patches(x, (9, 7), (2, 1), (1, 1), ((4, 4), (3, 3)), np.nan), (3, 4))
     assert_allclose(np.vdot(d_x, x), np.vdot(gradient, means), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("size", "strides", "padding"),
+    [((7, 2), (1, 2), ((0, 0), (0, 0))), ((6, 6), (2, 1), ((0, 0), (0, 0))), ((9, 2), (3, 9), ((2, 1), (1, 0)))],
+)
+def test_the_gradient_of_a_single_window_looks_at_no_other(size, strides, padding):
+    x, window = X.round(), (size, strides, (1, 1), padding)
+    (y,) = engines.run_op("MaxPool", [x], attrs := attributes(*window))
+    numbers = np.arange(x.size).reshape(x.shape)
+    origins, views = (patches(v, *window, fill=-99).reshape(*y.shape[:3], -1, 4) for v in (numbers, x))
+    winners = np.take_along_axis(origins, views.argmax(3)[:, :, :, None], 3)
+    (gradient,) = engines.run_op("MaxPoolGrad", operands := [x, y, np.ones_like(y)], attrs)
+    assert_allclose(gradient.ravel(), np.bincount(winners.ravel(), minlength=x.size))
+    assert not any(op.attrs.get("combiner") == "sum" for op in lowered("MaxPoolGrad", operands, **attrs))

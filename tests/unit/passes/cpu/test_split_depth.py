@@ -31,7 +31,7 @@ def test_a_depth_without_divisors_ends_in_a_shorter_block():
     diff = """
         func @main(%x: i32[8, 4099], %w: i32[4099, 2]) {
     -     %y = dot %x, %w {batch = 0, depth = 1} : i32[8, 2]
-    +     %parts = dot %x, %w {batch = 0, block = 1367, depth = 1} : i32[3, 8, 2]
+    +     %parts = dot %x, %w {batch = 0, block = 1025, depth = 1} : i32[4, 8, 2]
     +     %y = reduce %parts {axes = [0], combiner = "sum"} : i32[8, 2]
           return %y
         }

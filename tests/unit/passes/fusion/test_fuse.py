@@ -186,3 +186,42 @@ def test_only_cheap_positions_are_computed_inside_their_gather(positions, kernel
     """)
     pruned(fuse)(module)
     assert [op.kind.name for op in module.entry.body.ops] == ["kernel"] * kernels
+
+
+@pytest.mark.parametrize(("rows", "kernels"), [(100, 1), (10, 2)])
+def test_a_gather_computes_its_rows_if_they_are_few(rows, kernels):
+    text = f"""
+        func @main(%table: f32[{rows}, 4], %ids: i64[8]) {{
+          %t = exp %table
+          %y = gather %t, %ids {{axis = 0}} : f32[8, 4]
+          return %y
+        }}
+    """
+    fuse(module := parse_module(text))
+    assert len(module.entry.body.ops) == kernels
+
+
+def test_stored_zeros_are_not_read_so_a_scatter_may_take_their_memory():
+    diff = """
+        func @main(%x: f32[4], %ids: i64[4]) {
+    -     %zero = constant 0.0 : f32[]
+    -     %zeros = broadcast %zero {axes = []} : f32[4]
+    +     %zeros = kernel : f32[4] () {
+    +       %0 = constant 0.0 : f32[]
+    +       %1 = broadcast %0 {axes = []} : f32[4]
+    +       %2 = store %1
+    +       yield %2
+    +     }
+          %sums = scatter %zeros, %x, %ids {combiner = "sum"}
+    -     %y = maximum %sums, %zeros
+    +     %y = kernel %sums : f32[4] (%3: f32[4]) {
+    +       %4 = constant 0.0 : f32[]
+    +       %5 = broadcast %4 {axes = []} : f32[4]
+    +       %6 = maximum %3, %5
+    +       %7 = store %6
+    +       yield %7
+    +     }
+          return %y
+        }
+    """
+    check_pass(pruned(fuse), diff)

@@ -36,3 +36,18 @@ def test_zeros_of_either_sign_and_ops_of_different_branches_stay():
         }
     """
     check_pass(cse, diff)
+
+
+def test_ops_on_the_same_operands_merge_with_whichever_earlier_one_they_equal():
+    diff = """
+        func @main(%x: f32[4]) {
+          %a = slice %x [0, 1] : f32[2]
+          %b = slice %x [1, 1] : f32[2]
+    -     %c = slice %x [1, 1] : f32[2]
+    -     %d = slice %x [0, 1] : f32[2]
+          %e = slice %x [0, 1] : f32[3]
+    -     return %a, %b, %c, %d, %e
+    +     return %a, %b, %b, %a, %e
+        }
+    """
+    check_pass(cse, diff)

@@ -69,3 +69,24 @@ def test_a_pad_far_beyond_its_operand_keeps_every_element(before, after):
     for size in [37, 1, 8, 0, 100]:  # From the third on, the size is left to run time.
         x = np.arange(3 * size, dtype=np.float32).reshape(3, size)
         assert np.array_equal(padded(x), np.pad(x * 2, [[0, 0], [before, after]], constant_values=7))
+
+
+JOINED = {
+    "along the last axis": lambda x: tf.concat([x, x[..., 3:] * 2, tf.reduce_sum(x, -1, keepdims=True)], -1),
+    "along a middle one": lambda x: tf.concat([x[:, :, ::-1], tf.ones_like(x[:, :, :2]), x[:, :, 1:] - 1], 2),
+    "stacked": lambda x: tf.stack([x + n for n in range(5)], -1),
+}
+
+
+@pytest.mark.parametrize("declared", [3, None])
+@pytest.mark.parametrize("joined", JOINED)
+def test_the_parts_of_a_concat_share_their_rows(joined, declared):
+    x = whole_numbers(3, 17, 40, 19)
+    run(module_of(JOINED[joined], (declared, *x.shape[1:])), x, dynamic=declared is None, rtol=1e-30)
+
+
+@every_target
+@pytest.mark.parametrize("inputs", [2, 4, 8])
+def test_groups_of_a_convolution_go_side_by_side(inputs, target):
+    x, filter = whole_numbers(2, 9, 11, 24), whole_numbers(3, 3, inputs, 48)
+    run(module_of(lambda x: tf.nn.conv2d(x, filter, 1, "SAME"), x.shape), x, target=target, rtol=1e-30)
