@@ -11,7 +11,7 @@ from tflower.compiler.backends.stablehlo.variables import assume_initialized
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.calls import callees_first
 from tflower.compiler.ir.nodes import CALL, KERNEL, SECTIONS, STRIPS, Module, Op, Value
-from tflower.compiler.ir.rewriting import Rule, rewrite, splice
+from tflower.compiler.ir.rewriting import Rule, rewrite, rewrite_module, splice
 from tflower.runtime.errors import UnimplementedError
 from tflower.runtime.native.callbacks import HOST_PREFIX
 
@@ -44,8 +44,8 @@ def lists_as_state(module: Module) -> None:
 
 
 def apply_rule(rule: Rule, module: Module) -> None:
-    for function in module.functions.values():
-        rewrite(function.body, rule)
+    """As a pass that is always followed by its pruning: a rule may build ops, and then keep the one that it had."""
+    rewrite_module(module, rule)
 
 
 def _flatten(module: Module, op: Op) -> Sequence[Value] | None:

@@ -10,9 +10,9 @@ class Effects:
     """Answers for one module. Rewrites only remove effects, so an answer stays safe while a pass runs."""
 
     def __init__(self, module: Module) -> None:
-        self._functions = dict.fromkeys(module.functions, Trait.NONE if len(module.functions) > 1 else EFFECTS)
-        self._ops: dict[Op, Trait] = {}
         self._has_callees = len(module.functions) > 1  # An entry that is alone, and calls itself, may do anything.
+        self._functions = dict.fromkeys(module.functions, Trait.NONE if self._has_callees else EFFECTS)
+        self._ops: dict[Op, Trait] = {}
         settled = not self._has_callees
         while not settled:
             self._ops.clear()

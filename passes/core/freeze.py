@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.nodes import Module, Op, Value
-from tflower.compiler.ir.rewriting import rewrite
+from tflower.compiler.ir.rewriting import rewrite_module
 from tflower.runtime.dtypes import Array
 
 
@@ -34,5 +34,4 @@ def freeze(module: Module, values: Mapping[str, Array]) -> None:
         is_fitting = all(size in (None, found) for size, found in zip(declared, array.shape))
         return core.constant(array, op.result.dtype) if is_fitting else None
 
-    for function in module.functions.values():
-        rewrite(function.body, read)
+    rewrite_module(module, read)

@@ -6,7 +6,7 @@ Only pure primitives with fixed shapes and indices move: they cannot fail, so it
 from tflower.compiler.core import primitives as p
 from tflower.compiler.ir.builder import current
 from tflower.compiler.ir.nodes import CONSTANT, WHILE, Block, Module, Op, Trait, Value
-from tflower.compiler.ir.rewriting import Substitution, rewrite
+from tflower.compiler.ir.rewriting import Substitution, rewrite_module
 
 
 def hoist(module: Module) -> None:
@@ -14,8 +14,7 @@ def hoist(module: Module) -> None:
         for region in op.regions if op.kind is WHILE else ():
             _lift_from(region)
 
-    for function in module.functions.values():
-        rewrite(function.body, lift)
+    rewrite_module(module, lift)
 
 
 def _lift_from(region: Block) -> None:

@@ -16,7 +16,7 @@ from tflower.compiler import core
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Block, Dim, Module, Op, Trait, Value
-from tflower.compiler.ir.rewriting import count_uses, rewrite
+from tflower.compiler.ir.rewriting import count_uses, rewrite_module
 from tflower.passes.graph.prune import prune
 
 _MOST_KEPT = 0.9
@@ -29,8 +29,7 @@ def narrow_products(module: Module) -> None:
     for function in module.functions.values():
         _find(function.body, count_uses(function.body), found)
     if found:
-        for function in module.functions.values():
-            rewrite(function.body, partial(_narrow, found))
+        rewrite_module(module, partial(_narrow, found))
         prune(module)
 
 

@@ -12,7 +12,7 @@ from tflower.compiler.codegen.llvm.target import Target
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Module, Op, Value
-from tflower.compiler.ir.rewriting import rewrite
+from tflower.compiler.ir.rewriting import rewrite_module
 from tflower.passes.cpu.integer_products import FEWEST_CHANNELS, product_in_int8, weight_levels
 from tflower.passes.cpu.weights import FEWEST_NARROWED, constant_behind
 from tflower.runtime import dtypes
@@ -54,8 +54,7 @@ def quantize(
         watch(op, approximation)
         return None
 
-    for function in module.functions.values():
-        rewrite(function.body, replace)
+    rewrite_module(module, replace)
 
 
 def _approximate(op: Op, precision: str, target: Target) -> Value | None:

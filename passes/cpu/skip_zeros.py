@@ -20,7 +20,7 @@ from tflower.compiler.core.axes import is_transposed, long_axes, viewed, views_b
 from tflower.compiler.core.emission import emit
 from tflower.compiler.core.work import likely_count, sparse_cycles
 from tflower.compiler.ir.nodes import INDEX, Dim, Module, Op, Value
-from tflower.compiler.ir.rewriting import rewrite
+from tflower.compiler.ir.rewriting import rewrite_module
 from tflower.passes.cpu.sparsity import Sparsities
 from tflower.passes.cpu.weights import constant_behind
 
@@ -32,8 +32,7 @@ _CYCLES_TO_TRANSPOSE = 4
 
 
 def skip_zeros(module: Module, vector_bytes: int) -> None:
-    for function in module.functions.values():
-        rewrite(function.body, partial(_sparse_product, Sparsities(), vector_bytes))
+    rewrite_module(module, partial(_sparse_product, Sparsities(), vector_bytes))
 
 
 def _sparse_product(sparsities: Sparsities, vector_bytes: int, op: Op) -> Value | None:

@@ -11,7 +11,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import BLOCK_OF_ROWS, even_block, long_axes, reduces_rows
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Dim, Module, Op, Value
-from tflower.compiler.ir.rewriting import rewrite
+from tflower.compiler.ir.rewriting import rewrite_module
 
 _ROW_BLOCK = 8192
 """Elements for one task, where vectors lie along what is combined."""
@@ -23,8 +23,7 @@ _SMALLEST = 1 << 16
 
 
 def split_reductions(module: Module) -> None:
-    for function in module.functions.values():
-        rewrite(function.body, _split)
+    rewrite_module(module, _split)
 
 
 def _count(sizes: Sequence[Dim]) -> float:

@@ -9,7 +9,7 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import BLOCK_OF_ROWS, even_block, factors_of, is_transposed, long_axes
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Dim, Module, Op, Value
-from tflower.compiler.ir.rewriting import rewrite
+from tflower.compiler.ir.rewriting import rewrite_module
 
 _DEEPEST = 2048
 _DEEPEST_ACROSS = BLOCK_OF_ROWS
@@ -24,8 +24,7 @@ _LARGEST_IN_BLOCKS = 1 << 16
 
 
 def split_depths(module: Module) -> None:
-    for function in module.functions.values():
-        rewrite(function.body, _split)
+    rewrite_module(module, _split)
 
 
 def _split(op: Op) -> Value | None:

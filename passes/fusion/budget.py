@@ -26,9 +26,9 @@ class Budget:
     def allows(self, ops: Sequence[Op]) -> bool:
         """Whether these may be one kernel. If so, others of their kinds may be too."""
         form = tuple([op.kind for op in ops])
-        if form in self._forms or not all(map(_is_small, ops)):
+        if not self._is_bounded or form in self._forms or not all(map(_is_small, ops)):
             return True
-        if len(self._forms) < _MOST_FORMS or not self._is_bounded:
+        if len(self._forms) < _MOST_FORMS:
             self._forms.add(form)
         return form in self._forms
 

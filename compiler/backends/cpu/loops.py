@@ -23,7 +23,7 @@ from tflower.compiler.codegen.elements.indexing import ZERO, Index, product
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import Walker, long_axes, overflows_cache
-from tflower.compiler.ir.nodes import Block, Op, Value
+from tflower.compiler.ir.nodes import Block, Value
 
 _ENOUGH_TASKS = 16
 _CHUNK = 4096
@@ -53,18 +53,17 @@ def emit_loops(tasks: Tasks, region: Block, outputs: Sequence[Reg], rows: int = 
     for part in joined.operands:
         parts.append((Nest(part, result, axis), address))
         address = address.at(tasks.size(part.shape[axis]) * stride, scalars.memory_type(result.dtype))
-    if shared := _shared_by_parts(joined):
+    if shared := _shared_by_parts([nest for nest, _ in parts]):
         return _emit_parts(tasks, region, parts, shared)
     for nest, start in parts:
         _emit_nest(tasks, region, nest, start)
 
 
-def _shared_by_parts(concat: Op) -> int:
+def _shared_by_parts(nests: Sequence[Nest]) -> int:
     """How many of the axes before the joined one give enough tasks for all the parts together. 0 if they do not."""
-    nests = [Nest(part, concat.result, concat.attrs["axis"]) for part in concat.operands]
     if len(nests) > _MOST_PARTS or any(nest.transposes or nest.value.static_size == 0 for nest in nests):
         return 0
-    sizes = (size if isinstance(size, int) else 1 for size in concat.result.shape[: concat.attrs["axis"]])
+    sizes = (size if isinstance(size, int) else 1 for size in nests[0].result.shape[: nests[0].axis])
     return next((n for n, count in enumerate(accumulate(sizes, mul), 1) if count >= _ENOUGH_TASKS), 0)
 
 

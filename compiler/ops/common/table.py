@@ -56,7 +56,7 @@ class Argument:
         if self.is_mixed:
             return list(_attribute(attrs, str(self.type), tuple))
         dtype = self.type if isinstance(self.type, DType) else _attribute(attrs, self.type, DType)
-        return [dtype.as_ref if self.is_ref else dtype] * (_attribute(attrs, self.count, int) if self.count else 1)
+        return [dtype.as_ref if self.is_ref else dtype] * self.length(attrs)
 
 
 _Attribute = TypeVar("_Attribute")
