@@ -324,6 +324,9 @@ ON_ROWS = (SCAN, ARGSORT, FFT)
 """Each element of their results depends on a whole row, so they are never fused."""
 
 
+SHORT_RUN = 4
+
+
 @_primitive(arity=2, kinds="iuf")
 def DOT(
     site: Site,
@@ -344,9 +347,12 @@ def DOT(
     Over a `window`, this is convolution. `tile` is the rows and columns to keep in registers, and `packed` says that
     `b` comes from `pack`. Sums have the dtype of `a`, to which a narrower `b` is widened as it is loaded. With `pairs`,
     each i32 of `a` holds two i16 and each i16 of `b` two i8, and the products of both halves are added. With `quads`,
-    each i32 holds four bytes, which in `a` are "signed" or "unsigned". With `block`, the result has one more axis in
-    front, with the product over each run of that many steps of the first depth axis. `density` is the likely share of
-    `a` that is not zero. The op then has one index, which must be 0 unless `b` is finite, and lets it skip the zeros.
+    each i32 holds four bytes, which in `a` are "signed" or "unsigned". "short" is unsigned too, and promises that the
+    products of each half of the i32s have a sum that fits an i16, within each `SHORT_RUN` steps of the depth.
+
+    With `block`, the result has one more axis in front, with the product over each run of that many steps of the first
+    depth axis. `density` is the likely share of `a` that is not zero. The op then has one index, which must be 0 unless
+    `b` is finite, and lets it skip the zeros.
     """
     assert DOT.evaluate
     multiply = partial(DOT.evaluate, batch=batch, depth=depth)

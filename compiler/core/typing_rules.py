@@ -304,7 +304,7 @@ def _dot(
     expect(density is None or (is_plain and 0 <= density <= 1), "A density is a share, of a plain product of floats")
     expect(not tile or (len(tile) == 2 and min(tile) > 0), "A tile has a number of rows and of columns")
     expect(not pairs or (a.dtype, b.dtype) == (dtypes.int32, dtypes.int16), "Pairs are held in i32 and in i16")
-    expect(quads in ("", "signed", "unsigned"), "Quads are signed or unsigned")
+    expect(quads in ("", "signed", "unsigned", "short"), "Quads are signed, unsigned or short")
     expect(not quads or a.dtype is b.dtype is dtypes.int32, "Quads are held in i32")
     is_widened = pairs or (a.dtype, b.dtype) == (dtypes.float32, dtypes.bfloat16)
     expect(

@@ -13,7 +13,8 @@ from tflower.compiler.core import primitives as p
 from tflower.compiler.core.emission import emit
 from tflower.compiler.ir.nodes import Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite_module
-from tflower.passes.cpu.integer_products import FEWEST_CHANNELS, product_in_int8, weight_levels
+from tflower.passes.cpu.integer_products import FEWEST_CHANNELS, product_in_int8
+from tflower.passes.cpu.weight_levels import weight_levels
 from tflower.passes.cpu.weights import FEWEST_NARROWED, constant_behind
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array

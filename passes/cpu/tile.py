@@ -67,7 +67,7 @@ def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Valu
     (a, b), batch, depth = op.operands, op.attrs["batch"], op.attrs["depth"]
     rows, inner, columns = a.shape[batch : a.rank - depth], b.shape[batch:][:depth], b.shape[batch + depth :]
     count, leading, summed = core.product(columns), op.result.shape[: op.result.rank - len(columns)], summed_sizes(op)
-    weights, pairs = constant_behind(b), op.attrs.get("pairs", False)
+    weights, is_unfused = constant_behind(b), op.attrs.get("pairs", False) or op.attrs.get("quads") == "short"
     if weights is not None and b.shape[-1:] != (1,) and (halves := as_bfloat16(weights)) is not None:
         weights, b = halves, core.constant(halves, dtypes.bfloat16)
     is_across = weights is None and is_transposed(b)
@@ -76,7 +76,9 @@ def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Valu
         return core.reshape(_as_reduction(a, b, batch, depth), op.result.shape)
     is_dense = not any(view.kind in (p.WINDOW, p.SLICE) for view in views_behind(a)) and not is_transposed(a)
     run = _run(rows, is_dense) if all(isinstance(size, int) for size in summed) else None
-    best = partial(_best_tile, target, a.dtype.size, pairs, is_transposed(a), _estimate([count]), _estimate(summed))
+    best = partial(
+        _best_tile, target, a.dtype.size, is_unfused, is_transposed(a), _estimate([count]), _estimate(summed)
+    )
     is_shared = weights is not None and weights.nbytes >= SMALLEST_SHARED
     height, breadth = best(_estimate(rows), run, best(_TYPICAL_ROWS, None)[1] if is_shared else None)
     b = core.reshape(b, (*b.shape[: batch + depth], count))
@@ -115,7 +117,7 @@ def _as_reduction(a: Value, b: Value, batch: int, depth: int) -> Value:
 def _best_tile(
     target: Target,
     item_size: int,
-    pairs: bool,
+    is_unfused: bool,
     takes_lines: bool,
     columns: int,
     depth: int,
@@ -125,7 +127,8 @@ def _best_tile(
 ) -> tuple[int, int]:
     """The rows and columns with the fewest estimated cycles. `breadth` leaves only the rows to choose.
 
-    With `takes_lines`, each step reads a new cache line of the left operand, which is transposed.
+    With `is_unfused`, a product needs a register before it is added. With `takes_lines`, each step reads a new cache
+    line of the left operand, which is transposed.
     """
     width = min(target.vector_bytes // item_size, 1 << (columns - 1).bit_length())
 
@@ -145,7 +148,7 @@ def _best_tile(
 
     def is_allowed(height: int, vectors: int) -> bool:
         is_even = run is not None and run % height == 0 and (depth * item_size) % 2048 != 0
-        held = (0 if height == 1 else vectors) + pairs  # A product of pairs needs a register before it is added.
+        held = (0 if height == 1 else vectors) + is_unfused
         return height * vectors + held < target.vector_registers and (is_even or height <= MOST_ROW_ADDRESSES)
 
     counts = [breadth // width] if breadth else range(1, 9)

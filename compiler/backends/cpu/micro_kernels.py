@@ -7,18 +7,18 @@ the products with tiles of one shape share it, whatever their sizes, windows and
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import count, repeat
 from typing import NamedTuple, TypeAlias
 
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import scalars, sums
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, product
-from tflower.compiler.codegen.llvm import I8, Number, Reg, Ty
+from tflower.compiler.codegen.llvm import I8, I16, U8, Number, Reg, Ty
 from tflower.compiler.core import primitives as p
 from tflower.runtime.dtypes import DType
 
 MOST_ROW_ADDRESSES = 8
 """Rows of a tile whose addresses are unrelated, and so each need a register."""
-_I16 = Ty("i", 16)
 _STEPS_AHEAD = 8
 _CHAINS = 8
 """Independent sums that keep the multiply-add units busy."""
@@ -39,12 +39,26 @@ class Arithmetic(NamedTuple):
     def widened(self, right: Reg) -> Reg:
         """A vector of the right operand, which may be stored in fewer bits, as `multiply_add` takes it."""
         if self.pairs:
-            return right.splat(self.total.lanes).regrouped(I8).to(_I16)
+            return right.splat(self.total.lanes).regrouped(I8).to(I16)
         return right if self.right is self.left else scalars.compute(p.CONVERT, self.right, self.left, right)
 
+    def begun(self, total: Reg) -> Reg:
+        """What a run of steps adds its products to."""
+        return llvm.const(0, I16.times(2 * self.total.lanes)) if self.quads == "short" else total
+
+    def ended(self, partial: Reg, total: Reg) -> Reg:
+        """The total after such a run."""
+        if self.quads == "short":
+            return total + llvm.multiply_pairs(partial, llvm.const(1, partial.ty))
+        return partial
+
     def multiply_add(self, left: Reg, right: Reg, total: Reg) -> Reg:
+        if self.quads == "short":
+            lanes = self.total.lanes
+            products = llvm.multiply_byte_pairs(left.splat(lanes).regrouped(U8), right.splat(lanes).regrouped(I8))
+            return llvm.unreassociated(total + products)
         if self.pairs:
-            return total + llvm.multiply_pairs(left.splat(self.total.lanes).regrouped(_I16), right)
+            return total + llvm.multiply_pairs(left.splat(self.total.lanes).regrouped(I16), right)
         if self.quads:
             return llvm.add_byte_products(total, left, right, self.quads)
         return llvm.multiply_add(left, right, total)
@@ -73,31 +87,49 @@ class TileSum(NamedTuple):
     arithmetic: Arithmetic
     rows: int
     vectors: int
-    chains: int  # How many steps of the innermost loop go to sums of their own.
+    run: int  # How many steps of the innermost loop make a short sum,
+    chains: int  # and how many such runs go to totals of their own.
     is_long: bool  # Whether the sums are carried over into float64.
     looks_ahead: bool = False  # Whether a micro-kernel prefetches the left operand.
 
     @staticmethod
     def of(arithmetic: Arithmetic, rows: int, vectors: int, sizes: Sequence[Reg]) -> TileSum:
+        if arithmetic.quads == "short" and (sizes[-1] % p.SHORT_RUN).number == 0:
+            return TileSum(arithmetic, rows, vectors, p.SHORT_RUN, 1, False)
         chains = next((n for n in (4, 2) if n * rows * vectors <= _CHAINS and (sizes[-1] % n).number == 0), 1)
-        return TileSum(arithmetic, rows, vectors, chains, sums.is_long([*sizes[:-1], sizes[-1] // chains]))
+        return TileSum(arithmetic, rows, vectors, 1, chains, sums.is_long([*sizes[:-1], sizes[-1] // chains]))
 
-    def emit(self, sizes: Sequence[Reg], operands: Operands, prefetched: Stream) -> list[list[Reg]]:
-        """The registers of each row, after loops of these sizes."""
-        zero, chains = llvm.const(0, self.arithmetic.total), self.chains
-        tile = [[[llvm.Variable(zero) for _ in range(chains)] for _ in range(self.vectors)] for _ in range(self.rows)]
+    def emit(
+        self, sizes: Sequence[Reg], operands: Operands, prefetched: Stream, memory: Reg | None = None
+    ) -> list[list[Reg]]:
+        """The registers of each row, after loops of these sizes. With `memory`, the totals are kept there."""
+        ty, chains = self.arithmetic.total, self.chains
+        places = repeat(None) if memory is None else (memory.at(first, ty) for first in count(0, ty.lanes))
+        tile = [
+            [[llvm.Variable(llvm.const(0, ty), next(places)) for _ in range(chains)] for _ in range(self.vectors)]
+            for _ in range(self.rows)
+        ]
         carried = [total for row in tile for chained in row for total in chained] if self.is_long else []
-        with sums.summing_nest([*sizes[:-1], sizes[-1] // chains], carried) as (*outer, last):
-            for address in prefetched.at([*outer, last * chains]):
+        with sums.summing_nest([*sizes[:-1], sizes[-1] // (chains * self.run)], carried) as (*outer, last):
+            first = last * (chains * self.run)
+            for address in prefetched.at([*outer, first]):
                 llvm.prefetch(address)
             for chain in range(chains):
-                left_of, right_of = operands([*outer, last * chains + chain])
-                rights = [self.arithmetic.widened(right_of(vector)) for vector in range(self.vectors)]
-                for number, row in enumerate(tile):
-                    left = left_of(number)
-                    for right, total in zip(rights, row):
-                        total[chain].set(self.arithmetic.multiply_add(left, right, total[chain].get()))
+                steps = [[*outer, first + (chain * self.run + step)] for step in range(self.run)]
+                self._add_run([[chained[chain] for chained in row] for row in tile], operands, steps)
         return [[sum((more.get() for more in rest), one.get()) for one, *rest in row] for row in tile]
+
+    def _add_run(self, tile: list[list[llvm.Variable]], operands: Operands, steps: list[list[Index]]) -> None:
+        arithmetic = self.arithmetic
+        partials = [[arithmetic.begun(total.get()) for total in row] for row in tile]
+        for step in steps:
+            left_of, right_of = operands(step)
+            rights = [arithmetic.widened(right_of(vector)) for vector in range(self.vectors)]
+            for number, row in enumerate(partials):
+                row[:] = map(arithmetic.multiply_add, [left_of(number)] * self.vectors, rights, row)
+        for totals, row in zip(tile, partials):
+            for total, partial in zip(totals, row):
+                total.set(arithmetic.ended(partial, total.get()))
 
     def call(self, sizes: Sequence[Reg], streams: Sequence[Stream], masks: Sequence[Reg | None]) -> Reg:
         """`emit`, by a micro-kernel, which spills the rows. The streams are the left, the right and the prefetched."""
@@ -106,20 +138,25 @@ class TileSum(NamedTuple):
         groups = [[rows], sizes, [mask for mask in masks if mask is not None]]
         groups += [group for stream in streams for group in (stream.starts, stream.strides)]
         offsets = [stream.offsets for stream in streams]
+        # The steps of a run would each need an address of their own, unless they lie a known distance apart.
+        known = [stream.strides[-1].number if self.run > 1 else None for stream in streams[:2]]
 
         def body(own_rows: list[Reg], own_sizes: list[Reg], given: list[Reg], *rest: list[Reg]) -> None:
             llvm.current().hides_counters = False
-            own_streams = [Stream(*own) for own in zip(rest[::2], offsets, rest[1::2])]
+            for strides, stride in zip(rest[1::2], known):
+                strides[-1] = strides[-1] if stride is None else llvm.const(stride)
+            left, right, prefetched = (Stream(*own) for own in zip(rest[::2], offsets, rest[1::2]))
             own_masks = [None if mask is None else given.pop(0) for mask in masks]
-            spill(self._from_streams(own_sizes, own_streams, own_masks), *own_rows)
+            operands = self._from_streams(left, right, own_masks)
+            if self.run > 1:  # The short sums take all the registers.
+                self.emit(own_sizes, operands, prefetched, *own_rows)
+            else:
+                spill(self.emit(own_sizes, operands, prefetched), *own_rows)
 
-        llvm.call_shared("tile", (self, *offsets, *(mask is None for mask in masks)), groups, body)
+        llvm.call_shared("tile", (self, *offsets, *known, *(mask is None for mask in masks)), groups, body)
         return rows
 
-    def _from_streams(
-        self, sizes: Sequence[Reg], streams: Sequence[Stream], masks: Sequence[Reg | None]
-    ) -> list[list[Reg]]:
-        left, right, prefetched = streams
+    def _from_streams(self, left: Stream, right: Stream, masks: Sequence[Reg | None]) -> Operands:
         element = scalars.memory_type(self.arithmetic.left)
         vector = scalars.memory_type(self.arithmetic.right).times(self.arithmetic.total.lanes)
 
@@ -129,7 +166,7 @@ class TileSum(NamedTuple):
                 llvm.prefetch(lefts[0].at(left.strides[-1] * _STEPS_AHEAD), level=1)
             return lambda row: lefts[row].load(element), lambda number: rights[number].load(vector, masks[number])
 
-        return self.emit(sizes, operands, prefetched)
+        return operands
 
 
 def spill(tile: Sequence[Sequence[Reg]], address: Reg) -> None:

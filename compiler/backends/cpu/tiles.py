@@ -58,7 +58,8 @@ class Product:
     @property
     def is_deep(self) -> bool:
         steps: list[float] = [size if isinstance(size, int) else math.inf for size in summed_sizes(self.dot)]
-        return bool(math.prod(steps) * self.height * self.breadth >= _FEWEST_DEEP * self.width)
+        is_long = math.prod(steps) * self.height * self.breadth >= _FEWEST_DEEP * self.width
+        return is_long or self.arithmetic.quads == "short"  # Its totals are in memory anyway.
 
     @property
     def unrolls_epilogue(self) -> bool:

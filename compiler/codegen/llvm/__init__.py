@@ -34,13 +34,15 @@ from tflower.compiler.codegen.llvm.operations import (
     maximum,
     minimum,
     multiply_add,
+    multiply_byte_pairs,
     multiply_pairs,
     opaque,
     prefetch,
     select,
     text,
+    unreassociated,
 )
-from tflower.compiler.codegen.llvm.types import BOOL, F32, F64, I8, I32, I64, PTR, U8, U16, U32, U64, VOID, Ty
+from tflower.compiler.codegen.llvm.types import BOOL, F32, F64, I8, I16, I32, I64, PTR, U8, U16, U32, U64, VOID, Ty
 from tflower.compiler.codegen.llvm.units import Effort, Function, Unit, current
 from tflower.compiler.codegen.llvm.values import (
     NULL,
@@ -60,6 +62,7 @@ __all__ = [
     "F32",
     "F64",
     "I8",
+    "I16",
     "I32",
     "I64",
     "NULL",
@@ -101,6 +104,7 @@ __all__ = [
     "maximum",
     "minimum",
     "multiply_add",
+    "multiply_byte_pairs",
     "multiply_pairs",
     "opaque",
     "place",
@@ -112,6 +116,7 @@ __all__ = [
     "stack",
     "text",
     "unify",
+    "unreassociated",
     "vector",
     "when",
 ]

@@ -34,13 +34,14 @@ def stack(size: int | Reg, alignment: int = 64) -> Reg:
 
 
 class Variable:
-    """A register that can be assigned again."""
+    """A register that can be assigned again. With `address`, which is aligned, it lives in that memory instead."""
 
-    def __init__(self, start: Number | Ty) -> None:
+    def __init__(self, start: Number | Ty, address: Reg | None = None) -> None:
         function = current()
         self.ty = start if isinstance(start, Ty) else as_reg(start).ty
-        self._address = Reg(PTR, function.fresh("%s"))
-        function.prologue.append(f"{self._address.ref} = alloca {self.ty}")
+        self._address = Reg(PTR, function.fresh("%s")) if address is None else address
+        if address is None:
+            function.prologue.append(f"{self._address.ref} = alloca {self.ty}")
         if not isinstance(start, Ty):
             self.set(start)
 

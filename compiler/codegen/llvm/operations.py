@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tflower.compiler.codegen.llvm.types import BOOL, I8, I32, U8, VOID
+from tflower.compiler.codegen.llvm.types import BOOL, I8, I16, I32, U8, VOID
 from tflower.compiler.codegen.llvm.units import current
 from tflower.compiler.codegen.llvm.values import (
     Number,
@@ -87,7 +87,15 @@ def prefetch(address: Reg, level: int = 2) -> None:
     call("llvm.prefetch.p0", VOID, address, const(0, I32), const(4 - level, I32), const(1, I32))
 
 
+def unreassociated(total: Reg) -> Reg:
+    """The same integers. On x86, LLVM would make a tree of a chain of additions, whose branches it must then spill."""
+    if not current().unit.target.is_x86 or total.ty.lanes * total.ty.size < 16:
+        return total
+    return pure(f'call {total.ty} asm "", "=v,0"({total})', total.ty)
+
+
 _PAIR_PRODUCTS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+_BYTE_PAIR_PRODUCTS = {8: "ssse3.pmadd.ub.sw.128", 16: "avx2.pmadd.ub.sw", 32: "avx512.pmaddubs.w.512"}
 
 
 def multiply_pairs(a: Reg, b: Reg) -> Reg:
@@ -99,6 +107,15 @@ def multiply_pairs(a: Reg, b: Reg) -> Reg:
     if current().unit.target.is_x86 and count in _PAIR_PRODUCTS:
         return pure_call(f"llvm.x86.{_PAIR_PRODUCTS[count]}", I32.times(count), a, b)
     products = a.to(I32) * b.to(I32)
+    return products.shuffle(range(0, 2 * count, 2)) + products.shuffle(range(1, 2 * count, 2))
+
+
+def multiply_byte_pairs(a: Reg, b: Reg) -> Reg:
+    """Of unsigned and of signed bytes: the sums of the products of neighbouring lanes, which must fit an i16."""
+    count = a.ty.lanes // 2
+    if current().unit.target.has("ssse3") and count in _BYTE_PAIR_PRODUCTS:
+        return pure_call(f"llvm.x86.{_BYTE_PAIR_PRODUCTS[count]}", I16.times(count), a, b)
+    products = a.to(I16) * b.to(I16)
     return products.shuffle(range(0, 2 * count, 2)) + products.shuffle(range(1, 2 * count, 2))
 
 

@@ -163,6 +163,7 @@ class Target:
 
     @property
     def byte_products(self) -> str:
-        """If one instruction adds four products of bytes to a lane: its left bytes' kind, "signed" or "unsigned"."""
-        has_vnni = self.has("avx512vnni") or (self.has("avxvnni") and self.vector_bytes == 32)
-        return "unsigned" if has_vnni else "signed" if self.has("dotprod") else ""
+        """The kind of `quads` that its instructions multiply in a `dot`, if any."""
+        if self.has("avx512vnni") or (self.has("avxvnni") and self.vector_bytes == 32):
+            return "unsigned"
+        return "short" if self.has("ssse3") else "signed" if self.has("dotprod") else ""

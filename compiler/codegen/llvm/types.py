@@ -36,7 +36,7 @@ class Ty:
 
 _TYPES: dict[tuple[str, int, int], Ty] = {}
 _NAMES = {("f", 32): "float", ("f", 64): "double", ("p", 64): "ptr", ("v", 0): "void"}
-BOOL, I8, I32, I64 = Ty("b", 1), Ty("i", 8), Ty("i", 32), Ty("i", 64)
+BOOL, I8, I16, I32, I64 = Ty("b", 1), Ty("i", 8), Ty("i", 16), Ty("i", 32), Ty("i", 64)
 U8, U16, U32, U64 = Ty("u", 8), Ty("u", 16), Ty("u", 32), Ty("u", 64)
 F32, F64, PTR, VOID = Ty("f", 32), Ty("f", 64), Ty("p", 64), Ty("v", 0)
 

@@ -12,6 +12,7 @@ from tflower.driver.backends import Cpu
 from tflower.driver.pipeline import Pipeline
 from tflower.passes.cpu import quantize
 from tflower.passes.cpu.integer_products import product_in_int8
+from tflower.passes.cpu.weight_levels import column_levels
 from tflower.runtime import dtypes
 
 RANDOM = np.random.default_rng(0)
@@ -21,12 +22,17 @@ def normal(*shape):
     return RANDOM.normal(size=shape).astype(np.float32)
 
 
+def joined(x, first=tf.nn.relu):
+    return tf.concat([first(x), tf.nn.relu(-x), tf.nn.relu6(x + 1)], -1)
+
+
 MATRIX, FILTER = normal(131, 150) * np.float32(10) ** RANDOM.integers(-3, 3, 150, np.int8), normal(3, 3, 33, 70)
 LAYERS = {
     "product": (lambda x: tf.matmul(x, MATRIX), normal(7, 131) * np.float32([[1e-4], [1], [1e5], [0], [1], [1], [1]])),
     "one row, transposed": (lambda x: tf.matmul(x, MATRIX.T, transpose_b=True), normal(1, 131)),
     "convolution": (lambda x: tf.nn.conv2d(x, FILTER, 2, "SAME"), normal(2, 7, 6, 33)),
     "after a ReLU": (lambda x: tf.nn.conv2d(tf.nn.relu6(x), FILTER, 1, "SAME"), normal(2, 7, 6, 33) * 3),
+    "joined": (lambda x: tf.nn.conv2d(joined(x), FILTER, 1, "SAME"), normal(2, 7, 6, 11)),
     "clipped below zero": (lambda x: tf.nn.conv2d(tf.clip_by_value(x, -2, 2), FILTER, 1, "SAME"), normal(2, 7, 6, 33)),
     "embedding": (lambda ids: tf.gather(MATRIX.T, ids), np.int32([[0, 149], [5, 5]])),
 }
@@ -34,7 +40,7 @@ PHOTO_FILTER = normal(7, 7, 3, 32)
 IN_BYTES = {"colours": (lambda x: tf.nn.conv2d(x, PHOTO_FILTER, 2, "SAME"), normal(2, 9, 11, 3))}
 
 
-@pytest.fixture(params=["", "signed", "unsigned"])
+@pytest.fixture(params=["", "signed", "unsigned", "short"])
 def byte_products(request, monkeypatch):
     """The form of the products. Where the host lacks the instruction, code is emitted that does without it."""
     monkeypatch.setattr(quantize, "product_in_int8", lambda op, w, _: product_in_int8(op, w, request.param))
@@ -63,6 +69,41 @@ def test_each_row_and_column_keeps_its_own_accuracy(name, dynamic, precision, to
 @pytest.mark.parametrize("name", ["product", "convolution", "after a ReLU", "clipped below zero", "colours"])
 def test_inputs_in_bytes_add_as_much_error_as_the_weights_have(name, dynamic, byte_products):
     check_accuracy(name, dynamic, "int8", 2**0.5 / 100)
+
+
+@pytest.mark.parametrize("byte_products", ["short"], indirect=True)
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", ["after a ReLU", "joined"])
+def test_short_sums_cost_the_inputs_one_bit(name, dynamic, byte_products):
+    check_accuracy(name, dynamic, "int8", 2**0.5 / 100)
+
+
+@pytest.mark.parametrize("byte_products", ["short"], indirect=True)
+@pytest.mark.parametrize(("first", "quads"), [(tf.nn.relu, "short"), (tf.identity, None), (tf.nn.leaky_relu, None)])
+def test_only_inputs_that_are_never_negative_get_short_sums(first, quads, byte_products):
+    x = normal(1, 7, 6, 11)
+    module = module_of(lambda x: tf.nn.conv2d(joined(x, first), FILTER, 1, "VALID"), x)
+    (dot,) = [op for op in fused(module, x, Cpu(precision="int8")).walk() if op.kind is p.DOT]
+    assert dot.attrs.get("quads") == quads
+
+
+@pytest.mark.parametrize("byte_products", ["short"], indirect=True)
+@pytest.mark.parametrize(("rows", "columns"), [(1, 40), (13, 40), (13, 9)])
+def test_short_sums_are_exact_with_all_inputs_at_the_top(rows, columns, byte_products):
+    signs = np.where(RANDOM.random((600, columns)) < np.linspace(0, 1, columns), 1, -1)
+    x, weights = np.ones((1, rows, 600), np.float32), np.float32(signs * RANDOM.uniform(0.5, 1, signs.shape))
+    module = module_of(lambda x: tf.matmul(tf.nn.relu(x), weights), x)
+    (defined,) = interpret(fused(module, x, Cpu(precision="int8")), x, dynamic=None)
+    np.testing.assert_array_equal(run_native(module, x, precision="int8")[0], defined)
+    np.testing.assert_allclose(defined[0, 0], weights.sum(0), atol=0.25)
+
+
+def test_the_errors_of_a_columns_levels_cancel():
+    weights = normal(2000, 2, 70)
+    levels, scales = column_levels(weights, 2, has_short_sums=False)
+    errors = levels - weights / scales
+    assert np.abs(errors).max() < 0.53
+    assert errors.sum((0, 1)).std() < (errors.size / 70 / 12) ** 0.5 / 5
 
 
 def check_accuracy(name, dynamic, precision, tolerance):
@@ -107,6 +148,8 @@ def test_weights_that_fit_16_bits_are_stored_so_with_unchanged_results():
     ("target", "instruction"),
     [
         (Target.named("x86_64-linux-gnu"), "pmaddwd"),
+        (Target.named("x86_64-linux-gnu", "x86-64-v2"), "pmaddubsw"),
+        (Target.named("x86_64-linux-gnu", "x86-64-v4"), "vpmaddubsw\t%zmm"),
         (Target("x86_64-unknown-linux-gnu", "cascadelake", "+avx2,+fma,+avx512bw,+avx512vnni"), "vpdpbusd"),
         (Target("x86_64-unknown-linux-gnu", "alderlake", "+avx2,+fma,+avxvnni"), "vpdpbusd"),
         (Target.named("aarch64-linux-gnu", "neoverse-n1"), "sdot"),
@@ -115,5 +158,6 @@ def test_weights_that_fit_16_bits_are_stored_so_with_unchanged_results():
 )
 def test_each_target_multiplies_integers_in_vectors(target, instruction):
     backend = Cpu(target, "int8")
-    backend.emit(fused(module_of(*LAYERS["product"]), LAYERS["product"][1], backend), unit := Unit(backend.target))
+    function, x = LAYERS["after a ReLU"]
+    backend.emit(fused(module_of(function, x), x, backend), unit := Unit(backend.target))
     assert instruction in translate(str(unit), target, "asm")
