@@ -16,6 +16,7 @@ from tflower.compiler.backends.cpu.nests import (
     vector_width,
     with_unrolled_axis,
 )
+from tflower.compiler.backends.cpu.reductions import emit_reductions, reads_rows_in_order, with_siblings
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import LARGEST_UNROLLED, Elements
@@ -139,7 +140,10 @@ def _emit_nest(tasks: Tasks, region: Block, nest: Nest, address: Reg) -> None:
             size, index[loops[-1][-1]] = inside(sizes[-1]), piece * chunk
             is_even = (size % chunk).number == 0
             innermost = llvm.const(chunk) if is_even else llvm.minimum(size - piece.value() * chunk, chunk)
-        nest.emit(elements, index, loops[shared:], inside(address), innermost=innermost)
+        if innermost is None and reads_rows_in_order(nest, elements.walker):
+            emit_reductions(elements, [nest], index, loops[shared:], [inside(address)])
+        else:
+            nest.emit(elements, index, loops[shared:], inside(address), innermost=innermost)
 
     tasks.launch(count * chunks, cycles, body)
 
@@ -176,19 +180,27 @@ def _emit_rows(tasks: Tasks, region: Block, addresses: dict[Value, Reg], rows: i
     def body(inside: Inside, task: Reg) -> None:
         elements = Elements(region.ops, inside, width)
         row = indexing.unflatten(task, [inside(size) for size in sizes])
-        for nest in nests:
-            result, elements.unroll = nest.result, _unroll([nest], cycles)
-            steps = dict(zip(long_axes(result.shape), row))
+
+        def row_of(result: Value, index: list[Index], skipped: int) -> Reg:
+            if result not in addresses:
+                return llvm.stack(elements.extent(result, range(skipped, result.rank)).number * result.dtype.size)
+            ty = scalars.memory_type(result.dtype)
+            return elements.flat_index(result, index).address(inside(addresses[result]), ty)
+
+        for group in with_siblings(nests, elements.walker, lambda nest: _unroll([nest], cycles)):
+            nest, elements.unroll = group[0], _unroll(group[:1], cycles)
+            steps = dict(zip(long_axes(nest.result.shape), row))
             skipped = max(steps) + 1
-            index = [steps.get(axis, ZERO) for axis in range(result.rank)]
-            if result in addresses:
-                ty = scalars.memory_type(result.dtype)
-                address = elements.flat_index(result, index).address(inside(addresses[result]), ty)
+            index = [steps.get(axis, ZERO) for axis in range(nest.result.rank)]
+            loops = nest.loops(elements.walker, skipped)
+            starts = [row_of(each.result, index, skipped) for each in group]
+            if len(group) > 1 or reads_rows_in_order(nest, elements.walker):
+                emit_reductions(elements, group, index, loops, starts, skipped)
             else:
-                address = llvm.stack(elements.extent(result, range(skipped, result.rank)).number * result.dtype.size)
-            upcoming = [upcoming_row(x, task, inside) for x in streams if x is not result] if nest is dearest else []
-            nest.emit(elements, index, nest.loops(elements.walker, skipped), address, skipped, upcoming=upcoming)
-            # A new name for the address keeps later loads from being lifted above the stores.
-            elements.stored[result] = llvm.instruction(f"getelementptr i8, {address}, i64 0", llvm.PTR), skipped
+                fetched = [x for x in streams if x is not nest.result] if nest is dearest else []
+                upcoming = [upcoming_row(x, task, inside) for x in fetched]
+                nest.emit(elements, index, loops, starts[0], skipped, upcoming=upcoming)
+            for each, start in zip(group, starts):
+                elements.stored[each.result] = llvm.renamed(start), skipped
 
     tasks.launch(product(sizes), cycles, body)

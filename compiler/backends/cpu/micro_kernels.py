@@ -56,7 +56,9 @@ class Arithmetic(NamedTuple):
         if self.quads == "short":
             lanes = self.total.lanes
             products = llvm.multiply_byte_pairs(left.splat(lanes).regrouped(U8), right.splat(lanes).regrouped(I8))
-            return llvm.unreassociated(total + products)
+            # LLVM would make a tree of these additions, and then spill its branches.
+            is_whole_register = llvm.current().unit.target.is_x86 and lanes >= 4
+            return llvm.opaque(total + products) if is_whole_register else total + products
         if self.pairs:
             return total + llvm.multiply_pairs(left.splat(self.total.lanes).regrouped(I16), right)
         if self.quads:

@@ -19,7 +19,7 @@ from tflower.runtime.errors import UnimplementedError
 
 LARGEST_UNROLLED, LARGEST_UNROLLED_TOGETHER = 27, 9
 """Elements of a reduction, such as a pooling window, that are written out in full: for one result, and for several."""
-_LONGEST_CHAIN = 256
+LONGEST_CHAIN = 256
 """Additions in float32 to one lane, before its sum is carried over into float64."""
 _FARTHEST_MASKED = 512
 """Elements past a tensor's end. A masked load from a page that is not mapped takes hundreds of cycles."""
@@ -126,7 +126,7 @@ class Elements:
             case p.PACK:
                 return self._pack(op, index, lanes)
             case p.REDUCE:
-                return self._reduce(op, index, lanes)
+                return self.reduce_siblings([op], index, lanes)[0]
         raise UnimplementedError(f"A kernel cannot hold {op.kind.name} in this place", node=op.node)
 
     def _through_view(self, op: Op, index: Sequence[Index]) -> Sequence[Index]:
@@ -198,63 +198,76 @@ class Elements:
         inside = column.value(lanes.count) < self.size(columns)
         return llvm.select(inside, self.at(op.operand, inner, lanes.only_where(inside)), 0)
 
-    def _reduce(self, op: Op, index: Sequence[Index], lanes: Lanes) -> Reg:
-        if reduces_rows(op) and all(i.is_uniform for i in index):
-            return self._reduce_along_lanes(_Terms(self, op, index), lanes)
-        return self.reduce_together(op, [index], lanes)[0]
+    def reduce_siblings(self, ops: Sequence[Op], index: Sequence[Index], lanes: Lanes) -> list[Reg]:
+        """Reductions whose terms have the same loops, in one pass."""
+        all_terms = [Terms(self, op, index) for op in ops]
+        if reduces_rows(ops[0]) and all(i.is_uniform for i in index):
+            return self._reduce_along_lanes(all_terms, lanes)
+        return self._reduce_each_lane(all_terms, lanes, is_sliding=False)
 
     def reduce_together(self, op: Op, indices: Sequence[Sequence[Index]], lanes: Lanes) -> list[Reg]:
         """Several results of a reduction in one loop, each lane by itself.
 
         The innermost axis is written out for them, so that neighbouring windows share their loads.
         """
-        all_terms = [_Terms(self, op, index) for index in indices]
+        return self._reduce_each_lane([Terms(self, op, index) for index in indices], lanes, len(indices) > 1)
+
+    def _reduce_each_lane(self, all_terms: Sequence[Terms], lanes: Lanes, is_sliding: bool) -> list[Reg]:
         totals = [llvm.Variable(terms.identity.splat(lanes.count)) for terms in all_terms]
         sizes = all_terms[0].sizes
         numbers = [size.number for size in sizes]
-        most = LARGEST_UNROLLED if len(indices) == 1 else LARGEST_UNROLLED_TOGETHER
+        most = LARGEST_UNROLLED_TOGETHER if is_sliding else LARGEST_UNROLLED
         if llvm.current().favours_size:
             looped = len(sizes)
         elif None not in numbers and math.prod(numbers) <= most:
             looped = 0
         else:
-            looped = len(sizes) - (len(indices) > 1 and 0 < (numbers[-1] or 0) <= LARGEST_UNROLLED)
-        with summing_nest(sizes[:looped], totals if all_terms[0].is_sum else [], _LONGEST_CHAIN) as outer:
+            looped = len(sizes) - (is_sliding and 0 < (numbers[-1] or 0) <= LARGEST_UNROLLED)
+        with summing_nest(sizes[:looped], totals if all_terms[0].is_sum else [], LONGEST_CHAIN) as outer:
             for steps in itertools.product(*map(range, numbers[looped:])):
                 for terms, total in zip(all_terms, totals):
                     terms.include(total, [*outer, *map(Index.of, steps)], lanes)
         return [total.get() for total in totals]
 
-    def _reduce_along_lanes(self, terms: _Terms, lanes: Lanes) -> Reg:
-        *outer_sizes, length = terms.sizes
+    def _reduce_along_lanes(self, all_terms: Sequence[Terms], lanes: Lanes) -> list[Reg]:
+        *outer_sizes, length = all_terms[0].sizes
         count = indexing.lanes_for(length, self.width * self.unroll)
-        total = llvm.Variable(terms.identity.splat(count))
+        totals = [llvm.Variable(terms.identity.splat(count)) for terms in all_terms]
 
         def include_row(outer: Sequence[Index], first: Index, length: Reg) -> None:
             def include_vector(step: Index, active: Lanes) -> None:
                 active = Lanes(active.count, active.mask, lanes.guard)
-                if active.mask is None and active.count == count:
-                    return terms.include(total, [*outer, step], active)
-                element = self.at(terms.x, terms.index([*outer, step]), active).splat(active.count)
-                total.set(terms.combine(total.get(), _filled(element, active, terms.identity, count)))
+                for terms, total in zip(all_terms, totals):
+                    if active.mask is None and active.count == count:
+                        terms.include(total, [*outer, step], active)
+                    else:
+                        element = self.at(terms.x, terms.index([*outer, step]), active).splat(active.count)
+                        total.set(terms.combine(total.get(), _filled(element, active, terms.identity, count)))
 
             indexing.vector_loop(first, length, self.width, self.unroll, include_vector)
 
-        if not terms.is_sum:
+        if not all_terms[0].is_sum:
             with indexing.loop_nest(outer_sizes) as outer:
                 include_row(outer, ZERO, length)
-        elif length.number is not None or (terms.is_block and not outer_sizes):
+        elif length.number is not None or (all_terms[0].is_block and not outer_sizes):
             vectors = -(-(length.number or 1) // count)
-            with summing_nest(outer_sizes, [total], max(_LONGEST_CHAIN // max(vectors, 1), 1)) as outer:
+            with summing_nest(outer_sizes, totals, max(LONGEST_CHAIN // max(vectors, 1), 1)) as outer:
                 include_row(outer, ZERO, length)
         else:
-            stretch = count * _LONGEST_CHAIN // 2  # A row of one stretch is not worth a carry.
-            with summing_nest([*outer_sizes, llvm.ceil_divide(length, stretch)], [total], 2) as (*outer, piece):
+            stretch = count * LONGEST_CHAIN // 2  # A row of one stretch is not worth a carry.
+            with summing_nest([*outer_sizes, llvm.ceil_divide(length, stretch)], totals, 2) as (*outer, piece):
                 include_row(outer, piece * stretch, llvm.minimum(length - piece.value() * stretch, stretch))
-        return _across_lanes(total.get(), terms.combine)
+        return [_across_lanes(total.get(), terms.combine) for terms, total in zip(all_terms, totals)]
 
 
-class _Terms:
+def summed_runs(walker: Walker, op: Op) -> list[list[int]]:
+    """The axes that each loop over a reduction's terms walks."""
+    x, axes, block = op.operand, op.attrs["axes"], op.attrs.get("block")
+    looped = [a for a in axes if x.shape[a] != 1 or a == axes[0]]
+    return runs(looped, lambda a, b: not (block and a == axes[0]) and walker.joins(x, a, b))
+
+
+class Terms:
     """What one result of a reduction combines. `sizes` are those of the loops that go through them."""
 
     def __init__(self, elements: Elements, op: Op, index: Sequence[Index]) -> None:
@@ -263,8 +276,7 @@ class _Terms:
         self.identity, self.combine = scalars.identity(combiner, x.dtype), partial(scalars.combine, combiner, x.dtype)
         kept = iter(index)
         self._start = [ZERO if a in axes and not (block and a == axes[0]) else next(kept) for a in range(x.rank)]
-        looped = [a for a in axes if x.shape[a] != 1 or a == axes[0]]
-        self._groups = runs(looped, lambda a, b: not (block and a == axes[0]) and elements.walker.joins(x, a, b))
+        self._groups = summed_runs(elements.walker, op)
         self.sizes = [elements.extent(x, group) for group in self._groups]
         if block:
             self._start[axes[0]] *= block

@@ -38,9 +38,9 @@ from tflower.compiler.codegen.llvm.operations import (
     multiply_pairs,
     opaque,
     prefetch,
+    renamed,
     select,
     text,
-    unreassociated,
 )
 from tflower.compiler.codegen.llvm.types import BOOL, F32, F64, I8, I16, I32, I64, PTR, U8, U16, U32, U64, VOID, Ty
 from tflower.compiler.codegen.llvm.units import Effort, Function, Unit, current
@@ -110,13 +110,13 @@ __all__ = [
     "place",
     "prefetch",
     "pure_call",
+    "renamed",
     "return_",
     "scope",
     "select",
     "stack",
     "text",
     "unify",
-    "unreassociated",
     "vector",
     "when",
 ]

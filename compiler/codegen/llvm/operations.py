@@ -10,6 +10,7 @@ from tflower.compiler.codegen.llvm.values import (
     as_reg,
     call,
     const,
+    instruction,
     pure,
     pure_call,
     statement,
@@ -62,8 +63,9 @@ def freeze(x: Reg) -> Reg:
 
 
 def opaque(x: Reg) -> Reg:
-    """The same address or integer, which LLVM knows nothing of and must hold in one register."""
-    return pure(f'call {x.ty} asm "", "=r,0"({x}) nounwind memory(none)', x.ty)
+    """The same address, integer or x86 vector, which LLVM knows nothing of and must hold in one register."""
+    kind = "r" if x.ty.lanes == 1 else "v"
+    return pure(f'call {x.ty} asm "", "={kind},0"({x}) nounwind memory(none)', x.ty)
 
 
 def ceil_divide(a: Number, b: Number) -> Reg:
@@ -83,15 +85,13 @@ def fence() -> None:
     statement("fence seq_cst")
 
 
+def renamed(address: Reg) -> Reg:
+    """The same address. Loads from it are not lifted above this place, nor shared with those before."""
+    return instruction(f"getelementptr i8, {address}, i64 0", address.ty)
+
+
 def prefetch(address: Reg, level: int = 2) -> None:
     call("llvm.prefetch.p0", VOID, address, const(0, I32), const(4 - level, I32), const(1, I32))
-
-
-def unreassociated(total: Reg) -> Reg:
-    """The same integers. On x86, LLVM would make a tree of a chain of additions, whose branches it must then spill."""
-    if not current().unit.target.is_x86 or total.ty.lanes * total.ty.size < 16:
-        return total
-    return pure(f'call {total.ty} asm "", "=v,0"({total})', total.ty)
 
 
 _PAIR_PRODUCTS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
