@@ -112,7 +112,9 @@ def _extreme(pick: Callable[[Reg, Reg], Reg], of_bools: Callable[[Reg, Reg], Reg
             return of_bools(x, y) if x.ty.kind == "b" else pick(x, y)
         if y.number is not None:
             x, y = y, x
-        return pick(x, y) if x.number is not None and x.number == x.number else select(x.ne(x), x, pick(x, y))
+        if x.number is not None and x.number == x.number:
+            return pick(x, y)
+        return select(x.ne(x), x, llvm.freeze(pick(x, y)))  # LLVM would join the two choices, in more instructions.
 
     return emit
 

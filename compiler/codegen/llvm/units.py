@@ -17,6 +17,9 @@ from tflower.compiler.codegen.llvm.values import (
     statement,
 )
 
+_STACK_ALIGNMENT = 16
+"""What callers promise. LLVM spills wider vectors where they fall, and those that straddle two lines are slow."""
+
 
 class Effort(enum.IntEnum):
     """How much of LLVM's time a function deserves.
@@ -110,6 +113,8 @@ class Unit:
             CURRENT.reset(token)
         listed = ", ".join(f"ptr noalias {p.ref}" if shared and p.ty == PTR else str(p) for p in function.params)
         body = "\n  ".join(line for chunk in function.chunks for line in chunk)
+        if function.effort is not Effort.COLD and self.target.vector_bytes > _STACK_ALIGNMENT:
+            function.attributes += f" alignstack({self.target.vector_bytes})"
         after = f"({listed}) nounwind {function.attributes} {{\n  {body}\n}}"
         if shared:
             name = function.name = self.name_for(name, (result, after, function.effort))

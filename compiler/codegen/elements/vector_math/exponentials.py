@@ -14,6 +14,7 @@ from tflower.compiler.codegen.elements.vector_math.basics import (
     horner,
     less_ln2_times,
     less_multiple,
+    ln2_pieces,
     magnitude,
     nearest_multiple,
     square_root,
@@ -85,9 +86,10 @@ def _exp_as_ratio(r: Reg, rate: int) -> tuple[Reg, Reg]:
 
 def logistic(x: Reg) -> Reg:
     bias = BIAS[x.ty.bits]
-    r, _, biased = _reduce_by_ln2(-x, -bias, bias)
-    above, below = _exp_as_ratio(r, 1)
-    return below / multiply_add(as_exponent(biased), above, below)
+    x = clamp(x, -(bias + 1.25) * math.log(2), bias * math.log(2))
+    n, biased = nearest_multiple(x, -LN2, bias)  # exp(-x) = 2^n / exp(r)
+    above, below = _exp_as_ratio(less_multiple(x, n, [-piece for piece in ln2_pieces(x.ty.bits)]), 1)
+    return above / multiply_add(as_exponent(biased), below, above)
 
 
 def tanh(x: Reg) -> Reg:
@@ -97,7 +99,7 @@ def tanh(x: Reg) -> Reg:
     r = less_multiple(size, n, [math.log(2) / 2])  # One piece will do: as n grows, tanh flattens.
     above, below = _exp_as_ratio(r, 2)
     odds = multiply_add(as_exponent(biased) - 0.5, above, r)
-    return with_sign(odds / (odds + below), x)
+    return (as_bits(odds / (odds + below)) | as_bits(x) & -(1 << x.ty.bits - 1)).view(x.ty)
 
 
 def normalize(x: Reg) -> tuple[Reg, Reg]:
