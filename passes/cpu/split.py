@@ -19,6 +19,8 @@ _MOST_SHORT_ROWS = 512
 """In such a block. A row shorter than a vector still adds to the lanes once, and rounds."""
 _COLUMN_BLOCK = 32
 """Rows that are read side by side, where each lane has a result of its own: as many as the prefetcher follows."""
+_WIDE, _FEWEST_BLOCKS = 512, 16
+"""Rows of so many elements are read in order, so a block may have more of them, while there are enough tasks."""
 _SMALLEST = 1 << 16
 
 
@@ -30,6 +32,13 @@ def _count(sizes: Sequence[Dim]) -> float:
     return math.prod(size if isinstance(size, int) else math.inf for size in sizes) if 0 not in sizes else 0
 
 
+def _rows_in_a_block(rows: Dim, columns: float) -> int:
+    """Where each lane has a result of its own. Many wide rows get longer blocks, and so fewer partial results."""
+    if isinstance(rows, int) and columns >= _WIDE:
+        return next((n for n in (4 * _COLUMN_BLOCK, 2 * _COLUMN_BLOCK) if rows >= _FEWEST_BLOCKS * n), _COLUMN_BLOCK)
+    return _COLUMN_BLOCK * max(1, int(256 // max(columns, 1)))
+
+
 def _split(op: Op) -> Value | None:
     if op.kind is not p.REDUCE or op.attrs.get("block") or _count(op.operand.shape) < _SMALLEST:
         return None
@@ -39,10 +48,7 @@ def _split(op: Op) -> Value | None:
         block, is_long = _ROW_BLOCK, _count([length]) * rest >= (_SMALLEST if _count(op.result.shape) < 8 else 1 << 20)
         block = int(min(block, _MOST_SHORT_ROWS * rest)) if rest > 1 else block
     else:
-        block, is_long = (
-            _COLUMN_BLOCK * max(1, int(256 // max(_count(x.shape[first + 1 :]), 1))),
-            _count([length]) * rest >= 256,
-        )
+        block, is_long = _rows_in_a_block(length, _count(x.shape[first + 1 :])), _count([length]) * rest >= 256
     is_exact = not x.dtype.is_floating or combiner != "sum"
     if is_exact and not isinstance(length, int) and _count([s for s in x.shape if isinstance(s, int)]) < 64:
         return None  # Most likely short, and accurate at any length.

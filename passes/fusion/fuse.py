@@ -119,14 +119,14 @@ def _fuse_block(block: Block, budget: Budget) -> None:
                 pending += member.operands
         return members
 
-    def with_recomputed(members: set[Op]) -> set[Op]:
-        """Also the ops of each large, cheap value whose sources the kernel loads anyway."""
+    def with_recomputed(members: set[Op], at_hand: set[Value]) -> set[Op]:
+        """Also the ops of each large, cheap value whose sources are at hand, or loaded by the kernel anyway."""
         if any(member.kind in _REREADING for member in members):
             return members
         loaded = _large_operands(members)
         for op in sorted((fusible[value] for value in loaded & choice.cheap), key=order.__getitem__):
             sources = _large_operands(again := behind(op))
-            if sources and sources <= loaded and _is_plain(again) and _can_index(members | again):
+            if sources and sources <= loaded | at_hand and _is_plain(again) and _can_index(members | again):
                 members = members | again
         return members
 
@@ -139,14 +139,21 @@ def _fuse_block(block: Block, budget: Budget) -> None:
                 stored.add(member.result)
                 yield _outline(in_order(behind(member)), member)
 
-    ops = []
+    ops: list[Op] = []
     for op in block.ops:
         if op in others or (is_alias(op) and is_in_memory(op.result) and is_in_memory(op.operand)):
             ops.append(op)
         elif op.result in stored:
-            members = in_order(with_recomputed(behind(op)) if has_large else behind(op))
+            members = in_order(with_recomputed(behind(op), _read_by_sibling(op, ops)) if has_large else behind(op))
             ops += [_outline(members, op)] if budget.allows(members) else apart(members)
     block.ops = ops
+
+
+def _read_by_sibling(op: Op, before: list[Op]) -> set[Value]:
+    """The operands of the kernel just before, if it is a reduction like `op`. The two are likely to share a pass."""
+    last = before[-1].regions[0].ops[-2] if op.kind is p.REDUCE and before and before[-1].kind is KERNEL else None
+    is_sibling = last and last.kind is op.kind and last.attrs == op.attrs and last.operand.type == op.operand.type
+    return set(before[-1].operands) if is_sibling else set()
 
 
 def _large_operands(members: set[Op]) -> set[Value]:

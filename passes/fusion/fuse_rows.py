@@ -15,13 +15,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import cast
 
 from tflower.compiler.core import primitives as p
 from tflower.compiler.core.axes import is_pointwise, long_axes, reduces_rows, sources
-from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, Block, Dim, Module, Op, Value
+from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, Block, Dim, Module, Op, Value, owner
 from tflower.compiler.ir.rewriting import Substitution, count_uses
 from tflower.passes.fusion.budget import Budget
 
@@ -138,6 +139,21 @@ def _is_loop_nest(op: Op) -> bool:
     return not any(inner.kind in (p.DOT, p.CONCAT, p.PACK, p.WINDOW) for inner in op.regions[0].ops)
 
 
+def _with_siblings_together(ops: list[Op]) -> list[Op]:
+    """Moves a sum over blocks up to the last one of its kind that reads the same tensor, if its operands are ready."""
+    places: dict[Op | None, int] = {}
+    latest: dict[Hashable, int] = {}
+    for place, op in enumerate(ops):
+        last = op.regions[0].ops[-2] if _is_loop_nest(op) else None
+        if last and last.kind is p.REDUCE and last.attrs.get("block"):
+            forms = [(x, *last.attrs.values()) for x in op.operands if x.type == last.operand.type]
+            ready = max(places.get(owner(x).op, -1) for x in op.uses() + op.captures()) if forms else place
+            place = next((latest[form] for form in forms if latest.get(form, -1) > ready), place)
+            latest |= dict.fromkeys(forms, place)
+        places[op] = place
+    return sorted(ops, key=places.__getitem__)
+
+
 def _join_in(block: Block, uses: Counter[Value], budget: Budget) -> None:
     """Kernels are pure, so a group may wait while other ops go by, until one of them needs it.
 
@@ -145,7 +161,7 @@ def _join_in(block: Block, uses: Counter[Value], budget: Budget) -> None:
     """
     ops: list[Op] = []
     group = _Group()
-    for op in block.ops:
+    for op in _with_siblings_together(block.ops):
         for region in op.regions if op.kind not in FUSED else ():
             _join_in(region, uses, budget.within(op))
         if _is_loop_nest(op) and group.admit(op):

@@ -123,6 +123,7 @@ class Kernels:
                 _OF_KERNELS[op.kind](tasks, op, outputs, self.call)
             else:
                 _UNFUSED[op.kind](tasks, op, *outputs)
+            function.aligns_stack = True
             function.effort = Effort.COLD if tasks.only_launches else function.effort
             function.attributes = "alwaysinline" if tasks.cycles <= _INLINE_CYCLES.get(loop, -1) else "noinline"
         return _Defined(function.address, tasks.cycles)

@@ -62,7 +62,7 @@ class Tasks(Caller):
         passed: dict[str, tuple[Reg, Reg]] = {}
         launcher = llvm.current()
         with launcher.unit.function("tasks", VOID, [PTR, I64, I64], "internal", shared=True) as function:
-            function.effort, function.favours_size = launcher.effort, launcher.favours_size
+            function.effort, function.favours_size, function.aligns_stack = launcher.effort, launcher.favours_size, True
             record, first, end = function.params
 
             def inside(thing: Value | Reg) -> Reg:

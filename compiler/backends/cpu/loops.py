@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from operator import mul
 
@@ -11,6 +12,7 @@ from tflower.compiler.backends.cpu.launch import Inside, Tasks
 from tflower.compiler.backends.cpu.nests import (
     LONGEST_UNROLLED,
     Nest,
+    arithmetic_of,
     cost_of,
     unroll_for,
     vector_width,
@@ -29,6 +31,8 @@ from tflower.compiler.ir.nodes import Block, Value
 _ENOUGH_TASKS = 16
 _CHUNK = 4096
 """Elements of the innermost loop in a task, where the outer loops give too few tasks."""
+_CHUNK_OF_ROWS = 512
+"""The same, where each element is a sum over a block of rows."""
 _TRANSPOSED_ROWS = 128
 """Of a transpose's source, that a task reads side by side: their lines and pages then stay at hand."""
 _UNROLLED_CYCLES = 4000
@@ -77,23 +81,23 @@ def _emit_parts(tasks: Tasks, region: Block, parts: Sequence[tuple[Nest, Reg]], 
     def body(inside: Inside, task: Reg) -> None:
         row = indexing.unflatten(task, [inside(size) for size in sizes])
         for (nest, address), width, own in zip(parts, widths, cycles):
-            elements = Elements(nest.ops, inside, width, _unroll([nest], own))
+            elements = Elements(nest.ops, inside, width, _unroll(nest, own))
             index = [*row, *[ZERO] * (nest.value.rank - shared)]
             nest.emit(elements, index, nest.loops(elements.walker, shared), inside(address))
 
     tasks.launch(product(sizes), sum(cycles, llvm.const(0)), body)
 
 
-def _unroll(nests: Sequence[Nest], cycles: Reg) -> int:
-    longest = max(cost_of(nest.ops) for nest in nests)
+def _unroll(nest: Nest, cycles: Reg) -> int:
+    cost = cost_of(nest.ops)
     is_small = cycles.number is not None and cycles.number < _UNROLLED_CYCLES
     if cycles.number is None:  # Code for run-time sizes is long already, and often runs on short tensors.
-        is_small = longest < 16 and not any(nest.is_by_rows for nest in nests)
-        longest = max(longest, LONGEST_UNROLLED)
+        is_small = cost < 16 and not nest.is_by_rows
+        cost = max(cost, LONGEST_UNROLLED)
     if llvm.current().favours_size:  # But the order of a sum must not depend on what else the program does.
-        is_small |= not any(nest.is_by_rows for nest in nests)
-    is_long = any(map(_writes_out_a_window, nests)) or any(map(_gathers_lanes, nests))
-    return 1 if is_small or is_long else unroll_for(longest, cycles.number)
+        is_small |= not nest.is_by_rows
+    is_long = _writes_out_a_window(nest) or _gathers_lanes(nest)
+    return 1 if is_small or is_long else unroll_for(cost, arithmetic_of(nest.ops), cycles.number)
 
 
 def _writes_out_a_window(nest: Nest) -> bool:
@@ -116,7 +120,8 @@ def _emit_nest(tasks: Tasks, region: Block, nest: Nest, address: Reg) -> None:
         return
     width = vector_width([*ops, region.ops[-1]])
     cycles = nest.cycles(tasks, width)
-    loops = nest.loops(Walker({op.result for op in ops}.__contains__))
+    walker = Walker({op.result for op in ops}.__contains__)
+    loops, is_in_order = nest.loops(walker), reads_rows_in_order(nest, walker)
     sizes = [product([tasks.size(value.shape[axis]) for axis in group]) for group in loops]
     shared, count = 0, llvm.const(1)
     kept = 2 if nest.together(loops) > 1 else 0 if nest.is_by_rows else 1
@@ -124,11 +129,11 @@ def _emit_nest(tasks: Tasks, region: Block, nest: Nest, address: Reg) -> None:
         count, shared = count * sizes[shared], shared + 1
     needs_tasks = 0 < kept == len(loops) - shared and (count.number or 0) < _ENOUGH_TASKS
     is_tiled = kept == 2 == len(loops) - shared and nest.transposes and (sizes[-1].number or 0) >= 2 * _TRANSPOSED_ROWS
-    chunk = _TRANSPOSED_ROWS if is_tiled else _chunk(nest, width, sizes[-1]) if needs_tasks else 0
+    chunk = _TRANSPOSED_ROWS if is_tiled else _chunk(nest, width, sizes[-1], is_in_order) if needs_tasks else 0
     chunks = llvm.ceil_divide(sizes[-1], chunk) if chunk else llvm.const(1)
 
     def body(inside: Inside, task: Reg) -> None:
-        elements = Elements(ops, inside, width, _unroll([nest], cycles))
+        elements = Elements(ops, inside, width, _unroll(nest, cycles))
         index, innermost = [ZERO] * value.rank, None
         *outer, piece = indexing.unflatten(task, [inside(size) for size in (*sizes[:shared], chunks)])
         for group, step in zip(loops, outer):
@@ -140,17 +145,17 @@ def _emit_nest(tasks: Tasks, region: Block, nest: Nest, address: Reg) -> None:
             size, index[loops[-1][-1]] = inside(sizes[-1]), piece * chunk
             is_even = (size % chunk).number == 0
             innermost = llvm.const(chunk) if is_even else llvm.minimum(size - piece.value() * chunk, chunk)
-        if innermost is None and reads_rows_in_order(nest, elements.walker):
-            emit_reductions(elements, [nest], index, loops[shared:], [inside(address)])
+        if is_in_order:
+            emit_reductions(elements, [nest], index, loops[shared:], [inside(address)], innermost=innermost)
         else:
             nest.emit(elements, index, loops[shared:], inside(address), innermost=innermost)
 
     tasks.launch(count * chunks, cycles, body)
 
 
-def _chunk(nest: Nest, width: int, size: Reg) -> int:
+def _chunk(nest: Nest, width: int, size: Reg, is_in_order: bool) -> int:
     """0 if the innermost loop stays whole. One that divides the loop leaves no tail to compile."""
-    chunk = 4 * width if any(op.kind is p.REDUCE for op in nest.ops) else _CHUNK
+    chunk = _CHUNK_OF_ROWS if is_in_order else 4 * width if any(op.kind is p.REDUCE for op in nest.ops) else _CHUNK
     if size.number is None:
         return chunk
     if size.number < 2 * chunk:
@@ -187,8 +192,8 @@ def _emit_rows(tasks: Tasks, region: Block, addresses: dict[Value, Reg], rows: i
             ty = scalars.memory_type(result.dtype)
             return elements.flat_index(result, index).address(inside(addresses[result]), ty)
 
-        for group in with_siblings(nests, elements.walker, lambda nest: _unroll([nest], cycles)):
-            nest, elements.unroll = group[0], _unroll(group[:1], cycles)
+        for group in with_siblings(nests, elements.walker, partial(_unroll, cycles=cycles)):
+            nest, elements.unroll = group[0], _unroll(group[0], cycles)
             steps = dict(zip(long_axes(nest.result.shape), row))
             skipped = max(steps) + 1
             index = [steps.get(axis, ZERO) for axis in range(nest.result.rank)]

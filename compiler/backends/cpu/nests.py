@@ -22,7 +22,7 @@ from tflower.compiler.ir.nodes import CONSTANT, Dim, Op, Trait, Value
 
 LONGEST_UNROLLED = 160
 """Instructions for each element: a longer body hides latency by itself, and would be slow to compile."""
-_SHORTEST_CHAIN, _CYCLES_OF_A_HOT_LOOP = 24, 1 << 20
+_SHORTEST_CHAIN, _CYCLES_OF_A_HOT_LOOP = 20, 1 << 20
 _LONGEST_UNROLLED_AXIS, _FEWEST_INTERLEAVED = 4, 64
 _MOST_UNROLLED_PARTS = 16
 _MOST_STREAMS = 128
@@ -57,17 +57,21 @@ def _static_product(sizes: Iterable[Dim]) -> int:
     return math.prod(size if isinstance(size, int) else 0 for size in sizes)
 
 
+def arithmetic_of(ops: Sequence[Op]) -> int:
+    return sum(op.kind.cost for op in ops if isinstance(op.kind, p.Primitive))
+
+
 def cost_of(ops: Sequence[Op]) -> int:
     """Instructions for each element, with the loads and the store."""
     leaves = {value for op in ops for value in op.operands if value.rank and (not value.op or value.op.kind is p.STORE)}
-    return sum(op.kind.cost for op in ops if isinstance(op.kind, p.Primitive)) + 2 * len(leaves) + 2
+    return arithmetic_of(ops) + 2 * len(leaves) + 2
 
 
-def unroll_for(cost: int, cycles: int | None = None) -> int:
+def unroll_for(cost: int, arithmetic: int, cycles: int | None) -> int:
     """How many vectors a loop takes at a time. A long chain of arithmetic needs eight, if it repays compiling them."""
     if cost > LONGEST_UNROLLED:
         return 1
-    if cost >= _SHORTEST_CHAIN and (cycles or 0) >= _CYCLES_OF_A_HOT_LOOP:
+    if arithmetic >= _SHORTEST_CHAIN and (cycles or 0) >= _CYCLES_OF_A_HOT_LOOP:
         return 8
     return 2 if cost > LONGEST_UNROLLED // 2 else 4
 

@@ -6,7 +6,7 @@ A large one takes its size as an argument, so the initialisers and updates of al
 from collections.abc import Sequence
 
 from tflower.compiler.backends.cpu.launch import Inside, Tasks, scaled
-from tflower.compiler.backends.cpu.nests import cost_of, unroll_for, vector_width
+from tflower.compiler.backends.cpu.nests import arithmetic_of, cost_of, unroll_for, vector_width
 from tflower.compiler.codegen import llvm
 from tflower.compiler.codegen.elements import indexing, scalars
 from tflower.compiler.codegen.elements.expressions import Elements
@@ -30,7 +30,8 @@ def cycles_for_an_element(region: Block) -> float:
 
 
 def unroll_of(region: Block, size: int | None) -> int:
-    return unroll_for(cost_of(region.ops), size and int(size * cycles_for_an_element(region)))
+    cycles = size and int(size * cycles_for_an_element(region))
+    return unroll_for(cost_of(region.ops), arithmetic_of(region.ops), cycles)
 
 
 def emit_pointwise(tasks: Tasks, region: Block, outputs: Sequence[Reg], size: Reg, unroll: int) -> None:

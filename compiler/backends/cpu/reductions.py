@@ -1,7 +1,7 @@
 """Nests that store a reduction as it is. Siblings share one pass over their terms, and wide rows are read in order.
 
-*Siblings* combine the same axes of tensors of one shape, as the two sums of a variance do. Each still adds its terms
-in the order that it would have alone.
+*Siblings* combine the same axes of tensors of one shape, as the two sums of a variance do. Sharing the pass
+changes the order of neither.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -14,7 +14,7 @@ from tflower.compiler.codegen.elements.expressions import LONGEST_CHAIN, Element
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, Lanes
 from tflower.compiler.codegen.llvm import Reg
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import Walker, overflows_cache
+from tflower.compiler.core.axes import Walker
 from tflower.compiler.ir.nodes import Op
 
 _MOST_SIBLINGS = 3
@@ -48,7 +48,7 @@ def with_siblings(nests: Sequence[Nest], walker: Walker, unroll_of: Callable[[Ne
 def reads_rows_in_order(nest: Nest, walker: Walker) -> bool:
     """Whether it combines a block of wide rows, which a few at a time are added to the result in memory."""
     op = nest.value.defined_by(p.REDUCE)
-    if op is None or nest.is_by_rows or not overflows_cache(op.operand) or len(summed_runs(walker, op)) > 1:
+    if op is None or nest.is_by_rows or len(summed_runs(walker, op)) > 1:
         return False
     columns, block = op.operand.shape[-1], op.attrs.get("block", 0)
     is_wide = isinstance(columns, int) and columns * op.result.dtype.size >= _NARROWEST_IN_ORDER
@@ -62,6 +62,7 @@ def emit_reductions(
     loops: Sequence[Sequence[int]],
     addresses: Sequence[Reg],
     skipped: int = 0,
+    innermost: Reg | None = None,
 ) -> None:
     """As `Nest.emit`, for a group of siblings."""
     first, ops = nests[0], [op for nest in nests if (op := nest.value.op)]
@@ -75,7 +76,8 @@ def emit_reductions(
 
         if len(outer) == len(loops):
             return step(ZERO, Lanes())
-        indexing.vector_loop(index[loops[-1][-1]], sizes[-1], elements.width, elements.unroll, step)
+        size, unroll = sizes[-1] if innermost is None else innermost, elements.unroll
+        indexing.vector_loop(index[loops[-1][-1]], size, elements.width, unroll, step)
 
     def whole(place: list[Index], flat: Index, lanes: Lanes) -> None:
         for address, total in zip(addresses, elements.reduce_siblings(ops, place, lanes)):
@@ -85,6 +87,7 @@ def emit_reductions(
         for group, step in zip(outer, steps):
             index[group[-1]] = step
         if reads_rows_in_order(first, elements.walker):
+            elements.unroll = max(elements.unroll // len(ops), 1)  # Each chain of additions is short.
             (rows,) = Terms(elements, ops[0], index).sizes
             with llvm.loop(0, rows, _ROWS_AT_A_TIME) as start:
                 some = start, llvm.minimum(start + _ROWS_AT_A_TIME, rows)

@@ -35,7 +35,10 @@ def intrinsic(name: str, *numbers: Number) -> Reg:
 def minimum(a: Number, b: Number) -> Reg:
     """Of floats: `b` if either is NaN, which is one instruction."""
     x, y = unify(a, b)
-    return select(x < y, x, y)
+    least = select(x < y, x, y)
+    if x.ty.kind == "f" and x.number is not None:
+        current().ceilings[least.ref] = x.number
+    return least
 
 
 def maximum(a: Number, b: Number) -> Reg:

@@ -17,9 +17,6 @@ from tflower.compiler.codegen.llvm.values import (
     statement,
 )
 
-_STACK_ALIGNMENT = 16
-"""What callers promise. LLVM spills wider vectors where they fall, and those that straddle two lines are slow."""
-
 
 class Effort(enum.IntEnum):
     """How much of LLVM's time a function deserves.
@@ -113,7 +110,7 @@ class Unit:
             CURRENT.reset(token)
         listed = ", ".join(f"ptr noalias {p.ref}" if shared and p.ty == PTR else str(p) for p in function.params)
         body = "\n  ".join(line for chunk in function.chunks for line in chunk)
-        if function.effort is not Effort.COLD and self.target.vector_bytes > _STACK_ALIGNMENT:
+        if function.aligns_stack and function.effort is not Effort.COLD and self.target.vector_bytes > 16:
             function.attributes += f" alignstack({self.target.vector_bytes})"
         after = f"({listed}) nounwind {function.attributes} {{\n  {body}\n}}"
         if shared:
@@ -133,6 +130,7 @@ class Function(Listing):
         self.name = name
         self.attributes = ""
         self.effort = Effort.KERNEL
+        self.aligns_stack = False  # Else a vector of over 16 bytes that LLVM spills may straddle two cache lines.
         self.favours_size = False  # Whether a long formula is better called than written out.
         self.avoids_indexed_loads = False  # Whether loads are to add only constants to their addresses.
         self.hides_counters = unit.target.is_x86  # From loop strength reduction: see `loop`.
@@ -141,6 +139,7 @@ class Function(Listing):
         self.chunks = [self.prologue, self.lines]
         self.is_open = True
         self.ranges: dict[str, range] = {}  # Of the registers that are known to stay within one.
+        self.ceilings: dict[str, float] = {}  # Of the floats that are known not to pass a number. They may be NaN.
 
     @property
     def length(self) -> int:

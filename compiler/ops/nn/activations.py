@@ -116,17 +116,22 @@ def shifted_logits(logits: Value) -> Value:
     return logits - core.reduce(logits, "max", [-1], keep_dims=True)
 
 
+def exp_of_shifted(shifted: Value) -> Value:
+    """The minimum changes nothing, but shows that this cannot overflow, which allows a shorter formula."""
+    return core.exp(core.minimum(shifted, 0))
+
+
 def row_sums(x: Value) -> Value:
     return core.reduce(x, "sum", [-1], keep_dims=True)
 
 
 @op("Softmax", "logits: T -> softmax: T")
 def softmax(logits: Value) -> Value:
-    powers = core.exp(shifted_logits(logits))
+    powers = exp_of_shifted(shifted_logits(logits))
     return core.convert(powers * (1 / row_sums(powers)), logits.dtype)
 
 
 @op("LogSoftmax", "logits: T -> logsoftmax: T")
 def log_softmax(logits: Value) -> Value:
     shifted = shifted_logits(logits)
-    return core.convert(shifted - core.log(row_sums(core.exp(shifted))), logits.dtype)
+    return core.convert(shifted - core.log(row_sums(exp_of_shifted(shifted))), logits.dtype)

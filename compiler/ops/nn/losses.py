@@ -3,14 +3,14 @@
 from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.nn.activations import row_sums, shifted_logits
+from tflower.compiler.ops.nn.activations import exp_of_shifted, row_sums, shifted_logits
 from tflower.runtime import dtypes
 
 
 def _cross_entropy_terms(logits: Value) -> tuple[Value, Value]:
     """The negated logarithms of the probabilities, and the probabilities."""
     shifted = shifted_logits(logits)
-    powers = core.exp(shifted)
+    powers = exp_of_shifted(shifted)
     total = row_sums(powers)
     return core.log(total) - shifted, powers / total
 

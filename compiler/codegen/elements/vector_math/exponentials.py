@@ -33,14 +33,21 @@ def _reduce_by_ln2(x: Reg, lowest: int, offset: int, beyond: int = 0) -> tuple[R
     return less_ln2_times(x, n), n, biased
 
 
+def _exp_near_zero(r: Reg) -> Reg:
+    return horner(r, [1, *polynomials.EXP[r.ty.bits]])
+
+
 def exp(x: Reg, halvings: int = 0) -> Reg:
     """exp(x) / 2^halvings, which may be finite where exp(x) is not."""
-    bias = BIAS[x.ty.bits]
+    bias, function = BIAS[x.ty.bits], llvm.current()
+    if function.ceilings.get(x.ref, math.inf) < bias * math.log(2) and not halvings:  # One power of two will do.
+        x = llvm.maximum(-bias * math.log(2), x)
+        n, biased = nearest_multiple(x, LN2, bias)
+        return _exp_near_zero(less_ln2_times(x, n)) * as_exponent(biased)
     r, n, biased = _reduce_by_ln2(x, -bias - FRACTION_BITS[x.ty.bits] - 1, 2 * bias - halvings, halvings)
-    near_one = horner(r, [1, *polynomials.EXP[x.ty.bits]])
-    if llvm.current().unit.target.has("avx512f") and x.ty.size * x.ty.lanes >= 64:
-        return _scale_avx512(near_one, n - halvings if halvings else n)
-    return scaled(near_one, biased)
+    if function.unit.target.has("avx512f") and x.ty.size * x.ty.lanes >= 64:
+        return _scale_avx512(_exp_near_zero(r), n - halvings if halvings else n)
+    return scaled(_exp_near_zero(r), biased)
 
 
 def scaled(x: Reg, biased: Reg) -> Reg:

@@ -190,3 +190,13 @@ def test_whole_powers_that_float64_can_hold_are_exact(target):
     cases += [(n * n, 0.5, n) for n in range(1, 3000)] + [(2, k, 2.0**k) for k in range(-1022, 1024)]
     x, y, wanted = np.array(cases, np.float64).T.copy()
     assert_identical(compute("power", x, y, target=target), wanted)
+
+
+@with_and_without_fma
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_exp_has_the_same_bits_where_it_is_known_not_to_overflow(dtype, target, monkeypatch):
+    table = vector_math._INLINE[np.finfo(dtype).bits]
+    monkeypatch.setitem(table, "capped exp", lambda x: table["exp"](llvm.minimum(3, x)))
+    x = np.concatenate([*samples("exp", dtype), np.array([np.nan, -np.inf, np.inf, -0.0], dtype)])
+    expected = compute("exp", np.minimum(x, 3), target=target)
+    np.testing.assert_array_equal(compute("capped exp", x, target=target), expected)

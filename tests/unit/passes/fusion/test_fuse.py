@@ -144,6 +144,19 @@ def test_a_large_stored_value_is_computed_again_from_what_the_kernel_reads_anywa
     assert kernels_after_fusing(text) == [(1, ["negate", "store"]), last]
 
 
+@pytest.mark.parametrize(("axis", "last"), [(0, ["negate", "reduce", "store"]), (1, ["reduce", "store"])])
+def test_a_reduction_computes_its_terms_again_from_what_its_sibling_reads(axis, last):
+    text = f"""
+        func @main(%x: f32[1024, 1024]) {{
+          %a = negate %x
+          %s = reduce %x {{axes = [0], combiner = "sum"}} : f32[1024]
+          %t = reduce %a {{axes = [{axis}], combiner = "sum"}} : f32[1024]
+          return %a, %s, %t
+        }}
+    """
+    assert kernels_after_fusing(text)[-1] == (1, last)
+
+
 def test_a_broadcast_is_not_computed_again_behind_a_reshape_that_merges_its_axes():
     text = """
         func @main(%x: f32[512, 1024], %b: f32[1024]) {
