@@ -56,9 +56,8 @@ class Cut:
         axes = {store: _first_long(store) for store in stores}
         for op in reversed(region.ops):
             axis = axes.setdefault(op.result, None)
-            if any(isinstance(index, Value) for index in op.indices) or (
-                op.kind is p.IOTA and op.attrs["axis"] == axis
-            ):
+            has_run_time_place = "masked" not in op.attrs and any(isinstance(index, Value) for index in op.indices)
+            if has_run_time_place or (op.kind is p.IOTA and op.attrs["axis"] == axis):
                 return None
             for position, operand in enumerate(op.operands):
                 source = None if axis is None else _source(op, position, axis)

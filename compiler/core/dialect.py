@@ -37,7 +37,7 @@ _INDICES: dict[Kind, Callable[[Op], int]] = {
     **dict.fromkeys((p.LIST_NEW, p.LIST_RESIZE, p.LIST_HAS, p.LIST_GET, p.LIST_SET), lambda op: 1),
     **dict.fromkeys((p.PAD, p.UPDATE), lambda op: op.operand.rank),
     p.SLICE: lambda op: 2 * op.operand.rank,
-    p.DOT: lambda op: int("density" in op.attrs),
+    p.DOT: lambda op: int("density" in op.attrs or "masked" in op.attrs),
     p.CHECK: lambda op: len(op.indices),
 }
 _SERIAL = (p.CHECK, p.UPDATE, p.SCATTER, *p.ON_ROWS, p.TO_STRING, p.FROM_STRING)

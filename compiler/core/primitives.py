@@ -341,6 +341,7 @@ def DOT(
     pairs: bool = False,
     quads: str = "",
     density: float | None = None,
+    masked: int = 0,
 ) -> Array:
     """[batch..., rows..., depth...] times [batch..., depth..., columns...]; the attributes count axes.
 
@@ -351,8 +352,9 @@ def DOT(
     products of each half of the i32s have a sum that fits an i16, within each `SHORT_RUN` steps of the depth.
 
     With `block`, the result has one more axis in front, with the product over each run of that many steps of the first
-    depth axis. `density` is the likely share of `a` that is not zero. The op then has one index, which must be 0 unless
-    `b` is finite, and lets it skip the zeros.
+    depth axis. `density` is the likely share of `a` that is not zero, where that is small. `masked` is for an `a` with
+    fewer zeros, which are looked for in that many steps at a time. With either, the op has one index, which must be 0
+    unless `b` is finite, and lets it skip the zeros.
     """
     assert DOT.evaluate
     multiply = partial(DOT.evaluate, batch=batch, depth=depth)

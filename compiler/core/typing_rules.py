@@ -299,6 +299,7 @@ def _dot(
     pairs: bool = False,
     quads: str = "",
     density: float | None = None,
+    masked: int = 0,
 ) -> None:
     is_plain = a.dtype is b.dtype and a.dtype.is_floating and not (block or tile or packed)
     expect(density is None or (is_plain and 0 <= density <= 1), "A density is a share, of a plain product of floats")
@@ -313,6 +314,12 @@ def _dot(
     right = _unpacked(b, batch, op.result) if packed else b.shape
     fits = batch + depth <= a.rank and (*a.shape[:batch], *a.shape[a.rank - depth :]) == right[: batch + depth]
     expect(fits, "{} and {} do not share {} batch and {} depth axes", a, b, batch, depth)
+    if masked:
+        is_simple = a.dtype is dtypes.float32 and depth and not (batch or block) and density is None
+        expect(is_simple and bool(tile) == packed, "A masked product is of float32, and is packed if it is tiled")
+        steps = a.shape[-1]
+        is_even = isinstance(steps, int) and 1 < masked <= 64 and steps % masked == 0
+        expect(is_even, "A mask has 2 to 64 steps, which divide the last axis")
     shape = [*a.shape[: a.rank - depth], *right[batch + depth :]]
     _gives(op, _with_blocks(op, shape, 0, right[batch:][:depth], block) if block else shape)
 

@@ -16,13 +16,13 @@ import numpy as np
 from tflower.compiler import core
 from tflower.compiler.backends.cpu.launch import PARALLEL_CYCLES
 from tflower.compiler.core import primitives as p
-from tflower.compiler.core.axes import is_transposed, long_axes, viewed, views_behind
+from tflower.compiler.core.axes import is_transposed, long_axes
 from tflower.compiler.core.emission import emit
 from tflower.compiler.core.work import likely_count, sparse_cycles
-from tflower.compiler.ir.nodes import INDEX, Dim, Module, Op, Value
+from tflower.compiler.ir.nodes import Module, Op, Value
 from tflower.compiler.ir.rewriting import rewrite_module
 from tflower.passes.cpu.sparsity import Sparsities
-from tflower.passes.cpu.weights import constant_behind
+from tflower.passes.cpu.weights import checked_for, constant_behind, is_finite
 
 _LEAST_GAIN = 2
 """The density is only an estimate: many elements may tie for a maximum."""
@@ -49,7 +49,9 @@ def _sparse_product(sparsities: Sparsities, vector_bytes: int, op: Op) -> Value 
         if sparse not in sparsities or not long_axes(vectors):
             return math.inf
         copied = [x for x in (sparse, dense) if is_transposed(x) != is_swapped] + [op.result] * is_swapped
-        passes = _CYCLES_TO_TRANSPOSE * sum(likely_count(x.shape) for x in copied) + likely_count(_checked(dense).shape)
+        passes = _CYCLES_TO_TRANSPOSE * sum(likely_count(x.shape) for x in copied) + likely_count(
+            checked_for(dense).shape
+        )
         return sparse_cycles(sparse.shape, sparsities[sparse].density, vectors, lanes) + passes / lanes
 
     whole = likely_count(a.shape) * likely_count(b.shape[batch + depth :]) / (2 * lanes)
@@ -80,19 +82,7 @@ def _in_order(x: Value) -> Value:
     return emit(p.CONCAT, [x], x.dtype, x.shape, axis=0)
 
 
-def _checked(x: Value) -> Value:
-    """The smallest tensor behind `x` that has all its elements."""
-    return next((view.result for view in views_behind(x) if view.kind is p.SLICE), viewed(x))
-
-
-def _is_finite(x: Value) -> Dim:
-    """1 or 0. A sum that overflows only costs time."""
-    if (weights := constant_behind(x)) is not None:
-        return int(np.isfinite(weights).all())
-    return core.scalar(core.abs_(core.reduce(x, "sum")) < math.inf, INDEX.dtype)
-
-
 def _product(a: Value, b: Value, density: float, batch: int, depth: int) -> Value:
-    shape, is_finite = (*a.shape[: a.rank - depth], *b.shape[batch + depth :]), _is_finite(_checked(b))
+    shape, may_skip = (*a.shape[: a.rank - depth], *b.shape[batch + depth :]), is_finite(b)
     operands = [_in_order(a), _in_order(b)]
-    return emit(p.DOT, operands, a.dtype, shape, [is_finite], batch=batch, depth=depth, density=density)
+    return emit(p.DOT, operands, a.dtype, shape, [may_skip], batch=batch, depth=depth, density=density)

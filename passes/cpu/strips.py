@@ -82,7 +82,8 @@ def _is_efficient(cut: Cut, portion: Portion) -> bool:
     for dot in (op for op in cut.region.ops if op.kind is p.DOT and "tile" in op.attrs):
         if cut.axes.get(dot.result, 0) >= dot.attrs["batch"] and "block" not in dot.attrs:
             rows, height = math.prod(cut.shape(dot.result, portion)[dot.attrs["batch"] : -1]), dot.attrs["tile"][0]
-            if rows < _FEWEST_ROWS or -(-rows // height) * height > _MOST_WASTE * rows:
+            done = rows if "masked" in dot.attrs else -(-rows // height) * height
+            if rows < _FEWEST_ROWS or done > _MOST_WASTE * rows:
                 return False
     return True
 

@@ -27,6 +27,8 @@ _ASSUMED_ITERATIONS = 16
 _TYPICAL_ROWS = 840
 """Stands in for the rows where the weights' layout is chosen. Every likely height divides it."""
 _TALLEST = 14
+_MASKED_TOTALS = 32 << 10
+"""Bytes of stack."""
 _FEWEST_CROWDING = 32
 """Tiles of a transposed left operand that repay packing even two panels, to leave it more of the cache."""
 
@@ -80,11 +82,14 @@ def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Valu
         _best_tile, target, a.dtype.size, is_unfused, is_transposed(a), _estimate([count]), _estimate(summed)
     )
     is_shared = weights is not None and weights.nbytes >= SMALLEST_SHARED
-    height, breadth = best(_estimate(rows), run, best(_TYPICAL_ROWS, None)[1] if is_shared else None)
+    if "masked" in op.attrs:
+        height, breadth = _masked_tile(target, _estimate([count]))
+    else:
+        height, breadth = best(_estimate(rows), run, best(_TYPICAL_ROWS, None)[1] if is_shared else None)
     b = core.reshape(b, (*b.shape[: batch + depth], count))
     is_reread = _estimate(rows) * passes.get(op, 1) > 4 * height and _estimate([count]) > 2 * breadth
     is_crowded = is_transposed(a) and _estimate(rows) >= _FEWEST_CROWDING * height and _estimate([count]) > breadth
-    is_packed = weights is not None or is_across or is_reread or is_crowded
+    is_packed = "masked" in op.attrs or weights is not None or is_across or is_reread or is_crowded
     if is_packed:
         panels = core.as_dim(core.divide(count + (breadth - 1), breadth))
         b = emit(p.PACK, [b], b.dtype, (*b.shape[:batch], panels, *inner, breadth), batch=batch)
@@ -92,7 +97,14 @@ def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Valu
         columns_as_one = weights.reshape(*weights.shape[: batch + depth], math.prod(weights.shape[batch + depth :]))
         b = core.constant(packer(columns_as_one, b.op), b.dtype)
     attrs = {**op.attrs, "tile": (height, breadth), "packed": is_packed}
-    return core.reshape(emit(p.DOT, [a, b], a.dtype, (*leading, count), (), **attrs), op.result.shape)
+    return core.reshape(emit(p.DOT, [a, b], a.dtype, (*leading, count), op.indices, **attrs), op.result.shape)
+
+
+def _masked_tile(target: Target, columns: int) -> tuple[int, int]:
+    """A row's sums fill most of the registers. The tile's totals are in memory, so it can be tall."""
+    lanes = target.vector_bytes // 4
+    vectors = min((8, 10, 12, 6), key=lambda n: -(-columns // (n * lanes)) * (n + 2))
+    return _MASKED_TOTALS // (vectors * target.vector_bytes), vectors * lanes
 
 
 def _run(rows: Sequence[Dim], is_dense: bool) -> int | None:

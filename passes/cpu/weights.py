@@ -1,12 +1,15 @@
-"""The constant operands of products."""
+"""The weights of products: whether they are constant or finite, and the layouts of those that are constant."""
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
 
+from tflower.compiler import core
 from tflower.compiler.core import primitives as p
+from tflower.compiler.core.axes import viewed, views_behind
 from tflower.compiler.core.emission import evaluate
-from tflower.compiler.ir.nodes import Op, Value
+from tflower.compiler.ir.nodes import INDEX, Dim, Op, Value
 from tflower.runtime import dtypes
 from tflower.runtime.dtypes import Array
 from tflower.runtime.os.spilling import evict
@@ -22,6 +25,18 @@ def constant_behind(x: Value) -> Array | None:
         return x.known
     source = constant_behind(x.op.operand) if len(x.op.uses()) == 1 else None
     return None if source is None else evaluate(x.op, p.Site.of(x.op), [source])
+
+
+def checked_for(x: Value) -> Value:
+    """The smallest tensor behind `x` that has all its elements."""
+    return next((view.result for view in views_behind(x) if view.kind is p.SLICE), viewed(x))
+
+
+def is_finite(x: Value) -> Dim:
+    """1 or 0. A sum that overflows only costs time."""
+    if (weights := constant_behind(checked := checked_for(x))) is not None:
+        return int(np.isfinite(weights).all())
+    return core.scalar(core.abs_(core.reduce(checked, "sum")) < math.inf, INDEX.dtype)
 
 
 class Packer:

@@ -65,7 +65,11 @@ def _counts_and_sizes(window: Op) -> tuple[list[Dim], list[Dim]]:
 
 
 def _is_worthwhile(dot: Op) -> bool:
-    window = dot.operand.defined_by(p.WINDOW) if dot.kind is p.DOT and "tile" not in dot.attrs else None
+    window = (
+        dot.operand.defined_by(p.WINDOW)
+        if dot.kind is p.DOT and dot.attrs.keys().isdisjoint(["tile", "masked"])
+        else None
+    )
     if window is None:
         return False
     weights, strides, rank = dot.operands[1].known, window.attrs["strides"], window.operand.rank

@@ -19,6 +19,7 @@ from tflower.passes.cpu.accumulate import accumulate_products
 from tflower.passes.cpu.block_attention import block_attention
 from tflower.passes.cpu.contract import contract
 from tflower.passes.cpu.flush import flush_denormals
+from tflower.passes.cpu.mask_zeros import mask_zeros
 from tflower.passes.cpu.merge_rows import merge_rows
 from tflower.passes.cpu.quantize import quantize
 from tflower.passes.cpu.sections import form_sections
@@ -85,6 +86,11 @@ class Cpu:
     def _must_flush(self) -> bool:
         return self.target.system == "web" and not self.allows("fast")
 
+    @property
+    def _masks_zeros(self) -> bool:
+        """With wider vectors, fewer steps' weights fit the cache, and a mispredicted branch costs twice the work."""
+        return self.target.vector_bytes == 32
+
     def passes(self, module: Module) -> list[Pass]:
         fusion = [
             Pass("fuse", fuse, "Decides which values are stored, so it follows every change to the arithmetic."),
@@ -105,6 +111,7 @@ class Cpu:
             Pass("block-attention", block_attention, "Its loops leave `hoist` the packing of keys.", products),
             Pass("accumulate", accumulate_products, "Needs products whole, before they become partial sums.", products),
             Pass("quantize", shorten, "Needs the weights as the model has them.", (p.DOT, p.GATHER), is_narrow),
+            Pass("mask-zeros", mask_zeros, "Gains more than `winograd` would.", products, self._masks_zeros),
             Pass("winograd", winograd, "Needs convolutions whole, before they are cut or tiled.", products, is_fast),
             Pass("prune", prune, "Frees the weights that were replaced.", (), is_fast),
             Pass("flush", flush_denormals, "The arithmetic is final.", (), self._must_flush),

@@ -10,12 +10,17 @@ from tflower.compiler.codegen.elements import indexing
 from tflower.compiler.codegen.elements.expressions import Elements
 from tflower.compiler.codegen.elements.indexing import ZERO, Index, product
 from tflower.compiler.codegen.llvm import Reg
+from tflower.compiler.codegen.support import pool
 from tflower.compiler.core.axes import is_transposed, summed_sizes
 from tflower.compiler.core.primitives import TRANSPOSE
 from tflower.compiler.ir.nodes import Block, Op
 
 _MOST_SINGLE_ROWS = 2
 """Up to this many rows are quicker one by one than as a tile that repeats them."""
+_LOWEST_MASKED = 24
+"""Rows of a masked tile, which share each load of the weights into the first-level cache."""
+_MASKED_CYCLES = 0.35
+"""For a multiply-add of vectors, taken or not."""
 _FEWEST_SLIVERS, _SHORTEST_SLIVER = 8, 64
 """With fewer, threads would lack tasks. The lines of fewer steps stay in the first-level cache."""
 _FEWEST_USES, _AMPLE_USES = 48, 192
@@ -27,6 +32,8 @@ def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:
     if dot.result.static_size == 0:
         return
     of = Product(region, dot)
+    if of.stretch:
+        return _emit_masked(tasks, of, output)
     batches = [tasks.size(dim) for dim in dot.result.shape[: bool(of.block_depth) + of.batch]]
     rows = product([tasks.size(of.a.shape[axis]) for axis in of.row_axes])
     depth = product([tasks.size(dim) for dim in summed_sizes(dot)])
@@ -56,6 +63,26 @@ def emit_product(tasks: Tasks, region: Block, dot: Op, output: Reg) -> None:
                 _cover(replace(tile, panel=Index.of(each), block=llvm.const(1), copies=each.eq(start)), first, rows)
 
     tasks.launch(product(counts), cycles, body)
+
+
+def _emit_masked(tasks: Tasks, of: Product, output: Reg) -> None:
+    """A row's bits do not depend on its tile, so the tiles are made as tall as gives the threads equal shares."""
+    rows = product([tasks.size(of.a.shape[axis]) for axis in of.row_axes])
+    depth, columns = product([tasks.size(dim) for dim in summed_sizes(of.dot)]), tasks.size(of.dot.result.shape[-1])
+    panels, threads = llvm.ceil_divide(columns, of.breadth), pool.thread_count(tasks.pool)
+    fewest = llvm.ceil_divide(rows, of.height) * panels
+    wanted = llvm.select(fewest < 6 * threads, llvm.ceil_divide(fewest, threads) * threads, fewest)
+    even = llvm.ceil_divide(rows, llvm.maximum(llvm.ceil_divide(wanted, panels), 1))
+    height = llvm.maximum(even, min(_LOWEST_MASKED, of.height))
+    tiles = llvm.ceil_divide(rows, height)
+
+    def body(inside: Inside, task: Reg) -> None:
+        number, panel = task // inside(panels), task % inside(panels)
+        elements, first = Elements(of.region.ops, inside, of.width), number * inside(height)
+        tile = Tile(of, elements, inside(output), [], ZERO, ZERO, Index.of(panel), ZERO, llvm.const(1))
+        tile.compute_masked(llvm.minimum(inside(rows) - first, inside(height)), lambda row: Index.of(first + row))
+
+    tasks.launch(tiles * panels, scaled(product([rows, depth, columns]), _MASKED_CYCLES / of.width), body)
 
 
 def _is_interleaved(of: Product) -> bool:

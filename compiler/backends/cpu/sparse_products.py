@@ -71,7 +71,7 @@ class _Row:
 
         def scan(step: Index, lanes: Lanes) -> None:
             is_needed = left([*outer, step], lanes).ne(0) | ~self.may_skip
-            with llvm.each_lane(is_needed if lanes.mask is None else is_needed & lanes.mask) as lane:
+            with llvm.each_bit(is_needed if lanes.mask is None else is_needed & lanes.mask) as lane:
                 steps = [*outer, Index.of(step.value() + lane)]
                 self._append(left(steps, Lanes()), indexing.flat_index(steps, sizes).value())
             if self.may_overflow:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TypeAlias
 
+from tflower.compiler.backends.cpu.masked_sums import MaskedSum
 from tflower.compiler.backends.cpu.micro_kernels import MOST_ROW_ADDRESSES, Arithmetic, Stream, TileSum, spill
 from tflower.compiler.backends.cpu.nests import cost_of
 from tflower.compiler.backends.cpu.slivers import through_sliver
@@ -24,9 +25,10 @@ from tflower.compiler.codegen.llvm import I8, PTR, Number, Reg
 from tflower.compiler.codegen.program.arena import LINE
 from tflower.compiler.core.axes import is_transposed, runs, summed_sizes
 from tflower.compiler.ir.nodes import Block, Op, Trait, Value
+from tflower.runtime.errors import UnimplementedError
 
 _MOST_PREFETCHING_TILES = 64
-_SMALLEST_PREFETCHED_RESULT = 1 << 19
+_SMALLEST_PREFETCHED_RESULT, _BEYOND_CACHES = 1 << 19, 1 << 23
 _LONGEST_UNROLLED_EPILOGUE, _WIDEST_EPILOGUE = 24, 4
 _FEWEST_DEEP = 256
 """Multiply-adds of vectors in a tile. After so many, nobody notices a call and a loop over the tile's rows."""
@@ -45,6 +47,7 @@ class Product:
         self.a, self.b = dot.operands
         self.batch, self.depth, self.is_packed = dot.attrs["batch"], dot.attrs["depth"], dot.attrs.get("packed", False)
         self.block_depth: int = dot.attrs.get("block", 0)
+        self.stretch: int = dot.attrs.get("masked", 0)
         self.height, self.breadth = dot.attrs["tile"]
         self.row_axes = range(self.batch, self.a.rank - self.depth)
         self.depth_axes = range(self.a.rank - self.depth, self.a.rank)
@@ -103,6 +106,23 @@ class Tile:
             totals = self._in_place(sizes, [left_row(number) for number in range(count)], lanes)
             spill(totals, spilled := llvm.stack(count * of.breadth * of.ty.size))
         self._store_spilled(spilled, count, result_row)
+
+    def compute_masked(self, count: Reg, row_at: _Rows) -> None:
+        """Of a product that skips zeros. Its rows are too many for registers, so their addresses are in a table."""
+        of, table = self.product, llvm.stack(self.product.height * PTR.size)
+        streams = self._streams(1, lambda _: [ZERO] * len(of.row_axes))
+        if streams is None or streams[0].strides[-1].number != of.ty.size:
+            raise UnimplementedError("A masked product needs its steps side by side in memory", node=of.dot.node)
+        with llvm.loop(0, count) as number:
+            row = self._index(of.a, of.row_axes, row_at(number))
+            found = self.elements.behind_views(of.a, self._left_index(row, ()))
+            assert found
+            table.at(number, PTR).store(found[1].address(found[0], of.ty))
+        rows, (panel,) = streams[0]._replace(starts=[table]), streams[1].starts
+        form = MaskedSum(of.arithmetic, len(self._vectors), of.stretch, of.b.fixed_bytes >= _BEYOND_CACHES)
+        totals, may_skip = llvm.stack(of.height * of.breadth * of.ty.size), self.elements.size(of.dot.indices[0]).ne(0)
+        form.call(totals, rows, count, panel, self._trip_counts, may_skip)
+        self._store_spilled(totals, count, row_at)
 
     @property
     def _columns(self) -> Reg:
@@ -306,7 +326,7 @@ class Tile:
             for line in range(0, breadth * x.dtype.size, LINE):
                 llvm.prefetch((first + line).address(start, I8))
 
-    def _store_spilled(self, spilled: Reg, count: int, row_at: _Rows) -> None:
+    def _store_spilled(self, spilled: Reg, count: Number, row_at: _Rows) -> None:
         """The epilogue is written once, in a loop over the rows, which wait on the stack.
 
         It takes several registers as one vector, so that their chains of instructions are interleaved.

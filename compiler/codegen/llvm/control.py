@@ -171,8 +171,8 @@ def loop(start: Number, stop: Number, step: int = 1) -> Iterator[Reg]:
 
 
 @contextmanager
-def each_lane(mask: Reg) -> Iterator[Reg]:
-    """The numbers of the lanes that hold, in order."""
+def each_bit(mask: Reg) -> Iterator[Reg]:
+    """The numbers of the bits that are set, or of the lanes that hold, in order."""
     left = Variable(mask.regrouped(Ty("u", mask.ty.lanes)).to(I64) if mask.ty.lanes > 1 else mask.to(I64))
     with forever() as finished:
         jump_if((bits := left.get()).eq(0), finished)
