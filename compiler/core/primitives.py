@@ -342,14 +342,17 @@ def DOT(
     quads: str = "",
     density: float | None = None,
     masked: int = 0,
+    uncached: bool = False,
 ) -> Array:
     """[batch..., rows..., depth...] times [batch..., depth..., columns...]; the attributes count axes.
 
-    Over a `window`, this is convolution. `tile` is the rows and columns to keep in registers, and `packed` says that
-    `b` comes from `pack`. Sums have the dtype of `a`, to which a narrower `b` is widened as it is loaded. With `pairs`,
-    each i32 of `a` holds two i16 and each i16 of `b` two i8, and the products of both halves are added. With `quads`,
-    each i32 holds four bytes, which in `a` are "signed" or "unsigned". "short" is unsigned too, and promises that the
-    products of each half of the i32s have a sum that fits an i16, within each `SHORT_RUN` steps of the depth.
+    Over a `window`, this is convolution. `tile` is the rows and columns to keep in registers. `packed` says that `b`
+    comes from `pack`, and `uncached` that it is unlikely to be in a cache.
+
+    Sums have the dtype of `a`, to which a narrower `b` is widened as it is loaded. With `pairs`, each i32 of `a` holds
+    two i16 and each i16 of `b` two i8, and the products of both halves are added. With `quads`, each i32 holds four
+    bytes, which in `a` are "signed" or "unsigned". "short" is unsigned too, and promises that the products of each half
+    of the i32s have a sum that fits an i16, within each `SHORT_RUN` steps of the depth.
 
     With `block`, the result has one more axis in front, with the product over each run of that many steps of the first
     depth axis. `density` is the likely share of `a` that is not zero, where that is small. `masked` is for an `a` with

@@ -300,6 +300,7 @@ def _dot(
     quads: str = "",
     density: float | None = None,
     masked: int = 0,
+    uncached: bool = False,
 ) -> None:
     is_plain = a.dtype is b.dtype and a.dtype.is_floating and not (block or tile or packed)
     expect(density is None or (is_plain and 0 <= density <= 1), "A density is a share, of a plain product of floats")

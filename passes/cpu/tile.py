@@ -27,6 +27,8 @@ _ASSUMED_ITERATIONS = 16
 _TYPICAL_ROWS = 840
 """Stands in for the rows where the weights' layout is chosen. Every likely height divides it."""
 _TALLEST = 14
+_MOST_CACHED = 12 << 20
+"""Bytes of weights that the last-level cache may keep from one call to the next."""
 _MASKED_TOTALS = 32 << 10
 """Bytes of stack."""
 _FEWEST_CROWDING = 32
@@ -34,9 +36,11 @@ _FEWEST_CROWDING = 32
 
 
 def tile_products(module: Module, target: Target | None = None) -> None:
-    packer = Packer()
+    rights = {viewed(op.operands[1]) for op in module.walk() if op.kind is p.DOT}
+    are_many = sum(x.fixed_bytes for x in rights if x.known is not None) > _MOST_CACHED
+    tile = partial(_tile, target or Target.host(), Packer(), are_many)
     for function in module.functions.values():
-        rewrite(function.body, partial(_tile, target or Target.host(), packer, _passes_over(function.body)))
+        rewrite(function.body, partial(tile, _passes_over(function.body)))
 
 
 def _passes_over(body: Block) -> dict[Op, int]:
@@ -63,7 +67,7 @@ def _estimate(sizes: Sequence[Dim]) -> int:
     return max(likely_count(sizes), 1)
 
 
-def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Value | None:
+def _tile(target: Target, packer: Packer, weights_are_many: bool, passes: dict[Op, int], op: Op) -> Value | None:
     if op.kind is not p.DOT or "tile" in op.attrs or "density" in op.attrs:
         return None
     (a, b), batch, depth = op.operands, op.attrs["batch"], op.attrs["depth"]
@@ -97,6 +101,7 @@ def _tile(target: Target, packer: Packer, passes: dict[Op, int], op: Op) -> Valu
         columns_as_one = weights.reshape(*weights.shape[: batch + depth], math.prod(weights.shape[batch + depth :]))
         b = core.constant(packer(columns_as_one, b.op), b.dtype)
     attrs = {**op.attrs, "tile": (height, breadth), "packed": is_packed}
+    attrs |= {"uncached": True} if weights is not None and weights_are_many else {}
     return core.reshape(emit(p.DOT, [a, b], a.dtype, (*leading, count), op.indices, **attrs), op.result.shape)
 
 

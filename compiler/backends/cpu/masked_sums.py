@@ -29,7 +29,7 @@ class MaskedSum(NamedTuple):
     arithmetic: Arithmetic
     vectors: int
     steps: int  # Of a stretch.
-    is_large: bool  # Whether the weights are too many to be found in a cache.
+    is_uncached: bool  # Whether the weights come from memory.
 
     @property
     def breadth(self) -> int:
@@ -41,10 +41,10 @@ class MaskedSum(NamedTuple):
 
     def call(self, totals: Reg, rows: Stream, count: Reg, panel: Reg, sizes: Sequence[Reg], may_skip: Reg) -> None:
         """`rows` starts at a table of `count` addresses."""
-        looks_ahead = (count >= _FEWEST_PREFETCHING) | self.is_large
+        looks_ahead = (count >= _FEWEST_PREFETCHING) | self.is_uncached
         share = llvm.select(looks_ahead, llvm.ceil_divide(self.stretch_bytes // LINE, count) * LINE, 0)
         groups = [[totals, *rows.starts, count, panel, share, llvm.select(may_skip, -1, 0)], sizes, rows.strides[:-1]]
-        llvm.call_shared("masked_tile", self._replace(is_large=False), groups, self._emit)
+        llvm.call_shared("masked_tile", self._replace(is_uncached=False), groups, self._emit)
 
     def _emit(self, arguments: list[Reg], sizes: list[Reg], strides: list[Reg]) -> None:
         llvm.current().hides_counters = False

@@ -89,8 +89,8 @@ class TileSum(NamedTuple):
     arithmetic: Arithmetic
     rows: int
     vectors: int
-    run: int  # How many steps of the innermost loop make a short sum,
-    chains: int  # and how many such runs go to totals of their own.
+    run: int  # How many steps of the innermost loop make a short sum.
+    chains: int  # Into how many parts that loop is cut, which go side by side to totals of their own.
     is_long: bool  # Whether the sums are carried over into float64.
     looks_ahead: bool = False  # Whether a micro-kernel prefetches the left operand.
 
@@ -98,7 +98,9 @@ class TileSum(NamedTuple):
     def of(arithmetic: Arithmetic, rows: int, vectors: int, sizes: Sequence[Reg]) -> TileSum:
         if arithmetic.quads == "short" and (sizes[-1] % p.SHORT_RUN).number == 0:
             return TileSum(arithmetic, rows, vectors, p.SHORT_RUN, 1, False)
-        chains = next((n for n in (4, 2) if n * rows * vectors <= _CHAINS and (sizes[-1] % n).number == 0), 1)
+        # One row waits for its weights, and memory delivers several streams faster than one.
+        most = llvm.current().unit.target.vector_registers * 3 // 4 if rows == 1 else _CHAINS
+        chains = next((n for n in (4, 2) if n * rows * vectors <= most and (sizes[-1] % n).number == 0), 1)
         return TileSum(arithmetic, rows, vectors, 1, chains, sums.is_long([*sizes[:-1], sizes[-1] // chains]))
 
     def emit(
@@ -112,12 +114,12 @@ class TileSum(NamedTuple):
             for _ in range(self.rows)
         ]
         carried = [total for row in tile for chained in row for total in chained] if self.is_long else []
-        with sums.summing_nest([*sizes[:-1], sizes[-1] // (chains * self.run)], carried) as (*outer, last):
-            first = last * (chains * self.run)
-            for address in prefetched.at([*outer, first]):
-                llvm.prefetch(address)
+        part = sizes[-1] // chains
+        with sums.summing_nest([*sizes[:-1], part // self.run], carried) as (*outer, last):
             for chain in range(chains):
-                steps = [[*outer, first + (chain * self.run + step)] for step in range(self.run)]
+                steps = [[*outer, last * self.run + Index.of(part) * chain + step] for step in range(self.run)]
+                for address in prefetched.at(steps[0]):
+                    llvm.prefetch(address)
                 self._add_run([[chained[chain] for chained in row] for row in tile], operands, steps)
         return [[sum((more.get() for more in rest), one.get()) for one, *rest in row] for row in tile]
 

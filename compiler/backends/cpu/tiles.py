@@ -28,7 +28,7 @@ from tflower.compiler.ir.nodes import Block, Op, Trait, Value
 from tflower.runtime.errors import UnimplementedError
 
 _MOST_PREFETCHING_TILES = 64
-_SMALLEST_PREFETCHED_RESULT, _BEYOND_CACHES = 1 << 19, 1 << 23
+_SMALLEST_PREFETCHED_RESULT = 1 << 19
 _LONGEST_UNROLLED_EPILOGUE, _WIDEST_EPILOGUE = 24, 4
 _FEWEST_DEEP = 256
 """Multiply-adds of vectors in a tile. After so many, nobody notices a call and a loop over the tile's rows."""
@@ -47,6 +47,7 @@ class Product:
         self.a, self.b = dot.operands
         self.batch, self.depth, self.is_packed = dot.attrs["batch"], dot.attrs["depth"], dot.attrs.get("packed", False)
         self.block_depth: int = dot.attrs.get("block", 0)
+        self.is_uncached: bool = dot.attrs.get("uncached", False)
         self.stretch: int = dot.attrs.get("masked", 0)
         self.height, self.breadth = dot.attrs["tile"]
         self.row_axes = range(self.batch, self.a.rank - self.depth)
@@ -119,7 +120,7 @@ class Tile:
             assert found
             table.at(number, PTR).store(found[1].address(found[0], of.ty))
         rows, (panel,) = streams[0]._replace(starts=[table]), streams[1].starts
-        form = MaskedSum(of.arithmetic, len(self._vectors), of.stretch, of.b.fixed_bytes >= _BEYOND_CACHES)
+        form = MaskedSum(of.arithmetic, len(self._vectors), of.stretch, of.is_uncached)
         totals, may_skip = llvm.stack(of.height * of.breadth * of.ty.size), self.elements.size(of.dot.indices[0]).ne(0)
         form.call(totals, rows, count, panel, self._trip_counts, may_skip)
         self._store_spilled(totals, count, row_at)
@@ -303,12 +304,17 @@ class Tile:
         return [flat.address(start, ty) for flat in places], (0,)
 
     def _next_panel(self, sizes: Sequence[Reg]) -> Stream:
-        """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them."""
-        of, tiles = self.product, self.block
-        is_shared = tiles.number is None or 1 < tiles.number <= _MOST_PREFETCHING_TILES
-        if not (of.is_packed and of.b.static_size and of.b.op is None and is_shared):
+        """The tiles that use a panel each fetch a share of the next, which would otherwise stall the first of them.
+
+        A lone tile fetches all of it, if it comes from memory, and is too short for the processor to see it coming.
+        """
+        of, tiles, cached = self.product, self.block, llvm.current().unit.target.l2_bytes
+        if not (of.is_packed and of.b.static_size and of.b.op is None):
             return Stream((), (), ())
         size = self.elements.extent(of.b, range(of.batch + 1, of.b.rank)) * of.b.dtype.size
+        is_streamed = of.is_uncached and self.copies is None and 8 * size.number <= cached <= 4 * of.b.fixed_bytes
+        if (tiles > _MOST_PREFETCHING_TILES).number or (tiles.number == 1 and not is_streamed):
+            return Stream((), (), ())
         stride = llvm.ceil_divide(of.breadth * of.b.dtype.size, tiles)
         start = self.elements.address(of.b, self._right_index(ZERO, ()))
         read = product([*self._most_steps, of.breadth * of.b.dtype.size])
