@@ -121,7 +121,9 @@ class _Stretch:
             self._prefetch(number, 1)
             sums = [llvm.Variable(llvm.const(0, ty)) for _ in range(self.form.vectors)]
             with llvm.each_bit(mask) as step:
-                factor, start = row.at(step, F32).load(F32), llvm.opaque(self._weights_at(step, 0))
+                # Through an integer register, the factor leaves both ports that load vectors to the weights.
+                factor = llvm.opaque(row.at(step, I32).load(I32)).splat(ty.lanes).view(ty)
+                start = llvm.opaque(self._weights_at(step, 0))
                 for vector, total in enumerate(sums):
                     total.set(llvm.multiply_add(factor, self._load(start, vector), total.get()))
             self._add_to_totals(number, 0, [total.get() for total in sums])
