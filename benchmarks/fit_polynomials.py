@@ -69,6 +69,10 @@ def _scaled_erfc(u: float | Decimal, center: float = 3 / 8) -> Decimal:
     return (x + 3) / (fraction * _root_pi())
 
 
+def _erfc(x: Decimal) -> Decimal:
+    return _scaled_erfc(x / (x + 3), 0) * (-x * x).exp() / (x + 3)
+
+
 PROBLEMS = [
     Problem(
         "EXP",
@@ -141,6 +145,14 @@ PROBLEMS = [
         (1, 4),
         lambda x: Decimal(math.erfc(x) ** (1 / 8)),
         lambda x: 8 * math.erfc(x) ** (7 / 8) / math.erf(x) + 1e-4,  # The floor makes erf(4) round to 1.
+    ),
+    Problem(
+        "WIDE_ERF_TAIL",
+        "erf(x) = 1 - P(u)^4, where u = x - 2, for 1 <= x <= 6",
+        {64: 22},
+        (-1, 4),
+        lambda u: _erfc(u + 2).sqrt().sqrt(),
+        lambda u: 4 * math.erfc(u + 2) ** (3 / 4) / math.erf(u + 2) + 1e-13,
     ),
     Problem(
         "ERFC",

@@ -50,7 +50,10 @@ def erfc32(x: Reg) -> Reg:
 
 
 def erf64(x: Reg) -> Reg:
-    return select(magnitude(x) < 1, _erf_near_zero(x), with_sign(1 - _erfc_of_size(llvm.minimum(6, magnitude(x))), x))
+    """As in float32, but with the fourth root, which magnifies the polynomial's roundings less."""
+    size = llvm.minimum(6, magnitude(x))
+    root = horner(size - 2, polynomials.WIDE_ERF_TAIL[64])
+    return select(size < 1, _erf_near_zero(x), with_sign(multiply_add(-(root * root), root * root, 1), x))
 
 
 def erfc64(x: Reg) -> Reg:
