@@ -25,6 +25,8 @@ LONGEST_UNROLLED = 160
 _SHORTEST_CHAIN, _CYCLES_OF_A_HOT_LOOP = 20, 1 << 20
 _LONGEST_UNROLLED_AXIS, _FEWEST_INTERLEAVED = 4, 64
 _MOST_UNROLLED_PARTS = 16
+_MOST_SLIDING = 8
+"""Windows that are reduced together. So many independent sums keep the multiply-add units busy."""
 _MOST_STREAMS = 128
 _LONGEST_TRANSPOSED = 16
 _FAR_BEYOND_CACHE = 1 << 22
@@ -149,7 +151,7 @@ class Nest(NamedTuple):
         if len(loops) < 2 or not sizes[0] or self.is_by_rows or self.unrolled or (width := vector_width(ops)) == 1:
             return 1
         if self.sliding(loops) and not llvm.current().favours_size:
-            most = min(llvm.current().unit.target.vector_registers // 4, sizes[0])
+            most = min(llvm.current().unit.target.vector_registers // 2, _MOST_SLIDING, sizes[0])
             return min(range(1, most + 1), key=lambda n: -(-sizes[0] // n) * (n + 2))
         is_plain = cost_of(ops) <= _LONGEST_TRANSPOSED and not any(op.kind is p.REDUCE for op in ops)
         if not self.transposes or not is_plain or min(sizes) < width or width > 16:
