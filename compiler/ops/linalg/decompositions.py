@@ -7,7 +7,7 @@ from tflower.compiler import core
 from tflower.compiler.ir.nodes import Dim, Value
 from tflower.compiler.ops.array.pads import shifted
 from tflower.compiler.ops.common.table import op
-from tflower.compiler.ops.linalg import eigenvalues, general_eigenvalues
+from tflower.compiler.ops.linalg import eigenvalues, general_eigenvalues, small_inverses
 from tflower.compiler.ops.linalg import factorization as f
 from tflower.compiler.ops.linalg.products import adjoint_of, broadcast_batches, require_matrices, transposed
 from tflower.compiler.ops.math.reductions import product_along
@@ -104,8 +104,12 @@ def solve(matrix: Value, rhs: Value, *, adjoint: bool = False) -> Value:
 
 @op("MatrixInverse BatchMatrixInverse", ON_MATRIX)
 def inverse(x: Value, *, adjoint: bool = False) -> Value:
-    a = _squares(x)
-    return _unstacked(_solve(adjoint_of(a) if adjoint else a, f.eye(a.shape, a.dtype)), x)
+    a = adjoint_of(_squares(x)) if adjoint else _squares(x)
+    if not small_inverses.are_many_and_small(a):
+        return _unstacked(_solve(a, f.eye(a.shape, a.dtype)), x)
+    inverses, pivots = small_inverses.inverses(a)
+    f.require_pivots(pivots)
+    return _unstacked(inverses, x)
 
 
 @op("MatrixDeterminant BatchMatrixDeterminant", ON_MATRIX)

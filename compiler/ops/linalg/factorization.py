@@ -177,6 +177,10 @@ def substitute(a: Value, b: Value, is_lower: bool, is_unit: bool = False) -> Val
     return _in_blocks(size, block, [core.zeros(b.shape, b.dtype)])[0]
 
 
+def require_pivots(pivots: Value) -> None:
+    core.require(~core.reduce(core.equal(pivots, 0), "max"), "Input matrix is not invertible.")
+
+
 class Lu(NamedTuple):
     """`packed` holds both triangles of the rows in `order`; `sign` is that of the permutation."""
 
@@ -185,7 +189,7 @@ class Lu(NamedTuple):
     sign: Value
 
     def require_invertible(self) -> None:
-        core.require(~core.reduce(core.equal(diagonal(self.packed), 0), "max"), "Input matrix is not invertible.")
+        require_pivots(diagonal(self.packed))
 
     def solve(self, b: Value) -> Value:
         return substitute(self.packed, substitute(self.packed, pick_rows(b, self.order), True, is_unit=True), False)
