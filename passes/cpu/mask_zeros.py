@@ -62,6 +62,8 @@ def _is_rectified(x: Value, depth: int = 6) -> bool:
 
 def _keeps_rows(view: Op) -> bool:
     """Whether neighbours along the last axis stay side by side."""
+    if view.result.shape[-1:] == (1,):  # A reshape may drop that axis, and leave another last.
+        return view.kind is p.RESHAPE
     if view.kind is p.WINDOW:
         return bool(view.attrs["axis"] + len(view.attrs["strides"]) < view.operand.rank)
     return view.kind is p.RESHAPE or (view.kind is p.SLICE and view.indices[-1] == 1)

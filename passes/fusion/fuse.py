@@ -149,10 +149,16 @@ def _fuse_block(block: Block, budget: Budget) -> None:
     block.ops = ops
 
 
+def stored_reduction(op: Op) -> Op | None:
+    """The reduction whose result is a kernel's, as it is."""
+    store = op.regions[0].results[0].op if op.kind is KERNEL else None
+    return store.operand.defined_by(p.REDUCE) if store else None
+
+
 def _read_by_sibling(op: Op, before: list[Op]) -> set[Value]:
     """The operands of the kernel just before, if it is a reduction like `op`. The two are likely to share a pass."""
-    last = before[-1].regions[0].ops[-2] if op.kind is p.REDUCE and before and before[-1].kind is KERNEL else None
-    is_sibling = last and last.kind is op.kind and last.attrs == op.attrs and last.operand.type == op.operand.type
+    last = stored_reduction(before[-1]) if op.kind is p.REDUCE and before else None
+    is_sibling = last and last.attrs == op.attrs and last.operand.type == op.operand.type
     return set(before[-1].operands) if is_sibling else set()
 
 

@@ -25,6 +25,7 @@ from tflower.compiler.core.axes import is_pointwise, long_axes, reduces_rows, so
 from tflower.compiler.ir.nodes import CALL, FUSED, KERNEL, Block, Dim, Module, Op, Value, owner
 from tflower.compiler.ir.rewriting import Substitution, count_uses
 from tflower.passes.fusion.budget import Budget
+from tflower.passes.fusion.fuse import stored_reduction
 
 _SHORTEST_ROW, _LONGEST_ROW = 32, 1 << 14
 """Elements. Shorter rows would waste vectors, longer ones the cache."""
@@ -144,9 +145,8 @@ def _with_siblings_together(ops: list[Op]) -> list[Op]:
     places: dict[Op | None, int] = {}
     latest: dict[Hashable, int] = {}
     for place, op in enumerate(ops):
-        last = op.regions[0].ops[-2] if _is_loop_nest(op) else None
-        if last and last.kind is p.REDUCE and last.attrs.get("block"):
-            forms = [(x, *last.attrs.values()) for x in op.operands if x.type == last.operand.type]
+        if (reduction := stored_reduction(op)) and reduction.attrs.get("block"):
+            forms = [(x, *reduction.attrs.values()) for x in op.operands if x.type == reduction.operand.type]
             ready = max(places.get(owner(x).op, -1) for x in op.uses() + op.captures()) if forms else place
             place = next((latest[form] for form in forms if latest.get(form, -1) > ready), place)
             latest |= dict.fromkeys(forms, place)

@@ -86,6 +86,9 @@ LAYERS = {
     "joined": (lambda x: tf.concat([tf.nn.relu(x), tf.nn.relu(-x)], 1) @ whole_numbers(64, 64), (9, 32), 64),
     "half rectified": (lambda x: tf.concat([tf.nn.relu(x), x], 1) @ whole_numbers(64, 64), (9, 32), None),
     "transposed": (lambda x: tf.transpose(tf.nn.relu(x)) @ whole_numbers(64, 64), (64, 9), None),
+    "sliced": (lambda x: tf.nn.relu(x)[:, 3, 5:69] @ whole_numbers(64, 64), (9, 4, 70), 64),
+    "one channel": (lambda x: tf.nn.relu(x)[:, :, 1] @ whole_numbers(64, 64), (9, 64, 3), None),
+    "flattened": (lambda x: tf.reshape(tf.nn.relu(x)[:, :, 1:3], [9, 64]) @ whole_numbers(64, 64), (9, 32, 4), 64),
     "few columns": (lambda x: tf.nn.relu(x) @ whole_numbers(64, 24), (9, 64), None),
 }
 
