@@ -114,8 +114,8 @@ def one_by_one(step: Callable[..., list[Value]]) -> Steps:
 
 
 def _less_product(x: Value, a: Value, b: Value) -> Value:
-    """x - a b. A first block has nothing to take away, and a batch of small matrices has no other."""
-    return core.cond(a.shape[2] > 0, lambda: [x - times(a, b)], lambda: [x])[0]
+    """x - a b. A matrix of one block has nothing to take away."""
+    return x if a.shape[2] == 0 else x - times(a, b)
 
 
 def cholesky(a: Value) -> tuple[Value, Value]:
